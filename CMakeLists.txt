@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.16)
+project(tilec VERSION 0.1.0 LANGUAGES C)
+
+option(TILEC_WERROR "Treat warnings as errors" OFF)
+option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -ffp-contract=off $<$<BOOL:${TILEC_WERROR}>:-Werror>)
+if(TILEC_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+add_library(tilec_objects OBJECT ${core_sources})
+target_include_directories(tilec_objects PUBLIC include PRIVATE src)
+
+add_library(tilec_static STATIC $<TARGET_OBJECTS:tilec_objects>)
+add_library(tilec_shared SHARED $<TARGET_OBJECTS:tilec_objects>)
+foreach(library tilec_static tilec_shared)
+    set_target_properties(${library} PROPERTIES OUTPUT_NAME tilec)
+    target_include_directories(${library} PUBLIC include)
+    target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+endforeach()

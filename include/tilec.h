@@ -1,0 +1,301 @@
+/* tilec: write a compute kernel once, and run it on GPUs and CPUs.
+ *
+ * Errors     A call that can fail returns a status, and tilec_error() then has the message. The
+ *            library never prints, exits or aborts.
+ * Ownership  What a call creates or opens, the caller releases; releasing NULL does nothing.
+ *            Objects may be released in any order: each lives until nothing uses it, queued work
+ *            included. Strings and arrays that are passed in are not kept after the call.
+ * Threads    Any call may come from any thread.
+ * Growth     A struct with a `size` member may gain members. Set it to the struct's sizeof. Zero
+ *            means the default in every other member, and NULL options mean all defaults.
+ */
+#ifndef TILEC_H
+#define TILEC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define TILEC_API __attribute__((visibility("default")))
+#else
+#define TILEC_API
+#endif
+
+#define TILEC_VERSION "0.1.0"
+
+/* The version of the library that is running, in the form of TILEC_VERSION. */
+TILEC_API const char *tilec_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum tilec_status {
+    TILEC_OK = 0,
+    TILEC_INVALID_ARGUMENT = 1, /* the call's arguments do not suit it, or a `require` is false */
+    TILEC_COMPILE_ERROR = 2,    /* the source is wrong */
+    TILEC_UNSUPPORTED = 3,      /* the device lacks a type or a feature */
+    TILEC_TOO_LARGE = 4,        /* the kernel's tiles do not fit the device */
+    TILEC_OUT_OF_MEMORY = 5,
+    TILEC_NO_DEVICE = 6,
+    TILEC_DEVICE_ERROR = 7, /* the driver failed, or the simulator found a fault */
+    TILEC_FILE_ERROR = 8,
+    TILEC_ASSERTION_FAILED = 9, /* a kernel's `assert` */
+    TILEC_INTERNAL_ERROR = 10   /* a fault in tilec; please report it */
+} tilec_status;
+
+/* The message of this thread's last failed call. It stays valid until the thread's next call. */
+TILEC_API const char *tilec_error(void);
+
+/* ---- Element types ---- */
+
+typedef enum tilec_type {
+    TILEC_NO_TYPE = 0,
+    TILEC_BOOL = 1, /* one byte; anything but 0 is true */
+    TILEC_I8 = 2,
+    TILEC_U8 = 3,
+    TILEC_I16 = 4,
+    TILEC_U16 = 5,
+    TILEC_I32 = 6,
+    TILEC_U32 = 7,
+    TILEC_I64 = 8,
+    TILEC_U64 = 9,
+    TILEC_F8E4M3 = 10,
+    TILEC_F8E5M2 = 11,
+    TILEC_F16 = 12,
+    TILEC_BF16 = 13,
+    TILEC_F32 = 14,
+    TILEC_F64 = 15
+} tilec_type;
+
+/* The name in the kernel language, and the bytes of one element; NULL and 0 for no type. */
+TILEC_API const char *tilec_type_name(tilec_type type);
+TILEC_API size_t tilec_type_size(tilec_type type);
+
+/* Converts `count` elements in host memory, as a kernel's cast does. */
+TILEC_API tilec_status tilec_convert(tilec_type to_type, void *to, tilec_type from_type,
+                                     const void *from, size_t count);
+
+/* ---- Devices ---- */
+
+typedef struct tilec_device tilec_device;
+
+/* Opens "auto", "cpu[:ARCH]", "cuda[:N[:ARCH]]", "ref" or "sim:ARCH". NULL means $TILEC_DEVICE,
+ * or else "auto". An ARCH after a real device runs the code made for that older architecture. */
+TILEC_API tilec_status tilec_device_open(const char *name, tilec_device **device);
+TILEC_API void tilec_device_release(tilec_device *device);
+
+/* Writes the name of this machine's index-th device, best first; TILEC_NO_DEVICE past the last. */
+TILEC_API tilec_status tilec_device_list(size_t index, char *name, size_t capacity);
+
+typedef struct tilec_device_info {
+    size_t size;
+    const char *name;        /* "cuda:0"; the strings live as long as the device */
+    const char *description; /* "NVIDIA H100 80GB HBM3" */
+    const char *target;      /* "sm_90a" */
+    uint64_t memory_bytes;
+    uint32_t cores;
+} tilec_device_info;
+
+TILEC_API tilec_status tilec_device_describe(const tilec_device *device, tilec_device_info *info);
+
+/* ---- Streams: queues of work that run in order ---- */
+
+typedef struct tilec_stream tilec_stream;
+
+typedef struct tilec_stream_options {
+    size_t size;
+    /* Points to the caller's own stream (a CUstream), which must outlive this one. */
+    const void *borrowed;
+    /* Gets each line of a kernel's `print`, during tilec_stream_wait. Without it they are lost. */
+    void (*print)(void *user, const char *line);
+    void *print_user;
+} tilec_stream_options;
+
+TILEC_API tilec_status tilec_stream_create(tilec_device *device,
+                                           const tilec_stream_options *options,
+                                           tilec_stream **stream);
+TILEC_API void tilec_stream_release(tilec_stream *stream);
+
+/* Waits for all queued work, and reports what went wrong in it. */
+TILEC_API tilec_status tilec_stream_wait(tilec_stream *stream);
+
+/* An event marks the moment at which a stream reaches it. */
+typedef struct tilec_event tilec_event;
+
+TILEC_API tilec_status tilec_event_create(tilec_device *device, tilec_event **event);
+TILEC_API void tilec_event_release(tilec_event *event);
+TILEC_API tilec_status tilec_event_record(tilec_stream *stream, tilec_event *event);
+
+/* Waits for both events, and gives the device's time from the first to the second. */
+TILEC_API tilec_status tilec_event_seconds(tilec_event *start, tilec_event *end, double *seconds);
+
+/* ---- Buffers and tensors ---- */
+
+typedef struct tilec_buffer tilec_buffer;
+
+typedef struct tilec_buffer_options {
+    size_t size;
+    /* Points to the address of the caller's own memory (a void * or a CUdeviceptr), which must
+     * outlive the buffer and the work that uses it. */
+    const void *borrowed;
+} tilec_buffer_options;
+
+/* The contents of a new buffer are undefined. */
+TILEC_API tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
+                                           const tilec_buffer_options *options,
+                                           tilec_buffer **buffer);
+TILEC_API void tilec_buffer_release(tilec_buffer *buffer);
+
+/* Both copy after the stream's earlier work, and return when the copy is complete. */
+TILEC_API tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer,
+                                          uint64_t offset, const void *from, size_t bytes);
+TILEC_API tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buffer,
+                                         uint64_t offset, void *to, size_t bytes);
+
+#define TILEC_MAX_RANK 8
+
+/* A view of a buffer. It owns nothing, and may be copied and changed freely. */
+typedef struct tilec_tensor {
+    tilec_buffer *buffer;
+    uint64_t offset; /* in bytes */
+    tilec_type type;
+    int32_t rank;
+    int64_t extents[TILEC_MAX_RANK];
+    int64_t strides[TILEC_MAX_RANK]; /* in elements */
+} tilec_tensor;
+
+/* Makes a row-major tensor in a new buffer. The caller releases tensor->buffer. */
+TILEC_API tilec_status tilec_tensor_create(tilec_device *device, tilec_type type, int32_t rank,
+                                           const int64_t *extents, tilec_tensor *tensor);
+
+/* ---- Modules and kernels ---- */
+
+typedef struct tilec_module tilec_module;
+typedef struct tilec_kernel tilec_kernel;
+
+typedef struct tilec_module_options {
+    size_t size;
+    /* Names the source in messages, and is the place from which its imports are found. */
+    const char *path;
+} tilec_module_options;
+
+/* A module is parsed source. It belongs to no device: a kernel is compiled when it is launched. */
+TILEC_API tilec_status tilec_module_create(const char *source, const tilec_module_options *options,
+                                           tilec_module **module);
+TILEC_API tilec_status tilec_module_load(const char *path, const tilec_module_options *options,
+                                         tilec_module **module);
+TILEC_API void tilec_module_release(tilec_module *module);
+
+/* A kernel lives as long as its module. A NULL module is the built-in library of operations, and
+ * a NULL name asks for a module's only kernel. */
+TILEC_API tilec_status tilec_module_kernel(tilec_module *module, const char *name,
+                                           tilec_kernel **kernel);
+
+/* The name of the module's index-th kernel, or NULL past the last. */
+TILEC_API const char *tilec_module_kernel_name(const tilec_module *module, size_t index);
+
+typedef enum tilec_param_kind {
+    TILEC_PARAM_IN = 1,
+    TILEC_PARAM_OUT = 2,
+    TILEC_PARAM_INOUT = 3,
+    TILEC_PARAM_SCALAR = 4,
+    TILEC_PARAM_CONST = 5
+} tilec_param_kind;
+
+typedef struct tilec_param_info {
+    size_t size;
+    const char *name; /* lives as long as the kernel */
+    tilec_param_kind kind;
+    tilec_type type;  /* TILEC_NO_TYPE where the arguments decide it */
+    int32_t rank;     /* of a tensor; -1 where the arguments decide it */
+    int32_t optional; /* it has a default, or may be left out */
+} tilec_param_info;
+
+TILEC_API size_t tilec_kernel_param_count(const tilec_kernel *kernel);
+TILEC_API tilec_status tilec_kernel_param(const tilec_kernel *kernel, size_t index,
+                                          tilec_param_info *info);
+
+/* ---- Launches ---- */
+
+typedef enum tilec_arg_kind {
+    TILEC_ARG_TENSOR = 1,   /* a NULL tensor leaves an optional one out */
+    TILEC_ARG_INTEGER = 2,  /* also a bool, an extent or the choice for a `tune` */
+    TILEC_ARG_UNSIGNED = 3, /* for a u64 above INT64_MAX */
+    TILEC_ARG_REAL = 4,
+    TILEC_ARG_TYPE = 5
+} tilec_arg_kind;
+
+/* Arguments with a NULL name come first, and fill the kernel's parameters in order. */
+typedef struct tilec_arg {
+    const char *name;
+    tilec_arg_kind kind;
+    union {
+        const tilec_tensor *tensor;
+        int64_t integer;
+        uint64_t unsigned_integer;
+        double real;
+        tilec_type type;
+    } value;
+} tilec_arg;
+
+static inline tilec_arg tilec_tensor_arg(const char *name, const tilec_tensor *tensor) {
+    tilec_arg arg = {name, TILEC_ARG_TENSOR, {tensor}};
+    return arg;
+}
+static inline tilec_arg tilec_integer_arg(const char *name, int64_t integer) {
+    tilec_arg arg = {name, TILEC_ARG_INTEGER, {NULL}};
+    arg.value.integer = integer;
+    return arg;
+}
+static inline tilec_arg tilec_real_arg(const char *name, double real) {
+    tilec_arg arg = {name, TILEC_ARG_REAL, {NULL}};
+    arg.value.real = real;
+    return arg;
+}
+static inline tilec_arg tilec_type_arg(const char *name, tilec_type type) {
+    tilec_arg arg = {name, TILEC_ARG_TYPE, {NULL}};
+    arg.value.type = type;
+    return arg;
+}
+
+typedef struct tilec_compile_options {
+    size_t size;
+    int32_t threads; /* GPU threads that share a program's tiles: a power of two */
+    int32_t stages;  /* how many iterations' operands a GPU loop holds in shared memory */
+} tilec_compile_options;
+
+/* Queues the kernel, first compiling it if no earlier launch has made a variant that suits these
+ * arguments. A device that runs on the host finishes the work before the call returns. */
+TILEC_API tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel,
+                                    const tilec_arg *args, size_t count,
+                                    const tilec_compile_options *options);
+
+/* Gives the type, extents and row-major strides that the arguments imply for the `out` tensor of
+ * that name, with a NULL buffer. The arguments need no `out` tensors and no buffers. */
+TILEC_API tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg *args,
+                                           size_t count, const char *name, tilec_tensor *tensor);
+
+/* ---- Compiling without a device ---- */
+
+typedef struct tilec_emit_options {
+    size_t size;
+    const tilec_compile_options *compile;
+    /* Gives the IR after this pass in place of the code. The IR's form may change at any time. */
+    const char *ir_after;
+} tilec_emit_options;
+
+/* Compiles for an architecture ("sm_90a"), and gives the code, followed by a NUL that `bytes` does
+ * not count. Tensors that are left out are taken to be dense and aligned, and types and extents
+ * that are left out get ordinary values. The caller passes *code to tilec_free. */
+TILEC_API tilec_status tilec_emit(tilec_kernel *kernel, const char *target, const tilec_arg *args,
+                                  size_t count, const tilec_emit_options *options, char **code,
+                                  size_t *bytes);
+TILEC_API void tilec_free(void *memory);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

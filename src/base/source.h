@@ -1,0 +1,27 @@
+/* Source text, and places in it. */
+#pragma once
+
+#include "base/error.h"
+
+struct source {
+    const char *path;
+    const char *text; /* ends with a NUL */
+    size_t length;
+};
+
+struct place {
+    const struct source *source;
+    uint32_t offset; /* in bytes */
+};
+
+/* Both count from 1, and a column counts characters. */
+int place_line(const struct place *place);
+int place_column(const struct place *place);
+
+/* Like error_set, with "path:line:column: " in front, and below it the line with a caret. A NULL
+ * place adds nothing. */
+PRINTF_LIKE(3, 4)
+tilec_status error_at(tilec_status status, const struct place *place, const char *format, ...);
+PRINTF_LIKE(3, 0)
+tilec_status error_vat(tilec_status status, const struct place *place, const char *format,
+                       va_list args);

@@ -1,0 +1,26 @@
+/* From a kernel and its arguments to code for a target. */
+#pragma once
+
+#include "lang/lang.h"
+
+struct request {
+    const struct signature *signature;
+    const struct binding *binding; /* with its facts set */
+    const struct target *target;   /* which must outlive the result */
+    tilec_compile_options options;
+    const char *ir_after; /* stop after this pass, with the IR as the code */
+};
+
+/* Starts as {0}, must not move, and is freed with job_free(&program->job), also after a failure.
+ * Whoever needs no IR may free job.scratch early. */
+struct program {
+    struct job job;
+    const struct plan *plan;
+    const struct kernel *kernel; /* after the last pass */
+    const char *code;            /* ends with a NUL; NULL for a target with no code format */
+    size_t code_bytes;
+};
+
+/* Takes the earliest choices of `tune` that fit the target. With $TILEC_VERIFY set, the IR is
+ * verified after every pass. */
+tilec_status compile(const struct request *request, struct program *program);

@@ -1,0 +1,59 @@
+/* A kind of device is one table of functions. The runtime checks every argument before it calls
+ * them, from any thread, and never with two calls on one stream at once. */
+#pragma once
+
+#include "compile/compile.h"
+
+/* An open device. A driver's own struct begins with one. */
+struct device {
+    struct target target;
+    char description[128];
+    uint64_t memory_bytes;
+};
+
+struct memory {
+    void *handle; /* the driver's own */
+    uint64_t address;
+};
+
+struct driver {
+    const char *name;
+    bool runs_ir; /* launches need program->kernel */
+
+    /* How many devices there are. Where there are none, TILEC_NO_DEVICE with the reason. */
+    tilec_status (*count)(int *count);
+    /* `arch` is NULL for the device's own. */
+    tilec_status (*open)(int index, const char *arch, struct device **device);
+    void (*close)(struct device *device);
+
+    /* Memory is aligned to 256 bytes, and may be empty. `release` first waits for work that may
+     * use it. `borrow` checks and describes the caller's own memory, which is not released. */
+    tilec_status (*allocate)(struct device *device, uint64_t bytes, struct memory *memory);
+    tilec_status (*borrow)(struct device *device, const void *native, uint64_t bytes,
+                           struct memory *memory);
+    void (*release)(struct device *device, struct memory memory);
+
+    /* `borrowed` is as in tilec_stream_options. Destroying a stream does not drop its work. */
+    tilec_status (*stream_create)(struct device *device, const void *borrowed, void **stream);
+    void (*stream_destroy)(struct device *device, void *stream);
+    tilec_status (*wait)(struct device *device, void *stream);
+    tilec_status (*write)(struct device *device, void *stream, struct memory to, uint64_t offset,
+                          const void *from, size_t bytes);
+    tilec_status (*read)(struct device *device, void *stream, struct memory from, uint64_t offset,
+                         void *to, size_t bytes);
+
+    tilec_status (*event_create)(struct device *device, void **event);
+    void (*event_destroy)(struct device *device, void *event);
+    tilec_status (*event_record)(struct device *device, void *stream, void *event);
+    tilec_status (*event_seconds)(struct device *device, void *start, void *end, double *seconds);
+
+    /* The program outlives its code. `unload` first waits for work that may use it. */
+    tilec_status (*load)(struct device *device, const struct program *program, void **code);
+    void (*unload)(struct device *device, void *code);
+
+    /* Queues the call's part of the grid: from 1 to target.max_programs programs. */
+    tilec_status (*launch)(struct device *device, void *stream, const struct program *program,
+                           void *code, const struct call *call);
+};
+
+extern const struct driver cuda_driver, cpu_driver, ref_driver, sim_driver;

@@ -1,0 +1,89 @@
+/* Makes IR, always at the end of the innermost open block. Pure nodes are folded and shared as they
+ * are made, so a call may return an earlier node, or one with another operation. */
+#pragma once
+
+#include "ir/ir.h"
+
+struct builder {
+    struct kernel *kernel;
+    struct block *block;
+    const struct place *place; /* given to new nodes */
+    struct node_table shared;
+};
+
+/* Gives the kernel a new, empty body; and ends it. */
+struct builder ir_begin_body(struct kernel *kernel);
+void ir_end_body(struct builder *b);
+
+/* Any operation but a leaf, a yield or a CONTROL one. The operands are copied. */
+struct node *ir_node(struct builder *b, enum op op, struct type type, struct attrs at, int count,
+                     struct node *const *args);
+
+/* Operands for the calls here that end in a count and an array: ir_node(..., ARGS(x, y)). */
+#define ARGS(...)                                                                                  \
+    (int)(sizeof((struct node *[]){__VA_ARGS__}) / sizeof(struct node *)),                         \
+        ((struct node *[]){__VA_ARGS__})
+#define NO_ARGS 0, NULL
+#define NO_ATTRS ((struct attrs){0})
+
+/* An operation with no value. */
+void ir_effect(struct builder *b, enum op op, struct attrs at, int count, struct node *const *args);
+
+/* ---- Leaves ---- */
+
+struct node *ir_const(struct builder *b, tilec_type type, uint64_t bits);
+struct node *ir_integer(struct builder *b, tilec_type type, int64_t value); /* cast to the type */
+struct node *ir_real(struct builder *b, tilec_type type, double value);
+static inline struct node *ir_i32(struct builder *b, int32_t value) {
+    return ir_integer(b, TILEC_I32, value);
+}
+static inline struct node *ir_bool(struct builder *b, bool value) {
+    return ir_const(b, TILEC_BOOL, value);
+}
+
+struct node *ir_param(struct builder *b, struct param param);
+
+/* In elements, as an i64: the constant 1 on the unit axis. */
+struct node *ir_stride(struct builder *b, const struct tensor *tensor, int axis);
+
+/* ---- Arithmetic. Operands are of one shape, except that a scalar is broadcast. ---- */
+
+struct node *ir_unary(struct builder *b, enum op op, struct node *x);
+struct node *ir_binary(struct builder *b, enum op op, struct node *x, struct node *y);
+struct node *ir_fma(struct builder *b, struct node *x, struct node *y, struct node *z);
+struct node *ir_select(struct builder *b, struct node *condition, struct node *x, struct node *y);
+struct node *ir_cast(struct builder *b, tilec_type type, struct node *x);
+struct node *ir_bitcast(struct builder *b, tilec_type type, struct node *x);
+
+/* x op value, with the value in x's type. */
+struct node *ir_binary_imm(struct builder *b, enum op op, struct node *x, int64_t value);
+
+/* ---- Shapes. The element type of `shape` does not matter. ---- */
+
+/* As NumPy does: missing leading axes are added. */
+struct node *ir_broadcast(struct builder *b, struct node *x, struct type shape);
+struct node *ir_reshape(struct builder *b, struct node *x, struct type shape);
+
+/* ---- Control. Each begin opens a block, and returns the owner; ir_end closes it. ---- */
+
+struct node *ir_begin_for(struct builder *b, struct node *low, struct node *high, struct node *step,
+                          int count, struct node *const *initial);
+struct node *ir_begin_while(struct builder *b, int count, struct node *const *initial);
+struct node *ir_begin_if(struct builder *b, struct node *condition);
+struct node *ir_begin_role(struct builder *b, struct attrs at);
+
+/* Closes an if's first block and opens its second. It may be left out if nothing is yielded. */
+void ir_else(struct builder *b, int count, struct node *const *yields);
+
+/* Returns the owner's results. */
+struct node **ir_end(struct builder *b, int count, struct node *const *yields);
+
+/* ---- Threads ---- */
+
+/* A single element stays a scalar, and a scalar is its own element 0. */
+struct node *ir_vector(struct builder *b, int count, struct node *const *elements);
+struct node *ir_extract(struct builder *b, struct node *vector, int index);
+
+struct node *ir_variable(struct builder *b, struct node *initial);
+struct node *ir_get(struct builder *b, struct node *variable);
+void ir_set(struct builder *b, struct node *variable, struct node *value);

@@ -1,0 +1,269 @@
+/* The IR: values in SSA form, in nested blocks. ops.def says what each operation means, and the
+ * verifier what is well formed. Only a builder (build.h) makes nodes. */
+#pragma once
+
+#include "base/bits.h"
+#include "base/text.h"
+#include "ir/plan.h"
+#include "target/target.h"
+
+/* ---- Types ---- */
+
+enum {
+    MAX_RANK = 5,
+    MAX_TILE_BITS = 20, /* a tile has at most 2^20 elements */
+};
+
+/* A scalar (rank 0) or a tile. A node with no value has TILEC_NO_TYPE. */
+struct type {
+    uint8_t elem; /* a tilec_type */
+    uint8_t rank;
+    uint8_t bits[MAX_RANK]; /* log2 of each extent; 0 past the rank */
+};
+
+static inline struct type scalar_type(tilec_type elem) { return (struct type){.elem = elem}; }
+static inline struct type vector_type(tilec_type elem, int count) {
+    return (struct type){elem, 1, {(uint8_t)log2_of((uint64_t)count)}};
+}
+static inline struct type type_with(struct type type, tilec_type elem) {
+    type.elem = elem;
+    return type;
+}
+static inline int type_extent(struct type type, int axis) { return 1 << type.bits[axis]; }
+
+/* In an element's row-major index, the coordinate on `axis` starts at this bit. */
+static inline int type_shift(struct type type, int axis) {
+    int shift = 0;
+    while (++axis < type.rank) shift += type.bits[axis];
+    return shift;
+}
+static inline int type_bits(struct type type) { return type_shift(type, -1); }
+static inline int type_count(struct type type) { return 1 << type_bits(type); }
+static inline int type_bytes(struct type type) { return type_count(type) * elem_bytes(type.elem); }
+
+bool same_shape(struct type a, struct type b);
+static inline bool same_type(struct type a, struct type b) {
+    return a.elem == b.elem && same_shape(a, b);
+}
+
+/* "f32" or "f16[128, 64]". */
+const char *type_text(struct arena *arena, struct type type);
+
+/* ---- Operations ---- */
+
+enum op {
+#define OP(id, text, operands, rule, flags) OP_##id,
+#include "ir/ops.def"
+#undef OP
+};
+
+enum op_flag {
+    PURE = 1 << 0,
+    READS = 1 << 1,
+    EACH = 1 << 2,
+    COMMUTES = 1 << 3,
+    CONTROL = 1 << 4,
+    TILES = 1 << 5,
+    THREADS = 1 << 6,
+};
+
+/* All but the last two: the operands and the result have one type, of that class. */
+enum op_rule { RULE_NUMBER, RULE_BITS, RULE_INTEGER, RULE_FLOAT, RULE_F32, RULE_COMPARE, RULE_OWN };
+
+struct op_info {
+    const char *text;
+    int operands;
+    enum op_rule rule;
+    unsigned flags;
+};
+
+extern const struct op_info op_table[];
+
+static inline bool op_is(enum op op, unsigned flags) { return op_table[op].flags & flags; }
+
+/* Min and max of floats skip NaN. A compare-and-swap compares bits. */
+enum atomic { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_SWAP, ATOMIC_CAS };
+
+/* Where a team's product finds its operands in shared memory. An operand is rows of `swizzle` bytes
+ * (32, 64 or 128; see swizzle_offset), and its offset is that of its first element.
+ *   - A row runs along k, and each 8 rows are `block_bytes` after the last; or,
+ *   - `transposed`, a row runs along m or n and goes on `panel_bytes` later, and each 8 values of k
+ *     are `block_bytes` after the last. */
+struct product {
+    int n;
+    struct shared_operand {
+        int array; /* -1: in registers */
+        int swizzle, block_bytes, panel_bytes;
+        bool transposed;
+    } a, b;
+};
+
+/* What an operation knows at compile time. ops.def names the ones that each uses. */
+struct attrs {
+    uint64_t imm;
+    const struct matrix_unit *unit;
+    const struct product *product;
+    int site;
+    int16_t array, signals;
+    int16_t first, count;
+    uint8_t tensor, axis;
+    uint8_t combine; /* an enum op */
+    uint8_t atomic;  /* an enum atomic */
+    bool transposed;
+    int8_t along[MAX_AXES];
+};
+
+/* ---- Nodes and blocks ---- */
+
+struct node {
+    enum op op;
+    int id; /* below kernel->node_count, for passes to index their own tables with */
+    struct type type;
+    int arg_count;
+    struct node **args;
+    struct attrs at;
+    struct control *control; /* of a CONTROL operation */
+    struct block *block;     /* NULL for constants and params */
+    struct node *prev, *next;
+    const struct place *place; /* or NULL */
+};
+
+/* A block sees its own args and earlier nodes, and what its owner sees. */
+struct block {
+    struct node *owner; /* NULL for a kernel's body */
+    struct node *first, *last;
+    int arg_count;
+    struct node **args;
+    bool open; /* a builder is still adding to it */
+};
+
+struct control {
+    int block_count, result_count;
+    struct block *blocks[2];
+    struct node **results;
+};
+
+#define EACH_NODE(name, in) for (struct node *name = (in)->first; name; name = name->next)
+
+/* Calls `visit` for each node of the block and the blocks in it, owners before their contents. */
+void ir_walk(const struct block *block, void (*visit)(struct node *, void *), void *data);
+
+/* Whether the node stands in the block, at any depth. */
+bool ir_is_inside(const struct node *node, const struct block *block);
+
+/* A loop's carried values: the i-th one's initial value, its value in the block, and its next. */
+static inline struct node *loop_initial(const struct node *loop, int i) {
+    return loop->args[i + (loop->op == OP_FOR ? 3 : 0)];
+}
+static inline struct node *loop_carried(const struct node *loop, int i) {
+    return loop->control->blocks[0]->args[i + (loop->op == OP_FOR)];
+}
+static inline struct node *loop_next(const struct node *loop, int i) {
+    return loop->control->blocks[0]->last->args[i];
+}
+
+/* The scalar of which every element of the node is a copy, or NULL. */
+struct node *ir_splat_of(struct node *node);
+
+/* Whether every element is one constant; the second asks for a given integer, bool or float. */
+bool ir_is_constant(struct node *node, uint64_t *bits);
+bool ir_equals(struct node *node, int64_t value);
+
+/* ---- Kernels ---- */
+
+struct tensor {
+    const char *name;
+    int argument;
+    tilec_type elem;
+    int rank;
+    tilec_param_kind access; /* in, out or inout */
+    struct facts facts;
+    struct node *extents[MAX_AXES]; /* params or constants; axes of one name share a node */
+};
+
+/* A piece of a group's shared memory. */
+struct array {
+    tilec_type elem; /* of every access to it */
+    int bytes, alignment;
+    int offset; /* set by the pass `pack` */
+
+    /* For whole tiles: their type, and the axis along which neighbours lie side by side. */
+    struct type tile;
+    int fast_axis;
+
+    bool ordered; /* whoever made it also made the barriers and waits that order its accesses */
+    bool signals; /* it holds signals, so nothing else may ever lie there */
+};
+
+enum level {
+    LEVEL_TILES,     /* no threads: what the front end makes and `ref` runs */
+    LEVEL_SCHEDULED, /* tiles, with a GPU's copies, roles and waits spelled out */
+    LEVEL_THREADS,   /* one thread's code: what emitters print and `sim` runs */
+};
+
+struct node_table {
+    struct node **slots;
+    int count, capacity;
+};
+
+/* Lies in its job's scratch arena, with all of its nodes. */
+struct kernel {
+    struct job *job;
+    const struct target *target;
+    const struct place *place;
+    struct plan *plan;
+    enum level level;
+    LIST(struct tensor) tensors; /* in the order of plan->tensors */
+    LIST(struct array) arrays;
+    struct block *body;
+    int node_count;
+    struct node_table leaves; /* constants and params, each made once */
+};
+
+/* Makes a kernel with an empty plan and no body. `name` may be any text. */
+struct kernel *ir_new_kernel(struct job *job, const struct target *target, const char *name,
+                             const struct place *place);
+
+/* Both return the new one's index. */
+int ir_add_tensor(struct kernel *kernel, struct tensor tensor);
+int ir_add_array(struct kernel *kernel, struct array array);
+
+/* A zeroed table with an entry for each node so far. */
+#define NODE_TABLE(kernel, T) NEW_ARRAY(&(kernel)->job->scratch, T, (kernel)->node_count)
+
+/* The parts of a tile's access to a tensor: a load, store, atomic, fetch or patch. */
+static inline const struct tensor *access_tensor(const struct kernel *kernel,
+                                                 const struct node *access) {
+    return &kernel->tensors.items[access->at.tensor];
+}
+static inline struct node *access_index(const struct node *access, int axis) {
+    return access->args[axis];
+}
+static inline struct node *access_limit(const struct kernel *kernel, const struct node *access,
+                                        int axis) {
+    return access->args[access_tensor(kernel, access)->rank + axis];
+}
+static inline struct node *access_value(const struct kernel *kernel, const struct node *access,
+                                        int which) {
+    return access->args[2 * access_tensor(kernel, access)->rank + which];
+}
+
+/* The type of the tile that it moves. */
+struct type access_type(const struct kernel *kernel, const struct node *access);
+
+/* Whether nothing changes the tensor while the kernel runs. */
+static inline bool tensor_is_constant(const struct tensor *tensor) {
+    return tensor->access == TILEC_PARAM_IN && !tensor->facts.aliased;
+}
+
+void ir_print(const struct kernel *kernel, struct text *out);
+
+/* Fails with TILEC_INTERNAL_ERROR, naming the node and the pass, unless the kernel is well formed. */
+void ir_verify(const struct kernel *kernel, const char *pass);
+
+/* One element of an EACH operation. `from` is the type of its last operand. This is the one place
+ * that defines arithmetic: folding, formulas and both interpreters use it. */
+uint64_t ir_evaluate(enum op op, tilec_type type, tilec_type from, const uint64_t operands[3]);
+
+/* The formula for a scalar made of constants, params and EACH operations; else NULL. */
+const struct formula *ir_formula(struct kernel *kernel, struct node *node);

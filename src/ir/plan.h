@@ -1,0 +1,109 @@
+/* What the host needs to launch a compiled kernel. A plan lies in its job's kept arena and has no
+ * pointer into the IR, so it outlives it. */
+#pragma once
+
+#include "base/job.h"
+#include "base/number.h"
+
+enum {
+    MAX_AXES = 6, /* of a tensor */
+    MAX_GRID_AXES = 4,
+    MAX_ARGUMENTS = 64, /* the log included */
+};
+
+/* The coarse facts about a tensor for which a kernel is compiled. All false is always true. */
+struct facts {
+    int8_t unit_axis; /* an axis whose stride is 1, or -1 */
+    bool aligned;     /* not empty; the start and the other strides are multiples of 16 bytes */
+    bool whole;       /* so is the length of the unit axis */
+    bool small;       /* every extent is below 2^28, and every stride below 2^36 */
+    bool aliased;     /* it is the same view as another argument, by `may_alias` */
+};
+
+/* The value of one of a kernel's parameters. */
+struct argument {
+    bool present;
+    uint64_t bits;     /* a scalar, of type view.type */
+    tilec_tensor view; /* a tensor */
+    void *memory;      /* the driver's handle for the tensor's buffer */
+    uint64_t address;  /* of its first element, on the device */
+    struct facts facts;
+};
+
+/* One dispatch: the arguments in the signature's order, and the part of the grid to run. */
+struct call {
+    int count;
+    struct argument arguments[MAX_ARGUMENTS];
+    int32_t grid_start[MAX_GRID_AXES], grid_count[MAX_GRID_AXES]; /* unused axes count 1 */
+};
+
+/* A scalar that the host passes to the code. Each tensor's address is passed too. */
+struct param {
+    enum param_kind {
+        PARAM_SCALAR,
+        PARAM_EXTENT,     /* i32 */
+        PARAM_STRIDE,     /* i64, in elements */
+        PARAM_GRID_START, /* i32 */
+        PARAM_GRID_COUNT, /* i32 */
+    } kind;
+    tilec_type type;
+    int argument, axis;
+};
+
+uint64_t param_value(const struct param *param, const struct call *call);
+
+/* A scalar that the host works out from a call: an extent, a scalar, or arithmetic on them. */
+struct formula;
+uint64_t formula_value(const struct formula *formula, const struct call *call);
+
+/* A `const` that was computed from extents. The code suits only calls that give the same value. */
+struct guard {
+    const struct formula *formula;
+    uint64_t value;
+};
+
+/* A `require`. */
+struct requirement {
+    const struct formula *formula;
+    const struct place *place;
+};
+
+/* How the copy engine sees a tensor, with the unit axis first. In shared memory a box is dense in
+ * that order, and then each 16 bytes move as swizzle_offset says. */
+struct box {
+    int argument;
+    int rank;
+    int axes[5];  /* the tensor's axes */
+    int sizes[5]; /* in elements */
+    int swizzle;  /* the bytes in a row of the box if they are 32, 64 or 128, else 0 */
+};
+
+static inline uint32_t swizzle_offset(uint32_t offset, int swizzle) {
+    return swizzle ? offset ^ (offset >> 3 & (uint32_t)(swizzle - 16)) : offset;
+}
+
+/* A `print` or an `assert`. Kernels report these through a hidden last argument: see log.h. */
+struct log_site {
+    const struct place *place;
+    const char *text;
+    tilec_type type; /* of what is printed; TILEC_NO_TYPE for an assertion */
+    int rank, extents[5];
+};
+
+struct plan {
+    const char *name; /* letters, digits and underscores */
+    LIST(struct guard) guards;
+    LIST(struct requirement) requirements;
+    int grid_axes;
+    const struct formula *grid[MAX_GRID_AXES]; /* i64: the programs on each axis, 0 or more */
+    LIST(struct log_site) log_sites;
+
+    /* What the code receives, in this order. */
+    LIST(int) tensors; /* the address of each of these arguments */
+    LIST(struct param) params;
+    LIST(struct box) boxes;
+
+    int threads;          /* on a GPU: in a group */
+    int shared_bytes;     /* on a GPU: for a group */
+    size_t scratch_bytes; /* on a CPU: for a thread */
+};

@@ -1,0 +1,72 @@
+/* The front end: source text to signatures, arguments to calls, and calls to tile IR. */
+#pragma once
+
+#include "ir/ir.h"
+
+enum { MAX_TYPE_PARAMS = 8, MAX_TUNES = 16 };
+
+struct parameter {
+    const char *name;
+    const struct place *place;
+    tilec_param_kind kind;
+    tilec_type type; /* TILEC_NO_TYPE for a type parameter */
+    int rank;
+    bool optional;
+    int may_alias; /* the parameter whose view this one may share, or -1 */
+};
+
+struct signature {
+    const char *name;
+    const struct place *place;
+    int count;
+    const struct parameter *parameters;
+    const struct kernel_syntax *syntax;
+};
+
+struct module {
+    int count;
+    const struct signature *kernels;
+};
+
+/* Text that an `import` finds by its path when no file does. A list ends with a NULL path. */
+struct builtin_file {
+    const char *path, *text;
+};
+
+/* Parses the text and its imports into the job's kept arena, copying what it needs. `builtins` may
+ * be NULL. The result never changes, so any number of threads may use it. */
+const struct module *lang_parse(struct job *job, const char *path, const char *text, size_t length,
+                                const struct builtin_file *builtins);
+
+/* A kernel's arguments, checked against its signature. */
+struct binding {
+    struct call call; /* lang_bind sets count, and each argument's present, bits and view */
+    tilec_type types[MAX_TYPE_PARAMS]; /* TILEC_NO_TYPE past the last */
+    struct chosen {
+        bool given;
+        int64_t value;
+    } tunes[MAX_TUNES]; /* the caller's values for the kernel's `const NAME = tune(...)`s */
+};
+
+enum bind_mode {
+    BIND_LAUNCH, /* everything must be there */
+    BIND_SHAPES, /* `out` tensors may be missing, and get dense views with no buffer */
+    BIND_SAMPLE, /* so may anything else: types, extents and scalars get ordinary values */
+};
+
+/* Allocates nothing, since every launch calls it. Views' buffers and strides are not looked at. */
+tilec_status lang_bind(const struct signature *signature, const tilec_arg *args, size_t count,
+                       enum bind_mode mode, struct binding *binding);
+
+/* The open choices of `tune`, in the order in which a compilation meets them. */
+struct tuning {
+    int count;
+    int choices[MAX_TUNES]; /* how many each has; set by lang_generate, even when it fails */
+    int picked[MAX_TUNES];  /* which to take */
+};
+
+/* Makes tile IR for the binding's types, constants and facts, with the plan's name, guards,
+ * requirements, grid and log sites. The plan points into the module, which must outlive it. */
+struct kernel *lang_generate(struct job *job, const struct signature *signature,
+                             const struct binding *binding, const struct target *target,
+                             struct tuning *tuning);

@@ -1,0 +1,132 @@
+#include "target/target.h"
+
+#include "base/bits.h"
+#include "base/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* clang-format off */
+
+/* NVIDIA's fragments are built of 8 x 8 blocks in which a lane holds two neighbours in a row. */
+#define NV_ROWS      {0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}
+#define NV_COLUMNS   {2, 0}, {4, 0}, {0, 1}, {0, 2}, {0, 4}
+#define NV_TEAM_ROWS NV_ROWS, {16, 0}, {32, 0}
+
+#define WGMMA(type) {type, TILEC_F32, .m = 64, .n = 8, .k = 16, .max_n = 256, .team = 4,           \
+    .a = {3, {{0, 1}, {8, 0}, {0, 8}}, {NV_TEAM_ROWS}},                                            \
+    .c = {2, {{0, 1}, {8, 0}},         {NV_TEAM_ROWS}}}
+#define MMA_K16(type) {type, TILEC_F32, .m = 16, .n = 8, .k = 16, .max_n = 8, .team = 1,           \
+    .a = {3, {{0, 1}, {8, 0}, {0, 8}}, {NV_ROWS}},                                                 \
+    .b = {2, {{1, 0}, {8, 0}},         {NV_COLUMNS}},                                              \
+    .c = {2, {{0, 1}, {8, 0}},         {NV_ROWS}}}
+#define MMA_K8(type) {type, TILEC_F32, .m = 16, .n = 8, .k = 8, .max_n = 8, .team = 1,             \
+    .a = {2, {{0, 1}, {8, 0}},         {NV_ROWS}},                                                 \
+    .b = {1, {{1, 0}},                 {NV_COLUMNS}},                                              \
+    .c = {2, {{0, 1}, {8, 0}},         {NV_ROWS}}}
+
+#define APPLE_8X8 {1, {{0, 1}}, {{0, 2}, {1, 0}, {2, 0}, {0, 4}, {4, 0}}}
+#define SIMDGROUP(type) {type, TILEC_F32, .m = 8, .n = 8, .k = 8, .max_n = 8, .team = 1,           \
+    .a = APPLE_8X8, .b = APPLE_8X8, .c = APPLE_8X8}
+
+static const struct matrix_unit turing[] = {MMA_K8(TILEC_F16)};
+static const struct matrix_unit ampere[] = {MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)};
+static const struct matrix_unit hopper[] = {WGMMA(TILEC_F16), WGMMA(TILEC_BF16),
+                                            MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)};
+static const struct matrix_unit apple[] = {SIMDGROUP(TILEC_F16), SIMDGROUP(TILEC_BF16),
+                                           SIMDGROUP(TILEC_F32)};
+
+enum {
+    WIDE = HAS_F64 | HAS_I64 | HAS_ATOMIC_64,
+    SM_75 = WIDE | HAS_F16_CASTS | HAS_ATOMIC_F32_ADD | HAS_ATOMIC_F16_ADD | HAS_MATRIX_LOAD,
+    SM_80 = SM_75 | HAS_BF16_CASTS | HAS_ASYNC_COPY,
+    SM_89 = SM_80 | HAS_F8_CASTS,
+    SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_BOX_COPY,
+};
+
+#define UNITS(list) .units = (list), .unit_count = COUNT_OF(list)
+#define NVIDIA(name, has, shared, multiprocessors, list)                                           \
+    {name, TARGET_GPU, CODE_PTX, has, .cores = (multiprocessors), .max_programs = INT32_MAX,       \
+     .subgroup = 32, .max_threads = 1024, .shared_bytes = (shared) * 1024,                         \
+     .thread_registers = 255, .group_registers = 65536, UNITS(list), .native_units = true}
+#define CPU(name, has, bytes, registers)                                                           \
+    {name, TARGET_CPU, CODE_C, WIDE | (has), .cores = 1, .max_programs = INT32_MAX,                \
+     .subgroup = 1, .vector_bytes = (bytes), .vector_registers = (registers)}
+
+/* `cores` is that of a typical part; a driver puts in the real number. */
+static const struct target targets[] = {
+    NVIDIA("sm_75",  SM_75,  64,  40, turing),
+    NVIDIA("sm_80",  SM_80, 163, 108, ampere),
+    NVIDIA("sm_89",  SM_89,  99, 128, ampere),
+    NVIDIA("sm_90a", SM_90, 227, 132, hopper),
+    {"apple8", TARGET_GPU, CODE_NONE,
+     HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD,
+     .cores = 10, .max_programs = INT32_MAX, .subgroup = 32, .max_threads = 1024,
+     .shared_bytes = 32768, .thread_registers = 128, .group_registers = 49152, UNITS(apple)},
+    {"vulkan1.2", TARGET_GPU, CODE_NONE, HAS_I64,
+     .cores = 16, .max_programs = 65535, .subgroup = 32, .max_threads = 256,
+     .shared_bytes = 32768, .thread_registers = 128, .group_registers = 32768},
+    CPU("x86-64",    0,             16, 16),
+    CPU("x86-64-v3", HAS_F16_CASTS, 32, 16),
+    CPU("x86-64-v4", HAS_F16_CASTS, 64, 32),
+    CPU("aarch64",   HAS_F16_CASTS, 16, 32),
+    {"ref", TARGET_REFERENCE, CODE_NONE, WIDE, .cores = 1, .max_programs = INT32_MAX,
+     .subgroup = 1},
+};
+
+/* clang-format on */
+
+const char *target_name(int index) {
+    return index < COUNT_OF(targets) ? targets[index].name : NULL;
+}
+
+static bool spells(const char *text, size_t length, const char *word) {
+    return strlen(word) == length && memcmp(text, word, length) == 0;
+}
+
+/* Only a GPU with no matrix units leaves these open: fragments are tied to a subgroup's size. */
+static bool add_feature(struct target *target, const char *text, size_t length) {
+    if (target->kind != TARGET_GPU || target->unit_count) return false;
+    for (int size = 4; size <= 128; size *= 2) {
+        char word[32];
+        snprintf(word, sizeof word, "subgroup%d", size);
+        if (spells(text, length, word)) {
+            target->subgroup = size;
+            return true;
+        }
+    }
+    if (!spells(text, length, "f64")) return false;
+    target->features |= HAS_F64;
+    return true;
+}
+
+static tilec_status unknown_target(const char *name) {
+    error_set(TILEC_INVALID_ARGUMENT, "unknown architecture '%s'; the choices are", name);
+    for (int i = 0; i < COUNT_OF(targets); i++)
+        error_set(TILEC_INVALID_ARGUMENT, "%s %s", tilec_error(), targets[i].name);
+    return TILEC_INVALID_ARGUMENT;
+}
+
+tilec_status target_find(const char *name, struct target *target) {
+    size_t length = strcspn(name, "+");
+    int index = 0;
+    while (index < COUNT_OF(targets) && !spells(name, length, targets[index].name)) index++;
+    if (index == COUNT_OF(targets) || strlen(name) >= sizeof target->name)
+        return unknown_target(name);
+
+    *target = targets[index];
+    snprintf(target->name, sizeof target->name, "%s", name);
+    for (const char *at = name + length; *at; at += length) {
+        length = strcspn(++at, "+");
+        if (!add_feature(target, at, length))
+            return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%.*s'",
+                             targets[index].name, (int)length, at);
+    }
+    return TILEC_OK;
+}
+
+int target_matrix_support(const struct target *target, tilec_type type) {
+    for (int i = 0; i < target->unit_count; i++)
+        if (target->units[i].input == type) return target->native_units ? 2 : 1;
+    return 0;
+}

@@ -1,0 +1,78 @@
+/* A target is data. Passes ask it what the hardware can do, and never for its name. */
+#pragma once
+
+#include "base/number.h"
+
+enum target_kind { TARGET_REFERENCE, TARGET_CPU, TARGET_GPU };
+enum code_format { CODE_NONE, CODE_C, CODE_PTX };
+
+enum feature {
+    HAS_F64 = 1 << 0,
+    HAS_I64 = 1 << 1,
+    HAS_F16_CASTS = 1 << 2, /* to and from f32; without them, casts are done on the bits */
+    HAS_BF16_CASTS = 1 << 3,
+    HAS_F8_CASTS = 1 << 4,
+    HAS_ATOMIC_F32_ADD = 1 << 5,
+    HAS_ATOMIC_F16_ADD = 1 << 6,
+    HAS_ATOMIC_64 = 1 << 7,
+    HAS_MATRIX_LOAD = 1 << 8,  /* OP_MATRIX_LOAD */
+    HAS_MATRIX_STORE = 1 << 9, /* OP_MATRIX_STORE */
+    HAS_ASYNC_COPY = 1 << 10,  /* OP_COPY */
+    HAS_BOX_COPY = 1 << 11,    /* OP_BOX_LOAD and OP_BOX_STORE, with signals and roles */
+};
+
+/* Which element of a matrix each register of each thread holds: the XOR of the entries for the
+ * bits that are set in the register's number and in the thread's, counted within its team. */
+struct fragment {
+    int register_bits;
+    struct cell {
+        uint8_t row, column;
+    } registers[4], threads[7];
+};
+
+/* An instruction for c[m, n] += a[m, k] * b[k, n], which a team of subgroups runs together.
+ *
+ * A team of one has all three in registers (OP_MMA). A larger team reads b, and perhaps a, from
+ * shared memory while its threads go on (OP_TEAM_MMA). Its n is any power of two up to max_n,
+ * and each doubling adds a register bit to c. */
+struct matrix_unit {
+    tilec_type input, accumulator;
+    int m, n, k, max_n;
+    int team;
+    struct fragment a, b, c;
+};
+
+struct target {
+    char name[64];
+    enum target_kind kind;
+    enum code_format format;
+    unsigned features;
+    int cores;
+    int32_t max_programs; /* in one dispatch; the runtime cuts larger grids up */
+
+    /* GPUs */
+    int subgroup;         /* threads that run in step */
+    int max_threads;      /* in a group */
+    int shared_bytes;     /* for a group */
+    int thread_registers; /* 32-bit registers that a thread can have without spilling */
+    int group_registers;  /* and that a group's threads can have together */
+    const struct matrix_unit *units; /* best first */
+    int unit_count;
+    bool native_units; /* the units are hardware of their own, not sequences of multiply-adds */
+
+    /* CPUs */
+    int vector_bytes, vector_registers;
+};
+
+static inline bool target_has(const struct target *target, unsigned features) {
+    return (target->features & features) == features;
+}
+
+/* Describes "ref" or an architecture, which may have "+feature" suffixes. */
+tilec_status target_find(const char *name, struct target *target);
+
+/* The name of the index-th architecture, or NULL past the last. */
+const char *target_name(int index);
+
+/* The language's device.matrix(type): 0 for none, 1 for emulated, 2 for native. */
+int target_matrix_support(const struct target *target, tilec_type type);
