@@ -70,3 +70,8 @@ struct tuning {
 struct kernel *lang_generate(struct job *job, const struct signature *signature,
                              const struct binding *binding, const struct target *target,
                              struct tuning *tuning);
+
+/* Checks the plan's `require`s against a call. The message for a false one gives the values of the
+ * names in it. Allocates nothing. */
+tilec_status lang_check_requirements(const struct signature *signature, const struct plan *plan,
+                                     const struct call *call);
