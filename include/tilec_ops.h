@@ -1,0 +1,66 @@
+/* The library of operations.
+ *
+ * Each function queues one operation, as tilec_launch does for the kernel of the same name in the
+ * NULL module. The tensors that it always needs are positional. The others, shown in brackets with
+ * their defaults, go by name in `more`, which may be NULL when `count` is 0:
+ *
+ *     tilec_arg causal = tilec_integer_arg("causal", 1);
+ *     tilec_attention(stream, &q, &k, &v, &o, &causal, 1);
+ *
+ * Tensors are f32, f16 or bf16, with any strides, alignment and size; "..." stands for any batch
+ * axes. Sums are kept in f32. tilec_kernel_output gives the shape of a result beforehand.
+ */
+#ifndef TILEC_OPS_H
+#define TILEC_OPS_H
+
+#include "tilec.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* c[..., M, N] = a[..., M, K] times b[..., K, N]. The batch axes of a and b broadcast. */
+TILEC_API tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a,
+                                    const tilec_tensor *b, const tilec_tensor *c,
+                                    const tilec_arg *more, size_t count);
+
+/* o = softmax(q k' scale) v, for q and o [..., H, L, D] and k and v [..., G, S, D], where G divides
+ * H and D is at most 256. With `causal`, query i sees the keys up to i + S - L. A query that sees
+ * none gives zeros.  [scale = 1 / sqrt(D), causal = false] */
+TILEC_API tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q,
+                                       const tilec_tensor *k, const tilec_tensor *v,
+                                       const tilec_tensor *o, const tilec_arg *more, size_t count);
+
+/* ---- Along the last axis. An output may be the same view as an input of its shape. ---- */
+
+/* y = t / sqrt(mean(t * t) + eps) * weight[N], where t = x + residual is also written to `total`.
+ * [eps = 1e-6, residual, total] */
+TILEC_API tilec_status tilec_rms_norm(tilec_stream *stream, const tilec_tensor *x,
+                                      const tilec_tensor *weight, const tilec_tensor *y,
+                                      const tilec_arg *more, size_t count);
+
+/* y = softmax(x * scale). A row of nothing but -inf gives zeros.  [scale = 1] */
+TILEC_API tilec_status tilec_softmax(tilec_stream *stream, const tilec_tensor *x,
+                                     const tilec_tensor *y, const tilec_arg *more, size_t count);
+
+/* y = x / |x|, however tiny or huge the row. A row of zeros stays zeros. */
+TILEC_API tilec_status tilec_l2_normalize(tilec_stream *stream, const tilec_tensor *x,
+                                          const tilec_tensor *y, const tilec_arg *more,
+                                          size_t count);
+
+/* ids[...], of type i64, is the place of the first largest element of x[..., N]. NaN is skipped,
+ * and a row with nothing else gives 0. */
+TILEC_API tilec_status tilec_argmax(tilec_stream *stream, const tilec_tensor *x,
+                                    const tilec_tensor *ids, const tilec_arg *more, size_t count);
+
+/* ---- Elementwise. An output may be the same view as an input. ---- */
+
+/* y = silu(gate) * up. */
+TILEC_API tilec_status tilec_swiglu(tilec_stream *stream, const tilec_tensor *gate,
+                                    const tilec_tensor *up, const tilec_tensor *y,
+                                    const tilec_arg *more, size_t count);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

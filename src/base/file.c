@@ -1,0 +1,55 @@
+#include "base/file.h"
+
+#include "base/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static tilec_status cannot_read(const char *path) {
+    const char *reason = errno == EISDIR   ? "it is a folder"
+                         : errno == ENOENT ? "there is no such file"
+                                           : strerror(errno);
+    return error_set(TILEC_FILE_ERROR, "cannot read '%s': %s", path, reason);
+}
+
+/* Reads to the end rather than asking for a size, which a pipe does not have. */
+static tilec_status read_all(int file, const char *path, size_t limit, char **bytes,
+                             size_t *length) {
+    for (size_t capacity = 0;;) {
+        if (*length == capacity) {
+            capacity = 2 * capacity + 4096;
+            char *larger = realloc(*bytes, capacity + 1);
+            if (!larger) return error_set(TILEC_OUT_OF_MEMORY, "out of memory reading '%s'", path);
+            *bytes = larger;
+        }
+        ssize_t got = read(file, *bytes + *length, capacity - *length);
+        if (got < 0 && errno == EINTR) continue;
+        if (got < 0) return cannot_read(path);
+        if (got == 0) break;
+        *length += (size_t)got;
+        if (*length > limit)
+            return error_set(TILEC_FILE_ERROR, "cannot read '%s': it is larger than %zu bytes",
+                             path, limit);
+    }
+    (*bytes)[*length] = '\0';
+    return TILEC_OK;
+}
+
+tilec_status file_read(const char *path, size_t limit, char **bytes, size_t *length) {
+    *bytes = NULL;
+    *length = 0;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return cannot_read(path);
+
+    tilec_status status = read_all(file, path, limit, bytes, length);
+    close(file);
+    if (status != TILEC_OK) {
+        free(*bytes);
+        *bytes = NULL;
+        *length = 0;
+    }
+    return status;
+}

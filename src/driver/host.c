@@ -1,0 +1,114 @@
+#include "driver/host.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
+
+uint64_t host_memory_bytes(void) {
+    long pages = sysconf(_SC_PHYS_PAGES), page_bytes = sysconf(_SC_PAGESIZE);
+    return pages > 0 && page_bytes > 0 ? (uint64_t)pages * (uint64_t)page_bytes : 0;
+}
+
+tilec_status host_count(int *count) {
+    *count = 1;
+    return TILEC_OK;
+}
+
+/* ---- Memory ---- */
+
+/* More than the machine has is refused here: the system might promise it, and then kill the process
+ * that touches it. Large buffers get huge pages, since walking down a column of a big matrix would
+ * otherwise miss the TLB at every row. */
+tilec_status host_allocate(struct device *device, uint64_t bytes, struct memory *memory) {
+    bool too_much = bytes > SIZE_MAX / 2 || (device->memory_bytes && bytes > device->memory_bytes);
+    bool large = bytes >= 2 * (uint64_t)HUGE_PAGE;
+    void *start;
+    if (too_much || posix_memalign(&start, large ? HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1))
+        return error_set(TILEC_OUT_OF_MEMORY, "out of memory for a buffer of %" PRIu64 " bytes",
+                         bytes);
+#ifdef MADV_HUGEPAGE
+    if (large) madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+    *memory = (struct memory){start, (uintptr_t)start};
+    return TILEC_OK;
+}
+
+tilec_status host_borrow(struct device *device, const void *native, uint64_t bytes,
+                         struct memory *memory) {
+    (void)device;
+    void *start = *(void *const *)native;
+    if (bytes && (!start || bytes > UINTPTR_MAX - (uintptr_t)start))
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "cannot borrow %" PRIu64 " bytes at address 0x%" PRIxPTR, bytes,
+                         (uintptr_t)start);
+    *memory = (struct memory){start, (uintptr_t)start};
+    return TILEC_OK;
+}
+
+void host_release(struct device *device, struct memory memory) {
+    (void)device;
+    free(memory.handle);
+}
+
+/* ---- Streams ---- */
+
+tilec_status host_stream_create(struct device *device, const void *borrowed, void **stream) {
+    (void)device;
+    *stream = NULL;
+    if (!borrowed) return TILEC_OK;
+    return error_set(TILEC_INVALID_ARGUMENT,
+                     "a device that runs on the host has no streams to borrow");
+}
+
+void host_stream_destroy(struct device *device, void *stream) { (void)device, (void)stream; }
+
+tilec_status host_wait(struct device *device, void *stream) {
+    (void)device, (void)stream;
+    return TILEC_OK;
+}
+
+/* The copies may overlap, because a buffer can be the caller's own memory. */
+tilec_status host_write(struct device *device, void *stream, struct memory to, uint64_t offset,
+                        const void *from, size_t bytes) {
+    (void)device, (void)stream;
+    if (bytes) memmove((char *)to.handle + offset, from, bytes);
+    return TILEC_OK;
+}
+
+tilec_status host_read(struct device *device, void *stream, struct memory from, uint64_t offset,
+                       void *to, size_t bytes) {
+    (void)device, (void)stream;
+    if (bytes) memmove(to, (const char *)from.handle + offset, bytes);
+    return TILEC_OK;
+}
+
+/* ---- Events ---- */
+
+tilec_status host_event_create(struct device *device, void **event) {
+    (void)device;
+    *event = calloc(1, sizeof(struct timespec));
+    return *event ? TILEC_OK : error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+}
+
+void host_event_destroy(struct device *device, void *event) {
+    (void)device;
+    free(event);
+}
+
+tilec_status host_event_record(struct device *device, void *stream, void *event) {
+    (void)device, (void)stream;
+    clock_gettime(CLOCK_MONOTONIC, event);
+    return TILEC_OK;
+}
+
+tilec_status host_event_seconds(struct device *device, void *start, void *end, double *seconds) {
+    (void)device;
+    const struct timespec *from = start, *to = end;
+    *seconds = (double)(to->tv_sec - from->tv_sec) + 1e-9 * (double)(to->tv_nsec - from->tv_nsec);
+    return TILEC_OK;
+}
