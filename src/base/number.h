@@ -5,6 +5,7 @@
 #include "tilec.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 enum { ELEM_COUNT = TILEC_F64 + 1 };
 
@@ -26,6 +27,29 @@ static inline tilec_type elem_widened(tilec_type type) {
 /* The unsigned integer type of 1, 2, 4 or 8 bytes. */
 static inline tilec_type elem_unsigned(int bytes) {
     return bytes == 1 ? TILEC_U8 : bytes == 2 ? TILEC_U16 : bytes == 4 ? TILEC_U32 : TILEC_U64;
+}
+
+/* A float's bits, and the float that has them. */
+static inline uint32_t f32_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+static inline uint64_t f64_bits(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+static inline float f32_value(uint64_t bits) {
+    uint32_t word = (uint32_t)bits;
+    float value;
+    memcpy(&value, &word, sizeof value);
+    return value;
+}
+static inline double f64_value(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
 }
 
 /* The language's cast, with one rounding. Anything but zero becomes a true bool. */
