@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.16)
 project(tilec VERSION 0.1.0 LANGUAGES C)
 
 option(TILEC_WERROR "Treat warnings as errors" OFF)
+option(TILEC_TESTS "Build the C tests, which need cmocka" OFF)
 option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
@@ -34,3 +35,7 @@ foreach(library tilec_static tilec_shared)
     target_include_directories(${library} PUBLIC include)
     target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 endforeach()
+
+if(TILEC_TESTS)
+    add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,122 @@
+"""The `device` fixture, and what keeps one bad test from spoiling the others.
+
+A test that takes `device` runs once on each device under test. Marks choose fewer:
+
+    @pytest.mark.devices("cpu*", "cuda*")   only those that match
+    @pytest.mark.few_devices                one of each kind
+    @pytest.mark.spread(3)                  ref, real GPUs, and 3 others that change with the case
+
+The last two only save time, so they do nothing once $TILEC_TEST_DEVICES names the devices.
+"""
+
+import faulthandler
+import fnmatch
+import os
+import sys
+import zlib
+
+import pytest
+
+import ctilec
+import harness
+
+FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+subgroup8")
+HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
+
+
+@pytest.fixture
+def device(request):
+    return harness.open_device(request.param)
+
+
+def pytest_generate_tests(metafunc):
+    marks = metafunc.definition.iter_markers("parametrize")
+    if "device" in metafunc.fixturenames and not any("device" in mark.args[0] for mark in marks):
+        metafunc.parametrize("device", harness.devices_under_test(), indirect=True)
+
+
+def _device_name(item):
+    name = item.callspec.params.get("device") if hasattr(item, "callspec") else None
+    return name if isinstance(name, str) else None
+
+
+def _suits(item, name):
+    mark = item.get_closest_marker("devices")
+    return not mark or any(fnmatch.fnmatchcase(name, pattern) for pattern in mark.args)
+
+
+def _share(item, name, cases):
+    """Whether the device has a turn at this case. Cases take the devices in rotation."""
+    if harness.chosen_devices() or name == "ref" or harness.is_gpu(name):
+        return True
+    if item.get_closest_marker("few_devices"):
+        return name in FEW
+    mark = item.get_closest_marker("spread")
+    if not mark:
+        return True
+    pool = [n for n in harness.devices_under_test() if n != "ref" and not harness.is_gpu(n)]
+    pool = [n for n in pool if _suits(item, n)]
+    function = f"{item.path.name}::{item.originalname}"
+    case = repr([value for key, value in item.callspec.params.items() if key != "device"])
+    numbers = cases.setdefault(function, {})
+    first = zlib.crc32(function.encode()) + numbers.setdefault(case, len(numbers))
+    return name in [
+        pool[(first + i * len(pool) // mark.args[0]) % len(pool)] for i in range(mark.args[0])
+    ]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    cases = {}
+    items[:] = [
+        item
+        for item in items
+        if not (name := _device_name(item)) or (_suits(item, name) and _share(item, name, cases))
+    ]
+
+
+def pytest_configure(config):
+    config.real_stderr = os.dup(sys.__stderr__.fileno())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A hang in C cannot be interrupted, so it ends the process, which xdist then replaces."""
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=item.config.real_stderr)
+    try:
+        return (yield)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _last_words(nodeid):
+    return harness.BUILD / f"gpu-fault-{zlib.crc32(nodeid.encode()):08x}.txt"
+
+
+def _is_lost(name):
+    try:
+        harness.open_device(name).tensor(harness.normal((1,))).numpy()
+    except ctilec.Error:
+        return True
+    return False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """After a fault a GPU refuses all work from the process, so only a new process can go on."""
+    report = yield
+    name = _device_name(item)
+    if report.when == "call" and report.failed and name and harness.is_gpu(name) and _is_lost(name):
+        if hasattr(item.config, "workerinput"):
+            _last_words(item.nodeid).write_text(f"GPU fault\n{report.longreprtext}")
+            os._exit(1)
+        item.session.shouldstop = "a GPU fault has made the device unusable; go on with -n 1"
+    return report
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_handlecrashitem(crashitem, report):
+    path = _last_words(crashitem)
+    if path.exists():
+        report.longrepr = path.read_text()
+        path.unlink()

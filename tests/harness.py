@@ -1,0 +1,251 @@
+"""What the tests share: the build's paths, the devices under test, and a guarded launch.
+
+    def test_double(device):
+        x = harness.normal((3, 5), "f16")
+        y = harness.run(device, SOURCE, x=x)["y"]
+        harness.assert_same(y, x + x)
+
+conftest.py says how a test chooses its devices.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import shutil
+import subprocess
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ctilec
+from ctilec import ParamKind
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve()
+COMMAND = BUILD / "tilec"
+KERNELS = ROOT / "tests" / "kernels"
+
+os.environ.setdefault("TILEC_LIBRARY", str(BUILD / "libtilec.so"))
+os.environ.setdefault("TILEC_CACHE", str(BUILD / "cache"))
+os.environ["TILEC_VERIFY"] = "1"
+
+# ---- Tools ----
+
+
+def unavailable(what):
+    """Something that a test needs is missing: a named skip for a user, and a failure in CI."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{what} is not available", pytrace=False)
+    pytest.skip(f"{what} is not available")
+
+
+def tool(*names):
+    """The path of the first of these programs that is on PATH."""
+    return next(filter(None, map(shutil.which, names)), None) or unavailable(names[0])
+
+
+def command(*arguments, status=0, **options):
+    """Runs the tilec command, checks its exit status, and gives the finished process."""
+    words = [str(word) for word in (COMMAND, *arguments)]
+    done = subprocess.run(words, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == status, f"{words} ended with {done.returncode}\n{done.stderr}"
+    return done
+
+
+# ---- Devices ----
+
+SIMULATED = [
+    *("sim:sm_75", "sim:sm_80", "sim:sm_89", "sim:sm_90a", "sim:apple8", "sim:vulkan1.2"),
+    *("sim:vulkan1.2+subgroup4", "sim:vulkan1.2+subgroup8", "sim:vulkan1.2+subgroup64"),
+]
+
+
+def is_gpu(name):
+    """Whether the device of this name is a real GPU."""
+    return name.split(":")[0] not in ("ref", "cpu", "sim")
+
+
+def chosen_devices():
+    return [name for name in os.environ.get("TILEC_TEST_DEVICES", "").split(",") if name]
+
+
+@functools.cache
+def devices_under_test():
+    if chosen_devices():
+        return chosen_devices()
+    baseline = ["cpu:x86-64"] if os.uname().machine == "x86_64" else []
+    return ["ref", "cpu", *baseline, *SIMULATED, *filter(is_gpu, ctilec.devices())]
+
+
+@functools.cache
+def open_device(name):
+    return ctilec.Device(name)
+
+
+# ---- Launches ----
+
+GUARD_BYTES = 4096
+GUARD = 0xFF  # NaN in every float type, so a load from a guard spoils the result
+
+
+def is_float(dtype):
+    return ctilec.to_dtype(dtype).kind not in "biu"
+
+
+def poison(shape, dtype):
+    """An array that no kernel is likely to compute: NaN, or 0xA5 in each byte."""
+    array = np.empty(shape, ctilec.to_dtype(dtype))
+    array.reshape(-1).view(np.uint8)[:] = GUARD if is_float(dtype) else 0xA5
+    return array
+
+
+@functools.lru_cache(maxsize=64)
+def find_kernel(what, entry=None):
+    """`what` is a Kernel, the Path of a file, source text, or the name of a library operation."""
+    if isinstance(what, ctilec.Kernel):
+        return what
+    if isinstance(what, Path):
+        return ctilec.Module(path=what).kernel(entry)
+    if what.isidentifier():
+        return ctilec.operation(what)
+    return ctilec.Module(what, "test.tile").kernel(entry)
+
+
+class Placement:
+    """The arguments that are views of one array, in one buffer between two guard zones.
+
+    They keep their strides and offsets, and what lies between their elements is guard too.
+    """
+
+    def __init__(self, device, arrays):
+        self.tensors = {}
+        for name, array in arrays.items():
+            offset = array.ctypes.data - ctilec.storage(array).ctypes.data if array.size else 0
+            self.tensors[name] = ctilec.Tensor.like(None, array, GUARD_BYTES + offset)
+        size = max(tensor.offset + tensor.span for tensor in self.tensors.values()) + GUARD_BYTES
+        self.buffer = ctilec.Buffer(device, size)
+        self.before = np.full(size, GUARD, np.uint8)
+        for name, tensor in self.tensors.items():
+            bits(tensor.view_of(self.before))[...] = bits(arrays[name])
+            self.tensors[name] = dataclasses.replace(tensor, buffer=self.buffer)
+        self.buffer.write(self.before)
+
+    def collect(self, written):
+        """Gives the written tensors, and checks that no other byte has changed."""
+        after = self.buffer.read()
+        results = {}
+        for name in written & self.tensors.keys():
+            results[name] = self.tensors[name].view_of(after).copy()
+            bits(self.tensors[name].view_of(self.before))[...] = bits(results[name])
+        changed = np.flatnonzero(after != self.before) - GUARD_BYTES
+        assert not changed.size, (
+            f"{changed.size} bytes that the kernel may not write have changed in or around "
+            f"{', '.join(self.tensors)}, from offset {changed[0]} to {changed[-1]}"
+        )
+        return results
+
+
+def run(device, what, /, *, entry=None, options=None, printed=None, **arguments):
+    """Launches a kernel (see find_kernel), and gives its `out` and `inout` tensors by name.
+
+    NumPy arrays become tensors and are not changed; pass one array twice to run in place. An `out`
+    tensor that is left out starts as poison. `options` is a dict of compile options, and the list
+    `printed` gets the kernel's lines. Writing anywhere but in the outputs fails the test.
+    """
+    kernel = find_kernel(what, entry)
+    arrays = {name: value for name, value in arguments.items() if isinstance(value, np.ndarray)}
+    layouts = arguments | {name: ctilec.Tensor.like(None, array) for name, array in arrays.items()}
+    for param in kernel.params:
+        if param.kind == ParamKind.OUT and param.name not in arguments and not param.optional:
+            layout = kernel.output(param.name, **layouts)
+            arrays[param.name] = poison(layout.shape, layout.dtype)
+
+    groups = {}
+    for name, array in arrays.items():
+        groups.setdefault(id(ctilec.storage(array)), {})[name] = array
+    placements = [Placement(device, group) for group in groups.values()]
+    for placement in placements:
+        arguments |= placement.tensors
+
+    stream = device.stream if printed is None else ctilec.Stream(device, on_print=printed.append)
+    stream.launch(kernel, ctilec.Arguments(**arguments), ctilec.Options(**(options or {})))
+    stream.wait()
+
+    written = {p.name for p in kernel.params if p.kind in (ParamKind.OUT, ParamKind.INOUT)}
+    results = {}
+    for placement in placements:
+        results |= placement.collect(written)
+    return results
+
+
+@contextlib.contextmanager
+def raises(status, *words):
+    """The block must fail with this status, and with each of the words in the message."""
+    with pytest.raises(ctilec.Error) as caught:
+        yield caught
+    if caught.value.status != status:
+        raise caught.value
+    for word in words:
+        assert word in caught.value.message
+
+
+# ---- Data and comparisons ----
+
+
+def generator(*seed):
+    return np.random.default_rng(zlib.crc32(repr(seed).encode()))
+
+
+def normal(shape, dtype="f32", seed=0, scale=1.0):
+    values = generator(shape, seed).standard_normal(shape) * scale
+    return np.asarray(values).astype(ctilec.to_dtype(dtype))
+
+
+def integers(shape, dtype="i32", seed=0, low=-4, high=5):
+    """Small whole numbers, whose sums and products are exact in any order."""
+    low = max(low, 0) if ctilec.to_dtype(dtype).kind in "bu" else low
+    return generator(shape, seed).integers(low, high, shape).astype(ctilec.to_dtype(dtype))
+
+
+def bits(array):
+    return array.view(f"u{array.itemsize}")
+
+
+def _report(wrong, actual, expected, label, bound=None):
+    lines = [f"{label}: {np.count_nonzero(wrong)} of {wrong.size} elements are wrong"]
+    places = np.argwhere(wrong)
+    if wrong.ndim:
+        lines[0] += f", between {places.min(0).tolist()} and {places.max(0).tolist()}"
+    for place in map(tuple, places[:6].tolist()):
+        allowed = "" if bound is None else f" within {bound[place]:.3g}"
+        lines.append(f"  {list(place)}: {actual[place]}, expected {expected[place]}{allowed}")
+    pytest.fail("\n".join(lines))
+
+
+def assert_same(actual, expected, label="result"):
+    """Equal shapes and values. NaN equals NaN, and the sign of zero does not count."""
+    __tracebackhide__ = True
+    expected = np.asarray(expected)
+    assert actual.shape == expected.shape, label
+    if is_float(actual.dtype):
+        assert_close(actual, expected, 0.0, label)
+        return
+    actual = bits(actual) if actual.dtype == bool else actual
+    if np.any(wrong := np.asarray(actual != expected)):
+        _report(wrong, actual, expected, label)
+
+
+def assert_close(actual, expected, bound, label="result"):
+    """Each element is within its own absolute bound. NaN and the infinities must match."""
+    __tracebackhide__ = True
+    with np.errstate(invalid="ignore", over="ignore"):
+        actual, expected = actual.astype(np.float64), np.asarray(expected).astype(np.float64)
+        assert actual.shape == expected.shape, label
+        bound = np.broadcast_to(bound, expected.shape)
+        near = np.isfinite(expected) & np.isfinite(actual) & (np.abs(actual - expected) <= bound)
+    wrong = np.asarray(~(near | (actual == expected) | (np.isnan(actual) & np.isnan(expected))))
+    if np.any(wrong):
+        _report(wrong, actual, expected, label, bound if np.any(bound) else None)
