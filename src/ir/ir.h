@@ -12,6 +12,7 @@
 enum {
     MAX_RANK = 5,
     MAX_TILE_BITS = 20, /* a tile has at most 2^20 elements */
+    MAX_STAGES = 8,
 };
 
 /* A scalar (rank 0) or a tile. A node with no value has TILEC_NO_TYPE. */
@@ -65,6 +66,8 @@ enum op_flag {
     CONTROL = 1 << 4,
     TILES = 1 << 5,
     THREADS = 1 << 6,
+    IN_TENSOR = 1 << 7,
+    IN_ARRAY = 1 << 8,
 };
 
 /* All but the last two: the operands and the result have one type, of that class. */
@@ -212,6 +215,8 @@ struct kernel {
     const struct target *target;
     const struct place *place;
     struct plan *plan;
+    tilec_compile_options options;
+    bool lenient; /* no choice of tiles fits well, so put up with spills and short rings */
     enum level level;
     LIST(struct tensor) tensors; /* in the order of plan->tensors */
     LIST(struct array) arrays;
@@ -258,7 +263,8 @@ static inline bool tensor_is_constant(const struct tensor *tensor) {
 
 void ir_print(const struct kernel *kernel, struct text *out);
 
-/* Fails with TILEC_INTERNAL_ERROR, naming the node and the pass, unless the kernel is well formed. */
+/* Fails with TILEC_INTERNAL_ERROR, naming the node and the pass, unless the kernel is well formed.
+ */
 void ir_verify(const struct kernel *kernel, const char *pass);
 
 /* One element of an EACH operation. `from` is the type of its last operand. This is the one place

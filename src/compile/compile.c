@@ -1,0 +1,118 @@
+/* The pipeline, and the search for tile sizes that fit. */
+#include "compile/compile.h"
+
+#include "emit/emit.h"
+#include "ir/passes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { REF = 1 << TARGET_REFERENCE, CPU = 1 << TARGET_CPU, GPU = 1 << TARGET_GPU };
+
+/* The reference interpreter runs what the front end made, so that it checks every other pass. */
+/* clang-format off */
+static const struct pass {
+    const char *name;
+    void (*run)(struct kernel *);
+    unsigned targets;
+} pipeline[] = {
+    {"generate",   pass_prune,      REF | CPU | GPU},
+    {"accumulate", pass_accumulate, CPU | GPU},
+    {"skip_masks", pass_skip_masks, CPU | GPU},
+    {"expand",     pass_expand,     CPU | GPU},
+    {"prune",      pass_prune,      CPU | GPU},
+};
+/* clang-format on */
+
+enum { MAX_ATTEMPTS = 256 };
+
+struct attempt {
+    const struct request *request;
+    struct program *program;
+    struct tuning tuning;
+    bool lenient;
+};
+
+static bool applies(const struct pass *pass, const struct target *target) {
+    return pass->targets & 1U << target->kind;
+}
+
+/* Returns true if it stopped early, at the pass whose IR is wanted. */
+static bool run_passes(struct kernel *kernel, const char *last) {
+    bool verify = getenv("TILEC_VERIFY");
+    if (verify) ir_verify(kernel, "the front end");
+    for (const struct pass *pass = pipeline; pass < pipeline + COUNT_OF(pipeline); pass++) {
+        if (!applies(pass, kernel->target)) continue;
+        pass->run(kernel);
+        if (last && strcmp(last, pass->name) == 0) return true;
+        if (verify) ir_verify(kernel, pass->name);
+    }
+    return false;
+}
+
+static void try_choices(struct job *job, void *data) {
+    struct attempt *attempt = data;
+    const struct request *request = attempt->request;
+    struct kernel *kernel =
+        lang_generate(job, request->signature, request->binding, request->target, &attempt->tuning);
+    kernel->options = request->options;
+    kernel->lenient = attempt->lenient;
+
+    struct text code = {.arena = &job->scratch};
+    if (run_passes(kernel, request->ir_after))
+        ir_print(kernel, &code);
+    else if (request->target->format == CODE_PTX)
+        emit_ptx(kernel, &code);
+    else if (request->target->format == CODE_C)
+        emit_c(kernel, &code);
+
+    struct program *program = attempt->program;
+    program->plan = kernel->plan;
+    program->kernel = kernel;
+    program->code = code.data ? arena_copy(&job->kept, code.data, code.length + 1, 1) : NULL;
+    program->code_bytes = code.length;
+}
+
+/* Counts through the combinations, the last choice fastest. Returns false after the last. */
+static bool next_choices(struct tuning *tuning) {
+    for (int i = tuning->count - 1; i >= 0; i--) {
+        if (++tuning->picked[i] < tuning->choices[i]) return true;
+        tuning->picked[i] = 0;
+    }
+    return false;
+}
+
+static tilec_status check_request(const struct request *request) {
+    const tilec_compile_options *options = &request->options;
+    if (options->threads < 0 || (options->threads && !is_power_of_two((uint64_t)options->threads)))
+        return error_set(TILEC_INVALID_ARGUMENT, "threads must be a power of two, not %d",
+                         options->threads);
+    if (options->stages < 0 || options->stages > MAX_STAGES)
+        return error_set(TILEC_INVALID_ARGUMENT, "stages must be from 1 to %d, not %d", MAX_STAGES,
+                         options->stages);
+    if (!request->ir_after) return TILEC_OK;
+
+    error_set(TILEC_INVALID_ARGUMENT, "%s has no pass '%s'; its passes are", request->target->name,
+              request->ir_after);
+    for (const struct pass *pass = pipeline; pass < pipeline + COUNT_OF(pipeline); pass++) {
+        if (!applies(pass, request->target)) continue;
+        if (strcmp(request->ir_after, pass->name) == 0) return TILEC_OK;
+        error_set(TILEC_INVALID_ARGUMENT, "%s %s", tilec_error(), pass->name);
+    }
+    return TILEC_INVALID_ARGUMENT;
+}
+
+/* The first round looks for choices that fit well. The second takes any that can run at all. */
+tilec_status compile(const struct request *request, struct program *program) {
+    TRY(check_request(request));
+    tilec_status status = TILEC_TOO_LARGE;
+    for (int round = 0; round < 2 && status == TILEC_TOO_LARGE; round++) {
+        struct attempt attempt = {request, program, .lenient = round == 1};
+        for (int i = 0; i < MAX_ATTEMPTS; i++) {
+            job_free(&program->job);
+            status = job_run(&program->job, try_choices, &attempt);
+            if (status != TILEC_TOO_LARGE || !next_choices(&attempt.tuning)) break;
+        }
+    }
+    return status;
+}

@@ -1,0 +1,82 @@
+/* A formula is a scalar's nodes, copied out of the IR as a list of steps that the host can run. */
+#include "ir/ir.h"
+
+enum { MAX_STEPS = 512 };
+
+struct step {
+    enum op op;
+    tilec_type type, from;
+    int operands[3]; /* earlier steps; unused ones are 0 */
+    uint64_t bits;
+    struct param param;
+};
+
+struct formula {
+    LIST(struct step) steps;
+};
+
+struct copy {
+    struct kernel *kernel;
+    struct formula *formula;
+    const struct node *sources[MAX_STEPS];
+};
+
+static _Noreturn void too_long(const struct kernel *kernel, const struct node *node) {
+    fail(kernel->job, TILEC_COMPILE_ERROR, node->place,
+         "an expression for the host has more than the limit of %d steps", MAX_STEPS);
+}
+
+/* Returns the node's step, or -1 if the host cannot compute it. */
+static int copy_node(struct copy *copy, const struct node *node, int depth) {
+    struct kernel *kernel = copy->kernel;
+    struct formula *formula = copy->formula;
+    for (int i = 0; i < formula->steps.count; i++)
+        if (copy->sources[i] == node) return i;
+    if (node->type.rank) return -1;
+    if (node->op != OP_CONST && node->op != OP_PARAM && !op_is(node->op, EACH)) return -1;
+    if (depth == MAX_STEPS) too_long(kernel, node);
+
+    struct step step = {node->op, node->type.elem, .bits = node->at.imm};
+    if (node->op == OP_PARAM) step.param = kernel->plan->params.items[node->at.imm];
+    for (int i = 0; i < node->arg_count; i++) {
+        step.from = node->args[i]->type.elem;
+        step.operands[i] = copy_node(copy, node->args[i], depth + 1);
+        if (step.operands[i] < 0) return -1;
+    }
+    if (formula->steps.count == MAX_STEPS) too_long(kernel, node);
+    copy->sources[formula->steps.count] = node;
+    LIST_PUSH(&kernel->job->kept, formula->steps, step);
+    return formula->steps.count - 1;
+}
+
+const struct formula *ir_formula(struct kernel *kernel, struct node *node) {
+    struct copy copy = {kernel, NEW(&kernel->job->kept, struct formula), {0}};
+    return copy_node(&copy, node, 0) < 0 ? NULL : copy.formula;
+}
+
+uint64_t param_value(const struct param *param, const struct call *call) {
+    const struct argument *argument = &call->arguments[param->argument];
+    switch (param->kind) {
+    case PARAM_SCALAR: return argument->bits;
+    case PARAM_EXTENT: return (uint32_t)argument->view.extents[param->axis];
+    case PARAM_STRIDE: return (uint64_t)argument->view.strides[param->axis];
+    case PARAM_GRID_START: return (uint32_t)call->grid_start[param->axis];
+    case PARAM_GRID_COUNT: return (uint32_t)call->grid_count[param->axis];
+    }
+    return 0;
+}
+
+uint64_t formula_value(const struct formula *formula, const struct call *call) {
+    uint64_t values[MAX_STEPS], value = 0;
+    for (int i = 0; i < formula->steps.count; i++) {
+        const struct step *step = &formula->steps.items[i];
+        uint64_t operands[3] = {0};
+        for (int j = 0; j < op_table[step->op].operands; j++)
+            operands[j] = values[step->operands[j]];
+        value = step->op == OP_CONST   ? step->bits
+                : step->op == OP_PARAM ? param_value(&step->param, call)
+                                       : ir_evaluate(step->op, step->type, step->from, operands);
+        values[i] = value;
+    }
+    return value;
+}
