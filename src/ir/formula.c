@@ -62,6 +62,7 @@ uint64_t param_value(const struct param *param, const struct call *call) {
     case PARAM_STRIDE: return (uint64_t)argument->view.strides[param->axis];
     case PARAM_GRID_START: return (uint32_t)call->grid_start[param->axis];
     case PARAM_GRID_COUNT: return (uint32_t)call->grid_count[param->axis];
+    case PARAM_MISALIGNMENT: return argument->address % 4;
     }
     return 0;
 }

@@ -18,6 +18,7 @@ void pass_skip_masks(struct kernel *kernel);
  *   - an integer div or rem has no divisor 0, nor -1 under the minimum;
  *   - a shift's count is below the width;
  *   - no cast has a bool side, and a cast from float to integer has its operand in range;
+ *   - no cast is to f8e5m2 or from bf16;
  *   - a cast with a narrow float on one side has f32 on the other, and the target has it; a cast
  *     between a float and an integer has types of 32 or 64 bits;
  *   - a global_atomic is an integer one, or an add that the target has. */

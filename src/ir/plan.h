@@ -41,10 +41,11 @@ struct call {
 struct param {
     enum param_kind {
         PARAM_SCALAR,
-        PARAM_EXTENT,     /* i32 */
-        PARAM_STRIDE,     /* i64, in elements */
-        PARAM_GRID_START, /* i32 */
-        PARAM_GRID_COUNT, /* i32 */
+        PARAM_EXTENT,       /* i32 */
+        PARAM_STRIDE,       /* i64, in elements */
+        PARAM_GRID_START,   /* i32 */
+        PARAM_GRID_COUNT,   /* i32 */
+        PARAM_MISALIGNMENT, /* i32: a tensor's address modulo 4 */
     } kind;
     tilec_type type;
     int argument, axis;

@@ -24,6 +24,7 @@ static void print_param(const struct printer *p, const struct param *param) {
     case PARAM_STRIDE: text_printf(p->out, "%s.stride%d", tensor, param->axis); break;
     case PARAM_GRID_START: text_printf(p->out, "grid.start%d", param->axis); break;
     case PARAM_GRID_COUNT: text_printf(p->out, "grid.count%d", param->axis); break;
+    case PARAM_MISALIGNMENT: text_printf(p->out, "%s.misalignment", tensor); break;
     }
 }
 
