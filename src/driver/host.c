@@ -1,6 +1,7 @@
 #include "driver/host.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,6 +14,17 @@ uint64_t host_memory_bytes(void) {
     long pages = sysconf(_SC_PHYS_PAGES), page_bytes = sysconf(_SC_PAGESIZE);
     return pages > 0 && page_bytes > 0 ? (uint64_t)pages * (uint64_t)page_bytes : 0;
 }
+
+tilec_status host_open(const struct target *target, const char *description,
+                       struct device **device) {
+    *device = malloc(sizeof **device);
+    if (!*device) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    **device = (struct device){*target, .memory_bytes = host_memory_bytes()};
+    snprintf((*device)->description, sizeof(*device)->description, "%s", description);
+    return TILEC_OK;
+}
+
+void host_close(struct device *device) { free(device); }
 
 tilec_status host_count(int *count) {
     *count = 1;

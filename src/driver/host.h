@@ -6,6 +6,11 @@
 
 uint64_t host_memory_bytes(void);
 
+/* For a driver whose device is a bare `struct device`. */
+tilec_status host_open(const struct target *target, const char *description,
+                       struct device **device);
+void host_close(struct device *device);
+
 tilec_status host_count(int *count);
 tilec_status host_allocate(struct device *device, uint64_t bytes, struct memory *memory);
 tilec_status host_borrow(struct device *device, const void *native, uint64_t bytes,
