@@ -36,6 +36,8 @@ foreach(library tilec_static tilec_shared)
     target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 endforeach()
 
+add_subdirectory(cli)
+
 if(TILEC_TESTS)
     add_subdirectory(tests/c)
 endif()

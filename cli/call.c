@@ -1,0 +1,168 @@
+#include "call.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "files.h"
+#include "report.h"
+#include "values.h"
+
+tilec_status subject_open(struct subject *subject, const char *text) {
+    *subject = (struct subject){0};
+    if (text[name_length(text)] == '\0') {
+        subject->kernel_name = text;
+        return TILEC_OK;
+    }
+    subject->path = allocate_text("%s", text);
+    char *colon = strrchr(subject->path, ':');
+    if (colon && colon[1] && colon[1 + name_length(colon + 1)] == '\0' && !file_exists(text)) {
+        *colon = '\0';
+        subject->kernel_name = colon + 1;
+    }
+    return tilec_module_load(subject->path, NULL, &subject->module);
+}
+
+void subject_close(struct subject *subject) {
+    tilec_module_release(subject->module);
+    free(subject->path);
+}
+
+void call_open(struct call *call, const struct request *request) {
+    *call = (struct call){0};
+    must(subject_open(&call->subject, request->subjects[0]));
+    must(tilec_module_kernel(call->subject.module, call->subject.kernel_name, &call->kernel));
+}
+
+static tilec_param_info param_at(const tilec_kernel *kernel, size_t index) {
+    tilec_param_info param = {.size = sizeof param};
+    must(tilec_kernel_param(kernel, index, &param));
+    return param;
+}
+
+/* All zeros for a type, an extent or a `tune`, which only the library knows by name. */
+static tilec_param_info param_named(const tilec_kernel *kernel, const char *name) {
+    for (size_t i = 0; i < tilec_kernel_param_count(kernel); i++) {
+        tilec_param_info param = param_at(kernel, i);
+        if (strcmp(param.name, name) == 0) return param;
+    }
+    return (tilec_param_info){0};
+}
+
+static bool is_tensor(tilec_param_kind kind) {
+    return kind == TILEC_PARAM_IN || kind == TILEC_PARAM_OUT || kind == TILEC_PARAM_INOUT;
+}
+
+static _Noreturn void fail_value(const tilec_kernel *kernel, const struct setting *setting,
+                                 const tilec_param_info *param) {
+    const char *name = setting->name, *value = setting->value;
+    if (param->type == TILEC_BOOL) fail_usage("%s=%s: expected true or false", name, value);
+    if (param->type)
+        fail_usage("%s=%s: expected a number of type %s", name, value,
+                   tilec_type_name(param->type));
+    if (param->name) fail_usage("%s=%s: expected a number", name, value);
+
+    char *tensors = allocate_text("%s", "");
+    for (size_t i = 0; i < tilec_kernel_param_count(kernel); i++) {
+        tilec_param_info other = param_at(kernel, i);
+        if (!is_tensor(other.kind)) continue;
+        char *longer = allocate_text("%s%s%s", tensors, *tensors ? ", " : "", other.name);
+        free(tensors);
+        tensors = longer;
+    }
+    fail_usage("%s=%s: the value is no number, bool or type, and '%s' is not one of the kernel's "
+               "tensors (%s)",
+               name, value, name, tensors);
+}
+
+static struct operand *add_operand(struct call *call, const tilec_param_info *param) {
+    struct operand *operand = &call->operands[call->operand_count++];
+    *operand = (struct operand){.name = param->name, .kind = param->kind};
+    call->args[call->arg_count++] = tilec_tensor_arg(param->name, &operand->array.view);
+    return operand;
+}
+
+void call_read_arguments(struct call *call, const struct request *request, bool with_data) {
+    size_t most = request->setting_count + tilec_kernel_param_count(call->kernel);
+    call->args = allocate(most, sizeof *call->args);
+    call->operands = allocate(most, sizeof *call->operands);
+
+    for (size_t i = 0; i < request->setting_count; i++) {
+        const char *name = request->settings[i].name, *value = request->settings[i].value;
+        tilec_param_info param = param_named(call->kernel, name);
+        if (!is_tensor(param.kind)) {
+            if (!parse_scalar(name, value, param.type, &call->args[call->arg_count++]))
+                fail_value(call->kernel, &request->settings[i], &param);
+        } else if (param.optional && strcmp(value, "none") == 0) {
+            call->args[call->arg_count++] = tilec_tensor_arg(name, NULL);
+        } else {
+            bool is_output = param.kind == TILEC_PARAM_OUT;
+            if (is_output && strncmp(value, "random:", strlen("random:")) != 0)
+                fail_usage("%s=%s: '%s' is an output, which starts as zeros; --out DIR saves it as "
+                           "DIR/%s.npy",
+                           name, value, name, name);
+            struct operand *operand = add_operand(call, &param);
+            operand->array = parse_tensor(name, value, with_data && !is_output, &operand->path);
+        }
+    }
+}
+
+static bool is_mentioned(const struct call *call, const char *name) {
+    for (size_t i = 0; i < call->arg_count; i++)
+        if (strcmp(call->args[i].name, name) == 0) return true;
+    return false;
+}
+
+void call_add_outputs(struct call *call, bool optional_too) {
+    for (size_t i = 0; i < tilec_kernel_param_count(call->kernel); i++) {
+        tilec_param_info param = param_at(call->kernel, i);
+        if (param.kind != TILEC_PARAM_OUT || is_mentioned(call, param.name)) continue;
+        if (param.optional && !optional_too) continue;
+        struct array array = {0};
+        must(tilec_kernel_output(call->kernel, call->args, call->arg_count, param.name,
+                                 &array.view));
+        array_lay_out(&array, param.name);
+        add_operand(call, &param)->array = array;
+    }
+}
+
+void call_protect_inputs(const struct call *call, const char *path) {
+    if (call->subject.path && is_same_file(path, call->subject.path))
+        fail("will not write %s, which is the kernel's source", path);
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const struct operand *operand = &call->operands[i];
+        if (operand->path && is_same_file(path, operand->path))
+            fail("will not write %s, which is the input '%s'", path, operand->name);
+    }
+}
+
+void call_move_to_device(struct call *call, const char *device,
+                         const tilec_stream_options *options) {
+    must(tilec_device_open(device, &call->device));
+    must(tilec_stream_create(call->device, options, &call->stream));
+    for (size_t i = 0; i < call->operand_count; i++) {
+        struct array *array = &call->operands[i].array;
+        size_t bytes = array_bytes(array);
+        must(tilec_buffer_create(call->device, bytes, NULL, &array->view.buffer));
+        if (!array->data) array_fill_zeros(array);
+        must(tilec_buffer_write(call->stream, array->view.buffer, 0, array->data, bytes));
+        free(array->data);
+        array->data = NULL;
+    }
+}
+
+void call_launch(const struct call *call, const struct request *request) {
+    must(tilec_launch(call->stream, call->kernel, call->args, call->arg_count, &request->compile));
+}
+
+void call_close(struct call *call) {
+    for (size_t i = 0; i < call->operand_count; i++) {
+        tilec_buffer_release(call->operands[i].array.view.buffer);
+        free(call->operands[i].array.data);
+        free(call->operands[i].path);
+    }
+    free(call->operands);
+    free(call->args);
+    tilec_stream_release(call->stream);
+    tilec_device_release(call->device);
+    subject_close(&call->subject);
+}

@@ -1,0 +1,55 @@
+/* From the command line to a kernel and its arguments, and from there onto a device. */
+#pragma once
+
+#include "array.h"
+#include "commands.h"
+
+/* What FILE.tile, FILE.tile:KERNEL or the name of a library operation stands for. */
+struct subject {
+    char *path;              /* NULL for the library */
+    const char *kernel_name; /* NULL if none was named */
+    tilec_module *module;
+};
+
+/* The subject must be closed even if opening it fails. */
+tilec_status subject_open(struct subject *subject, const char *text);
+void subject_close(struct subject *subject);
+
+struct operand {
+    const char *name;
+    tilec_param_kind kind;
+    char *path; /* of the file that it came from, or NULL */
+    struct array array;
+};
+
+struct call {
+    struct subject subject;
+    tilec_kernel *kernel;
+    tilec_arg *args;
+    size_t arg_count;
+    struct operand *operands; /* the tensors among the arguments */
+    size_t operand_count;
+    tilec_device *device;
+    tilec_stream *stream;
+};
+
+/* Opens the request's one subject and finds its kernel. */
+void call_open(struct call *call, const struct request *request);
+
+/* Reads the settings as arguments of call->kernel. Without data, tensors get only their shapes. */
+void call_read_arguments(struct call *call, const struct request *request, bool with_data);
+
+/* Adds the `out` tensors that the settings do not mention. */
+void call_add_outputs(struct call *call, bool optional_too);
+
+/* Fails if writing to the path would change the kernel's source or one of its inputs. */
+void call_protect_inputs(const struct call *call, const char *path);
+
+/* Opens the device and a stream, and moves the tensors there, with zeros in the `out` ones. */
+void call_move_to_device(struct call *call, const char *device,
+                         const tilec_stream_options *options);
+
+/* Queues the kernel. */
+void call_launch(const struct call *call, const struct request *request);
+
+void call_close(struct call *call);

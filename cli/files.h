@@ -1,0 +1,17 @@
+/* Writing files safely. Each function fails with the path and the system's reason. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+bool file_exists(const char *path);
+
+/* Whether both paths lead to one regular file, by whatever names and links. */
+bool is_same_file(const char *first, const char *second);
+
+/* Makes the folder and its missing parents. */
+void make_folder(const char *path);
+
+/* Writes the head and then the body. A regular file appears whole or stays as it was. */
+void replace_file(const char *path, const void *head, size_t head_bytes, const void *body,
+                  size_t body_bytes);

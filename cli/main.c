@@ -1,0 +1,185 @@
+/* The tilec command: parses the command line and hands it to a sub-command. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "report.h"
+#include "values.h"
+
+static const char help[] =
+    "tilec compiles and runs compute kernels on GPUs and CPUs.\n"
+    "\n"
+    "Usage:\n"
+    "  tilec devices [--json]\n"
+    "  tilec run   WHAT [--device D] [--out DIR] NAME=VALUE...\n"
+    "  tilec emit  WHAT --target ARCH [-o FILE] [--ir PASS] NAME=VALUE...\n"
+    "  tilec bench WHAT [--device D] [--json] NAME=VALUE...\n"
+    "  tilec check [FILE...] [--target ARCH] NAME=VALUE...\n"
+    "  tilec --help | --version\n"
+    "\n"
+    "Commands:\n"
+    "  devices  list this machine's devices, best first\n"
+    "  run      launch a kernel, and print or save its results\n"
+    "  emit     write the code for an architecture\n"
+    "  bench    time a kernel: the median of warm launches\n"
+    "  check    compile every kernel in the files, or in the library, without running\n"
+    "\n"
+    "WHAT is FILE.tile, FILE.tile:KERNEL or a library operation. NAME=VALUE gives a tensor, a\n"
+    "scalar, a const, a type or an extent. A tensor is FILE.npy or random:64x128, with an "
+    "optional\n"
+    ":TYPE to convert to. emit and check need no tensors: give types and extents (T=f16 N=4096).\n"
+    "\n"
+    "Options:\n"
+    "  --device D     auto, cpu, cuda[:N], ref or sim:ARCH; the default is $TILEC_DEVICE or auto\n"
+    "  --out DIR      save each result as DIR/NAME.npy\n"
+    "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4 or aarch64\n"
+    "  -o FILE        write to FILE in place of standard output\n"
+    "  --ir PASS      write the IR after that pass in place of the code\n"
+    "  --json         write JSON\n"
+    "  --threads N    GPU threads that share a program's tiles\n"
+    "  --stages N     iterations whose operands a GPU loop holds in shared memory\n"
+    "\n"
+    "Example:\n"
+    "  tilec run matmul a=random:2x64 b=random:64x3\n"
+    "\n"
+    "The exit status is 0 for success, 1 for a failure and 2 for wrong usage.\n";
+
+enum option { DEVICE, OUT_FOLDER, TARGET, OUT_FILE, IR, JSON, THREADS, STAGES, OPTION_COUNT };
+
+static const char *const option_names[OPTION_COUNT] = {
+    [DEVICE] = "--device", [OUT_FOLDER] = "--out", [TARGET] = "--target",   [OUT_FILE] = "-o",
+    [IR] = "--ir",         [JSON] = "--json",      [THREADS] = "--threads", [STAGES] = "--stages",
+};
+
+enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES };
+
+static const struct command {
+    const char *name;
+    int (*run)(const struct request *);
+    enum { NO_SUBJECT, ONE_SUBJECT, ANY_SUBJECTS } subjects;
+    unsigned options;
+} commands[] = {
+    {"devices", command_devices, NO_SUBJECT, 1 << JSON},
+    {"run", command_run, ONE_SUBJECT, 1 << DEVICE | 1 << OUT_FOLDER | COMPILE_OPTIONS},
+    {"emit", command_emit, ONE_SUBJECT, 1 << TARGET | 1 << OUT_FILE | 1 << IR | COMPILE_OPTIONS},
+    {"bench", command_bench, ONE_SUBJECT, 1 << DEVICE | 1 << JSON | COMPILE_OPTIONS},
+    {"check", command_check, ANY_SUBJECTS, 1 << TARGET | COMPILE_OPTIONS},
+};
+
+static const struct command *find_command(const char *name) {
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (strcmp(name, commands[i].name) == 0) return &commands[i];
+    fail_usage("there is no command '%s'", name);
+}
+
+static int32_t parse_count(const char *option, const char *text) {
+    tilec_arg arg;
+    if (!parse_scalar(option, text, TILEC_I32, &arg) || arg.kind != TILEC_ARG_INTEGER ||
+        arg.value.integer < 1 || arg.value.integer > INT32_MAX)
+        fail_usage("%s needs a positive integer, not '%s'", option, text);
+    return (int32_t)arg.value.integer;
+}
+
+static void set_option(struct request *request, enum option option, const char *value) {
+    switch (option) {
+    case DEVICE: request->device = value; break;
+    case OUT_FOLDER: request->out_folder = value; break;
+    case TARGET: request->target = value; break;
+    case OUT_FILE: request->out_file = value; break;
+    case IR: request->ir_after = value; break;
+    case JSON: request->json = true; break;
+    case THREADS: request->compile.threads = parse_count(option_names[option], value); break;
+    case STAGES: request->compile.stages = parse_count(option_names[option], value); break;
+    case OPTION_COUNT: break;
+    }
+}
+
+/* Takes "--name value" or "--name=value", and returns the last word that it used. */
+static char **parse_option(struct request *request, const struct command *command, char **word) {
+    char *name = *word, *value = strchr(name, '=');
+    if (value) *value++ = '\0';
+    enum option option = 0;
+    while (option < OPTION_COUNT && strcmp(name, option_names[option]) != 0) option++;
+    if (!(command->options >> option & 1)) fail_usage("%s has no option %s", command->name, name);
+
+    if (option == JSON) {
+        if (value) fail_usage("%s takes no value", name);
+    } else {
+        if (!value && word[1] && strncmp(word[1], "--", 2) != 0) value = *++word;
+        if (!value || !*value) fail_usage("%s needs a value", name);
+    }
+    set_option(request, option, value);
+    return word;
+}
+
+static void parse_operand(struct request *request, const struct command *command, char *word) {
+    if (command->subjects == NO_SUBJECT) fail_usage("%s does not take '%s'", command->name, word);
+    if (!*word) fail_usage("an argument is empty");
+    size_t length = name_length(word);
+    if (length == 0 || word[length] != '=') {
+        if (command->subjects == ONE_SUBJECT && request->subject_count == 1)
+            fail_usage("expected NAME=VALUE, not '%s'", word);
+        request->subjects[request->subject_count++] = word;
+        return;
+    }
+    word[length] = '\0';
+    for (size_t i = 0; i < request->setting_count; i++)
+        if (strcmp(word, request->settings[i].name) == 0) fail_usage("'%s' is given twice", word);
+    request->settings[request->setting_count++] = (struct setting){word, word + length + 1};
+}
+
+static int run_command(const struct command *command, char **words, size_t count) {
+    struct request request = {
+        .subjects = allocate(count, sizeof *request.subjects),
+        .settings = allocate(count, sizeof *request.settings),
+        .compile.size = sizeof request.compile,
+    };
+    bool options_ended = false;
+    for (char **word = words; *word; word++) {
+        if (options_ended || **word != '-')
+            parse_operand(&request, command, *word);
+        else if (strcmp(*word, "--") == 0)
+            options_ended = true;
+        else
+            word = parse_option(&request, command, word);
+    }
+    if (command->subjects == ONE_SUBJECT && request.subject_count == 0)
+        fail_usage("%s needs FILE.tile, FILE.tile:KERNEL or a library operation", command->name);
+
+    int status = command->run(&request);
+    free(request.subjects);
+    free(request.settings);
+    return status;
+}
+
+static bool asks_for_help(char **words) {
+    for (; *words && strcmp(*words, "--") != 0; words++)
+        if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) return true;
+    return false;
+}
+
+int main(int argc, char **argv) {
+    /* A closed pipe or a limit on file size then fails the write, which is reported. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    if (argc < 2) {
+        fputs(help, stderr);
+        return EXIT_USAGE;
+    }
+    int status = EXIT_SUCCESS;
+    if (asks_for_help(argv + 1))
+        fputs(help, stdout);
+    else if (strcmp(argv[1], "--version") == 0)
+        printf("tilec %s\n", tilec_version());
+    else
+        status = run_command(find_command(argv[1]), argv + 2, (size_t)argc - 2);
+
+    /* An earlier write may have failed too, but its errno is gone by now. */
+    if (fflush(stdout) != 0) fail("cannot write to standard output: %s", strerror(errno));
+    if (ferror(stdout)) fail("cannot write to standard output");
+    return status;
+}

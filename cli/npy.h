@@ -1,0 +1,10 @@
+/* NumPy's .npy files. A file that cannot be read is a failure that names it and the cause. */
+#pragma once
+
+#include "array.h"
+
+/* Reads format versions 1 to 3 in either byte order. Fortran order gives a column-major array. */
+struct array npy_read(const char *path, bool with_data);
+
+/* Writes version 1. An array of a type that NumPy lacks is first converted to f32. */
+void npy_write(const char *path, struct array *array);

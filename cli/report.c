@@ -1,0 +1,72 @@
+#include "report.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void complain(const char *format, va_list args) {
+    fflush(stdout);
+    fputs("tilec: ", stderr);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+}
+
+/* Failures leave through _Exit: what the command still holds is no leak, and a driver that has
+ * just failed may not survive its own exit handlers. */
+void fail(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    complain(format, args);
+    va_end(args);
+    _Exit(EXIT_FAILURE);
+}
+
+void fail_usage(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    complain(format, args);
+    va_end(args);
+    fputs("Run 'tilec --help' for the commands and their options.\n", stderr);
+    _Exit(EXIT_USAGE);
+}
+
+void report(tilec_status status) {
+    /* Editors look for a compile error's file:line:column at the start of the line. */
+    fflush(stdout);
+    fprintf(stderr, "%s%s\n", status == TILEC_COMPILE_ERROR ? "" : "tilec: ", tilec_error());
+}
+
+void must(tilec_status status) {
+    if (status == TILEC_OK) return;
+    report(status);
+    _Exit(EXIT_FAILURE);
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory) fail("out of memory for %.0f bytes", (double)count * (double)size);
+    return memory;
+}
+
+char *allocate_text(const char *format, ...) {
+    va_list args;
+    char *text;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    if (length < 0) fail("out of memory");
+    return text;
+}
+
+void print_json_string(const char *text) {
+    putchar('"');
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c == '"' || *c == '\\')
+            printf("\\%c", *c);
+        else if (*c < ' ')
+            printf("\\u%04x", *c);
+        else
+            putchar(*c);
+    }
+    putchar('"');
+}

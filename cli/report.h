@@ -1,0 +1,25 @@
+/* How the command speaks and stops. Most failures end the process where they are found. */
+#pragma once
+
+#include <stddef.h>
+#include <tilec.h>
+
+#define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
+
+enum { EXIT_USAGE = 2 };
+
+/* Both write "tilec: " and the message to standard error, and exit with 1 or EXIT_USAGE. */
+PRINTF_LIKE _Noreturn void fail(const char *format, ...);
+PRINTF_LIKE _Noreturn void fail_usage(const char *format, ...);
+
+/* Writes the message of the library call that has just returned this status. */
+void report(tilec_status status);
+
+/* Reports and exits unless the status is TILEC_OK. */
+void must(tilec_status status);
+
+/* Zeroed memory for the caller to free. Never NULL. */
+void *allocate(size_t count, size_t size);
+PRINTF_LIKE char *allocate_text(const char *format, ...);
+
+void print_json_string(const char *text);
