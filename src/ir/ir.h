@@ -262,6 +262,7 @@ static inline bool tensor_is_constant(const struct tensor *tensor) {
 }
 
 void ir_print(const struct kernel *kernel, struct text *out);
+void ir_print_node(const struct kernel *kernel, const struct node *node, struct text *out);
 
 /* Fails with TILEC_INTERNAL_ERROR, naming the node and the pass, unless the kernel is well formed.
  */

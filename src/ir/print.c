@@ -120,6 +120,10 @@ static void print_block(const struct printer *p, const struct block *block, int 
     text_printf(p->out, "%*s}", 4 * depth, "");
 }
 
+void ir_print_node(const struct kernel *kernel, const struct node *node, struct text *out) {
+    print_node(&(struct printer){kernel, out}, (struct node *)node, 0);
+}
+
 static void print_tensor(const struct printer *p, const struct tensor *tensor) {
     const struct facts *facts = &tensor->facts;
     const char *access = tensor->access == TILEC_PARAM_IN    ? "in"
