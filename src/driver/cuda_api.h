@@ -1,0 +1,90 @@
+/* The part of CUDA's driver interface that tilec uses, as lists, so that a test can set each entry
+ * against the official header. Enumerations are `unsigned`, a device is an `int`, an address is an
+ * `unsigned long long`, and every function returns a result code. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct CUctx_st;
+struct CUevent_st;
+struct CUfunc_st;
+struct CUmod_st;
+struct CUstream_st;
+struct CUtensorMap_st;
+
+enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
+
+/* clang-format off */
+#define CUDA_CONSTANTS(X)                                                                          \
+    X(CUDA_SUCCESS, 0)                                                                             \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
+    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
+    X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
+    X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                                   \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
+    X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                                   \
+    X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                         \
+    X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
+    X(CU_EVENT_DEFAULT, 0)                                                                         \
+    X(CU_JIT_ERROR_LOG_BUFFER, 5)                                                                  \
+    X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                            \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                           \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                           \
+    X(CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                                                           \
+    X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                                            \
+    X(CU_TENSOR_MAP_SWIZZLE_NONE, 0)                                                               \
+    X(CU_TENSOR_MAP_SWIZZLE_32B, 1)                                                                \
+    X(CU_TENSOR_MAP_SWIZZLE_64B, 2)                                                                \
+    X(CU_TENSOR_MAP_SWIZZLE_128B, 3)                                                               \
+    X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                                       \
+    X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)
+
+/* X(symbol, whether every driver from CUDA 11 on has it, parameters...) */
+#define CUDA_FUNCTIONS(X)                                                                          \
+    X(cuInit, true, unsigned flags)                                                                \
+    X(cuGetErrorName, true, unsigned result, const char **name)                                    \
+    X(cuGetErrorString, true, unsigned result, const char **text)                                  \
+    X(cuDeviceGetCount, true, int *count)                                                          \
+    X(cuDeviceGet, true, int *device, int index)                                                   \
+    X(cuDeviceGetName, true, char *name, int capacity, int device)                                 \
+    X(cuDeviceGetAttribute, true, int *value, unsigned attribute, int device)                      \
+    X(cuDeviceTotalMem_v2, true, size_t *bytes, int device)                                        \
+    X(cuDevicePrimaryCtxRetain, true, struct CUctx_st **context, int device)                       \
+    X(cuDevicePrimaryCtxRelease_v2, true, int device)                                              \
+    X(cuCtxPushCurrent_v2, true, struct CUctx_st *context)                                         \
+    X(cuCtxPopCurrent_v2, true, struct CUctx_st **context)                                         \
+    X(cuCtxSynchronize, true, void)                                                                \
+    X(cuMemAlloc_v2, true, unsigned long long *address, size_t bytes)                              \
+    X(cuMemFree_v2, true, unsigned long long address)                                              \
+    X(cuPointerGetAttribute, true, void *value, unsigned attribute, unsigned long long address)    \
+    X(cuMemcpyHtoDAsync_v2, true, unsigned long long to, const void *from, size_t bytes,           \
+      struct CUstream_st *stream)                                                                  \
+    X(cuMemcpyDtoHAsync_v2, true, void *to, unsigned long long from, size_t bytes,                 \
+      struct CUstream_st *stream)                                                                  \
+    X(cuStreamCreate, true, struct CUstream_st **stream, unsigned flags)                           \
+    X(cuStreamDestroy_v2, true, struct CUstream_st *stream)                                        \
+    X(cuStreamSynchronize, true, struct CUstream_st *stream)                                       \
+    X(cuEventCreate, true, struct CUevent_st **event, unsigned flags)                              \
+    X(cuEventDestroy_v2, true, struct CUevent_st *event)                                           \
+    X(cuEventRecord, true, struct CUevent_st *event, struct CUstream_st *stream)                   \
+    X(cuEventSynchronize, true, struct CUevent_st *event)                                          \
+    X(cuEventElapsedTime, true, float *milliseconds, struct CUevent_st *start,                     \
+      struct CUevent_st *end)                                                                      \
+    X(cuModuleLoadDataEx, true, struct CUmod_st **module, const void *code, unsigned count,        \
+      unsigned *options, void **values)                                                            \
+    X(cuModuleUnload, true, struct CUmod_st *module)                                               \
+    X(cuModuleGetFunction, true, struct CUfunc_st **function, struct CUmod_st *module,             \
+      const char *name)                                                                            \
+    X(cuFuncSetAttribute, true, struct CUfunc_st *function, unsigned attribute, int value)         \
+    X(cuLaunchKernel, true, struct CUfunc_st *function, unsigned grid_x, unsigned grid_y,          \
+      unsigned grid_z, unsigned group_x, unsigned group_y, unsigned group_z,                       \
+      unsigned shared_bytes, struct CUstream_st *stream, void **parameters, void **extra)          \
+    X(cuTensorMapEncodeTiled, false, struct CUtensorMap_st *map, unsigned type, uint32_t rank,     \
+      void *address, const uint64_t *extents, const uint64_t *stride_bytes, const uint32_t *box,   \
+      const uint32_t *steps, unsigned interleave, unsigned swizzle, unsigned promotion,            \
+      unsigned fill)
+/* clang-format on */

@@ -1,0 +1,143 @@
+/* Finds NVIDIA's driver and its cards, and chooses a card's target. */
+#include "driver/cuda_device.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A call that needs no context. */
+#define CALL(api, call) cuda_status(api, #call, (api)->call)
+
+bool cuda_enter(struct device *device) {
+    return cuda_of(device)->api.cuCtxPushCurrent_v2(cuda_of(device)->context) == CUDA_SUCCESS;
+}
+
+unsigned cuda_leave(struct device *device, unsigned result) {
+    struct CUctx_st *left;
+    cuda_of(device)->api.cuCtxPopCurrent_v2(&left);
+    return result;
+}
+
+tilec_status cuda_status(const struct cuda_api *api, const char *call, unsigned result) {
+    if (result == CUDA_SUCCESS) return TILEC_OK;
+    int length = (int)strcspn(call, "_(");
+    const char *name, *text;
+    if (api->cuGetErrorName(result, &name) || api->cuGetErrorString(result, &text))
+        return error_set(TILEC_DEVICE_ERROR, "%.*s failed with CUDA error %u", length, call,
+                         result);
+    return error_set(result == CUDA_ERROR_OUT_OF_MEMORY ? TILEC_OUT_OF_MEMORY : TILEC_DEVICE_ERROR,
+                     "%.*s failed with %s: %s", length, call, name, text);
+}
+
+/* ---- The driver ---- */
+
+static const struct {
+    const char *name;
+    bool always;
+    size_t offset;
+} symbols[] = {
+#define FUNCTION(name, always, ...) {#name, always, offsetof(struct cuda_api, name)},
+    CUDA_FUNCTIONS(FUNCTION)
+#undef FUNCTION
+};
+
+/* The library is never closed, since it starts threads of its own. */
+static tilec_status start_driver(struct cuda_api *api, int *count) {
+    *count = 0;
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library) return error_set(TILEC_NO_DEVICE, "no NVIDIA driver: %s", dlerror());
+    for (int i = 0; i < COUNT_OF(symbols); i++) {
+        void *function = dlsym(library, symbols[i].name);
+        if (!function && symbols[i].always)
+            return error_set(TILEC_NO_DEVICE, "the NVIDIA driver is too old: it has no %s",
+                             symbols[i].name);
+        memcpy((char *)api + symbols[i].offset, &function, sizeof function);
+    }
+    if (CALL(api, cuInit(0)) != TILEC_OK || CALL(api, cuDeviceGetCount(count)) != TILEC_OK)
+        return error_set(TILEC_NO_DEVICE, "no NVIDIA card: %s", tilec_error());
+    return *count ? TILEC_OK : error_set(TILEC_NO_DEVICE, "no NVIDIA card: the driver finds none");
+}
+
+tilec_status cuda_count(int *count) {
+    struct cuda_api api;
+    return start_driver(&api, count);
+}
+
+/* ---- A card ---- */
+
+/* Newest first, with the compute capabilities that run each, as 10 * major + minor. */
+static const struct {
+    const char *name;
+    int oldest, newest;
+} architectures[] = {
+    {"sm_90a", 90, 90},
+    {"sm_89", 89, INT32_MAX},
+    {"sm_80", 80, INT32_MAX},
+    {"sm_75", 75, INT32_MAX},
+};
+
+static tilec_status choose_target(struct device *device, int major, int minor, const char *arch) {
+    int capability = 10 * major + minor;
+    for (int i = 0; i < COUNT_OF(architectures); i++)
+        if (architectures[i].oldest <= capability && capability <= architectures[i].newest &&
+            (!arch || strcmp(arch, architectures[i].name) == 0))
+            return target_find(architectures[i].name, &device->target);
+    if (arch)
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "the %s has compute capability %d.%d, and cannot run code for '%s'",
+                         device->description, major, minor, arch);
+    return error_set(TILEC_NO_DEVICE, "the %s has compute capability %d.%d, but tilec needs 7.5",
+                     device->description, major, minor);
+}
+
+static tilec_status attribute(const struct cuda_device *cuda, unsigned which, int *value) {
+    return CALL(&cuda->api, cuDeviceGetAttribute(value, which, cuda->card));
+}
+
+static tilec_status describe(struct cuda_device *cuda, const char *arch) {
+    struct device *device = &cuda->base;
+    size_t memory_bytes;
+    TRY(CALL(&cuda->api,
+             cuDeviceGetName(device->description, sizeof device->description - 1, cuda->card)));
+    TRY(CALL(&cuda->api, cuDeviceTotalMem_v2(&memory_bytes, cuda->card)));
+    device->memory_bytes = memory_bytes;
+
+    int major, minor, shared_bytes;
+    TRY(attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
+    TRY(attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
+    TRY(choose_target(device, major, minor, arch));
+
+    /* A named architecture keeps its own limit, so that its code is what its cards would get. */
+    struct target *target = &device->target;
+    TRY(attribute(cuda, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &shared_bytes));
+    target->shared_bytes = arch ? min_int(target->shared_bytes, shared_bytes) : shared_bytes;
+    return attribute(cuda, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &target->cores);
+}
+
+static tilec_status attach(struct cuda_device *cuda, const char *arch) {
+    int count;
+    TRY(start_driver(&cuda->api, &count));
+    if (cuda->index < 0 || cuda->index >= count)
+        return error_set(TILEC_NO_DEVICE, "there is no cuda:%d; the last card is cuda:%d",
+                         cuda->index, count - 1);
+    TRY(CALL(&cuda->api, cuDeviceGet(&cuda->card, cuda->index)));
+    TRY(describe(cuda, arch));
+    return CALL(&cuda->api, cuDevicePrimaryCtxRetain(&cuda->context, cuda->card));
+}
+
+tilec_status cuda_open(int index, const char *arch, struct device **device) {
+    struct cuda_device *cuda = calloc(1, sizeof *cuda);
+    if (!cuda) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    cuda->index = index;
+    tilec_status status = attach(cuda, arch);
+    if (status == TILEC_OK)
+        *device = &cuda->base;
+    else
+        free(cuda);
+    return status;
+}
+
+void cuda_close(struct device *device) {
+    cuda_of(device)->api.cuDevicePrimaryCtxRelease_v2(cuda_of(device)->card);
+    free(device);
+}
