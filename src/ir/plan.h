@@ -63,10 +63,18 @@ struct guard {
     uint64_t value;
 };
 
+/* A name in a `require`, whose value is shown when that is false. */
+struct mention {
+    const char *name;
+    tilec_type type;
+    const struct formula *formula;
+};
+
 /* A `require`. */
 struct requirement {
     const struct formula *formula;
     const struct place *place;
+    LIST(struct mention) mentions;
 };
 
 /* How the copy engine sees a tensor, with the unit axis first. In shared memory a box is dense in

@@ -3,7 +3,21 @@
 
 #include "ir/ir.h"
 
-enum { MAX_TYPE_PARAMS = 8, MAX_TUNES = 16 };
+/* The language's limits; docs/language.md lists them for users. */
+enum {
+    MAX_SOURCE_BYTES = 1 << 20, /* of one file */
+    MAX_FILES = 64,             /* a file and all that it imports */
+    MAX_NAME_BYTES = 200,
+    MAX_PARAMETERS = MAX_ARGUMENTS - 1, /* the log takes the last place */
+    MAX_TYPE_PARAMS = 8,
+    MAX_EXTENT_NAMES = 64,
+    MAX_TUNES = 16,
+    MAX_NESTING = 256,         /* of expressions, blocks and inlined calls together */
+    MAX_CONTROL_DEPTH = 64,    /* of run-time loops and branches */
+    MAX_INLINE_DEPTH = 32,     /* of calls */
+    MAX_INLINED_SIZE = 200000, /* expressions and statements in a kernel, after inlining */
+    MAX_PRINTED = 1 << 16,     /* elements in one `print` */
+};
 
 struct parameter {
     const char *name;
@@ -12,7 +26,7 @@ struct parameter {
     tilec_type type; /* TILEC_NO_TYPE for a type parameter */
     int rank;
     bool optional;
-    int may_alias; /* the parameter whose view this one may share, or -1 */
+    uint64_t may_alias; /* a bit for each parameter whose view this one may share */
 };
 
 struct signature {
@@ -41,11 +55,15 @@ const struct module *lang_parse(struct job *job, const char *path, const char *t
 /* A kernel's arguments, checked against its signature. */
 struct binding {
     struct call call; /* lang_bind sets count, and each argument's present, bits and view */
-    tilec_type types[MAX_TYPE_PARAMS]; /* TILEC_NO_TYPE past the last */
+    tilec_type types[MAX_TYPE_PARAMS]; /* TILEC_NO_TYPE where nothing binds one */
     struct chosen {
         bool given;
         int64_t value;
     } tunes[MAX_TUNES]; /* the caller's values for the kernel's `const NAME = tune(...)`s */
+
+    /* What BIND_SAMPLE made up, and so cannot be blamed for a false `require`. */
+    bool sampled_constants; /* types or `const` parameters */
+    bool sampled_values;    /* extents or scalars */
 };
 
 enum bind_mode {

@@ -1,0 +1,227 @@
+/* Loads, stores and atomics: from x[...] to the operands that ops.def asks for. */
+#include "lang/generator.h"
+
+/* The elements of a tensor that a list of subscripts picks. */
+struct access {
+    const struct place *place;
+    struct tensor tensor;
+    struct attrs at;
+    struct type type; /* of the tile that moves */
+    struct node *operands[2 * MAX_AXES + 2];
+};
+
+/* An index that i32 cannot hold is outside every tensor, and must stay so. */
+static struct node *narrow_index(struct generator *g, struct value value, const char *what) {
+    struct builder *b = &g->b;
+    bool literal = value.kind == VALUE_LITERAL && !value.literal->real;
+    if (!literal && (value.kind != VALUE_NODE || !elem_is_integer(value.node->type.elem)))
+        value_refuse(g, value, what, "an integer");
+    b->place = value.place;
+    struct node *x = literal ? value_as(g, value, literal_widest(value.literal), what) : value.node;
+    if (!elem_holds(TILEC_I32, x->type.elem)) x = ir_binary_imm(b, OP_MIN, x, INT32_MAX);
+    if (x->type.elem == TILEC_I64) x = ir_binary_imm(b, OP_MAX, x, INT32_MIN);
+    return ir_cast(b, TILEC_I32, x);
+}
+
+static struct node *scalar_index(struct generator *g, const struct expr *expr, const char *what) {
+    return narrow_index(g, value_scalar(g, gen_expression(g, expr), what), what);
+}
+
+static struct node *limit_of(struct generator *g, const struct expr *window, struct node *extent) {
+    if (window->count < 3) return extent;
+    struct node *end = scalar_index(g, window->parts[2], "the end of a window");
+    if (end == extent) return extent;
+    return ir_binary(&g->b, OP_MIN, ir_binary_imm(&g->b, OP_MAX, end, 0), extent);
+}
+
+/* Evaluates the subscripts, and returns the shape that the index tiles have together. */
+static struct type evaluate_subscripts(struct generator *g, struct access *access,
+                                       struct expr *const *subscripts, struct value *sizes) {
+    struct type gathered = {0};
+    int rank = access->tensor.rank;
+    for (int axis = 0; axis < rank; axis++) {
+        const struct expr *subscript = subscripts[axis];
+        struct node **index = &access->operands[axis], **limit = &access->operands[rank + axis];
+        *limit = access->tensor.extents[axis];
+        if (subscript->kind == EXPR_WINDOW) {
+            *index = scalar_index(g, subscript->parts[0], "the start of a window");
+            sizes[axis] = gen_expression(g, subscript->parts[1]);
+            *limit = limit_of(g, subscript, *limit);
+            continue;
+        }
+        *index = narrow_index(g, gen_expression(g, subscript), "an index");
+        if (!shape_join(gathered, (*index)->type, &gathered))
+            gen_fail(g, &subscript->place, "cannot broadcast indices of shapes %s and %s together",
+                     shape_text(g, gathered), shape_text(g, (*index)->type));
+    }
+    return gathered;
+}
+
+/* Gives each index tile the access's whole shape, in which the gathered axes end at `end`. */
+static void spread_indices(struct generator *g, struct access *access, int end) {
+    for (int axis = 0; axis < access->tensor.rank; axis++) {
+        struct node **index = &access->operands[axis];
+        struct type own = (*index)->type, placed = {.rank = access->type.rank};
+        if (!own.rank) continue;
+        for (int i = 0; i < own.rank; i++) placed.bits[end - own.rank + i] = own.bits[i];
+        *index = ir_broadcast(&g->b, ir_reshape(&g->b, *index, placed), access->type);
+    }
+}
+
+static struct access access_of(struct generator *g, struct value tensor, const struct expr *index) {
+    if (tensor.kind == VALUE_NONE && tensor.text)
+        gen_fail(g, tensor.place, "'%s' is left out of this launch; use it under 'if has(%s)'",
+                 tensor.text, tensor.text);
+    if (tensor.kind != VALUE_TENSOR) value_refuse(g, tensor, "what is indexed", "a tensor");
+    struct access access = {.place = &index->place,
+                            .tensor = g->kernel->tensors.items[tensor.tensor],
+                            .at = {.tensor = (uint8_t)tensor.tensor}};
+    int rank = access.tensor.rank, given = index->count - 1;
+    if (given != rank)
+        gen_fail(g, access.place, "'%s' has rank %d, but is given %d %s", access.tensor.name, rank,
+                 given, given == 1 ? "index" : "indices");
+
+    struct expr *const *subscripts = index->parts + 1;
+    struct value sizes[MAX_AXES];
+    struct type gathered = evaluate_subscripts(g, &access, subscripts, sizes);
+    int gathered_end = 0;
+    access.type.elem = access.tensor.elem;
+    for (int axis = 0; axis < MAX_AXES; axis++) access.at.along[axis] = -1;
+    for (int axis = 0; axis < rank; axis++) {
+        if (subscripts[axis]->kind == EXPR_WINDOW) {
+            access.at.along[axis] = (int8_t)access.type.rank;
+            shape_add_extent(g, &access.type, sizes[axis]);
+        } else if (access.operands[axis]->type.rank && !gathered_end) {
+            for (int i = 0; i < gathered.rank; i++)
+                shape_add_bits(g, &access.type, gathered.bits[i], &subscripts[axis]->place);
+            gathered_end = access.type.rank;
+        }
+    }
+    g->b.place = access.place;
+    spread_indices(g, &access, gathered_end);
+    return access;
+}
+
+/* The first argument of `pad` or of an atomic. */
+static struct access window_argument(struct generator *g, const struct invocation *call) {
+    const struct expr *index = call->syntax[0];
+    if (index->kind != EXPR_INDEX)
+        gen_fail(g, &index->place, "the first argument of '%s' must be written as tensor[...]",
+                 call->name);
+    return access_of(g, gen_expression(g, index->parts[0]), index);
+}
+
+static struct node *perform(struct generator *g, enum op op, struct access *access, int count,
+                            struct node *const *values) {
+    int first = 2 * access->tensor.rank;
+    for (int i = 0; i < count; i++) access->operands[first + i] = values[i];
+    g->b.place = access->place;
+    return ir_node(&g->b, op, op == OP_STORE ? scalar_type(TILEC_NO_TYPE) : access->type,
+                   access->at, first + count, access->operands);
+}
+
+/* ---- Loads ---- */
+
+static struct value load(struct generator *g, struct access *access, struct node *outside) {
+    if (access->tensor.access == TILEC_PARAM_OUT)
+        gen_fail(g, access->place, "'%s' is an 'out' tensor and cannot be read; make it 'inout'",
+                 access->tensor.name);
+    if (!outside) outside = ir_const(&g->b, access->tensor.elem, 0);
+    struct value value = value_of_node(perform(g, OP_LOAD, access, ARGS(outside)), STAGE_RUN);
+    value.place = access->place;
+    return value;
+}
+
+struct value gen_load(struct generator *g, struct value tensor, const struct expr *index) {
+    struct access access = access_of(g, tensor, index);
+    return load(g, &access, NULL);
+}
+
+static struct value pad(struct generator *g, const struct invocation *call) {
+    const char *what = "the padding";
+    struct access access = window_argument(g, call);
+    struct value outside = value_scalar(g, gen_expression(g, call->syntax[1]), what);
+    return load(g, &access, value_as(g, outside, access.tensor.elem, what));
+}
+
+/* ---- Stores and atomics ---- */
+
+/* As in NumPy, a value may have more leading axes than the window if their extents are 1. */
+static struct node *fit_to_window(struct generator *g, const struct access *access,
+                                  struct value value) {
+    const char *what = arena_printf(gen_arena(g), "a value for '%s'", access->tensor.name);
+    g->b.place = access->place;
+    struct node *x = value_as(g, value, access->tensor.elem, what);
+    int extra = max_int(x->type.rank - access->type.rank, 0);
+    struct type trimmed = {.rank = (uint8_t)(x->type.rank - extra)};
+    for (int axis = 0; axis < trimmed.rank; axis++) trimmed.bits[axis] = x->type.bits[extra + axis];
+    if (type_bits(trimmed) != type_bits(x->type) || !shape_stretches(trimmed, access->type))
+        gen_fail(g, value.place, "cannot broadcast %s to this part of '%s', which is %s",
+                 value_text(g, value), access->tensor.name, type_text(gen_arena(g), access->type));
+    return ir_broadcast(&g->b, ir_reshape(&g->b, x, trimmed), access->type);
+}
+
+void gen_store(struct generator *g, const struct stmt *assignment) {
+    const struct expr *index = assignment->target;
+    struct value whole = gen_expression(g, index->parts[0]);
+    if (whole.kind == VALUE_NODE)
+        gen_fail(g, whole.place, "a part of %s cannot be assigned; only tensors take stores",
+                 value_text(g, whole));
+    struct access access = access_of(g, whole, index);
+    if (access.tensor.access == TILEC_PARAM_IN)
+        gen_fail(g, access.place, "'%s' is an 'in' tensor and cannot be written",
+                 access.tensor.name);
+
+    struct value value = gen_expression(g, assignment->value);
+    if (assignment->update != TOKEN_ASSIGN) {
+        value =
+            gen_binary(g, assignment->update, &assignment->place, load(g, &access, NULL), value);
+        value.place = &assignment->place;
+    }
+    struct node *stored = fit_to_window(g, &access, value);
+    gen_effect(g, access.place, "a store");
+    perform(g, OP_STORE, &access, ARGS(stored));
+}
+
+static void check_atomic(struct generator *g, const struct invocation *call,
+                         const struct tensor *tensor) {
+    const char *type = tilec_type_name(tensor->elem);
+    if (tensor->access != TILEC_PARAM_INOUT)
+        gen_fail(g, &call->syntax[0]->place, "'%s' needs an 'inout' tensor, but '%s' is '%s'",
+                 call->name, tensor->name, tensor->access == TILEC_PARAM_IN ? "in" : "out");
+    bool adds = call->variant == ATOMIC_ADD;
+    if (elem_bytes(tensor->elem) < 4 && !(adds && tensor->elem == TILEC_F16))
+        gen_fail(g, call->place, "'%s' takes %snumbers of 32 or 64 bits, but '%s' has %s",
+                 call->name, adds ? "f16, or " : "", tensor->name, type);
+    if (elem_bytes(tensor->elem) == 8 && !target_has(g->kernel->target, HAS_ATOMIC_64))
+        gen_exit(g, error_at(TILEC_UNSUPPORTED, call->place, "the target %s has no atomics on %s",
+                             g->kernel->target->name, type));
+}
+
+static struct value atomic(struct generator *g, const struct invocation *call) {
+    struct access access = window_argument(g, call);
+    check_atomic(g, call, &access.tensor);
+    access.at.atomic = (uint8_t)call->variant;
+
+    /* The source has (old, new) where the IR has (value, expected). */
+    struct node *values[2];
+    for (int i = 1; i < call->count; i++)
+        values[call->count - 1 - i] = fit_to_window(g, &access, gen_expression(g, call->syntax[i]));
+    gen_effect(g, call->place, "an atomic");
+    return value_of_node(perform(g, OP_ATOMIC, &access, call->count - 1, values), STAGE_RUN);
+}
+
+static struct value has(struct generator *g, const struct invocation *call) {
+    return value_of_bool(g, call->args[0].kind != VALUE_NONE);
+}
+
+const struct builtin access_builtins[] = {
+    {"has", "tensor", 1, 1, .generate = has},
+    {"pad", "tensor[...], value", 2, 2, pad, .takes_syntax = true},
+    {"atomic_add", "tensor[...], value", 2, 2, atomic, ATOMIC_ADD, true},
+    {"atomic_min", "tensor[...], value", 2, 2, atomic, ATOMIC_MIN, true},
+    {"atomic_max", "tensor[...], value", 2, 2, atomic, ATOMIC_MAX, true},
+    {"atomic_swap", "tensor[...], value", 2, 2, atomic, ATOMIC_SWAP, true},
+    {"atomic_cas", "tensor[...], old, new", 3, 3, atomic, ATOMIC_CAS, true},
+    {0},
+};

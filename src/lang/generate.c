@@ -1,0 +1,155 @@
+/* The generator's start and end: a binding becomes the kernel's first locals, and the finished IR
+ * is held against what the target has. */
+#include "ir/passes.h"
+#include "lang/generator.h"
+
+void gen_exit(struct generator *g, tilec_status status) {
+    for (const struct frame *frame = g->frame; frame && frame->caller; frame = frame->caller)
+        error_set(status, "%s\nin '%s', called at %s:%d:%d", tilec_error(), frame->function->name,
+                  frame->call->source->path, place_line(frame->call), place_column(frame->call));
+    job_exit(g->job, status);
+}
+
+void gen_fail(struct generator *g, const struct place *place, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    error_vat(TILEC_COMPILE_ERROR, place, format, args);
+    va_end(args);
+    gen_exit(g, TILEC_COMPILE_ERROR);
+}
+
+void gen_grow(struct generator *g, const struct place *place, int size) {
+    g->size += size;
+    if (g->size > MAX_INLINED_SIZE)
+        gen_fail(g, place, "with its calls inlined, the kernel passes the limit of %d expressions",
+                 MAX_INLINED_SIZE);
+}
+
+void gen_descend(struct generator *g, const struct place *place) {
+    gen_grow(g, place, 1);
+    if (++g->nesting > MAX_NESTING)
+        gen_fail(g, place, "with calls inlined, the nesting is deeper than the limit of %d",
+                 MAX_NESTING);
+}
+
+void gen_effect(struct generator *g, const struct place *place, const char *what) {
+    if (g->speculating)
+        gen_fail(g, place, "%s cannot stand inside '%s', which evaluates both sides; use 'if'",
+                 what, g->speculating);
+    if (!g->first_effect) g->first_effect = place;
+    g->b.place = place;
+}
+
+static struct generator begin(struct job *job, const struct target *target, const char *name,
+                              const struct place *place) {
+    struct kernel *kernel = ir_new_kernel(job, target, name, place);
+    return (struct generator){.job = job, .b = ir_begin_body(kernel), .kernel = kernel, .log = -1};
+}
+
+void gen_default(struct job *job, tilec_type type, struct parameter_syntax *detail) {
+    static const struct target host = {.kind = TARGET_REFERENCE};
+    struct generator g = begin(job, &host, "", &detail->fallback->place);
+    struct value value = gen_expression(&g, detail->fallback);
+    if (type)
+        ir_is_constant(value_as(&g, value, type, "the default"), &detail->fallback_bits);
+    else if (value.kind == VALUE_LITERAL)
+        detail->fallback_literal = *value.literal;
+    else
+        value_refuse(&g, value, "the default for a type parameter's scalar", "a literal");
+}
+
+/* ---- The signature ---- */
+
+static struct node *extent_of(struct generator *g, int argument, int axis) {
+    const struct kernel_syntax *syntax = g->signature->syntax;
+    const struct extent_syntax *extent = &syntax->details.items[argument].extents[axis];
+    if (extent->expr->kind == EXPR_LITERAL)
+        return ir_const(&g->b, TILEC_I32, extent->expr->literal->bits[TILEC_I32]);
+    struct param param = {PARAM_EXTENT, TILEC_I32, argument, axis};
+    if (extent->name < 0) return ir_param(&g->b, param);
+
+    struct value *named = &g->frame->slots[extent_slot(syntax, extent->name)];
+    if (named->kind == VALUE_UNBOUND) *named = value_of_node(ir_param(&g->b, param), STAGE_EXTENTS);
+    return named->node;
+}
+
+static struct value parameter_value(struct generator *g, int index) {
+    const struct parameter *parameter = &g->signature->parameters[index];
+    const struct argument *argument = &g->binding->call.arguments[index];
+    tilec_type type = argument->view.type;
+    if (parameter->kind == TILEC_PARAM_CONST)
+        return value_of_node(ir_const(&g->b, type, argument->bits), STAGE_COMPILE);
+    if (parameter->kind == TILEC_PARAM_SCALAR)
+        return value_of_node(ir_param(&g->b, (struct param){PARAM_SCALAR, type, index, 0}),
+                             STAGE_LAUNCH);
+    if (!argument->present) return (struct value){VALUE_NONE, .text = parameter->name};
+
+    struct tensor tensor = {.name = parameter->name,
+                            .argument = index,
+                            .elem = type,
+                            .rank = parameter->rank,
+                            .access = parameter->kind,
+                            .facts = argument->facts};
+    for (int axis = 0; axis < tensor.rank; axis++) tensor.extents[axis] = extent_of(g, index, axis);
+    return (struct value){VALUE_TENSOR, .tensor = ir_add_tensor(g->kernel, tensor)};
+}
+
+static void enter_signature(struct generator *g) {
+    const struct kernel_syntax *syntax = g->signature->syntax;
+    struct value *slots = g->frame->slots;
+    for (int slot = 0; slot < extent_slot(syntax, syntax->extent_count); slot++)
+        slots[slot] = (struct value){.kind = VALUE_UNBOUND};
+    for (int i = 0; i < syntax->type_count; i++)
+        if (g->binding->types[i]) slots[i] = value_of_type(g->binding->types[i]);
+    for (int i = 0; i < g->signature->count; i++)
+        slots[parameter_slot(syntax, i)] = parameter_value(g, i);
+}
+
+/* ---- What the target lacks ---- */
+
+static void check_type(struct kernel *kernel, tilec_type type, const struct place *place) {
+    if (!type || elem_bytes(type) < 8) return;
+    if (!target_has(kernel->target, type == TILEC_F64 ? HAS_F64 : HAS_I64))
+        fail(kernel->job, TILEC_UNSUPPORTED, place, "the target %s has no %s", kernel->target->name,
+             tilec_type_name(type));
+}
+
+static void check_node(struct node *node, void *kernel) {
+    check_type(kernel, node->type.elem, node->place);
+    for (int i = 0; i < node->arg_count; i++)
+        check_type(kernel, node->args[i]->type.elem, node->place);
+}
+
+/* Only what the device computes counts. The host does the grid's and `require`'s 64-bit sums. */
+static void check_types(struct generator *g) {
+    struct kernel *kernel = g->kernel;
+    if (target_has(kernel->target, HAS_F64 | HAS_I64)) return;
+    for (int i = 0; i < g->signature->count; i++)
+        if (g->signature->parameters[i].kind != TILEC_PARAM_CONST)
+            check_type(kernel, g->binding->call.arguments[i].view.type,
+                       g->signature->parameters[i].place);
+    pass_prune(kernel);
+    ir_walk(kernel->body, check_node, kernel);
+}
+
+struct kernel *lang_generate(struct job *job, const struct signature *signature,
+                             const struct binding *binding, const struct target *target,
+                             struct tuning *tuning) {
+    const struct function *function = &signature->syntax->function;
+    struct frame frame = {
+        .function = function,
+        .slots = NEW_ARRAY(&job->scratch, struct value, function->locals.count),
+    };
+    struct generator g = begin(job, target, signature->name, signature->place);
+    g.signature = signature;
+    g.binding = binding;
+    g.frame = &frame;
+    g.tuning = tuning;
+    tuning->count = 0;
+
+    enter_signature(&g);
+    gen_statements(&g, function->body);
+    ir_end_body(&g.b);
+    check_types(&g);
+    return g.kernel;
+}

@@ -1,0 +1,167 @@
+/* The grammar of expressions. */
+#include "lang/parser.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef LIST(struct expr *) expr_list;
+
+static struct expr *new_expr(struct parser *p, enum expr_kind kind, struct place place, int count,
+                             struct expr *const *parts) {
+    struct expr *expr = NEW(&p->job->kept, struct expr);
+    expr->kind = kind;
+    expr->place = place;
+    expr->count = count;
+    if (count) expr->parts = arena_copy(&p->job->kept, parts, (size_t)count, sizeof(struct expr *));
+    return expr;
+}
+
+/* A leaf for the next token, which it takes. */
+static struct expr *take_leaf(struct parser *p, enum expr_kind kind) {
+    return new_expr(p, kind, parse_take(p).place, 0, NULL);
+}
+
+static struct expr *take_literal(struct parser *p, struct literal literal) {
+    struct expr *expr = take_leaf(p, EXPR_LITERAL);
+    expr->literal = arena_copy(&p->job->kept, &literal, 1, sizeof literal);
+    return expr;
+}
+
+/* name = NAME ["." NAME]
+ * The dotted names are built in, as `device.cores` is. */
+static struct expr *name(struct parser *p) {
+    struct symbol *symbol = p->token.symbol;
+    struct expr *expr = take_leaf(p, EXPR_NAME);
+    if (parse_accept(p, TOKEN_DOT)) {
+        const char *member = parse_name(p).symbol->text;
+        const char *whole = arena_printf(&p->job->scratch, "%s.%s", symbol->text, member);
+        symbol = symbol_intern(p->lexer.symbols, whole, strlen(whole));
+    }
+    expr->symbol = symbol;
+    expr->slot = symbol->slot;
+    return expr;
+}
+
+/* primary = INTEGER | REAL | "inf" | "nan" | "true" | "false" | "none" | TYPE | STRING | name
+ *         | "(" expression ")" */
+static struct expr *primary(struct parser *p) {
+    struct token token = p->token;
+    struct expr *expr;
+    switch (token.kind) {
+    case TOKEN_INTEGER: return take_literal(p, literal_integer(false, token.integer));
+    case TOKEN_REAL: return take_literal(p, literal_real(token.real.wide, token.real.narrow));
+    case TOKEN_INF: return take_literal(p, literal_real(INFINITY, INFINITY));
+    case TOKEN_NAN: return take_literal(p, literal_real(NAN, NAN));
+    case TOKEN_NONE: return take_leaf(p, EXPR_NONE);
+    case TOKEN_NAME: return name(p);
+    case TOKEN_TRUE:
+    case TOKEN_FALSE:
+        expr = take_leaf(p, EXPR_BOOL);
+        expr->truth = token.kind == TOKEN_TRUE;
+        return expr;
+    case TOKEN_TYPE:
+        expr = take_leaf(p, EXPR_TYPE);
+        expr->type = token.symbol->type;
+        return expr;
+    case TOKEN_TEXT:
+        expr = take_leaf(p, EXPR_TEXT);
+        expr->text = token.text;
+        return expr;
+    case TOKEN_OPEN_PAREN:
+        parse_take(p);
+        expr = parse_expression(p);
+        parse_expect(p, TOKEN_CLOSE_PAREN);
+        return expr;
+    default: parse_expected(p, "an expression");
+    }
+}
+
+/* subscript = expression ["+:" expression ["until" expression]] */
+static struct expr *subscript(struct parser *p) {
+    struct expr *parts[3] = {parse_expression(p)};
+    if (p->token.kind == TOKEN_COLON || p->token.kind == TOKEN_RANGE)
+        parse_fail(p, &p->token.place, "a window is written 'start +: size'");
+    if (!parse_accept(p, TOKEN_WINDOW)) return parts[0];
+    int count = 1;
+    parts[count++] = parse_expression(p);
+    if (parse_accept_word(p, "until")) parts[count++] = parse_expression(p);
+    return new_expr(p, EXPR_WINDOW, parts[0]->place, count, parts);
+}
+
+/* postfix = primary {"(" list(expression) ")" | "[" list(subscript) "]"} */
+static struct expr *postfix(struct parser *p) {
+    int depth = p->depth;
+    struct expr *expr = primary(p);
+    while (p->token.kind == TOKEN_OPEN_PAREN || p->token.kind == TOKEN_OPEN_BRACKET) {
+        if (expr->count) parse_descend(p);
+        bool call = parse_take(p).kind == TOKEN_OPEN_PAREN;
+        expr_list parts = {0};
+        LIST_PUSH(&p->job->scratch, parts, expr);
+        while (parse_more(p, parts.count - 1, call ? TOKEN_CLOSE_PAREN : TOKEN_CLOSE_BRACKET))
+            LIST_PUSH(&p->job->scratch, parts, call ? parse_expression(p) : subscript(p));
+        expr = new_expr(p, call ? EXPR_CALL : EXPR_INDEX, expr->place, parts.count, parts.items);
+        expr->tune = -1;
+    }
+    p->depth = depth;
+    return expr;
+}
+
+/* The sign is a part of the number, or else -2147483648 would not fit i32. */
+static struct expr *negative_integer(struct parser *p) {
+    struct place sign = parse_take(p).place;
+    struct literal literal = literal_integer(true, p->token.integer);
+    if (!literal.types) parse_fail(p, &sign, "this integer does not fit 64 bits");
+    struct expr *expr = take_literal(p, literal);
+    expr->place = sign;
+    return expr;
+}
+
+/* unary = ("-" | "+" | "!" | "~") unary | postfix */
+static struct expr *unary(struct parser *p) {
+    enum token_kind kind = p->token.kind;
+    if (kind == TOKEN_MINUS && p->next.kind == TOKEN_INTEGER) return negative_integer(p);
+    if (kind != TOKEN_MINUS && kind != TOKEN_PLUS && kind != TOKEN_NOT && kind != TOKEN_TILDE)
+        return postfix(p);
+    parse_descend(p);
+    struct place place = parse_take(p).place;
+    struct expr *operand = unary(p);
+    struct expr *expr = new_expr(p, EXPR_UNARY, place, 1, &operand);
+    expr->token = kind;
+    p->depth--;
+    return expr;
+}
+
+/* chain = unary {OPERATOR chain}
+ * It takes the operators of at least this precedence, and an inner chain only tighter ones. */
+static struct expr *chain(struct parser *p, int precedence) {
+    struct expr *first = unary(p);
+    if (token_table[p->token.kind].precedence < precedence) return first;
+    expr_list parts = {0};
+    LIST_PUSH(&p->job->scratch, parts, first);
+    parse_descend(p);
+    while (token_table[p->token.kind].precedence >= precedence) {
+        struct token mark = parse_take(p);
+        struct expr *right = chain(p, token_table[mark.kind].precedence + 1);
+        struct expr *step = new_expr(p, EXPR_STEP, mark.place, 1, &right);
+        step->token = mark.kind;
+        LIST_PUSH(&p->job->scratch, parts, step);
+    }
+    p->depth--;
+    return new_expr(p, EXPR_CHAIN, first->place, parts.count, parts.items);
+}
+
+/* expression = chain ["?" expression ":" expression] */
+struct expr *parse_expression(struct parser *p) {
+    parse_descend(p);
+    struct expr *expr = chain(p, 1);
+    if (p->token.kind == TOKEN_QUESTION) {
+        struct place place = parse_take(p).place;
+        struct expr *parts[3] = {expr};
+        parts[1] = parse_expression(p);
+        parse_expect(p, TOKEN_COLON);
+        parts[2] = parse_expression(p);
+        expr = new_expr(p, EXPR_CHOICE, place, 3, parts);
+    }
+    p->depth--;
+    return expr;
+}

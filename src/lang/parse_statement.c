@@ -1,0 +1,216 @@
+/* The grammar of statements and blocks. */
+#include "lang/parser.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static struct stmt *block(struct parser *p);
+
+static bool is_call_of(const struct expr *expr, const char *name) {
+    return expr->kind == EXPR_CALL && expr->parts[0]->kind == EXPR_NAME &&
+           strcmp(expr->parts[0]->symbol->text, name) == 0;
+}
+
+/* Lets the caller choose the value of a kernel's `const NAME = tune(...)` by that name. */
+static void name_tune(struct parser *p, struct token name, struct expr *call) {
+    struct kernel_syntax *kernel = p->kernel;
+    for (call->tune = 0; call->tune < kernel->tunes.count; call->tune++)
+        if (kernel->tunes.items[call->tune] == name.symbol) return;
+    if (kernel->tunes.count == MAX_TUNES)
+        parse_fail(p, &call->place, "the limit is %d uses of 'tune' in a kernel", MAX_TUNES);
+    LIST_PUSH(&p->job->kept, kernel->tunes, name.symbol);
+}
+
+/* declaration = ("let" | "var" | "const") NAME {"," NAME} "=" expression ";" */
+static void declaration(struct parser *p, struct stmt *stmt, enum local_kind kind) {
+    parse_take(p);
+    LIST(struct token) names = {0};
+    do LIST_PUSH(&p->job->scratch, names, parse_name(p));
+    while (parse_accept(p, TOKEN_COMMA));
+    if (p->token.kind == TOKEN_COLON)
+        parse_fail(p, &p->token.place, "a name gets its type from its value, as in 'x = f32(0)'");
+    parse_expect(p, TOKEN_ASSIGN);
+    stmt->kind = STMT_LET;
+    stmt->value = parse_expression(p);
+    parse_expect(p, TOKEN_SEMICOLON);
+
+    stmt->slot = p->function->locals.count;
+    stmt->slot_count = names.count;
+    for (int i = 0; i < names.count; i++)
+        if (names.items[i].symbol->slot >= stmt->slot)
+            parse_fail(p, &names.items[i].place, "'%s' is declared twice",
+                       names.items[i].symbol->text);
+        else
+            parse_declare(p, names.items[i], kind);
+    if (p->kernel && kind == LOCAL_CONST && is_call_of(stmt->value, "tune"))
+        name_tune(p, names.items[0], stmt->value);
+}
+
+/* range = NAME "in" expression ".." expression ["by" expression] */
+static void range(struct parser *p, struct stmt *stmt) {
+    struct token name = parse_name(p);
+    if (!parse_accept_word(p, "in")) parse_expected(p, "'in'");
+    struct range range = {.low = parse_expression(p)};
+    parse_expect(p, TOKEN_RANGE);
+    range.high = parse_expression(p);
+    if (parse_accept_word(p, "by")) range.step = parse_expression(p);
+    range.slot = parse_declare(p, name, LOCAL_COUNTER);
+    LIST_PUSH(&p->job->kept, stmt->ranges, range);
+}
+
+/* grid = "grid" range {"," range} ";" */
+static void grid(struct parser *p, struct stmt *stmt) {
+    if (!p->kernel || p->depth > 0)
+        parse_fail(p, &stmt->place, "'grid' must stand directly in a kernel's body");
+    parse_take(p);
+    stmt->kind = STMT_GRID;
+    do {
+        if (stmt->ranges.count == MAX_GRID_AXES)
+            parse_fail(p, &p->token.place, "a grid has at most %d axes", MAX_GRID_AXES);
+        range(p, stmt);
+    } while (parse_accept(p, TOKEN_COMMA));
+    parse_expect(p, TOKEN_SEMICOLON);
+}
+
+/* require = "require" expression ";" */
+static void require(struct parser *p, struct stmt *stmt) {
+    parse_take(p);
+    stmt->kind = STMT_REQUIRE;
+    stmt->value = parse_expression(p);
+    parse_expect(p, TOKEN_SEMICOLON);
+}
+
+/* for = "for" range block */
+static void for_loop(struct parser *p, struct stmt *stmt) {
+    int scope = p->scope.count;
+    stmt->kind = STMT_FOR;
+    range(p, stmt);
+    stmt->body = block(p);
+    parse_leave_scope(p, scope);
+}
+
+/* while = "while" expression block */
+static void while_loop(struct parser *p, struct stmt *stmt) {
+    stmt->kind = STMT_WHILE;
+    stmt->value = parse_expression(p);
+    stmt->body = block(p);
+}
+
+/* if = "if" expression block {"else" "if" expression block} ["else" block] */
+static void branches(struct parser *p, struct stmt *stmt) {
+    stmt->kind = STMT_IF;
+    for (bool tested = true;; tested = parse_accept(p, TOKEN_IF)) {
+        struct arm arm = {.condition = tested ? parse_expression(p) : NULL};
+        arm.body = block(p);
+        LIST_PUSH(&p->job->kept, stmt->arms, arm);
+        if (!tested || !parse_accept(p, TOKEN_ELSE)) break;
+    }
+    if (stmt->arms.count > NESTED_ARMS) { /* a nameless `var`, for gen_if */
+        stmt->slot = p->function->locals.count;
+        stmt->slot_count = 1;
+        LIST_PUSH(&p->job->kept, p->function->locals, (struct local){.kind = LOCAL_VAR});
+        LIST_PUSH(&p->job->kept, stmt->assigned, stmt->slot);
+    }
+}
+
+static int compare_slots(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+
+/* control = for | while | if */
+static void control(struct parser *p, struct stmt *stmt) {
+    int outer_locals = p->function->locals.count, first = p->assignments.count;
+    enum token_kind kind = parse_take(p).kind;
+    (kind == TOKEN_FOR ? for_loop : kind == TOKEN_WHILE ? while_loop : branches)(p, stmt);
+
+    int count = p->assignments.count - first;
+    if (!count) return;
+    int *slots = p->assignments.items + first;
+    qsort(slots, (size_t)count, sizeof *slots, compare_slots);
+    for (int i = 0; i < count && slots[i] < outer_locals; i++)
+        if (i == 0 || slots[i] != slots[i - 1]) LIST_PUSH(&p->job->kept, stmt->assigned, slots[i]);
+}
+
+/* simple = expression [("=" | "+=" | "-=" | ...) expression] ";" */
+static void simple(struct parser *p, struct stmt *stmt) {
+    struct expr *first = parse_expression(p);
+    if (p->token.kind != TOKEN_ASSIGN && p->token.kind != TOKEN_UPDATE) {
+        if (first->kind != EXPR_CALL)
+            parse_fail(p, &stmt->place, "expected a statement, such as an assignment or a call");
+        stmt->kind = STMT_CALL;
+        stmt->value = first;
+    } else {
+        if (first->kind != EXPR_NAME && first->kind != EXPR_INDEX)
+            parse_fail(p, &stmt->place, "only a 'var' or a part of a tensor can be assigned");
+        if (first->kind == EXPR_NAME && first->slot >= 0 &&
+            p->function->locals.items[first->slot].kind == LOCAL_VAR)
+            LIST_PUSH(&p->job->scratch, p->assignments, first->slot);
+        struct token mark = parse_take(p);
+        stmt->kind = STMT_ASSIGN;
+        stmt->place = mark.place;
+        stmt->update = mark.kind == TOKEN_UPDATE ? mark.update : TOKEN_ASSIGN;
+        stmt->target = first;
+        stmt->value = parse_expression(p);
+    }
+    parse_expect(p, TOKEN_SEMICOLON);
+}
+
+static _Noreturn void refuse_return(struct parser *p, const struct place *place) {
+    parse_fail(p, place, "%s",
+               p->kernel ? "a kernel has no 'return'; put the rest of it under an 'if'"
+                         : "'return' must be the last statement of its function");
+}
+
+/* statement = declaration | grid | require | control | simple */
+static struct stmt *statement(struct parser *p) {
+    struct stmt *stmt = NEW(&p->job->kept, struct stmt);
+    stmt->place = p->token.place;
+    switch (p->token.kind) {
+    case TOKEN_LET: declaration(p, stmt, LOCAL_LET); break;
+    case TOKEN_VAR: declaration(p, stmt, LOCAL_VAR); break;
+    case TOKEN_CONST: declaration(p, stmt, LOCAL_CONST); break;
+    case TOKEN_GRID: grid(p, stmt); break;
+    case TOKEN_REQUIRE: require(p, stmt); break;
+    case TOKEN_FOR:
+    case TOKEN_WHILE:
+    case TOKEN_IF: control(p, stmt); break;
+    case TOKEN_END:
+    case TOKEN_FN:
+    case TOKEN_KERNEL: parse_expected(p, "'}'");
+    default: simple(p, stmt);
+    }
+    return stmt;
+}
+
+/* statements = "{" {statement} */
+static struct stmt *statements(struct parser *p) {
+    parse_expect(p, TOKEN_OPEN_BRACE);
+    struct stmt *first = NULL;
+    for (struct stmt **link = &first;
+         p->token.kind != TOKEN_CLOSE_BRACE && p->token.kind != TOKEN_RETURN; link = &(*link)->next)
+        *link = statement(p);
+    return first;
+}
+
+/* block = statements "}" */
+static struct stmt *block(struct parser *p) {
+    int scope = p->scope.count;
+    parse_descend(p);
+    struct stmt *first = statements(p);
+    if (!parse_accept(p, TOKEN_CLOSE_BRACE)) refuse_return(p, &p->token.place);
+    p->depth--;
+    parse_leave_scope(p, scope);
+    return first;
+}
+
+/* body = statements ["return" list(expression) ";"] "}" */
+void parse_body(struct parser *p) {
+    struct function *function = p->function;
+    function->body = statements(p);
+    struct place place = p->token.place;
+    if (!p->kernel && parse_accept(p, TOKEN_RETURN))
+        while (parse_more(p, function->results.count, TOKEN_SEMICOLON))
+            LIST_PUSH(&p->job->kept, function->results, parse_expression(p));
+    if (p->token.kind == TOKEN_END) parse_expected(p, "'}'");
+    if (!parse_accept(p, TOKEN_CLOSE_BRACE)) refuse_return(p, &place);
+    parse_leave_scope(p, 0);
+    p->assignments.count = 0;
+}

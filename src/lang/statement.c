@@ -1,0 +1,91 @@
+/* Statements, apart from those that control.c has. A `var` needs no memory: its slot holds the node
+ * that was last assigned to it. */
+#include "lang/generator.h"
+
+static const struct local *local_in(const struct generator *g, int slot) {
+    return &g->frame->function->locals.items[slot];
+}
+
+/* A `const` keeps a literal as it is, to take the type that it meets at each use. */
+static void declare(struct generator *g, int slot, struct value value) {
+    enum local_kind kind = local_in(g, slot)->kind;
+    if (kind == LOCAL_CONST)
+        value = gen_constant(g, value, "a 'const'");
+    else if (kind == LOCAL_VAR)
+        value = value_of_node(value_node(g, value, "a 'var'"), STAGE_RUN);
+    else if (value.kind == VALUE_LITERAL)
+        value = value_of_node(value_node(g, value, "a 'let'"), STAGE_COMPILE);
+    g->frame->slots[slot] = value;
+}
+
+static void declaration(struct generator *g, const struct stmt *stmt) {
+    struct value value = gen_results(g, stmt->value);
+    bool several = value.kind == VALUE_RESULTS;
+    int count = several ? value.results.count : 1;
+    if (count != stmt->slot_count)
+        gen_fail(g, value.place, "this gives %d value%s, for %d name%s", count,
+                 count == 1 ? "" : "s", stmt->slot_count, stmt->slot_count == 1 ? "" : "s");
+    for (int i = 0; i < count; i++)
+        declare(g, stmt->slot + i, several ? value.results.items[i] : value);
+}
+
+static void check_assignable(struct generator *g, const struct expr *name) {
+    static const char *const kinds[] = {
+        [LOCAL_PARAMETER] = "a parameter",
+        [LOCAL_LET] = "a 'let'",
+        [LOCAL_CONST] = "a 'const'",
+        [LOCAL_COUNTER] = "a counter",
+    };
+    const char *text = name->symbol->text;
+    if (name->slot < 0) gen_fail(g, &name->place, "unknown name '%s'; declare it with 'var'", text);
+    enum local_kind kind = local_in(g, name->slot)->kind;
+    if (g->frame->slots[name->slot].kind == VALUE_TENSOR)
+        gen_fail(g, &name->place, "'%s' is a tensor; store to a part of it, as %s[...]", text,
+                 text);
+    if (kind != LOCAL_VAR)
+        gen_fail(g, &name->place, "'%s' is %s, and only a 'var' can be assigned", text,
+                 kinds[kind]);
+}
+
+static void assignment(struct generator *g, const struct stmt *stmt) {
+    const struct expr *name = stmt->target;
+    check_assignable(g, name);
+    struct value old = gen_expression(g, name), value = gen_expression(g, stmt->value);
+    if (stmt->update != TOKEN_ASSIGN) {
+        value = gen_binary(g, stmt->update, &stmt->place, old, value);
+        value.place = &stmt->place;
+    }
+
+    g->b.place = &stmt->place;
+    struct type type = old.node->type;
+    const char *what = arena_printf(gen_arena(g), "a value for '%s'", name->symbol->text);
+    struct node *node = value_as(g, value, type.elem, what);
+    if (value.kind == VALUE_LITERAL) node = ir_broadcast(&g->b, node, type);
+    if (!type_bits(type) && !type_bits(node->type)) node = ir_reshape(&g->b, node, type);
+    if (!same_shape(node->type, type))
+        gen_fail(g, value.place, "'%s' is %s and keeps its shape, but is assigned %s",
+                 name->symbol->text, value_text(g, old), value_text(g, value));
+    g->frame->slots[name->slot].node = node;
+}
+
+static void statement(struct generator *g, const struct stmt *stmt) {
+    g->b.place = &stmt->place;
+    switch (stmt->kind) {
+    case STMT_LET: declaration(g, stmt); break;
+    case STMT_ASSIGN: (stmt->target->kind == EXPR_NAME ? assignment : gen_store)(g, stmt); break;
+    case STMT_CALL: gen_results(g, stmt->value); break;
+    case STMT_IF: gen_if(g, stmt); break;
+    case STMT_FOR: gen_for(g, stmt); break;
+    case STMT_WHILE: gen_while(g, stmt); break;
+    case STMT_GRID: gen_grid(g, stmt); break;
+    case STMT_REQUIRE: gen_require(g, stmt); break;
+    }
+}
+
+void gen_statements(struct generator *g, const struct stmt *first) {
+    for (const struct stmt *stmt = first; stmt; stmt = stmt->next) {
+        gen_descend(g, &stmt->place);
+        statement(g, stmt);
+        g->nesting--;
+    }
+}

@@ -1,0 +1,152 @@
+/* The syntax tree. The parser has already tied each local name to a slot in its function's frame;
+ * types, and what the other names mean, wait for a kernel's arguments. */
+#pragma once
+
+#include "lang/lang.h"
+#include "lang/lex.h"
+#include "lang/literal.h"
+
+/* ---- Expressions ---- */
+
+/* The comments list the parts. */
+enum expr_kind {
+    EXPR_LITERAL,
+    EXPR_BOOL,
+    EXPR_TYPE,
+    EXPR_TEXT,
+    EXPR_NONE,
+    EXPR_NAME,
+    EXPR_UNARY,  /* operand */
+    EXPR_CHAIN,  /* operand, steps...: binary operators applied in turn, so that no length nests */
+    EXPR_STEP,   /* right operand */
+    EXPR_CHOICE, /* condition, if true, if false */
+    EXPR_CALL,   /* callee, arguments... */
+    EXPR_INDEX,  /* tensor or tile, subscripts... */
+    EXPR_WINDOW, /* start, size[, end]: only as a subscript */
+};
+
+struct expr {
+    enum expr_kind kind;
+    int count;
+    struct expr **parts;
+    struct place place;
+    union {
+        const struct literal *literal;
+        bool truth;
+        tilec_type type;
+        const char *text;
+        struct {
+            const struct symbol *symbol;
+            int slot; /* -1 unless it is a local */
+        };
+        enum token_kind token; /* of a unary operator or a step */
+        int tune;              /* of a call: its index in kernel_syntax.tunes, or -1 */
+    };
+};
+
+/* ---- Statements ---- */
+
+enum stmt_kind {
+    STMT_LET, /* also `var` and `const`, which the locals tell apart */
+    STMT_ASSIGN,
+    STMT_CALL,
+    STMT_IF,
+    STMT_FOR,
+    STMT_WHILE,
+    STMT_GRID,
+    STMT_REQUIRE,
+};
+
+struct range {
+    int slot;
+    struct expr *low, *high, *step; /* the step may be NULL */
+};
+
+struct arm {
+    struct expr *condition; /* NULL for a last `else` */
+    struct stmt *body;
+};
+
+/* An `if` with more arms than this is not nested all the way: see gen_if. */
+enum { NESTED_ARMS = 8 };
+
+struct stmt {
+    enum stmt_kind kind;
+    struct place place;
+    struct stmt *next;
+
+    struct expr *target;    /* of an assignment */
+    enum token_kind update; /* its operator, or TOKEN_ASSIGN */
+    struct expr *value;     /* or the condition */
+    int slot, slot_count;   /* the locals that it declares */
+
+    LIST(struct range) ranges;
+    LIST(struct arm) arms;
+    struct stmt *body;
+    LIST(int) assigned; /* the outer `var`s that a loop or an `if` assigns */
+};
+
+/* ---- Functions and kernels ---- */
+
+struct local {
+    const struct symbol *symbol;
+    struct place place;
+    enum local_kind { LOCAL_PARAMETER, LOCAL_LET, LOCAL_VAR, LOCAL_CONST, LOCAL_COUNTER } kind;
+};
+
+struct file {
+    int index;
+    uint64_t sees; /* bit i: file i is imported, directly or not */
+};
+
+struct function {
+    const char *name;
+    struct place place;
+    const struct file *file;
+    int parameter_count; /* they have the first slots */
+    LIST(struct local) locals;
+    struct stmt *body;
+    LIST(struct expr *) results;
+    struct function *namesake; /* in another file */
+};
+
+struct parameter_syntax {
+    int type_parameter; /* or -1 */
+    struct extent_syntax {
+        struct expr *expr;
+        const char *text;
+        int name; /* the index of the extent's name, or -1 for an expression */
+    } extents[MAX_AXES];
+    LIST(struct token) aliases;
+
+    /* A scalar's default: bits where its type is fixed, and otherwise a literal. */
+    struct expr *fallback;
+    uint64_t fallback_bits;
+    struct literal fallback_literal;
+};
+
+/* The slots start with the type parameters, then the parameters, then the names of extents. */
+struct kernel_syntax {
+    struct function function;
+    int type_count, extent_count;
+    LIST(struct parameter) parameters;
+    LIST(struct parameter_syntax) details;
+    LIST(const struct symbol *) tunes; /* each NAME of a `const NAME = tune(...)` */
+};
+
+static inline int parameter_slot(const struct kernel_syntax *kernel, int index) {
+    return kernel->type_count + index;
+}
+static inline int extent_slot(const struct kernel_syntax *kernel, int name) {
+    return kernel->type_count + kernel->parameters.count + name;
+}
+static inline const char *slot_name(const struct function *function, int slot) {
+    return function->locals.items[slot].symbol->text;
+}
+static inline bool parameter_is_tensor(const struct parameter *parameter) {
+    return parameter->kind != TILEC_PARAM_SCALAR && parameter->kind != TILEC_PARAM_CONST;
+}
+
+/* The functions that an extent's expression may call; EXTENT_FUNCTIONS for any other name. */
+enum extent_function { EXTENT_MIN, EXTENT_MAX, EXTENT_CDIV, EXTENT_POW2, EXTENT_FUNCTIONS };
+enum extent_function extent_function(const struct expr *callee);

@@ -1,0 +1,246 @@
+/* The built-in functions that make, reshape, reduce and multiply tiles. */
+#include "lang/generator.h"
+
+#include <inttypes.h>
+
+static struct value tile_value(struct node *node) { return value_of_node(node, STAGE_RUN); }
+
+/* The shape that the arguments from `first` on spell out. */
+static struct type shape_of(struct generator *g, const struct invocation *call, int first) {
+    struct type shape = {0};
+    for (int i = first; i < call->count; i++) shape_add_extent(g, &shape, call->args[i]);
+    return shape;
+}
+
+/* "the first argument of 'dot'" */
+static const char *role(struct generator *g, const struct invocation *call, int index) {
+    return arena_printf(gen_arena(g), "the %s argument of '%s'", index ? "second" : "first",
+                        call->name);
+}
+
+static struct node *tile_argument(struct generator *g, const struct invocation *call, int index) {
+    return value_tile(g, call->args[index], role(g, call, index));
+}
+
+/* ---- Making ---- */
+
+static struct node *zeros_like(struct generator *g, struct type type) {
+    return ir_broadcast(&g->b, ir_const(&g->b, type.elem, 0), type);
+}
+
+static struct value zeros(struct generator *g, const struct invocation *call) {
+    tilec_type elem = value_type(g, call->args[0], role(g, call, 0));
+    return tile_value(zeros_like(g, type_with(shape_of(g, call, 1), elem)));
+}
+
+static struct value full(struct generator *g, const struct invocation *call) {
+    tilec_type elem = value_type(g, call->args[0], role(g, call, 0));
+    const char *what = "the value of 'full'";
+    struct node *value = value_as(g, value_scalar(g, call->args[1], what), elem, what);
+    return tile_value(ir_broadcast(&g->b, value, shape_of(g, call, 2)));
+}
+
+static struct node *iota_of(struct generator *g, int count) {
+    return ir_node(&g->b, OP_IOTA, vector_type(TILEC_I32, count), NO_ATTRS, NO_ARGS);
+}
+
+static struct value iota(struct generator *g, const struct invocation *call) {
+    return tile_value(iota_of(g, type_count(shape_of(g, call, 0))));
+}
+
+static struct value bitcast(struct generator *g, const struct invocation *call) {
+    tilec_type to = value_type(g, call->args[0], role(g, call, 0));
+    struct value x = call->args[1];
+    if (x.kind == VALUE_LITERAL && !x.literal->real) { /* a pattern of bits, such as 0xff800000 */
+        uint64_t bits;
+        tilec_type pattern = elem_unsigned(elem_bytes(to));
+        if (literal_convert(x.literal, pattern, &bits)) x = gen_cast(g, pattern, x);
+    }
+    struct node *node = value_node(g, x, role(g, call, 1));
+    tilec_type from = node->type.elem;
+    if (to == TILEC_BOOL || from == TILEC_BOOL || elem_bytes(to) != elem_bytes(from))
+        gen_fail(g, call->place, "'bitcast' needs numbers of one size, but is given %s and %s",
+                 tilec_type_name(to), type_text(gen_arena(g), node->type));
+    return value_of_node(ir_bitcast(&g->b, to, node), x.stage);
+}
+
+/* ---- Shapes ---- */
+
+static struct value reshape(struct generator *g, const struct invocation *call) {
+    struct node *x = value_node(g, call->args[0], role(g, call, 0));
+    struct type shape = shape_of(g, call, 1);
+    if (type_bits(shape) != type_bits(x->type))
+        gen_fail(g, call->place, "cannot reshape %s to %s: that is %d elements and %d",
+                 value_text(g, call->args[0]), shape_text(g, shape), type_count(x->type),
+                 type_count(shape));
+    return tile_value(ir_reshape(&g->b, x, shape));
+}
+
+static struct value broadcast(struct generator *g, const struct invocation *call) {
+    struct node *x = value_node(g, call->args[0], role(g, call, 0));
+    struct type shape = shape_of(g, call, 1);
+    if (!shape_stretches(x->type, shape))
+        gen_fail(g, call->place, "cannot broadcast %s to %s", value_text(g, call->args[0]),
+                 shape_text(g, shape));
+    return tile_value(ir_broadcast(&g->b, x, shape));
+}
+
+static struct value transpose(struct generator *g, const struct invocation *call) {
+    struct node *x = tile_argument(g, call, 0);
+    struct type type = x->type;
+    if (type.rank < 2) value_refuse(g, call->args[0], role(g, call, 0), "of rank 2 or more");
+    type.bits[type.rank - 1] = x->type.bits[type.rank - 2];
+    type.bits[type.rank - 2] = x->type.bits[type.rank - 1];
+    return tile_value(ir_node(&g->b, OP_TRANSPOSE, type, NO_ATTRS, ARGS(x)));
+}
+
+static struct value concat(struct generator *g, const struct invocation *call) {
+    struct node *x = tile_argument(g, call, 0), *y = tile_argument(g, call, 1);
+    tilec_type elem = gen_common_type(g, call->name, call->place, 2, call->args);
+    if (!same_shape(x->type, y->type))
+        gen_fail(g, call->place, "'concat' needs tiles of one shape, but is given %s and %s",
+                 value_text(g, call->args[0]), value_text(g, call->args[1]));
+    struct attrs at = {.axis = (uint8_t)value_axis(g, call->args[2], x->type)};
+    struct type type = type_with(x->type, elem);
+    type.bits[at.axis]++;
+    shape_check_size(g, type, call->place);
+    x = ir_cast(&g->b, elem, x);
+    y = ir_cast(&g->b, elem, y);
+    return tile_value(ir_node(&g->b, OP_CONCAT, type, at, ARGS(x, y)));
+}
+
+static struct node *slice_axis(struct generator *g, struct node *x, int axis,
+                               const struct expr *subscript) {
+    bool window = subscript->kind == EXPR_WINDOW;
+    if (window && subscript->count > 2)
+        gen_fail(g, &subscript->parts[2]->place, "'until' is for tensors, not for tiles");
+    struct value at = gen_expression(g, window ? subscript->parts[0] : subscript);
+    int64_t start = value_integer(g, at, "an index into a tile");
+    struct type part = {0};
+    if (window) shape_add_extent(g, &part, gen_expression(g, subscript->parts[1]));
+
+    int size = type_count(part);
+    if (start < 0 || start > type_extent(x->type, axis) - size)
+        gen_fail(g, at.place, "the slice %" PRId64 " +: %d is outside axis %d of %s", start, size,
+                 axis, type_text(gen_arena(g), x->type));
+    if (start % size)
+        gen_fail(g, at.place,
+                 "a slice must be aligned, but its start %" PRId64 " is no multiple of its size %d",
+                 start, size);
+    struct type type = x->type;
+    type.bits[axis] = part.bits[0];
+    if (same_shape(type, x->type)) return x;
+    g->b.place = &subscript->place;
+    return ir_node(&g->b, OP_SLICE, type, (struct attrs){.imm = (uint64_t)start, .axis = axis},
+                   ARGS(x));
+}
+
+struct value gen_slice(struct generator *g, struct value tile, const struct expr *index) {
+    struct node *x = tile.node;
+    if (index->count - 1 != x->type.rank)
+        gen_fail(g, &index->place, "%s needs an index for each axis, but is given %d",
+                 value_text(g, tile), index->count - 1);
+    struct type shape = {0};
+    for (int axis = 0; axis < x->type.rank; axis++) {
+        const struct expr *subscript = index->parts[axis + 1];
+        x = slice_axis(g, x, axis, subscript);
+        if (subscript->kind == EXPR_WINDOW) shape.bits[shape.rank++] = x->type.bits[axis];
+    }
+    return tile_value(ir_reshape(&g->b, x, shape));
+}
+
+/* ---- Along an axis. The variant is the operation that combines. ---- */
+
+/* The tile, in a type that has arithmetic. */
+static struct node *reduced_argument(struct generator *g, const struct invocation *call,
+                                     int *axis) {
+    struct node *x = tile_argument(g, call, 0);
+    bool logical = call->variant == OP_AND || call->variant == OP_OR;
+    if (logical != (x->type.elem == TILEC_BOOL))
+        value_refuse(g, call->args[0], role(g, call, 0), logical ? "of bools" : "of numbers");
+    *axis = value_axis(g, call->args[1], x->type);
+    return ir_cast(&g->b, elem_widened(x->type.elem), x);
+}
+
+struct node *gen_reduce(struct generator *g, enum op combine, struct node *x, int axis) {
+    struct type type = x->type;
+    type.bits[axis] = 0;
+    return ir_node(&g->b, OP_REDUCE, type, (struct attrs){.axis = axis, .combine = combine},
+                   ARGS(x));
+}
+
+static struct value reduce(struct generator *g, const struct invocation *call) {
+    int axis;
+    struct node *x = reduced_argument(g, call, &axis);
+    struct node *result = gen_reduce(g, call->variant, x, axis);
+    if (call->variant == OP_ADD) return tile_value(result);
+    return tile_value(ir_cast(&g->b, call->args[0].node->type.elem, result));
+}
+
+static struct value cumsum(struct generator *g, const struct invocation *call) {
+    int axis;
+    struct node *x = reduced_argument(g, call, &axis);
+    return tile_value(ir_node(&g->b, OP_CUMSUM, x->type, (struct attrs){.axis = axis}, ARGS(x)));
+}
+
+/* The lowest index that holds the extreme. If all are NaN then none does, which leaves the extent,
+ * and the last mask turns that into 0. */
+static struct value locate(struct generator *g, const struct invocation *call) {
+    struct builder *b = &g->b;
+    int axis;
+    struct node *x = reduced_argument(g, call, &axis);
+    int extent = type_extent(x->type, axis);
+    struct node *extreme = ir_broadcast(b, gen_reduce(g, call->variant, x, axis), x->type);
+    struct node *found = ir_binary(b, OP_EQ, x, extreme);
+
+    struct type line = {.rank = x->type.rank};
+    line.bits[axis] = x->type.bits[axis];
+    struct node *indices = ir_broadcast(b, ir_reshape(b, iota_of(g, extent), line), x->type);
+    struct node *lowest =
+        gen_reduce(g, OP_MIN, ir_select(b, found, indices, ir_i32(b, extent)), axis);
+    return tile_value(ir_binary_imm(b, OP_AND, lowest, extent - 1));
+}
+
+/* ---- Products ---- */
+
+static struct value dot(struct generator *g, const struct invocation *call) {
+    struct node *x = tile_argument(g, call, 0), *y = tile_argument(g, call, 1);
+    tilec_type elem = gen_common_type(g, call->name, call->place, 2, call->args);
+    if (elem == TILEC_BOOL || x->type.rank != 2 || y->type.rank != 2 ||
+        x->type.bits[1] != y->type.bits[0])
+        gen_fail(g, call->place,
+                 "'dot' multiplies numbers, [M, K] by [K, N], but is given %s and %s",
+                 value_text(g, call->args[0]), value_text(g, call->args[1]));
+    struct type type = {elem_widened(elem), 2, {x->type.bits[0], y->type.bits[1]}};
+    shape_check_size(g, type, call->place);
+    x = ir_cast(&g->b, elem, x);
+    y = ir_cast(&g->b, elem, y);
+    struct node *zero = zeros_like(g, type);
+    return tile_value(ir_node(&g->b, OP_DOT, type, NO_ATTRS, ARGS(x, y, zero)));
+}
+
+static struct value accum(struct generator *g, const struct invocation *call) {
+    return value_of_type(elem_widened(value_type(g, call->args[0], role(g, call, 0))));
+}
+
+const struct builtin tile_builtins[] = {
+    {"zeros", "TYPE, extents...", 1, MANY, .generate = zeros},
+    {"full", "TYPE, value, extents...", 2, MANY, .generate = full},
+    {"iota", "extent", 1, 1, .generate = iota},
+    {"bitcast", "TYPE, x", 2, 2, .generate = bitcast},
+    {"reshape", "x, extents...", 2, MANY, .generate = reshape},
+    {"broadcast", "x, extents...", 2, MANY, .generate = broadcast},
+    {"transpose", "x", 1, 1, .generate = transpose},
+    {"concat", "a, b, axis", 3, 3, .generate = concat},
+    {"sum", "x, axis", 2, 2, reduce, .variant = OP_ADD},
+    {"amax", "x, axis", 2, 2, reduce, .variant = OP_MAX},
+    {"amin", "x, axis", 2, 2, reduce, .variant = OP_MIN},
+    {"any", "x, axis", 2, 2, reduce, .variant = OP_OR},
+    {"all", "x, axis", 2, 2, reduce, .variant = OP_AND},
+    {"argmax", "x, axis", 2, 2, locate, .variant = OP_MAX},
+    {"argmin", "x, axis", 2, 2, locate, .variant = OP_MIN},
+    {"cumsum", "x, axis", 2, 2, cumsum, .variant = OP_ADD},
+    {"dot", "a, b", 2, 2, .generate = dot},
+    {"accum", "TYPE", 1, 1, .generate = accum},
+    {0},
+};
