@@ -37,6 +37,8 @@ foreach(library tilec_static tilec_shared)
 endforeach()
 
 add_subdirectory(cli)
+add_subdirectory(examples)
+add_subdirectory(bench)
 
 if(TILEC_TESTS)
     add_subdirectory(tests/c)

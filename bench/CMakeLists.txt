@@ -1,0 +1,3 @@
+add_executable(bench_compile compile.c)
+target_link_libraries(bench_compile PRIVATE tilec_static)
+set_target_properties(bench_compile PROPERTIES OUTPUT_NAME compile)

@@ -1,0 +1,233 @@
+"""What gpu.py and cpu.py share: checking a workload, timing it beside its peer, and reporting.
+
+A result is checked before it is timed, and a wrong one gets no time. Then all sides take turns at
+short bursts under one timer, with a pause before each, so that they meet the same clocks and the
+same neighbours. A side's time is the median of its bursts' medians.
+"""
+
+import argparse
+import concurrent.futures
+import dataclasses
+import functools
+import json
+import multiprocessing
+import signal
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import ctilec
+
+Launch = Callable[[], object]
+
+
+@dataclasses.dataclass(frozen=True)
+class Side:
+    name: str
+    launch: Launch
+    work: float  # in floating-point operations or in bytes
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    operation: str
+    arguments: dict[str, Any]  # with the machine's own arrays as tensors
+    output: Any  # the array among them that is checked
+    expected: Any  # in float64
+    work: float
+    unit: str  # "FLOP" or "B"
+    peer: Side | None
+
+
+class Machine(Protocol):
+    description: str
+    stream: ctilec.Stream
+    tolerance: float
+    pause_seconds: float
+
+    def borrow(self, array: Any) -> ctilec.Tensor: ...
+
+    def burst(self, launch: Launch) -> list[float]:
+        """The seconds that each of a few launches takes."""
+
+
+@dataclasses.dataclass
+class Result:
+    workload: str
+    side: str
+    failure: str | None = None
+    error: float | None = None
+    seconds: float | None = None
+    rate: float | None = None  # units per second
+    unit: str | None = None
+    ratio: float | None = None  # of this rate to the peer's
+
+
+@dataclasses.dataclass(frozen=True)
+class Suite:
+    """Functions, so that nothing touches a device before the worker process does."""
+
+    machine: Callable[[], Machine]
+    workloads: Mapping[str, Callable[[], Workload]]
+
+
+# ---- In the worker ----
+
+
+def parse_variant(text: str) -> dict[str, int]:
+    return {name: int(value) for name, value in (word.split("=") for word in text.split())}
+
+
+def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) -> Launch:
+    """Does all that can be done before a launch."""
+    named: dict[str, Any] = {
+        name: machine.borrow(value) if hasattr(value, "shape") else value
+        for name, value in workload.arguments.items()
+    }
+    named |= variant
+    options = ctilec.Options(threads=named.pop("threads", 0), stages=named.pop("stages", 0))
+    kernel = ctilec.operation(workload.operation)
+    return functools.partial(machine.stream.launch, kernel, ctilec.Arguments(**named), options)
+
+
+def worst_row_error(machine: Machine, workload: Workload, launch: Launch) -> float:
+    """The largest relative L2 error of any row; NaN if an element was left unwritten."""
+    workload.output[...] = float("nan")
+    launch()
+    machine.stream.wait()
+    difference = ((workload.output - workload.expected) ** 2).sum(-1)
+    return float((difference / (workload.expected**2).sum(-1)).max() ** 0.5)
+
+
+def take_turns(machine: Machine, sides: list[Side], rounds: int) -> list[float]:
+    bursts: list[list[float]] = [[] for _ in sides]
+    for first in range(rounds):
+        for turn in range(len(sides)):
+            index = (first + turn) % len(sides)
+            time.sleep(machine.pause_seconds)
+            bursts[index].append(statistics.median(machine.burst(sides[index].launch)))
+    machine.stream.wait()
+    return [statistics.median(seconds) for seconds in bursts]
+
+
+def measure(suite: Suite, name: str, variants: list[dict[str, int]], rounds: int) -> list[Result]:
+    machine, workload = suite.machine(), suite.workloads[name]()
+    results, sides = [], []
+    for variant in variants:
+        label = " ".join(["tilec", *(f"{key}={value}" for key, value in variant.items())])
+        result = Result(name, label)
+        results.append(result)
+        try:
+            launch = prepare(machine, workload, variant)
+            error = worst_row_error(machine, workload, launch)
+        except ctilec.Error as refusal:
+            result.failure = str(refusal)
+            if refusal.status == ctilec.Status.DEVICE_ERROR:
+                return [failed for failed in results if failed.failure]
+            continue
+        if error <= machine.tolerance:
+            result.error = error
+            sides.append(Side(label, launch, workload.work))
+        else:
+            result.failure = f"wrong result: a row has a relative error of {error:.2g}"
+
+    if workload.peer:
+        workload.peer.launch()  # its first call loads libraries and makes plans
+        results.append(Result(name, workload.peer.name))
+        sides.append(workload.peer)
+    times = take_turns(machine, sides, rounds)
+    timed = [result for result in results if not result.failure]
+    for result, side, seconds in zip(timed, sides, times, strict=True):
+        result.seconds, result.rate, result.unit = seconds, side.work / seconds, workload.unit
+        if workload.peer:
+            result.ratio = result.rate / (workload.peer.work / times[-1])
+    return results
+
+
+def measure_within(
+    limit: int, suite: Suite, name: str, variants: list[dict[str, int]], rounds: int
+) -> tuple[str, list[Result]]:
+    signal.alarm(limit)  # ends the process, which is the only way out of a kernel that hangs
+    try:
+        return suite.machine().description, measure(suite, name, variants, rounds)
+    except Exception as error:
+        return "", [Result(name, "", failure=f"{type(error).__name__}: {error}")]
+    finally:
+        signal.alarm(0)
+
+
+# ---- In the parent ----
+
+
+def run(suite: Suite, options: argparse.Namespace) -> Iterator[tuple[str, list[Result]]]:
+    """A GPU that has faulted refuses all work from that process, so a failure brings a new one."""
+    names = list(options.workloads or suite.workloads)
+    variants: list[dict[str, int]] = [{}, *options.variant]
+    limit = options.limit * len(variants)
+    while names:
+        context = multiprocessing.get_context("fork")
+        with concurrent.futures.ProcessPoolExecutor(1, context) as worker:
+            while names:
+                name = names.pop(0)
+                job = worker.submit(measure_within, limit, suite, name, variants, options.rounds)
+                try:
+                    description, results = job.result()
+                except concurrent.futures.BrokenExecutor:
+                    failure = f"crashed, or took more than {limit} s"
+                    description, results = "", [Result(name, "", failure=failure)]
+                yield description, results
+                if any(result.failure for result in results):
+                    break
+
+
+def format_row(result: Result) -> str:
+    start = f"{result.workload:<17} {result.side:<34}"
+    if result.seconds is None or result.rate is None:
+        return f"{start} FAILED: {result.failure}"
+    prefix, scale = ("T", 1e12) if result.unit == "FLOP" and result.rate >= 1e13 else ("G", 1e9)
+    rate = f"{result.rate / scale:7.1f} {prefix}{result.unit}/s"
+    ratio = "" if result.ratio is None else f"{result.ratio:.2f}"
+    error = "" if result.error is None else f"{result.error:.1e}"
+    return f"{start} {result.seconds * 1e3:9.4f} ms {rate:<15} {ratio:>5} {error:>8}".rstrip()
+
+
+def main(suite: Suite, about: str | None, arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=about)
+    parser.add_argument(
+        "workloads", nargs="*", metavar="WORKLOAD", help=f"default: {' '.join(suite.workloads)}"
+    )
+    parser.add_argument(
+        "--variant",
+        action="append",
+        default=[],
+        type=parse_variant,
+        metavar='"BM=64 threads=128 stages=3"',
+        help="also time these tune values and compile options; may be repeated",
+    )
+    parser.add_argument("--rounds", type=int, default=5, help="bursts for each side (default: 5)")
+    parser.add_argument(
+        "--limit", type=int, default=30, help="seconds for each variant of a workload (default: 30)"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
+    options = parser.parse_intermixed_args(arguments)
+    if unknown := [name for name in options.workloads if name not in suite.workloads]:
+        parser.error(f"there is no workload {unknown[0]}; choose from {' '.join(suite.workloads)}")
+    if options.rounds < 1 or options.limit < 1:
+        parser.error("--rounds and --limit must be positive")
+
+    machine = ""
+    everything: list[Result] = []
+    print(f"{'workload':<17} {'side':<34} {'time':>12} {'rate':>7} {'ratio':>13} {'error':>8}")
+    for description, results in run(suite, options):
+        machine = machine or description
+        everything += results
+        print(*map(format_row, results), sep="\n")
+        sys.stdout.flush()
+    print(machine)
+    if options.json:
+        report = {"machine": machine, "results": list(map(dataclasses.asdict, everything))}
+        options.json.write_text(json.dumps(report, indent=2) + "\n")
+    return 1 if any(result.failure for result in everything) else 0

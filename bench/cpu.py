@@ -1,0 +1,157 @@
+"""Times the library's operations in f32 on all cores, beside OpenBLAS, PyTorch and a plain copy.
+
+Needs NumPy, ml_dtypes and threadpoolctl. Without PyTorch, attention has no peer.
+"""
+
+import concurrent.futures
+import functools
+import importlib.util
+import os
+import sys
+import time
+from pathlib import Path
+
+# OpenBLAS reads these when it loads, and they can hold it to the kernels of an older processor.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+import numpy as np
+import threadpoolctl
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
+import compare
+import ctilec
+from compare import Side, Workload
+from ctilec import Array
+
+SIDE = 2048
+ATTENTION = (1, 8, 2048, 64)
+ROWS = (8192, 4096)
+
+random = np.random.default_rng(0)
+
+
+def describe_blas() -> str:
+    for pool in threadpoolctl.threadpool_info():
+        if pool["user_api"] == "blas":
+            name = {"openblas": "OpenBLAS"}.get(pool["internal_api"], pool["internal_api"])
+            kernel = pool.get("architecture", "default")
+            return f"{name} {pool['version']} {kernel}, {pool['num_threads']} threads"
+    return "NumPy"
+
+
+class Cpu:
+    tolerance = 1e-4
+    pause_seconds = 0.2  # OpenBLAS's threads spin for a while after a call, on our cores
+
+    def __init__(self) -> None:
+        self.device = ctilec.Device("cpu")
+        self.stream = self.device.stream
+        self.description = (
+            f"{self.device.description} ({self.device.target}, {self.device.cores} cores), "
+            f"tilec {ctilec.version()}"
+        )
+
+    def borrow(self, array: Array) -> ctilec.Tensor:
+        return self.device.borrow(array)
+
+    def burst(self, launch: compare.Launch) -> list[float]:
+        seconds = []
+        for _ in range(3):
+            start = time.perf_counter()
+            launch()
+            seconds.append(time.perf_counter() - start)
+        return seconds
+
+
+@functools.cache
+def machine() -> Cpu:
+    return Cpu()
+
+
+def normal(*shape: int) -> Array:
+    return random.standard_normal(shape, np.float32)
+
+
+def softmax_in_float64(x: Array) -> Array:
+    powers = np.exp(x, dtype=np.float64)
+    return np.asarray(powers / powers.sum(-1, keepdims=True))
+
+
+def matmul(transposed: bool) -> Workload:
+    a, b, c, theirs = (normal(SIDE, SIDE) for _ in range(4))
+    if transposed:
+        b = b.T
+    work = 2 * SIDE**3
+    peer = Side(describe_blas(), lambda: np.matmul(a, b, out=theirs), work)
+    expected = a.astype(np.float64) @ b.astype(np.float64)
+    return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer)
+
+
+def torch_attention(q: Array, k: Array, v: Array, work: float) -> Side | None:
+    if not importlib.util.find_spec("torch"):
+        return None
+    import torch
+
+    torch.set_num_threads(machine().device.cores)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    launch = functools.partial(attend, *map(torch.from_numpy, (q, k, v)), is_causal=True)
+    return Side(f"PyTorch {torch.__version__}", launch, work)
+
+
+def attention_causal() -> Workload:
+    q, k, v, o = (normal(*ATTENTION) for _ in range(4))
+    length, size = ATTENTION[2:]
+    seen = np.tri(length, dtype=bool)
+    expected = np.empty(ATTENTION)
+    for head in np.ndindex(ATTENTION[:2]):
+        scores = q[head].astype(np.float64) @ k[head].T / size**0.5
+        expected[head] = softmax_in_float64(np.where(seen, scores, -np.inf)) @ v[head]
+    work = 2 * q.size * length
+    arguments = {"q": q, "k": k, "v": v, "o": o, "causal": True}
+    peer = torch_attention(q, k, v, work)
+    return Workload("attention", arguments, o, expected, work, "FLOP", peer)
+
+
+def against_copy(operation: str, expected: Array, **inputs: Array) -> Workload:
+    """Work that memory bounds: each input is read once, and the output is written once."""
+    y, source = np.empty(ROWS, np.float32), np.ones(ROWS, np.float32)
+    cores = machine().device.cores
+    threads = concurrent.futures.ThreadPoolExecutor(cores)
+    targets, sources = np.array_split(np.empty_like(source), cores), np.array_split(source, cores)
+    peer = Side("copy", lambda: list(threads.map(np.copyto, targets, sources)), 2 * source.nbytes)
+    work = y.nbytes + sum(array.nbytes for array in inputs.values())
+    return Workload(operation, {**inputs, "y": y}, y, expected, work, "B", peer)
+
+
+def rms_norm() -> Workload:
+    x, weight = normal(*ROWS), normal(ROWS[1])
+    mean_square = np.square(x, dtype=np.float64).mean(-1, keepdims=True)
+    return against_copy("rms_norm", x / np.sqrt(mean_square + 1e-6) * weight, x=x, weight=weight)
+
+
+def softmax() -> Workload:
+    x = normal(*ROWS)
+    return against_copy("softmax", softmax_in_float64(x), x=x)
+
+
+def swiglu() -> Workload:
+    gate, up = normal(*ROWS), normal(*ROWS)
+    expected = gate / (1 + np.exp(-gate, dtype=np.float64)) * up
+    return against_copy("swiglu", expected, gate=gate, up=up)
+
+
+SUITE = compare.Suite(
+    machine,
+    {
+        "matmul_kn": functools.partial(matmul, transposed=False),  # B lies in memory as [K, N]
+        "matmul_nk": functools.partial(matmul, transposed=True),
+        "attention_causal": attention_causal,
+        "rms_norm": rms_norm,
+        "softmax": softmax,
+        "swiglu": swiglu,
+    },
+)
+
+if __name__ == "__main__":
+    sys.exit(compare.main(SUITE, __doc__))

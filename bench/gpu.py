@@ -1,0 +1,143 @@
+"""Times the library's operations in bf16 on an NVIDIA GPU, beside cuBLAS, cuDNN and a plain copy.
+
+Needs PyTorch with CUDA, whose memory and stream both sides use, and ml_dtypes.
+"""
+
+import functools
+import sys
+from pathlib import Path
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
+import compare
+import ctilec
+from compare import Side, Workload
+
+SIDE = 4096
+ATTENTION = (4, 16, 4096, 128)
+ROWS = (16384, 4096)
+COPY_BYTES = 1 << 30
+BURST_SECONDS = 0.01  # longer ones reach the power limit, and then vary by 5%
+
+
+class Gpu:
+    tolerance = 1e-2
+    pause_seconds = 0.05
+
+    def __init__(self) -> None:
+        torch.manual_seed(0)
+        torch.cuda.set_stream(torch.cuda.Stream())
+        self.device = ctilec.Device(f"cuda:{torch.cuda.current_device()}")
+        self.stream = ctilec.Stream(self.device, borrowed=torch.cuda.current_stream().cuda_stream)
+        self.filler = torch.empty(64 << 20, dtype=torch.int32, device="cuda")  # far more than L2
+        self.description = (
+            f"{self.device.description} ({self.device.target}), tilec {ctilec.version()}, "
+            f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
+        )
+
+    def borrow(self, array: torch.Tensor) -> ctilec.Tensor:
+        """For a bf16 tensor without gaps, in any order of axes."""
+        buffer = ctilec.Buffer(self.device, array.nbytes, borrowed=array.data_ptr(), keep=array)
+        return ctilec.Tensor(buffer, ctilec.TYPES["bf16"], tuple(array.shape), array.stride())
+
+    def time(self, launch: compare.Launch, count: int) -> list[float]:
+        """The host queues each launch while the GPU clears its cache, so that costs no time."""
+        events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
+        for start, end in events:
+            self.filler.zero_()
+            start.record()
+            launch()
+            end.record()
+        torch.cuda.synchronize()
+        return [start.elapsed_time(end) * 1e-3 for start, end in events]
+
+    def burst(self, launch: compare.Launch) -> list[float]:
+        estimate = min(self.time(launch, 2))
+        return self.time(launch, max(3, min(50, round(BURST_SECONDS / estimate))))
+
+
+@functools.cache
+def machine() -> Gpu:
+    return Gpu()
+
+
+def normal(*shape: int) -> torch.Tensor:
+    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
+
+
+def matmul(transposed: bool) -> Workload:
+    a, b, c, theirs = (normal(SIDE, SIDE) for _ in range(4))
+    if transposed:
+        b = b.T
+    work = 2 * SIDE**3
+    peer = Side("cuBLAS", lambda: torch.mm(a, b, out=theirs), work)
+    expected = a.double() @ b.double()
+    return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer)
+
+
+def attention(causal: bool) -> Workload:
+    q, k, v, o = (normal(*ATTENTION) for _ in range(4))
+    batch, heads, length, size = ATTENTION
+    future = torch.ones(length, length, dtype=torch.bool, device="cuda").triu(1)
+    expected = torch.empty(ATTENTION, dtype=torch.float64, device="cuda")
+    for b in range(batch):
+        for h in range(heads):
+            scores = q[b, h].double() @ k[b, h].double().T / size**0.5
+            if causal:
+                scores.masked_fill_(future, -torch.inf)
+            expected[b, h] = scores.softmax(-1) @ v[b, h].double()
+
+    def cudnn() -> None:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+    work = (2 if causal else 4) * q.numel() * length
+    arguments = {"q": q, "k": k, "v": v, "o": o, "causal": causal}
+    return Workload("attention", arguments, o, expected, work, "FLOP", Side("cuDNN", cudnn, work))
+
+
+def against_copy(operation: str, expected: torch.Tensor, **inputs: torch.Tensor) -> Workload:
+    """Work that memory bounds: each input is read once, and the output is written once."""
+    y = normal(*ROWS)
+    source = normal(COPY_BYTES // 2)
+    target = torch.empty_like(source)
+    peer = Side("copy of 1 GiB", lambda: target.copy_(source), 2 * COPY_BYTES)
+    work = y.nbytes + sum(tensor.nbytes for tensor in inputs.values())
+    return Workload(operation, {**inputs, "y": y}, y, expected, work, "B", peer)
+
+
+def rms_norm() -> Workload:
+    x, weight = normal(*ROWS), normal(ROWS[1])
+    wide = x.double()
+    expected = wide / (wide.square().mean(-1, keepdim=True) + 1e-6).sqrt() * weight.double()
+    return against_copy("rms_norm", expected, x=x, weight=weight)
+
+
+def softmax() -> Workload:
+    x = normal(*ROWS)
+    return against_copy("softmax", x.double().softmax(-1), x=x)
+
+
+def swiglu() -> Workload:
+    gate, up = normal(*ROWS), normal(*ROWS)
+    expected = gate.double() * gate.double().sigmoid() * up.double()
+    return against_copy("swiglu", expected, gate=gate, up=up)
+
+
+SUITE = compare.Suite(
+    machine,
+    {
+        "matmul_kn": functools.partial(matmul, transposed=False),  # B lies in memory as [K, N]
+        "matmul_nk": functools.partial(matmul, transposed=True),
+        "attention": functools.partial(attention, causal=False),
+        "attention_causal": functools.partial(attention, causal=True),
+        "rms_norm": rms_norm,
+        "softmax": softmax,
+        "swiglu": swiglu,
+    },
+)
+
+if __name__ == "__main__":
+    sys.exit(compare.main(SUITE, __doc__))

@@ -1,0 +1,151 @@
+"""Finds each word's nearest other word, by cosine, in a language model's table of embeddings.
+
+Three library operations and one small kernel do the work, and NumPy in float64 checks every answer.
+Needs numpy and ml_dtypes; safetensors to read a model, and huggingface_hub to download one.
+"""
+
+import argparse
+import dataclasses
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
+import ctilec
+from ctilec import Arguments, Array, Tensor
+
+MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+BLOCK = 1024  # rows of scores at a time: all of them would take 3.7 GB
+
+# Row i of a block belongs to the word first + i, which must not find itself.
+HIDE_SELF = """
+kernel hide_self(scores: inout f32[M, N], first: i32) {
+    grid i in 0..M;
+    scores[i, first + i] = -inf;
+}
+"""
+
+
+def model_file(model: str, name: str) -> Path:
+    if Path(model).is_dir():
+        return Path(model, name)
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(model, name))
+
+
+def load(model: str) -> tuple[Array, list[str]]:
+    """The table as f32, and the word of each row."""
+    if model.endswith(".npy"):
+        table, vocabulary = np.load(model), Path(model).with_name("vocab.txt")
+    else:
+        from safetensors import safe_open
+
+        with safe_open(model_file(model, "model.safetensors"), "numpy") as weights:
+            table = weights.get_tensor("embeddings.word_embeddings.weight")
+        vocabulary = model_file(model, "vocab.txt")
+    if table.ndim != 2 or not np.isfinite(table).all():
+        raise ValueError("the table must be a matrix of finite numbers")
+    words = [f"#{row}" for row in range(len(table))]
+    if vocabulary.exists():
+        words = vocabulary.read_text("utf-8").removesuffix("\n").split("\n")
+    if len(words) != len(table):
+        raise ValueError(f"{vocabulary} has {len(words)} words, and the table {len(table)} rows")
+    return np.ascontiguousarray(table, np.float32), words
+
+
+def rows(tensor: Tensor, first: int, count: int) -> Tensor:
+    offset = tensor.offset + first * tensor.strides[0] * tensor.dtype.itemsize
+    return dataclasses.replace(tensor, offset=offset, shape=(count, *tensor.shape[1:]))
+
+
+def find_nearest(device: ctilec.Device, table: Array) -> Array:
+    l2_normalize, matmul, argmax = map(ctilec.operation, ("l2_normalize", "matmul", "argmax"))
+    hide_self = ctilec.Module(HIDE_SELF).kernel()
+    launch = device.stream.launch
+
+    unit = device.tensor(table)
+    launch(l2_normalize, Arguments(x=unit, y=unit))
+    transposed = dataclasses.replace(unit, shape=unit.shape[::-1], strides=unit.strides[::-1])
+
+    block = device.empty((min(BLOCK, len(table)), len(table)), "f32")
+    nearest = device.empty((len(table),), "i64")
+    for first in range(0, len(table), BLOCK):
+        count = min(BLOCK, len(table) - first)
+        scores = rows(block, 0, count)
+        launch(matmul, Arguments(a=rows(unit, first, count), b=transposed, c=scores))
+        launch(hide_self, Arguments(scores=scores, first=first))
+        launch(argmax, Arguments(x=scores, ids=rows(nearest, first, count)))
+    device.stream.wait()
+    return nearest.numpy()
+
+
+def score_in_float64(table: Array, nearest: Array) -> tuple[Array, Array]:
+    """For each word, the cosine to the word that was found and to the truly nearest."""
+    unit = table.astype(np.float64)
+    lengths = np.linalg.norm(unit, axis=1, keepdims=True)
+    unit /= np.where(lengths, lengths, 1)
+    found, best = [], []
+    for first in range(0, len(unit), BLOCK):
+        scores = unit[first : first + BLOCK] @ unit.T
+        row = np.arange(len(scores))
+        scores[row, first + row] = -np.inf
+        found.append(scores[row, nearest[first + row]])
+        best.append(scores.max(axis=1))
+    return np.concatenate(found), np.concatenate(best)
+
+
+def report(table: Array, words: list[str], nearest: Array) -> bool:
+    """Prints a few pairs and the outcome of the check, and says whether it passed."""
+    found, best = score_in_float64(table, nearest)
+    plain = [row for row, word in enumerate(words) if word.isascii() and word.isalpha()]
+    shown = plain or list(range(len(words)))
+    for row in shown[len(shown) // 20 :: len(shown) // 10 + 1]:
+        print(f"  {words[row]:>16}  {words[nearest[row]]:<16} {found[row]:.3f}")
+
+    rounding = table.shape[1] * np.finfo(np.float32).eps  # the most that two f32 sums can be off
+    gap = best - found
+    wrong = np.count_nonzero(~(gap <= rounding))
+    same = np.count_nonzero(gap == 0)
+    print(
+        f"against NumPy in float64: {same} the same, {len(gap) - same - wrong} ties within "
+        f"rounding, {wrong} wrong; the largest gap in cosine is {gap.max():.1e}"
+    )
+    return not wrong
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--model",
+        default=MODEL,
+        help="a name on the Hugging Face hub, a folder with model.safetensors, or a .npy table; "
+        "the words are in vocab.txt beside either file (default: %(default)s)",
+    )
+    parser.add_argument("--device", help="default: $TILEC_DEVICE, or the best one")
+    parser.add_argument("--rows", nargs=2, type=int, metavar=("START", "STOP"), help="use a part")
+    options = parser.parse_args()
+
+    try:
+        device = ctilec.Device(options.device)
+        table, words = load(options.model)
+        part = slice(*options.rows) if options.rows else slice(None)
+        table, words = table[part], words[part]
+        if len(table) < 2:
+            raise ValueError("there must be at least two words")
+        start = time.perf_counter()
+        nearest = find_nearest(device, table)
+        seconds = time.perf_counter() - start
+    except (ctilec.Error, ImportError, OSError, ValueError) as error:
+        sys.exit(f"{parser.prog}: {error}")
+    print(
+        f"{len(table)} words of {table.shape[1]} numbers on {device.name} ({device.description}): "
+        f"{seconds:.2f} s, with compiling and copying"
+    )
+    return 0 if report(table, words, nearest) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,140 @@
+"""The programs in examples/, and the benchmarks' checking of results."""
+
+import json
+import re
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import harness
+
+sys.path.insert(0, str(harness.ROOT / "examples"))
+import nearest_words
+
+
+def run(*words, status=0):
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.few_devices
+def test_own_kernel(device, monkeypatch):
+    monkeypatch.setenv("TILEC_DEVICE", device.name)
+    y = np.loadtxt(run(harness.BUILD / "examples" / "own_kernel").splitlines())
+    x = np.array([[1, 2, 3, 4, 5], [10, 0, 0, 0, 0]])
+    harness.assert_same(y, 0.5 * (x - x.mean(1, keepdims=True)))
+
+
+@pytest.mark.few_devices
+def test_demo(device):
+    text = run(harness.BUILD / "examples" / "demo", device.name)
+    assert f" on {device.name} " in text
+    checked = re.findall(r"(matmul|attention|rms_norm) .* ok$", text, re.MULTILINE)
+    assert checked == ["matmul", "attention", "rms_norm"]
+
+
+def test_demo_names_a_missing_device():
+    assert "abacus" in run(harness.BUILD / "examples" / "demo", "abacus", status=1)
+
+
+# ---- nearest_words.py ----
+
+
+@pytest.fixture(scope="module")
+def embeddings():
+    try:
+        return nearest_words.load(nearest_words.MODEL)
+    except (ImportError, OSError) as error:
+        return harness.unavailable(f"{nearest_words.MODEL} ({error})")
+
+
+def nearest_words_script(*arguments, status=0):
+    return run(sys.executable, nearest_words.__file__, *arguments, status=status)
+
+
+@pytest.mark.few_devices
+def test_nearest_words_in_several_blocks(device, embeddings, monkeypatch):
+    monkeypatch.setattr(nearest_words, "BLOCK", 32)
+    table, words = embeddings
+    chosen = ["king", "queen", "monday", "tuesday", "three", "four", "paris", "france"]
+    table = table[[*range(2000, 2067), *map(words.index, chosen)]]
+    nearest = nearest_words.find_nearest(device, table)
+
+    unit = table / np.linalg.norm(table.astype(np.float64), axis=1, keepdims=True)
+    scores = unit @ unit.T - 2 * np.eye(len(table))
+    assert nearest.tolist() == scores.argmax(1).tolist()
+    assert chosen[nearest[67 + chosen.index("monday")] - 67] == "tuesday"
+
+
+def test_nearest_words_from_the_hub_and_from_a_file(embeddings, tmp_path):
+    table, words = embeddings
+    assert table.shape == (30522, 384)
+    from_hub = nearest_words_script("--device", "cpu", "--rows", 2000, 3100)
+    assert "1100 words of 384 numbers on cpu" in from_hub
+    assert " 0 wrong" in from_hub
+
+    np.save(tmp_path / "table.npy", table[2000:3100])
+    (tmp_path / "vocab.txt").write_text("\n".join(words[2000:3100]), "utf-8")
+    from_file = nearest_words_script("--device", "cpu", "--model", tmp_path / "table.npy")
+    assert from_file.splitlines()[1:] == from_hub.splitlines()[1:]
+
+
+def test_nearest_words_tells_ties_from_mistakes(capsys):
+    table = np.array([[1, 0], [1, 0.1], [1, -0.1000001], [-1, 0.5]], np.float32)
+    words = list("abcd")
+    assert nearest_words.report(table, words, np.array([2, 0, 0, 1]))
+    assert "3 the same, 1 ties within rounding, 0 wrong" in capsys.readouterr().out
+    assert not nearest_words.report(table, words, np.array([3, 1, 0, 1]))
+    assert "2 the same, 0 ties within rounding, 2 wrong" in capsys.readouterr().out
+
+
+def test_nearest_words_names_a_bad_table(tmp_path):
+    path = tmp_path / "table.npy"
+    assert "table.npy" in nearest_words_script("--model", path, status=1)
+    np.save(path, np.zeros(5))
+    assert "must be a matrix" in nearest_words_script("--model", path, status=1)
+
+
+# ---- bench/ ----
+
+
+def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
+    script = f"""
+        import dataclasses, os, sys, time
+        sys.path.insert(0, {str(harness.ROOT / "bench")!r})
+        import cpu
+        import compare
+
+        cpu.SIDE, cpu.ATTENTION, cpu.ROWS, cpu.Cpu.pause_seconds = 48, (1, 2, 40, 16), (6, 100), 0
+
+        def wrong():
+            workload = cpu.softmax()
+            workload.expected[5] *= 1.001
+            return workload
+
+        workloads = dict(crash=lambda: os._exit(1), wrong=wrong, **cpu.SUITE.workloads)
+        sys.exit(compare.main(compare.Suite(cpu.machine, workloads), None))
+    """
+    report = tmp_path / "report.json"
+    line = ("-c", textwrap.dedent(script), "--json", report, "--variant", "NO_SUCH=1", "--rounds=1")
+    assert "FAILED" in run(sys.executable, *line, status=1)
+    results = {(r["workload"], r["side"]): r for r in json.loads(report.read_text())["results"]}
+
+    assert "crashed" in results["crash", ""]["failure"]
+    assert "wrong result" in results["wrong", "tilec"]["failure"]
+    assert results["wrong", "tilec"]["seconds"] is None
+    for name in ("matmul_kn", "matmul_nk", "attention_causal", "rms_norm", "softmax", "swiglu"):
+        assert results[name, "tilec"]["error"] < 1e-5
+        assert "NO_SUCH" in results[name, "tilec NO_SUCH=1"]["failure"]
+    ours, copy = results["swiglu", "tilec"], results["swiglu", "copy"]
+    assert ours["rate"] == pytest.approx(3 * 6 * 100 * 4 / ours["seconds"])
+    assert ours["ratio"] == pytest.approx(ours["rate"] / copy["rate"])
+
+
+def test_the_compile_benchmark():
+    text = run(harness.BUILD / "bench" / "compile")
+    assert len(re.findall(r" ms .* MB at peak, [1-9]\d{3,} bytes of PTX", text)) == 2
