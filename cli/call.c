@@ -81,6 +81,16 @@ static struct operand *add_operand(struct call *call, const tilec_param_info *pa
     return operand;
 }
 
+/* An `out` tensor takes only its type and shape from the value. */
+static void read_tensor(struct operand *operand, const char *value, bool with_data) {
+    const char *name = operand->name;
+    bool is_output = operand->kind == TILEC_PARAM_OUT;
+    if (is_output && !strchr(value, ':') && !file_exists(value))
+        fail_usage("%s=%s: '%s' is an output; --out DIR saves it as DIR/%s.npy", name, value, name,
+                   name);
+    operand->array = parse_tensor(name, value, with_data && !is_output, &operand->path);
+}
+
 void call_read_arguments(struct call *call, const struct request *request, bool with_data) {
     size_t most = request->setting_count + tilec_kernel_param_count(call->kernel);
     call->args = allocate(most, sizeof *call->args);
@@ -95,13 +105,7 @@ void call_read_arguments(struct call *call, const struct request *request, bool 
         } else if (param.optional && strcmp(value, "none") == 0) {
             call->args[call->arg_count++] = tilec_tensor_arg(name, NULL);
         } else {
-            bool is_output = param.kind == TILEC_PARAM_OUT;
-            if (is_output && strncmp(value, "random:", strlen("random:")) != 0)
-                fail_usage("%s=%s: '%s' is an output, which starts as zeros; --out DIR saves it as "
-                           "DIR/%s.npy",
-                           name, value, name, name);
-            struct operand *operand = add_operand(call, &param);
-            operand->array = parse_tensor(name, value, with_data && !is_output, &operand->path);
+            read_tensor(add_operand(call, &param), value, with_data);
         }
     }
 }
