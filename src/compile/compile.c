@@ -2,6 +2,7 @@
 #include "compile/compile.h"
 
 #include "emit/emit.h"
+#include "gpu/passes.h"
 #include "ir/passes.h"
 
 #include <stdlib.h>
@@ -19,6 +20,15 @@ static const struct pass {
     {"generate",   pass_prune,      REF | CPU | GPU},
     {"accumulate", pass_accumulate, CPU | GPU},
     {"skip_masks", pass_skip_masks, CPU | GPU},
+    {"divide",     pass_divide,     GPU},
+    {"order",      pass_order,      GPU},
+    {"rings",      pass_rings,      GPU},
+    {"pipeline",   pass_pipeline,   GPU},
+    {"stage",      pass_stage,      GPU},
+    {"box_stores", pass_box_stores, GPU},
+    {"lower",      pass_lower,      GPU},
+    {"pack",       pass_pack,       GPU},
+    {"barriers",   pass_barriers,   GPU},
     {"expand",     pass_expand,     CPU | GPU},
     {"prune",      pass_prune,      CPU | GPU},
 };

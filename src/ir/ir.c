@@ -34,6 +34,17 @@ bool ir_is_inside(const struct node *node, const struct block *block) {
     return node && node->block;
 }
 
+struct node *ir_ancestor_in(struct node *node, const struct block *block) {
+    while (node && node->block != block) node = node->block->owner;
+    return node;
+}
+
+int ir_loop_depth(const struct node *node) {
+    int depth = 0;
+    while ((node = node->block->owner)) depth += ir_is_loop(node);
+    return depth;
+}
+
 struct node *ir_splat_of(struct node *node) {
     if (node->op == OP_BROADCAST) node = node->args[0];
     return node->type.rank == 0 ? node : NULL;

@@ -113,6 +113,7 @@ struct attrs {
     uint8_t combine; /* an enum op */
     uint8_t atomic;  /* an enum atomic */
     bool transposed;
+    uint8_t split[2];
     int8_t along[MAX_AXES];
 };
 
@@ -153,6 +154,16 @@ void ir_walk(const struct block *block, void (*visit)(struct node *, void *), vo
 
 /* Whether the node stands in the block, at any depth. */
 bool ir_is_inside(const struct node *node, const struct block *block);
+
+static inline bool ir_is_loop(const struct node *node) {
+    return node->op == OP_FOR || node->op == OP_WHILE;
+}
+
+/* The node, or the owner around it, that stands directly in the block; NULL if there is none. */
+struct node *ir_ancestor_in(struct node *node, const struct block *block);
+
+/* How many loops the node stands in. */
+int ir_loop_depth(const struct node *node);
 
 /* A loop's carried values: the i-th one's initial value, its value in the block, and its next. */
 static inline struct node *loop_initial(const struct node *loop, int i) {
@@ -218,6 +229,8 @@ struct kernel {
     tilec_compile_options options;
     bool lenient; /* no choice of tiles fits well, so put up with spills and short rings */
     enum level level;
+    int workers;                 /* on a GPU: the group's first threads, which share the tiles */
+    int registers;               /* for each of them */
     LIST(struct tensor) tensors; /* in the order of plan->tensors */
     LIST(struct array) arrays;
     struct block *body;
@@ -255,6 +268,9 @@ static inline struct node *access_value(const struct kernel *kernel, const struc
 
 /* The type of the tile that it moves. */
 struct type access_type(const struct kernel *kernel, const struct node *access);
+
+/* How many low bits of an integer, or of each element, are sure to be zero. */
+int ir_known_zeros(const struct kernel *kernel, struct node *node);
 
 /* Whether nothing changes the tensor while the kernel runs. */
 static inline bool tensor_is_constant(const struct tensor *tensor) {

@@ -1,0 +1,103 @@
+/* Divides the work: chooses how many threads share a program's tiles, and for each product a
+ * matrix unit and how its teams split the result. Every later pass builds on these choices. */
+#include "gpu/passes.h"
+#include "gpu/schedule.h"
+
+enum {
+    USUAL_THREADS = 256,
+    TEAM_MIN_N = 16,   /* a row of an operand in shared memory has 32 bytes or more */
+    TEAM_SPLIT_N = 64, /* and teams part at whole panels */
+};
+
+struct survey {
+    struct kernel *kernel;
+    const bool *from_product;
+    LIST(struct node *) dots;
+    int largest; /* elements in any tile */
+
+    /* One product feeds another, as in attention. Then teams take whole rows, so that the first
+     * result is the second's operand where it lies, and a row's reduction stays in a subgroup. */
+    bool by_rows;
+};
+
+static void survey_node(struct node *node, void *data) {
+    struct survey *survey = data;
+    survey->largest = max_int(survey->largest, type_count(node->type));
+    if (node->op != OP_DOT) return;
+    LIST_PUSH(&survey->kernel->job->scratch, survey->dots, node);
+    survey->by_rows |= survey->from_product[node->args[0]->id];
+}
+
+static const struct matrix_unit *best_unit(const struct target *target, const struct node *dot,
+                                           int threads) {
+    struct type a = dot->args[0]->type;
+    for (int i = 0; i < target->unit_count; i++) {
+        const struct matrix_unit *unit = &target->units[i];
+        int least_n = unit->team > 1 ? TEAM_MIN_N : unit->n;
+        if (unit->input == a.elem && unit->team * target->subgroup <= threads &&
+            unit->m <= type_extent(a, 0) && unit->k <= type_extent(a, 1) &&
+            least_n <= type_extent(dot->type, 1))
+            return unit;
+    }
+    return NULL;
+}
+
+/* Small results are spread thin, to hide latency; large ones thick, to reuse the operands. */
+static int threads_for_product(const struct survey *survey, const struct node *dot) {
+    const struct target *target = survey->kernel->target;
+    const struct matrix_unit *unit = best_unit(target, dot, target->max_threads);
+    int elements = type_count(dot->type), rows = type_extent(dot->type, 0);
+    int threads = max_int(min_int(elements / 8, USUAL_THREADS / 2), elements / 64);
+    if (unit) {
+        int team = unit->team * target->subgroup, for_all_rows = rows / unit->m * team;
+        if (survey->by_rows) threads = for_all_rows;
+        threads = max_int(threads, team);
+    }
+    return min_int(threads, USUAL_THREADS);
+}
+
+static int choose_threads(const struct survey *survey) {
+    const struct kernel *kernel = survey->kernel;
+    const struct target *target = kernel->target;
+    if (kernel->options.threads > target->max_threads)
+        fail(kernel->job, TILEC_INVALID_ARGUMENT, NULL, "%s allows %d threads in a group, not %d",
+             target->name, target->max_threads, kernel->options.threads);
+
+    int threads = max_int(min_int(survey->largest / 8, USUAL_THREADS), survey->largest / 32);
+    if (survey->dots.count) threads = min_int(survey->largest / 128, USUAL_THREADS);
+    for (int i = 0; i < survey->dots.count; i++)
+        threads = max_int(threads, threads_for_product(survey, survey->dots.items[i]));
+    if (kernel->options.threads) threads = kernel->options.threads;
+    return max_int(target->subgroup, min_int(threads, target->max_threads));
+}
+
+/* Halves the longer side of each team's share until no teams are left, or nothing to give them. */
+static void split_product(const struct survey *survey, struct node *dot) {
+    const struct kernel *kernel = survey->kernel;
+    const struct matrix_unit *unit = dot->at.unit;
+    int m = type_extent(dot->type, 0), n = type_extent(dot->type, 1);
+    int least_n = unit->team > 1 ? TEAM_SPLIT_N : unit->n;
+    bool rows_first = survey->by_rows || unit->team > 1;
+    for (int teams = kernel->workers / kernel->target->subgroup / unit->team; teams > 1;
+         teams /= 2) {
+        if (m > unit->m && (rows_first || m >= n || n <= least_n))
+            m /= 2, dot->at.split[0]++;
+        else if (n > least_n)
+            n /= 2, dot->at.split[1]++;
+    }
+}
+
+void pass_divide(struct kernel *kernel) {
+    const struct target *target = kernel->target;
+    struct survey survey = {kernel, find_products_results(kernel), .largest = 1};
+    ir_walk(kernel->body, survey_node, &survey);
+    kernel->level = LEVEL_SCHEDULED;
+    kernel->plan->threads = kernel->workers = choose_threads(&survey);
+    kernel->registers =
+        min_int(target->thread_registers, target->group_registers / kernel->workers);
+    for (int i = 0; i < survey.dots.count; i++) {
+        struct node *dot = survey.dots.items[i];
+        dot->at.unit = best_unit(target, dot, kernel->workers);
+        if (dot->at.unit) split_product(&survey, dot);
+    }
+}

@@ -1,0 +1,99 @@
+/* Where a tile's elements are.
+ *
+ * Every extent is a power of two, so an element's row-major index is a string of bits, and each
+ * axis owns a run of them. A layout gives each bit of a register's number and of a thread's number
+ * a basis: the index bit that it flips. A thread bit whose basis is 0 makes copies. This one form
+ * holds coalesced, broadcast and matrix-fragment layouts, and `reshape` does not change it. */
+#pragma once
+
+#include "ir/ir.h"
+
+enum { MAX_THREAD_BITS = 10 };
+
+/* No two bases are the same bit, and no register's is 0. */
+struct layout {
+    int register_bits, thread_bits;
+    uint32_t registers[MAX_TILE_BITS];
+    uint32_t threads[MAX_THREAD_BITS]; /* a subgroup's lanes come first */
+    uint32_t origin; /* the index bits that have no basis, where it holds only part of a tile */
+};
+
+/* The XOR of the bases that `number` has bits for. */
+uint32_t combine_bases(const uint32_t *bases, int count, uint32_t number);
+
+/* The position of a basis in a list, or -1. */
+int find_basis(const uint32_t *bases, int count, uint32_t basis);
+
+static inline int layout_count(const struct layout *layout) { return 1 << layout->register_bits; }
+
+/* The element in a register of thread 0, and the register for an element's register bits. */
+uint32_t layout_element(const struct layout *layout, int reg);
+int layout_register(const struct layout *layout, uint32_t element);
+
+/* The index bits that registers flip, and that threads do. */
+uint32_t layout_register_mask(const struct layout *layout);
+uint32_t layout_thread_mask(const struct layout *layout);
+
+/* The bits of a thread's number that only make copies. */
+uint32_t layout_copy_mask(const struct layout *layout);
+
+bool layout_equal(const struct layout *a, const struct layout *b);
+
+/* Every one of the kernel's workers holds element 0, and nothing else. */
+struct layout layout_uniform(const struct kernel *kernel);
+
+/* Appends a register bit for each bit of the mask that has no basis yet. */
+void layout_add_registers(struct layout *layout, uint32_t mask);
+
+/* Takes the bases in the mask away. */
+struct layout layout_without(const struct layout *layout, uint32_t mask);
+
+/* Moves a register's basis to a position in the order. False if no register has it. */
+bool layout_lead_with(struct layout *layout, int position, uint32_t basis);
+
+/* Each thread has up to 2^vector_bits neighbours along the axis, and its neighbours the next. */
+struct layout layout_coalesced(const struct kernel *kernel, struct type type, int axis,
+                               int vector_bits);
+
+static inline uint32_t axis_mask(struct type type, int axis) {
+    return (uint32_t)(type_extent(type, axis) - 1) << type_shift(type, axis);
+}
+static inline uint32_t tile_mask(struct type type) { return (uint32_t)type_count(type) - 1; }
+static inline int lane_bits(const struct kernel *kernel) {
+    return log2_of((uint64_t)kernel->target->subgroup);
+}
+
+/* ---- Maps from a tile's index to another tile's, or to bytes ---- */
+
+struct index_map {
+    uint32_t bits[MAX_TILE_BITS]; /* what each index bit becomes */
+};
+
+static inline uint32_t map_index(const struct index_map *map, uint32_t index) {
+    return combine_bases(map->bits, MAX_TILE_BITS, index);
+}
+
+/* The index bit that becomes exactly `image`, or 0. */
+uint32_t map_source(const struct index_map *map, uint32_t image);
+
+/* Between the index of a view or a reduction and that of its first operand. A bit that the other
+ * side lacks becomes 0. */
+struct index_map map_to_operand(const struct node *node);
+struct index_map map_from_operand(const struct node *node);
+
+struct layout layout_mapped(const struct layout *layout, const struct index_map *map);
+
+/* ---- Whole tiles in shared memory ----
+ *
+ * A tile lies in panels, each with every row's next 128 bytes along the fast axis, swizzled so that
+ * a column of 16-byte pieces falls in different banks. Box copies and team products expect this. */
+
+struct panels {
+    int row_bytes, rows;
+    int swizzle; /* as in struct box */
+};
+
+struct panels array_panels(const struct array *array);
+
+/* From an element's index to its byte offset. */
+struct index_map array_offsets(const struct array *array);

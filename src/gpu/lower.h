@@ -1,0 +1,99 @@
+/* The parts of the pass `lower`. It is a rewrite in which scalars are copied, and each tile becomes
+ * the scalars that one thread holds of it. */
+#pragma once
+
+#include "gpu/assign.h"
+#include "gpu/schedule.h"
+
+/* A tile, or the part of one that its layout covers, in registers. */
+struct tile {
+    struct layout layout;
+    struct node **registers;
+};
+
+/* A tile in shared memory. An element lies at base + (twist ^ the offset of its index). */
+struct shared_tile {
+    int array;
+    struct index_map offsets;
+    struct node *base;
+    struct node *twist;  /* or NULL */
+    uint32_t twist_mask; /* the bits that it may have */
+};
+
+struct lowering {
+    struct rewriter r;
+    struct builder *b;
+    struct kernel *kernel;
+    const struct home *homes;
+    const struct uses *uses;
+    struct version **versions; /* by an old node's id: the layouts in which it has been made */
+};
+
+/* ---- lower.c ---- */
+
+/* An old node's value in any layout, whole or in part. A scalar is a tile of one element. */
+struct tile tile_in(struct lowering *l, struct node *old, const struct layout *layout);
+
+/* Its value in whichever layout is at hand. */
+struct tile tile_of(struct lowering *l, struct node *old);
+
+struct tile new_tile(struct lowering *l, const struct layout *layout);
+
+/* The layout that was assigned to an old node. */
+struct layout home_layout(const struct lowering *l, const struct node *old);
+
+/* A tile of variables, to carry one in and out of blocks. The value must be in their layout. */
+struct tile make_variables(struct lowering *l, tilec_type elem, const struct layout *layout);
+void set_variables(struct lowering *l, const struct tile *variables, struct tile value);
+struct tile get_variables(struct lowering *l, const struct tile *variables);
+
+static inline struct node *tile_element(const struct tile *tile, uint32_t index) {
+    return tile->registers[layout_register(&tile->layout, index)];
+}
+
+/* ---- move.c ---- */
+
+/* The XOR of the bases for the bits that are set in an i32, at run time. */
+struct node *combine_at_run_time(struct builder *b, struct node *number, const uint32_t *bases,
+                                 int count);
+
+/* The bits of `mask` in the index of this thread's elements, as far as its number decides them. */
+struct node *thread_index(struct lowering *l, const struct layout *layout, uint32_t mask);
+
+/* Whether this thread is the first of those that hold the same elements. */
+struct node *is_owner(struct lowering *l, const struct layout *layout);
+
+/* OP_SHUFFLE from a lane, or with a NULL lane OP_SHUFFLE_XOR, for a scalar of any type. */
+struct node *shuffle(struct builder *b, struct node *x, struct node *lane, int flip);
+
+/* The same elements in another layout, by the cheapest way. */
+struct tile move_tile(struct lowering *l, const struct tile *tile, const struct layout *layout);
+
+/* The same through shared memory, which looks only at the owners' registers. */
+struct tile exchange_tile(struct lowering *l, const struct tile *tile, const struct layout *layout);
+
+/* ---- shared.c ---- */
+
+/* The tile of an old OP_STAGE or OP_SLOT, or a transpose of one. */
+struct shared_tile shared_tile_of(struct lowering *l, struct node *old);
+struct shared_tile shared_tile_at(struct lowering *l, int array, struct node *base);
+
+/* The offset of an element for each thread, with the constant part in at->imm. */
+struct node *shared_offset(struct lowering *l, const struct shared_tile *shared,
+                           const struct layout *layout, uint32_t index, struct attrs *at);
+
+struct tile read_shared(struct lowering *l, const struct shared_tile *shared,
+                        const struct layout *layout);
+void write_shared(struct lowering *l, const struct shared_tile *shared, const struct tile *tile,
+                  struct node *active);
+
+/* ---- global.c, products.c, reductions.c ---- */
+
+struct tile lower_load(struct lowering *l, struct node *load);
+struct tile lower_atomic(struct lowering *l, struct node *atomic);
+void lower_store(struct lowering *l, struct node *store);
+void lower_fetch(struct lowering *l, struct node *fetch);
+void lower_patch(struct lowering *l, struct node *patch);
+struct tile lower_dot(struct lowering *l, struct node *dot);
+struct tile lower_reduce(struct lowering *l, struct node *reduce);
+struct tile lower_cumsum(struct lowering *l, struct node *cumsum);

@@ -1,0 +1,16 @@
+/* The GPU lowering, in order. Each pass's file says what it needs and what it leaves. */
+#pragma once
+
+#include "ir/ir.h"
+
+/* The schedule: tile IR in, tile IR with threads' business spelled out. */
+void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */
+void pass_order(struct kernel *kernel);      /* which group runs which program */
+void pass_rings(struct kernel *kernel);      /* a producer feeds products by box copies */
+void pass_pipeline(struct kernel *kernel);   /* other operands are loaded iterations ahead */
+void pass_stage(struct kernel *kernel);      /* the rest go to shared memory when they are due */
+void pass_box_stores(struct kernel *kernel); /* products' results leave by box copies */
+
+void pass_lower(struct kernel *kernel);    /* tiles become each thread's registers */
+void pass_pack(struct kernel *kernel);     /* arrays get their offsets */
+void pass_barriers(struct kernel *kernel); /* the hazards that remain get barriers */

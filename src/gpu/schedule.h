@@ -1,0 +1,82 @@
+/* What the GPU's passes ask about products, windows and shared memory. */
+#pragma once
+
+#include "gpu/layout.h"
+#include "ir/rewrite.h"
+#include "ir/uses.h"
+
+/* ---- Products ---- */
+
+static inline bool is_team_product(const struct node *node) {
+    return node->op == OP_DOT && node->at.unit && node->at.unit->team > 1;
+}
+
+/* An operand, less its transposes: in shared memory those cost nothing. */
+static inline struct node *untransposed(struct node *operand) {
+    while (operand->op == OP_TRANSPOSE) operand = operand->args[0];
+    return operand;
+}
+
+static inline bool is_in_shared(struct node *operand) {
+    enum op op = untransposed(operand)->op;
+    return op == OP_STAGE || op == OP_SLOT;
+}
+
+/* For each node's id: whether it is made from a product's result, element by element. */
+const bool *find_products_results(const struct kernel *kernel);
+
+/* Whether an operand of a product, 0 or 1, is read from shared memory. */
+bool operand_needs_shared(const struct node *dot, int side, const bool *from_product);
+
+/* Whether the tile's only uses are as such operands, and whether some or all are teams'. */
+struct consumers {
+    bool only_products, some_teams, only_teams;
+};
+struct consumers find_consumers(const struct uses *uses, const struct node *tile);
+
+/* ---- Windows ---- */
+
+/* The tile's axis that runs along the tensor's unit axis, or -1. */
+int window_fast_axis(const struct kernel *kernel, const struct node *access);
+
+/* log2 of how many elements along that axis, up to 16 bytes, are sure to start aligned and lie
+ * side by side. They may still straddle the limit. */
+int window_vector_bits(const struct kernel *kernel, const struct node *access);
+
+static inline int full_vector_bits(tilec_type elem) {
+    return log2_of((uint64_t)(16 / elem_bytes(elem)));
+}
+
+/* Whether `size` elements from `start` lie between 0 and the limit. */
+struct node *span_is_inside(struct builder *b, struct node *start, int size, struct node *limit);
+
+/* ---- Shared memory ---- */
+
+/* Adds an array for `slots` tiles, one after the other. */
+int add_tile_array(struct kernel *kernel, struct type tile, int fast_axis, int slots, bool ordered);
+int slot_bytes(const struct kernel *kernel, int array);
+
+/* Puts a tile in an array of its own. `asynchronous`: a team or a box copy will read it. */
+struct node *stage_tile(struct builder *b, struct node *tile, int fast_axis, bool asynchronous);
+
+/* How many stages of that size to have, given that every operand needs room for one. */
+int choose_stages(const struct kernel *kernel, int stage_bytes, int preferred);
+
+/* The slot after this one in a ring. */
+struct node *next_slot(struct builder *b, struct node *slot, int slots);
+
+/* OP_GROUP, OP_SUBGROUP or OP_THREAD. */
+static inline struct node *thread_number(struct builder *b, enum op op) {
+    return ir_node(b, op, scalar_type(TILEC_I32), NO_ATTRS, NO_ARGS);
+}
+
+void workers_barrier(struct builder *b);
+
+/* ---- Box copies ---- */
+
+bool fits_boxes(const struct kernel *kernel, const struct node *access);
+
+/* Emits the copies between an old access's window and the tile at `offset` in at.array.
+ * `signal` is the offset of a load's signal, and NULL for a store. */
+void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, struct node *offset,
+                struct node *signal);
