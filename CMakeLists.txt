@@ -27,6 +27,7 @@ find_package(Threads REQUIRED)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 add_library(tilec_objects OBJECT ${core_sources})
 target_include_directories(tilec_objects PUBLIC include PRIVATE src)
+add_subdirectory(src/emit)
 
 add_library(tilec_static STATIC $<TARGET_OBJECTS:tilec_objects>)
 add_library(tilec_shared SHARED $<TARGET_OBJECTS:tilec_objects>)

@@ -1,6 +1,7 @@
 /* The pipeline, and the search for tile sizes that fit. */
 #include "compile/compile.h"
 
+#include "cpu/cpu.h"
 #include "emit/emit.h"
 #include "gpu/passes.h"
 #include "ir/passes.h"
@@ -20,6 +21,7 @@ static const struct pass {
     {"generate",   pass_prune,      REF | CPU | GPU},
     {"accumulate", pass_accumulate, CPU | GPU},
     {"skip_masks", pass_skip_masks, CPU | GPU},
+    {"widen",      pass_widen,      CPU},
     {"divide",     pass_divide,     GPU},
     {"order",      pass_order,      GPU},
     {"rings",      pass_rings,      GPU},

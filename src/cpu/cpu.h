@@ -1,0 +1,105 @@
+/* The CPU lowering decides how one thread runs a program, and the C emitter prints that.
+ *
+ * A tile is either stored, in a buffer in the thread's scratch memory, or fused: computed again
+ * inside each sweep that needs it. A sweep is one nest of loops over a tile's shape. */
+#pragma once
+
+#include "ir/ir.h"
+
+/* Casts the operands of each `dot` to the type of its result. It runs before `expand`, which
+ * spells those casts out, and they then fuse into the sweeps that pack the operands. */
+void pass_widen(struct kernel *kernel);
+
+/* The steps of a program have even times, in the order of the code. A value may be overwritten from
+ * the time `free_at` on: that of the last step to read it if this reads each element just before it
+ * writes the same one, and else the odd time after. */
+enum {
+    STEP = 2,
+    PACK_TIME = STEP, /* a node has two steps: its own, then packing it as a right operand */
+    NODE_TIME = 2 * STEP,
+};
+
+enum {
+    GROUP_COLUMNS = 4, /* the most neighbours on the grid's last axis that run side by side */
+    MAX_KEYS = 8,
+};
+
+/* Keeps the tiles that a loop packs, for the thread's later programs. A shelf holds those of one
+ * run of the loop, and is good for any run with the same keys. */
+struct shelves {
+    int count;    /* 1, or GROUP_COLUMNS: then the place on the grid's last axis picks one */
+    int capacity; /* tiles on each */
+    int axis;     /* they pay if the grid has several programs on this axis; -1: always */
+    LIST(struct node *) keys; /* integer scalars from before the loop */
+};
+
+struct buffer {
+    int id;
+    struct type type;
+    int panel_width; /* 0: row-major. Else panels of this many columns, each row-major. */
+    size_t offset;
+    int from, until; /* its lifetime */
+    int free_at;     /* of the last value that was put in it */
+
+    /* For a product's operand that `loop` makes: iterations take turns in a ring of tiles, which
+     * the shelves follow. */
+    const struct node *loop;
+    struct shelves *shelves;
+};
+
+struct value {
+    int time, free_at;
+    bool stored;
+    int grain; /* the axis along which what it is computed from lies side by side, or -1 */
+    struct buffer *buffer;
+    struct buffer *panels; /* of a product's right operand */
+    struct buffer
+        *spare; /* of a carried tile whose next value cannot be written straight over it */
+
+    /* Of a control operation. */
+    int end;
+    int batch; /* how many iterations' deferred products run as one */
+    LIST(const struct node *) deferred;
+    LIST(struct buffer *) rings;
+};
+
+struct lowering {
+    struct kernel *kernel;
+    struct arena *arena;
+    struct value *values; /* by node id */
+    LIST(struct buffer *) buffers;
+    bool grouped; /* programs should run in strips of a few columns of the grid */
+    size_t scratch_bytes;
+};
+
+const struct lowering *cpu_lower(struct kernel *kernel);
+
+static inline struct value *value_of(const struct lowering *l, const struct node *node) {
+    return &l->values[node->id];
+}
+
+/* The grain of a node for those who read it. */
+int cpu_grain(const struct lowering *l, const struct node *node);
+
+/* In scratch memory a bool is a mask of 4 bytes. */
+static inline int stored_bytes(tilec_type elem) {
+    return elem == TILEC_BOOL ? 4 : elem_bytes(elem);
+}
+
+/* A product's result is made in blocks that fill the registers. Extents are powers of two, so the
+ * last `short_blocks` blocks have fewer rows. */
+struct blocking {
+    int lanes, vectors; /* in a row of a block */
+    int rows, short_rows, short_blocks;
+};
+
+struct blocking cpu_blocking(const struct target *target, struct type result);
+bool cpu_is_deferred(const struct lowering *l, const struct node *dot);
+
+/* ---- The stages of cpu_lower, in order ---- */
+
+void cpu_fuse(struct lowering *l);
+void cpu_plan_products(struct lowering *l);
+void cpu_assign_buffers(struct lowering *l);
+
+struct buffer *cpu_new_buffer(struct lowering *l, struct type type, int from, int until);

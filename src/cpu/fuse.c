@@ -1,0 +1,220 @@
+/* Decides which tiles are stored, and finds when each value is last read. A tile is fused unless it
+ * has to be stored, or that would repeat more than a little work. */
+#include "cpu/cpu.h"
+
+enum {
+    CHEAP = 4, /* the cost, in vector operations, that may be repeated */
+    DEAR = CHEAP + 1,
+    MAX_FUSED_DEPTH = 200, /* bounds the emitter's recursion */
+};
+
+/* What the readers of a node ask of it. */
+struct demand {
+    int cost;      /* of computing it where it is read; at most DEAR */
+    int sweep;     /* the time of the step, or of the rearrangement, that it is read through */
+    bool repeated; /* an element is needed more than once */
+    int depth;     /* the longest chain of fused nodes above it */
+    bool packed;
+    int packed_until;
+};
+
+struct fusion {
+    struct lowering *l;
+    struct demand *demands;
+    int time;
+};
+
+static bool rearranges(const struct node *node) {
+    return node->op == OP_BROADCAST || node->op == OP_RESHAPE || node->op == OP_TRANSPOSE ||
+           node->op == OP_SLICE;
+}
+
+/* A load that a store may overtake has to happen at its own place. */
+static bool can_fuse(const struct kernel *kernel, const struct node *node) {
+    if (node->op == OP_LOAD) return tensor_is_constant(access_tensor(kernel, node));
+    return op_is(node->op, EACH) || rearranges(node) || node->op == OP_IOTA ||
+           node->op == OP_CONCAT;
+}
+
+/* The axis of a load's tile along which its elements are neighbours in memory, or -1. */
+static int unit_axis_of(const struct kernel *kernel, const struct node *load) {
+    int unit = access_tensor(kernel, load)->facts.unit_axis;
+    int axis = unit < 0 ? -1 : load->at.along[unit];
+    return axis >= 0 && load->type.bits[axis] ? axis : -1;
+}
+
+/* ---- Forwards: times and costs ---- */
+
+static int cost_of(const struct fusion *f, const struct node *node) {
+    if (!node->type.rank || !can_fuse(f->l->kernel, node)) return 0;
+    int cost = rearranges(node) || node->op == OP_BITCAST ? 0 : 1;
+    if (node->op == OP_LOAD) cost = unit_axis_of(f->l->kernel, node) < 0 ? DEAR : 2;
+    if (node->op == OP_DIV || node->op == OP_REM || node->op == OP_SQRT || node->op == OP_RSQRT ||
+        node->op == OP_EXP2)
+        cost = DEAR;
+    for (int i = 0; i < node->arg_count; i++) cost += f->demands[node->args[i]->id].cost;
+
+    /* What is dear and broadcast will be stored. */
+    return node->op == OP_BROADCAST && cost > CHEAP ? 0 : min_int(cost, DEAR);
+}
+
+/* Each operand that a control operation or a yield hands on is moved in a step of its own. */
+static void take_time(struct fusion *f, const struct node *node) {
+    value_of(f->l, node)->time = f->time;
+    f->time += NODE_TIME + (node->control || node->op == OP_YIELD ? STEP * node->arg_count : 0);
+}
+
+static void number(struct fusion *f, const struct block *block) {
+    for (int i = 0; i < block->arg_count; i++) take_time(f, block->args[i]);
+    EACH_NODE(node, block) {
+        take_time(f, node);
+        f->demands[node->id].cost = cost_of(f, node);
+        const struct control *control = node->control;
+        if (!control) continue;
+        for (int i = 0; i < control->block_count; i++) number(f, control->blocks[i]);
+        value_of(f->l, node)->end = f->time + 1;
+        f->time += STEP;
+        for (int i = 0; i < control->result_count; i++) take_time(f, control->results[i]);
+    }
+}
+
+/* ---- Backwards: demands ---- */
+
+/* The outermost loop in which the block stands and the node does not, or NULL. */
+static const struct node *loop_between(const struct node *node, const struct block *block) {
+    const struct node *loop = NULL;
+    for (; block != node->block; block = block->owner->block)
+        if (block->owner->op != OP_IF) loop = block->owner;
+    return loop;
+}
+
+static void note_read(struct fusion *f, const struct node *node, const struct block *from,
+                      int free_at, struct demand reader) {
+    if (!node->type.rank) return;
+    struct value *value = value_of(f->l, node);
+    struct demand *demand = &f->demands[node->id];
+    const struct node *loop = loop_between(node, from);
+    if (loop) free_at = max_int(free_at, value_of(f->l, loop)->end);
+    value->free_at = max_int(value->free_at, free_at);
+    demand->repeated |= loop || reader.repeated || (demand->sweep && demand->sweep != reader.sweep);
+    demand->sweep = reader.sweep;
+    demand->depth = max_int(demand->depth, reader.depth + 1);
+}
+
+/* The step at this time reads the node; in the order of its own elements, or not. */
+static void read_at(struct fusion *f, const struct node *node, const struct block *from, int time,
+                    bool in_order) {
+    note_read(f, node, from, time + !in_order, (struct demand){.sweep = time});
+}
+
+static void read_by_product(struct fusion *f, const struct node *dot, int time) {
+    const struct node *left = dot->args[0], *right = dot->args[1];
+    value_of(f->l, left)->stored = true;
+    read_at(f, left, dot->block, time, false);
+    read_at(f, dot->args[2], dot->block, time, true);
+
+    struct demand *demand = &f->demands[right->id];
+    const struct node *loop = loop_between(right, dot->block);
+    demand->packed = true;
+    demand->packed_until = max_int(demand->packed_until, loop ? value_of(f->l, loop)->end : time);
+}
+
+static void read_by_fused(struct fusion *f, const struct node *node) {
+    const struct value *value = value_of(f->l, node);
+    struct demand reader = f->demands[node->id];
+    bool in_order = node->op == OP_RESHAPE || (!rearranges(node) && node->op != OP_CONCAT);
+    if (!in_order) reader.sweep = value->time;
+    reader.repeated |= node->op == OP_BROADCAST;
+    for (int i = 0; i < node->arg_count; i++)
+        note_read(f, node->args[i], node->block, value->free_at | !in_order, reader);
+}
+
+/* Every reader of the node has been seen. */
+static void decide(struct fusion *f, const struct node *node) {
+    if (!node->type.rank) return;
+    struct value *value = value_of(f->l, node);
+    struct demand *demand = &f->demands[node->id];
+    if (demand->packed) {
+        int time = value->time + PACK_TIME;
+        struct blocking blocking = cpu_blocking(f->l->kernel->target, node->type);
+        value->panels = cpu_new_buffer(f->l, node->type, time, demand->packed_until);
+        value->panels->panel_width = blocking.lanes * blocking.vectors;
+        read_at(f, node, node->block, time, true);
+    }
+    value->stored |= !can_fuse(f->l->kernel, node) || demand->depth > MAX_FUSED_DEPTH ||
+                     (demand->repeated && demand->cost > CHEAP && !rearranges(node));
+    if (!value->stored) return;
+
+    /* It is computed once, by a step of its own. */
+    *demand = (struct demand){.sweep = value->time};
+}
+
+static void read_operands(struct fusion *f, const struct node *node) {
+    const struct value *value = value_of(f->l, node);
+    if (node->op == OP_DOT) {
+        read_by_product(f, node, value->time);
+    } else if (node->op == OP_TEST) {
+        /* Here the loop's results are taken. */
+        for (int i = 0; i < node->block->arg_count; i++)
+            read_at(f, node->block->args[i], node->block, value->time, false);
+    } else if (node->type.rank && !value->stored) {
+        read_by_fused(f, node);
+    } else {
+        bool moves = node->control || node->op == OP_YIELD;
+        bool in_order = !rearranges(node) && node->op != OP_CONCAT && node->op != OP_REDUCE;
+        struct demand reader = {.repeated = node->op == OP_BROADCAST};
+        for (int i = 0; i < node->arg_count; i++) {
+            reader.sweep = value->time + (moves ? STEP * i : 0);
+            note_read(f, node->args[i], node->block, reader.sweep + !in_order, reader);
+        }
+    }
+}
+
+static void gather_demands(struct fusion *f, const struct block *block) {
+    for (const struct node *node = block->last; node; node = node->prev) {
+        const struct control *control = node->control;
+        if (control) {
+            for (int i = 0; i < control->result_count; i++) decide(f, control->results[i]);
+            for (int i = 0; i < control->block_count; i++) gather_demands(f, control->blocks[i]);
+        }
+        decide(f, node);
+        read_operands(f, node);
+    }
+    for (int i = 0; i < block->arg_count; i++) decide(f, block->args[i]);
+}
+
+/* ---- Forwards again: grains ---- */
+
+int cpu_grain(const struct lowering *l, const struct node *node) {
+    if (node->type.rank && !value_of(l, node)->stored) return value_of(l, node)->grain;
+    int axis = node->type.rank - 1;
+    while (axis >= 0 && !node->type.bits[axis]) axis--;
+    return axis;
+}
+
+static int reshaped_axis(struct type from, int axis, struct type to) {
+    for (int found = 0; found < to.rank; found++)
+        if (to.bits[found] && type_shift(to, found) == type_shift(from, axis)) return found;
+    return -1;
+}
+
+static void find_grain(struct node *node, void *data) {
+    const struct lowering *l = data;
+    int grain = node->op == OP_LOAD ? unit_axis_of(l->kernel, node) : -1;
+    if (node->type.rank && node->op != OP_BROADCAST && node->op != OP_DOT)
+        for (int i = 0; i < node->arg_count && grain < 0; i++) grain = cpu_grain(l, node->args[i]);
+
+    int rows = node->type.rank - 2;
+    if (grain >= 0 && node->op == OP_RESHAPE)
+        grain = reshaped_axis(node->args[0]->type, grain, node->type);
+    else if (grain >= 0 && grain >= rows && node->op == OP_TRANSPOSE)
+        grain = grain == rows ? rows + 1 : rows;
+    value_of(l, node)->grain = grain;
+}
+
+void cpu_fuse(struct lowering *l) {
+    struct fusion f = {l, NODE_TABLE(l->kernel, struct demand), .time = STEP};
+    number(&f, l->kernel->body);
+    gather_demands(&f, l->kernel->body);
+    ir_walk(l->kernel->body, find_grain, l);
+}

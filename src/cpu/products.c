@@ -1,0 +1,228 @@
+/* Plans the products that stand in loops.
+ *
+ * One that only adds to a carried tile is deferred: a few iterations' operands wait in rings, and
+ * one pass over the accumulator then takes them all, so that K runs deep whatever the tiles' size.
+ * And an operand that neighbouring programs would pack alike is kept on shelves. */
+#include "cpu/cpu.h"
+#include "ir/rewrite.h"
+#include "ir/uses.h"
+
+enum {
+    DEPTH_BYTES = 1024, /* along K in one pass, so that a panel stays in the first-level cache */
+    MAX_BATCH = 16,
+    SHELF_BYTES = 4 << 20,
+    MAX_SHELF_TILES = 1 << 12,
+    MAX_SHELVED = 4,                /* operands in a kernel */
+    MAX_TRACED = 512,               /* nodes behind an operand */
+    UNSTEADY = 1U << MAX_GRID_AXES, /* beside a bit for each axis of the grid */
+};
+
+/* ---- Widening ---- */
+
+static void note_operands(struct node *node, void *is_operand) {
+    if (node->op != OP_DOT) return;
+    ((bool *)is_operand)[node->args[0]->id] = ((bool *)is_operand)[node->args[1]->id] = true;
+}
+
+static struct node *widened(struct builder *b, struct node *x) {
+    return ir_cast(b, elem_widened(x->type.elem), x);
+}
+
+/* An operand is also cast where it is made. The builder shares that cast with the product's, so an
+ * operand from outside a loop is packed outside it. */
+static bool widen(struct rewriter *r, struct node *old) {
+    const bool *is_operand = r->data;
+    if (old->op == OP_DOT) {
+        struct node **args = rewritten_args(r, old, 0);
+        for (int i = 0; i < 2; i++) args[i] = widened(&r->b, args[i]);
+        return rewrite_as(r, old, ir_node(&r->b, OP_DOT, old->type, old->at, 3, args));
+    }
+    if (is_operand[old->id]) widened(&r->b, rewrite_copy(r, old));
+    return is_operand[old->id];
+}
+
+void pass_widen(struct kernel *kernel) {
+    bool *is_operand = NODE_TABLE(kernel, bool);
+    ir_walk(kernel->body, note_operands, is_operand);
+    ir_rewrite(kernel, widen, is_operand);
+}
+
+/* ---- Blocks of registers ---- */
+
+/* Three quarters of the registers accumulate. A power of two is a whole number of such blocks and
+ * one or two more that have two thirds of their rows. */
+struct blocking cpu_blocking(const struct target *target, struct type result) {
+    int rows = type_extent(result, 0), columns = type_extent(result, 1);
+    struct blocking blocking = {
+        .lanes = min_int(target->vector_bytes / elem_bytes(result.elem), columns),
+        .rows = target->vector_registers * 3 / 8,
+        .short_rows = min_int(target->vector_registers / 4, rows),
+    };
+    blocking.vectors = min_int(2, columns / blocking.lanes);
+    blocking.short_blocks = (rows - blocking.short_rows) % blocking.rows ? 2 : 1;
+    return blocking;
+}
+
+/* ---- Shelves ---- */
+
+struct planner {
+    struct lowering *l;
+    const struct uses *uses;
+    unsigned *varies; /* by node id: the axes of the grid that it depends on, and UNSTEADY */
+    int shelved;
+};
+
+static bool repeats_its_value(const struct kernel *kernel, const struct node *node) {
+    if (node->op == OP_LOAD) return tensor_is_constant(access_tensor(kernel, node));
+    return op_is(node->op, PURE) && node->op != OP_BLOCK_ARG && node->op != OP_RESULT;
+}
+
+static unsigned varies_with(const struct planner *p, const struct node *node) {
+    return repeats_its_value(p->l->kernel, node) ? p->varies[node->id] : UNSTEADY;
+}
+
+static void find_variation(struct node *node, void *data) {
+    struct planner *p = data;
+    unsigned varies = node->op == OP_PROGRAM ? 1U << node->at.axis : 0;
+    for (int i = 0; i < node->arg_count; i++) varies |= varies_with(p, node->args[i]);
+    p->varies[node->id] = varies;
+}
+
+struct trace {
+    const struct node *loop;
+    struct shelves *shelves;
+    unsigned varies;
+    int count;
+    const struct node *seen[MAX_TRACED];
+};
+
+/* Finds the scalars from before the loop that, with its counter, decide the node's value. */
+static void trace_keys(struct planner *p, struct trace *trace, struct node *node) {
+    const struct block *body = trace->loop->control->blocks[0];
+    if (!node->block || node == body->args[0] || trace->varies & UNSTEADY) return;
+    for (int i = 0; i < trace->count; i++)
+        if (trace->seen[i] == node) return;
+    if (trace->count == MAX_TRACED || !repeats_its_value(p->l->kernel, node)) {
+        trace->varies |= UNSTEADY;
+        return;
+    }
+    trace->seen[trace->count++] = node;
+    bool in_sight = node->op == OP_PROGRAM || !ir_is_inside(node, body);
+    if (in_sight && !node->type.rank && !elem_is_float(node->type.elem)) {
+        trace->varies |= varies_with(p, node);
+        LIST_PUSH(p->l->arena, trace->shelves->keys, node);
+        return;
+    }
+    for (int i = 0; i < node->arg_count; i++) trace_keys(p, trace, node->args[i]);
+}
+
+static bool is_in_loop(const struct node *node) {
+    const struct node *owner = node->block->owner;
+    return owner && (owner->op != OP_IF || is_in_loop(owner));
+}
+
+static struct shelves *plan_shelves(struct planner *p, const struct node *loop,
+                                    struct node *operand) {
+    struct shelves *shelves = NEW(p->l->arena, struct shelves);
+    struct trace trace = {.loop = loop, .shelves = shelves};
+    trace_keys(p, &trace, operand);
+    trace_keys(p, &trace, loop->args[0]);
+    trace_keys(p, &trace, loop->args[2]);
+    shelves->capacity = min_int(SHELF_BYTES / type_bytes(operand->type), MAX_SHELF_TILES);
+    if (trace.varies & UNSTEADY || shelves->keys.count > MAX_KEYS || !shelves->capacity ||
+        p->shelved == MAX_SHELVED)
+        return NULL;
+
+    int last = p->l->kernel->plan->grid_axes - 1;
+    shelves->count = 1;
+    if (is_in_loop(loop)) {
+        shelves->axis = -1;
+    } else if (last >= 0 && !(trace.varies >> last & 1)) {
+        shelves->axis = last;
+    } else if (last >= 1 && !(trace.varies >> (last - 1) & 1)) {
+        shelves->axis = last - 1;
+        shelves->count = GROUP_COLUMNS;
+        p->l->grouped = true;
+    } else {
+        return NULL;
+    }
+    p->shelved++;
+    return shelves;
+}
+
+/* ---- Rings ---- */
+
+/* The buffers of carried tiles and of results belong to their control operation. */
+static bool can_take_turns(const struct node *left) {
+    return left->op != OP_BLOCK_ARG && left->op != OP_RESULT;
+}
+
+static void make_ring(struct planner *p, const struct node *dot, int side) {
+    const struct node *loop = dot->block->owner;
+    struct node *operand = dot->args[side];
+    if (operand->block != dot->block || (side == 0 && !can_take_turns(operand))) return;
+    struct value *value = value_of(p->l, operand), *owner = value_of(p->l, loop);
+    if (side == 1 ? value->panels->loop != NULL : value->buffer != NULL) return;
+
+    /* A product cannot be skipped when its result is found on a shelf: it may have rings too. */
+    struct shelves *shelves =
+        side == 0 && operand->op == OP_DOT ? NULL : plan_shelves(p, loop, operand);
+    if (!shelves && !cpu_is_deferred(p->l, dot)) return;
+    if (side == 0) value->buffer = cpu_new_buffer(p->l, operand->type, 0, 0);
+    struct buffer *buffer = side == 0 ? value->buffer : value->panels;
+    buffer->loop = loop;
+    buffer->shelves = shelves;
+    buffer->from = shelves ? 0 : owner->time;
+    buffer->until = buffer->free_at = shelves ? INT32_MAX : owner->end;
+    LIST_PUSH(p->l->arena, owner->rings, buffer);
+}
+
+/* ---- Deferring ---- */
+
+bool cpu_is_deferred(const struct lowering *l, const struct node *dot) {
+    if (!dot->block->owner) return false;
+    const struct value *owner = value_of(l, dot->block->owner);
+    for (int i = 0; i < owner->deferred.count; i++)
+        if (owner->deferred.items[i] == dot) return true;
+    return false;
+}
+
+static int batch_of(const struct node *dot) {
+    struct type left = dot->args[0]->type;
+    return min_int(DEPTH_BYTES / (type_extent(left, 1) * elem_bytes(left.elem)), MAX_BATCH);
+}
+
+static bool can_wait(const struct planner *p, const struct node *node, const struct block *body) {
+    if (node->op != OP_DOT || node->block != body || p->uses[node->id].users.count != 1)
+        return false;
+    return batch_of(node) > 1 && (node->args[0]->block != body || can_take_turns(node->args[0]));
+}
+
+/* Nothing sees a carried tile whose next value is itself with products added, and only that. */
+static void defer_products(struct planner *p, const struct node *loop, int carried) {
+    const struct block *body = loop->control->blocks[0];
+    const struct node *start = loop_next(loop, carried);
+    while (can_wait(p, start, body)) start = start->args[2];
+    if (start != loop_carried(loop, carried) || p->uses[start->id].users.count != 1) return;
+
+    struct value *owner = value_of(p->l, loop);
+    for (const struct node *dot = loop_next(loop, carried); dot != start; dot = dot->args[2]) {
+        owner->batch = owner->deferred.count ? min_int(owner->batch, batch_of(dot)) : batch_of(dot);
+        LIST_PUSH(p->l->arena, owner->deferred, dot);
+    }
+}
+
+static void plan_loop(struct node *loop, void *data) {
+    struct planner *p = data;
+    if (loop->op != OP_FOR) return;
+    value_of(p->l, loop)->batch = 1;
+    for (int i = 0; i < loop->control->result_count; i++) defer_products(p, loop, i);
+    EACH_NODE(node, loop->control->blocks[0])
+        for (int side = 0; node->op == OP_DOT && side < 2; side++) make_ring(p, node, side);
+}
+
+void cpu_plan_products(struct lowering *l) {
+    struct planner p = {l, ir_find_uses(l->kernel), NODE_TABLE(l->kernel, unsigned), 0};
+    ir_walk(l->kernel->body, find_variation, &p);
+    ir_walk(l->kernel->body, plan_loop, &p);
+}

@@ -1,0 +1,163 @@
+/* Products. Each becomes a function that adds the products of `count` pairs of packed tiles to c, a
+ * block of registers at a time. One panel of the right operands stays in the first-level cache
+ * while the rows of the left ones stream past it. */
+#include "emit/c.h"
+
+/* ---- The function ---- */
+
+struct product_shape {
+    int m, n, k;
+    struct blocking blocking;
+    bool native; /* its vectors are f32v */
+    bool adds;   /* c starts as something other than zeros */
+};
+
+static void put_step(struct text *out, const struct product_shape *p, int rows) {
+    int lanes = p->blocking.lanes, vectors = p->blocking.vectors;
+    for (int j = 0; j < vectors; j++)
+        text_printf(out, "const V b%d = AT(V, y + %d);\n", j, j * lanes);
+    for (int i = 0; i < rows; i++) {
+        if (p->native)
+            text_printf(out, "const V a%d = SPLAT(f32, AT(T, x + %d));\n", i, i * p->k);
+        else
+            text_printf(out, "const T a%d = AT(T, x + %d);\n", i, i * p->k);
+        for (int j = 0; j < vectors; j++) {
+            if (p->native)
+                text_printf(out, "c%d_%d = mad_f32v(a%d, b%d, c%d_%d);\n", i, j, i, j, i, j);
+            else
+                text_printf(out, "c%d_%d += a%d * b%d;\n", i, j, i, j);
+        }
+    }
+}
+
+/* The sums start from zero and meet c at the end, by when its lines have been fetched. */
+static void put_blocks(struct text *out, const struct product_shape *p, int from, int to,
+                       int rows) {
+    if (from == to) return;
+    int lanes = p->blocking.lanes, vectors = p->blocking.vectors;
+    text_printf(out, "for (u64 m = %d; m < %d; m += %d) {\n", from, to, rows);
+    text_printf(out, "T *const z = (T *)c + m * %d + n;\n", p->n);
+    for (int i = 0; i < rows; i++) {
+        for (int j = 0; j < vectors; j++) text_printf(out, "%sc%d_%d = {0}", j ? ", " : "V ", i, j);
+        text_puts(out, ";\n");
+    }
+    text_puts(out, "for (u64 pair = 0; pair < count; pair++) {\n");
+    text_printf(out, "const T *x = (const T *)a[pair] + m * %d;\n", p->k);
+    text_printf(out, "const T *y = (const T *)b[pair] + n * %d;\n", p->k);
+    text_puts(out, "_Pragma(\"GCC unroll 4\")\n");
+    text_printf(out, "for (u64 k = 0; k < %d; k++, x++, y += %d) {\n", p->k, lanes * vectors);
+    put_step(out, p, rows);
+    text_puts(out, "}\n}\n");
+    for (int i = 0; i < rows; i++)
+        for (int j = 0; j < vectors; j++)
+            text_printf(out, "AT(V, z + %d) %s c%d_%d;\n", i * p->n + j * lanes,
+                        p->adds ? "+=" : "=", i, j);
+    text_puts(out, "}\n");
+}
+
+static void put_function(struct emitter *e, const struct node *dot, bool adds) {
+    tilec_type elem = dot->type.elem;
+    struct product_shape p = {type_extent(dot->type, 0), type_extent(dot->type, 1),
+                              type_extent(dot->args[0]->type, 1),
+                              cpu_blocking(e->kernel->target, dot->type), .adds = adds};
+    const struct blocking *blocking = &p.blocking;
+    p.native = elem == TILEC_F32 && blocking->lanes == e->lanes;
+    if (!elem_is_float(elem)) elem = elem_unsigned(elem_bytes(elem));
+
+    struct text *out = &e->functions;
+    text_printf(out, "\n/* %s by %s */\n", type_text(e->arena, dot->args[0]->type),
+                type_text(e->arena, dot->args[1]->type));
+    text_printf(out,
+                "OUTLINE void product%d(void *c, const void *const *a, const void *const *b, "
+                "u64 count) {\n",
+                dot->id);
+    text_printf(out, "typedef %s T;\n", c_type(e, elem, false));
+    text_printf(out, "typedef T V __attribute__((vector_size(%d * sizeof(T))));\n",
+                blocking->lanes);
+    text_printf(out, "for (u64 n = 0; n < %d; n += %d) {\n", p.n,
+                blocking->lanes * blocking->vectors);
+    int split = p.m - blocking->short_blocks * blocking->short_rows;
+    put_blocks(out, &p, 0, split, blocking->rows);
+    put_blocks(out, &p, split, p.m, blocking->short_rows);
+    text_puts(out, "}\n}\n");
+}
+
+/* ---- Calling it ---- */
+
+void c_dot(struct emitter *e, struct node *dot) {
+    const struct buffer *to = value_of(e->l, dot)->buffer;
+    int left = value_of(e->l, dot->args[0])->buffer->id;
+    int right = value_of(e->l, dot->args[1])->panels->id;
+    bool adds = !ir_equals(dot->args[2], 0);
+    put_function(e, dot, adds);
+    if (adds) c_move(e, to, dot->args[2]);
+    if (!cpu_is_deferred(e->l, dot)) {
+        c_line(e, "product%d(t%d, (const void *[]){t%d}, (const void *[]){t%d}, 1);", dot->id,
+               to->id, left, right);
+        return;
+    }
+    const struct node *loop = dot->block->owner;
+    int id = dot->id, batch = value_of(e->l, loop)->batch;
+    const char *slot = FORMAT(e, "turn%d %% %d", loop->id, batch);
+    c_line(e, "lefts%d[%s] = t%d, rights%d[%s] = t%d;", id, slot, left, id, slot, right);
+    c_line(e, "if (%s == %d) product%d(t%d, lefts%d, rights%d, %d);", slot, batch - 1, id, to->id,
+           id, id, batch);
+}
+
+/* ---- Rings and shelves ---- */
+
+static void choose_shelf(struct emitter *e, const struct buffer *buffer) {
+    const struct shelves *shelves = buffer->shelves;
+    int id = buffer->id;
+    const char *which =
+        shelves->count == 1 ? "0" : FORMAT(e, "program%d %% %d", shelves->axis + 1, shelves->count);
+    c_line(e, "const u64 which%d = %s;", id, which);
+    c_line(e, "struct shelf *const shelf%d = &shelves%d[which%d];", id, id, id);
+    if (shelves->axis < 0)
+        c_line(e, "const u64 room%d = %d;", id, shelves->capacity);
+    else
+        c_line(e, "const u64 room%d = count%d > 1 ? %d : 0;", id, shelves->axis, shelves->capacity);
+    for (int i = 0; i < shelves->keys.count; i++)
+        c_line(e, "label_shelf(shelf%d, %d, (u64)%s);", id, i,
+               c_scalar(e, shelves->keys.items[i]).text);
+}
+
+void c_before_loop(struct emitter *e, const struct node *loop) {
+    const struct value *value = value_of(e->l, loop);
+    for (int i = 0; i < value->deferred.count; i++) {
+        int id = value->deferred.items[i]->id;
+        c_line(e, "const void *lefts%d[%d], *rights%d[%d];", id, value->batch, id, value->batch);
+    }
+    for (int i = 0; i < value->rings.count; i++)
+        if (value->rings.items[i]->shelves) choose_shelf(e, value->rings.items[i]);
+}
+
+void c_after_loop(struct emitter *e, const struct node *loop) {
+    const struct value *value = value_of(e->l, loop);
+    for (int i = 0; i < value->deferred.count; i++) {
+        const struct node *dot = value->deferred.items[i];
+        const char *waiting = FORMAT(e, "turn%d %% %d", loop->id, value->batch);
+        c_line(e, "if (%s) product%d(t%d, lefts%d, rights%d, %s);", waiting, dot->id,
+               value_of(e->l, dot)->buffer->id, dot->id, dot->id, waiting);
+    }
+}
+
+/* A shelf takes the tiles of a loop's first iterations, and the ring those that it has no room for.
+ */
+void c_before_filling(struct emitter *e, const struct buffer *buffer) {
+    if (!buffer || !buffer->loop) return;
+    int id = buffer->id, batch = value_of(e->l, buffer->loop)->batch;
+    const char *turn = FORMAT(e, "turn%d", buffer->loop->id);
+    const char *slot = FORMAT(e, "%s %% %d", turn, batch);
+    if (buffer->shelves)
+        slot = FORMAT(e, "(%s < room%d ? %d + which%d * %d + %s : %s)", turn, id, batch, id,
+                      buffer->shelves->capacity, turn, slot);
+    c_line(e, "%s *const t%d = ring%d + %s * %d;", c_type(e, buffer->type.elem, false), id, id,
+           slot, type_count(buffer->type));
+    if (buffer->shelves) c_line(e, "if (%s >= shelf%d->filled) {", turn, id);
+}
+
+void c_after_filling(struct emitter *e, const struct buffer *buffer) {
+    if (!buffer || !buffer->shelves) return;
+    c_line(e, "shelf%d->filled += turn%d < room%d;\n}", buffer->id, buffer->loop->id, buffer->id);
+}
