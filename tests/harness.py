@@ -214,38 +214,42 @@ def bits(array):
     return array.view(f"u{array.itemsize}")
 
 
-def _report(wrong, actual, expected, label, bound=None):
+def assert_none(wrong, actual, expected, label, bound=0.0, inputs=()):
+    """Fails if any element is marked wrong, and shows the first few with their `inputs`."""
+    __tracebackhide__ = True
+    wrong = np.asarray(wrong)
+    if not wrong.any():
+        return
     lines = [f"{label}: {np.count_nonzero(wrong)} of {wrong.size} elements are wrong"]
     places = np.argwhere(wrong)
     if wrong.ndim:
         lines[0] += f", between {places.min(0).tolist()} and {places.max(0).tolist()}"
     for place in map(tuple, places[:6].tolist()):
-        allowed = "" if bound is None else f" within {bound[place]:.3g}"
-        lines.append(f"  {list(place)}: {actual[place]}, expected {expected[place]}{allowed}")
+        allowed, *given = (np.broadcast_to(x, wrong.shape)[place] for x in (bound, *inputs))
+        lines.append(f"  {list(place)}: {actual[place]}, expected {expected[place]}")
+        lines[-1] += f" within {allowed:.3g}" if allowed else ""
+        lines[-1] += f" from {', '.join(map(str, given))}" if given else ""
     pytest.fail("\n".join(lines))
 
 
-def assert_same(actual, expected, label="result"):
+def assert_same(actual, expected, label="result", inputs=()):
     """Equal shapes and values. NaN equals NaN, and the sign of zero does not count."""
     __tracebackhide__ = True
     expected = np.asarray(expected)
     assert actual.shape == expected.shape, label
     if is_float(actual.dtype):
-        assert_close(actual, expected, 0.0, label)
+        assert_close(actual, expected, 0.0, label, inputs)
         return
     actual = bits(actual) if actual.dtype == bool else actual
-    if np.any(wrong := np.asarray(actual != expected)):
-        _report(wrong, actual, expected, label)
+    assert_none(actual != expected, actual, expected, label, inputs=inputs)
 
 
-def assert_close(actual, expected, bound, label="result"):
+def assert_close(actual, expected, bound, label="result", inputs=()):
     """Each element is within its own absolute bound. NaN and the infinities must match."""
     __tracebackhide__ = True
     with np.errstate(invalid="ignore", over="ignore"):
         actual, expected = actual.astype(np.float64), np.asarray(expected).astype(np.float64)
         assert actual.shape == expected.shape, label
-        bound = np.broadcast_to(bound, expected.shape)
         near = np.isfinite(expected) & np.isfinite(actual) & (np.abs(actual - expected) <= bound)
-    wrong = np.asarray(~(near | (actual == expected) | (np.isnan(actual) & np.isnan(expected))))
-    if np.any(wrong):
-        _report(wrong, actual, expected, label, bound if np.any(bound) else None)
+    right = near | (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    assert_none(~right, actual, expected, label, bound, inputs)
