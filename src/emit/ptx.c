@@ -307,6 +307,7 @@ void emit_ptx(struct kernel *kernel, struct text *out) {
         .boxes = NEW_ARRAY(arena, const char *, kernel->plan->boxes.count),
     };
     mark_needed(&p, kernel->body);
+    ptx_coalesce(&p);
     print_block(&p, kernel->body);
     print_entry(&p, out);
 }

@@ -1,8 +1,9 @@
 /* What the files of the PTX emitter share.
  *
- * Registers have no type but a width, and each is written once, except those of variables and loop
- * counters. So an operation that only renames bits prints nothing. An 8-bit value lies in 16 bits
- * whose upper half means nothing. A vector's narrow elements are packed, the first one lowest. */
+ * Registers have no type but a width, and each is written once, except those of loop counters,
+ * variables and what is coalesced with them. So an operation that only renames bits prints nothing.
+ * An 8-bit value lies in 16 bits whose upper half means nothing. A vector's narrow elements are
+ * packed, the first one lowest. */
 #pragma once
 
 #include "ir/uses.h"
@@ -16,7 +17,8 @@ struct derived {
 };
 
 struct value {
-    const char **parts; /* a register or a literal for each of part_count(type) */
+    const char **parts;    /* a register or a literal for each of part_count(type) */
+    const char **reserved; /* the registers that it will get, if they are shared with others */
     struct derived shared_address, descriptor;
     bool needed;
 };
@@ -72,6 +74,10 @@ void ptx_move(struct printer *p, const struct node *to, const struct node *from)
 bool ptx_is_made_whole(const struct printer *p, const struct node *vector, int index);
 void ptx_vector(struct printer *p, const struct node *node);
 void ptx_extract(struct printer *p, const struct node *node);
+
+/* ---- ptx_coalesce.c ---- */
+
+void ptx_coalesce(struct printer *p);
 
 /* ---- ptx_arithmetic.c ---- */
 

@@ -81,6 +81,8 @@ static const char **new_parts(struct printer *p, const struct node *node) {
 }
 
 const char *ptx_define(struct printer *p, const struct node *node) {
+    struct value *value = &p->values[node->id];
+    if (value->reserved) return (value->parts = value->reserved)[0];
     const char **parts = new_parts(p, node);
     for (int i = 0; i < ptx_part_count(node->type); i++)
         parts[i] = ptx_register(p, bank_of(node->type));
@@ -136,7 +138,8 @@ const char *ptx_list(struct printer *p, const struct node *node) {
 void ptx_move(struct printer *p, const struct node *to, const struct node *from) {
     const char **targets = ptx_parts(p, to), **sources = ptx_parts(p, from);
     for (int i = 0; i < ptx_part_count(to->type); i++)
-        ptx_line(p, "mov.%s %s, %s", ptx_part_type(to->type), targets[i], sources[i]);
+        if (targets[i] != sources[i])
+            ptx_line(p, "mov.%s %s, %s", ptx_part_type(to->type), targets[i], sources[i]);
 }
 
 /* ---- Vectors ---- */
