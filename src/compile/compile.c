@@ -23,6 +23,7 @@ static const struct pass {
     {"skip_masks", pass_skip_masks, CPU | GPU},
     {"widen",      pass_widen,      CPU},
     {"divide",     pass_divide,     GPU},
+    {"split",      pass_split,      GPU},
     {"order",      pass_order,      GPU},
     {"rings",      pass_rings,      GPU},
     {"pipeline",   pass_pipeline,   GPU},
@@ -114,17 +115,30 @@ static tilec_status check_request(const struct request *request) {
     return TILEC_INVALID_ARGUMENT;
 }
 
-/* The first round looks for choices that fit well. The second takes any that can run at all. */
+static tilec_status run_attempt(struct attempt *attempt) {
+    job_free(&attempt->program->job);
+    return job_run(&attempt->program->job, try_choices, attempt);
+}
+
+/* Leaves the last combination that it tried in the attempt. */
+static tilec_status search(struct attempt *attempt) {
+    attempt->tuning = (struct tuning){0};
+    for (int tries = 1;; tries++) {
+        tilec_status status = run_attempt(attempt);
+        struct tuning next = attempt->tuning;
+        if (status != TILEC_TOO_LARGE || tries == MAX_ATTEMPTS || !next_choices(&next))
+            return status;
+        attempt->tuning = next;
+    }
+}
+
+/* If no choices fit well, any that can run will do: first the last, which is usually the smallest.
+ */
 tilec_status compile(const struct request *request, struct program *program) {
     TRY(check_request(request));
-    tilec_status status = TILEC_TOO_LARGE;
-    for (int round = 0; round < 2 && status == TILEC_TOO_LARGE; round++) {
-        struct attempt attempt = {request, program, .lenient = round == 1};
-        for (int i = 0; i < MAX_ATTEMPTS; i++) {
-            job_free(&program->job);
-            status = job_run(&program->job, try_choices, &attempt);
-            if (status != TILEC_TOO_LARGE || !next_choices(&attempt.tuning)) break;
-        }
-    }
-    return status;
+    struct attempt attempt = {request, program, .lenient = false};
+    tilec_status status = search(&attempt);
+    attempt.lenient = true;
+    if (status == TILEC_TOO_LARGE) status = run_attempt(&attempt);
+    return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;
 }

@@ -5,6 +5,7 @@
 
 /* The schedule: tile IR in, tile IR with threads' business spelled out. */
 void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */
+void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */
 void pass_order(struct kernel *kernel);      /* which group runs which program */
 void pass_rings(struct kernel *kernel);      /* a producer feeds products by box copies */
 void pass_pipeline(struct kernel *kernel);   /* other operands are loaded iterations ahead */

@@ -107,11 +107,15 @@ static void count_operands(struct node *node, void *data) {
     }
 }
 
-int choose_stages(const struct kernel *kernel, int stage_bytes, int preferred) {
-    if (kernel->options.stages) return kernel->options.stages;
+int64_t spare_shared_bytes(const struct kernel *kernel) {
     struct demand demand = {kernel, find_products_results(kernel), NODE_TABLE(kernel, bool), 0};
     ir_walk(kernel->body, count_operands, &demand);
-    int64_t spare = kernel->target->shared_bytes - RESERVED_BYTES - demand.bytes;
+    return kernel->target->shared_bytes - RESERVED_BYTES - demand.bytes;
+}
+
+int choose_stages(const struct kernel *kernel, int stage_bytes, int preferred) {
+    if (kernel->options.stages) return kernel->options.stages;
+    int64_t spare = spare_shared_bytes(kernel);
     if (spare >= stage_bytes) return min_int(preferred, 1 + (int)(spare / stage_bytes));
     if (kernel->lenient) return 1;
     fail(kernel->job, TILEC_TOO_LARGE, kernel->place, "no room to load operands ahead");

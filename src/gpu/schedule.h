@@ -59,7 +59,10 @@ int slot_bytes(const struct kernel *kernel, int array);
 /* Puts a tile in an array of its own. `asynchronous`: a team or a box copy will read it. */
 struct node *stage_tile(struct builder *b, struct node *tile, int fast_axis, bool asynchronous);
 
-/* How many stages of that size to have, given that every operand needs room for one. */
+/* What is left when every operand has room for one copy. It may be negative. */
+int64_t spare_shared_bytes(const struct kernel *kernel);
+
+/* How many stages of that size to have. */
 int choose_stages(const struct kernel *kernel, int stage_bytes, int preferred);
 
 /* The slot after this one in a ring. */
