@@ -24,8 +24,13 @@ endif()
 
 find_package(Threads REQUIRED)
 
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.tile)
+add_custom_command(OUTPUT kernels.c
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=kernels.c -P ${PROJECT_SOURCE_DIR}/kernels/embed.cmake
+    DEPENDS kernels/embed.cmake ${kernel_sources} VERBATIM)
+
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-add_library(tilec_objects OBJECT ${core_sources})
+add_library(tilec_objects OBJECT ${core_sources} ${PROJECT_BINARY_DIR}/kernels.c)
 target_include_directories(tilec_objects PUBLIC include PRIVATE src)
 add_subdirectory(src/emit)
 

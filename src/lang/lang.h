@@ -29,6 +29,10 @@ struct parameter {
     uint64_t may_alias; /* a bit for each parameter whose view this one may share */
 };
 
+static inline bool parameter_is_tensor(const struct parameter *parameter) {
+    return parameter->kind != TILEC_PARAM_SCALAR && parameter->kind != TILEC_PARAM_CONST;
+}
+
 struct signature {
     const char *name;
     const struct place *place;

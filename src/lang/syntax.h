@@ -143,10 +143,6 @@ static inline int extent_slot(const struct kernel_syntax *kernel, int name) {
 static inline const char *slot_name(const struct function *function, int slot) {
     return function->locals.items[slot].symbol->text;
 }
-static inline bool parameter_is_tensor(const struct parameter *parameter) {
-    return parameter->kind != TILEC_PARAM_SCALAR && parameter->kind != TILEC_PARAM_CONST;
-}
-
 /* The functions that an extent's expression may call; EXTENT_FUNCTIONS for any other name. */
 enum extent_function { EXTENT_MIN, EXTENT_MAX, EXTENT_CDIV, EXTENT_POW2, EXTENT_FUNCTIONS };
 enum extent_function extent_function(const struct expr *callee);

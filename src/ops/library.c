@@ -1,0 +1,190 @@
+/* The NULL module: each operation as a tilec_kernel. */
+#include "ops/library.h"
+#include "ops/operation.h"
+
+#include <stdlib.h>
+
+struct entry {
+    tilec_kernel kernel; /* the handle that users get */
+    const struct operation *operation;
+    struct signature signature;
+    struct parameter parameters[MAX_OPERANDS];
+    tilec_module *module;
+    tilec_kernel *source; /* the module's kernel, which does the work */
+    struct entry *next;
+};
+
+/* ---- What an operation does as a kernel ---- */
+
+static tilec_status bind(const tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                         enum bind_mode mode, struct invocation *in) {
+    in->operation = ((const struct entry *)kernel)->operation;
+    in->signature = kernel->signature;
+    return invocation_bind(in, args, count, mode);
+}
+
+/* The arguments point at the views, so they follow the loop over the batch. */
+static tilec_status pass_tensors(const tilec_device *device, struct invocation *in,
+                                 struct batch_loop *loop) {
+    TRY(views_resolve(device, in->signature, &in->call));
+    batch_begin(in, loop);
+    for (int i = 0; i < in->call.count; i++) {
+        const struct operand *operand = &in->operation->operands[i];
+        if (operand->axes && in->call.arguments[i].present)
+            TRY(invocation_pass(in, tilec_tensor_arg(operand->name, &in->call.arguments[i].view)));
+    }
+    return TILEC_OK;
+}
+
+static bool writes_nothing(const struct invocation *in) {
+    for (int i = 0; i < in->call.count; i++) {
+        const struct operand *operand = &in->operation->operands[i];
+        const struct argument *argument = &in->call.arguments[i];
+        if (operand->axes && operand->kind != TILEC_PARAM_IN && argument->present &&
+            !view_is_empty(&argument->view))
+            return false;
+    }
+    return true;
+}
+
+static tilec_status operation_launch(tilec_stream *stream, tilec_kernel *kernel,
+                                     const tilec_arg *args, size_t count,
+                                     const tilec_compile_options *options) {
+    tilec_kernel *source = ((struct entry *)kernel)->source;
+    struct invocation in;
+    struct batch_loop loop;
+    TRY(bind(kernel, args, count, BIND_LAUNCH, &in));
+    TRY(pass_tensors(stream->device, &in, &loop));
+    if (writes_nothing(&in)) { /* so nothing is compiled, but the scalars must still be right */
+        struct binding binding;
+        return lang_bind(source->signature, in.args, (size_t)in.count, BIND_LAUNCH, &binding);
+    }
+    do TRY(source->functions->launch(stream, source, in.args, (size_t)in.count, options));
+    while (batch_next(&in, &loop));
+    return TILEC_OK;
+}
+
+static tilec_status operation_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                                     int parameter, tilec_tensor *tensor) {
+    struct invocation in;
+    TRY(bind(kernel, args, count, BIND_SHAPES, &in));
+    invocation_output(&in, parameter, tensor);
+    return TILEC_OK;
+}
+
+static tilec_status operation_compile(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                                      struct request request, struct program *program) {
+    tilec_kernel *source = ((struct entry *)kernel)->source;
+    struct invocation in;
+    struct batch_loop loop;
+    TRY(bind(kernel, args, count, BIND_SAMPLE, &in));
+    TRY(pass_tensors(NULL, &in, &loop));
+    return source->functions->compile(source, in.args, (size_t)in.count, request, program);
+}
+
+static const struct kernel_functions operation_functions = {operation_launch, operation_output,
+                                                            operation_compile};
+
+/* ---- Entries, each made when it is first asked for and then kept ---- */
+
+static void make_signature(struct entry *entry) {
+    const struct operation *operation = entry->operation;
+    uint64_t inputs = 0;
+    int count = 0;
+    for (; count < MAX_OPERANDS && operation->operands[count].name; count++)
+        if (operation->operands[count].kind == TILEC_PARAM_IN) inputs |= UINT64_C(1) << count;
+
+    for (int i = 0; i < count; i++) {
+        const struct operand *operand = &operation->operands[i];
+        int rank = operand->axes ? operand_rank(operand) : 0;
+        entry->parameters[i] = (struct parameter){
+            .name = operand->name,
+            .kind = operand->kind,
+            .type = operand->type,
+            .rank = operand_is_batched(operand) ? -1 : rank,
+            .optional = operand->optional,
+            .may_alias = operation->in_place && operand->kind == TILEC_PARAM_OUT ? inputs : 0,
+        };
+    }
+    entry->signature = (struct signature){
+        .name = operation->name, .count = count, .parameters = entry->parameters};
+    entry->kernel = (tilec_kernel){&operation_functions, &entry->signature, NULL};
+}
+
+static tilec_status parse_source(struct entry *entry) {
+    const char *name = entry->operation->name;
+    size_t length = strlen(name);
+    for (const struct builtin_file *file = library_files; file->path; file++) {
+        if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
+            continue;
+        TRY(module_parse(file->path, file->text, strlen(file->text), library_files,
+                         &entry->module));
+        return module_find(entry->module, name, &entry->source);
+    }
+    return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
+}
+
+static const struct operation *find_operation(const char *name) {
+    for (const struct operation *operation = operations; name && operation->name; operation++)
+        if (strcmp(operation->name, name) == 0) return operation;
+    return NULL;
+}
+
+static tilec_status unknown_operation(const char *name) {
+    tilec_status status = TILEC_INVALID_ARGUMENT;
+    if (name)
+        error_set(status, "the library has no operation '%s'; the choices are", name);
+    else
+        error_set(status, "the library has several operations, so name one of");
+    for (const struct operation *operation = operations; operation->name; operation++)
+        error_set(status, "%s%s %s", tilec_error(), operation == operations ? "" : ",",
+                  operation->name);
+    return status;
+}
+
+static struct entry *find_entry(struct entry *entry, const struct operation *operation) {
+    while (entry && entry->operation != operation) entry = entry->next;
+    return entry;
+}
+
+/* The list only grows, so it needs no lock. Of two threads that make one entry, the first wins. */
+static tilec_status library_find(const char *name, tilec_kernel **kernel) {
+    static _Atomic(struct entry *) entries;
+    const struct operation *operation = find_operation(name);
+    if (!operation) return unknown_operation(name);
+
+    struct entry *first = atomic_load(&entries), *found = find_entry(first, operation);
+    if (!found) {
+        struct entry *made = calloc(1, sizeof *made);
+        if (!made) return out_of_memory();
+        made->operation = operation;
+        make_signature(made);
+        tilec_status status = parse_source(made);
+        while (status == TILEC_OK && !found) {
+            made->next = first;
+            bool added = atomic_compare_exchange_weak(&entries, &first, made);
+            found = added ? made : find_entry(first, operation);
+        }
+        if (found != made) {
+            tilec_module_release(made->module);
+            free(made);
+        }
+        if (!found) return status;
+    }
+    *kernel = &found->kernel;
+    return TILEC_OK;
+}
+
+tilec_status tilec_module_kernel(tilec_module *module, const char *name, tilec_kernel **kernel) {
+    NEED(kernel);
+    *kernel = NULL;
+    return module ? module_find(module, name, kernel) : library_find(name, kernel);
+}
+
+const char *tilec_module_kernel_name(const tilec_module *module, size_t index) {
+    if (module)
+        return index < (size_t)module->count ? module->kernels[index].signature->name : NULL;
+    const struct operation *operation = operations;
+    for (; index && operation->name; index--) operation++;
+    return operation->name;
+}

@@ -1,0 +1,6 @@
+/* The text of kernels/, which the build turns into this table. */
+#pragma once
+
+#include "lang/lang.h"
+
+extern const struct builtin_file library_files[];

@@ -1,0 +1,120 @@
+/* An operation is a kernel of kernels/ behind a signature that takes any number of batch axes.
+ *
+ * A call is checked here against the caller's own tensors, so that errors speak of those. Then the
+ * batch axes are rearranged into the few that the kernel has, and the kernel is launched with the
+ * same argument names. Scalars, and names that the operation does not know, go to it untouched. */
+#pragma once
+
+#include "runtime/runtime.h"
+
+#include <string.h>
+
+enum { MAX_OPERANDS = 16, LETTERS = 26 };
+
+/* Types and extents are named by single capital letters, the same ones as in the kernel. */
+struct operand {
+    const char *name;
+    tilec_param_kind kind;
+    char type_letter; /* or 0 for this: */
+    tilec_type type;
+    const char *axes; /* a letter for each, after "..." if batch axes come first */
+    bool optional;
+};
+
+struct invocation;
+
+struct operation {
+    const char *name; /* of its kernel too, which is in NAME.tile */
+    /* Those that are required come first, and new ones go last: callers may give them in order. */
+    struct operand operands[MAX_OPERANDS];
+    unsigned types;   /* a bit for each that a type letter may be; one left open is as T is */
+    int batch_axes;   /* that the kernel has */
+    bool broadcasts;  /* the inputs' batch axes need not be equal */
+    bool in_place;    /* an output may be the same view as an input */
+    char joins_batch; /* an axis that is as good as a batch axis for the tensors that have it */
+
+    /* Optional: checks what the shapes cannot say, and adds arguments for the kernel. */
+    tilec_status (*prepare)(struct invocation *invocation);
+};
+
+/* The last has a NULL name. */
+extern const struct operation operations[];
+
+static inline bool operand_is_batched(const struct operand *operand) {
+    return operand->axes && operand->axes[0] == '.';
+}
+
+/* The letters of the axes that follow the batch axes, and how many there are. */
+static inline const char *operand_axes(const struct operand *operand) {
+    return operand->axes + (operand_is_batched(operand) ? strlen("...") : 0);
+}
+static inline int operand_rank(const struct operand *operand) {
+    return (int)strlen(operand_axes(operand));
+}
+
+/* ---- One call of an operation ---- */
+
+struct invocation {
+    const struct operation *operation;
+    const struct signature *signature;
+    struct call call; /* `present` for each operand, and the tensors' views */
+
+    uint32_t known; /* a bit for each letter that has a value */
+    struct letter {
+        int64_t value;
+        int operand; /* which gave it, or -1 if it was given by name */
+    } letters[LETTERS];
+
+    int batch_rank;
+    int64_t batch[TILEC_MAX_RANK];
+
+    /* The kernel's arguments, but for the tensors. */
+    int count;
+    tilec_arg args[MAX_ARGUMENTS + MAX_TUNES];
+};
+
+/* Sorts and checks the arguments, with the meaning that `mode` has for lang_bind. */
+tilec_status invocation_bind(struct invocation *invocation, const tilec_arg *args, size_t count,
+                             enum bind_mode mode);
+
+/* The type and extents that a bound invocation implies for an output. */
+void invocation_output(const struct invocation *invocation, int operand, tilec_tensor *tensor);
+
+static inline bool invocation_knows(const struct invocation *invocation, char letter) {
+    return invocation->known >> (letter - 'A') & 1;
+}
+static inline int64_t invocation_value(const struct invocation *invocation, char letter) {
+    return invocation->letters[letter - 'A'].value;
+}
+
+/* Whether the caller gave this operand. */
+bool invocation_has(const struct invocation *invocation, const char *name);
+
+tilec_status invocation_pass(struct invocation *invocation, tilec_arg arg);
+
+/* "'a' is f32[2, 3]", or "K is given as 3": where a letter got its value. */
+struct origin {
+    char text[64 + sizeof(struct view_text)];
+};
+struct origin invocation_origin(const struct invocation *invocation, char letter);
+
+PRINTF_LIKE(2, 3)
+tilec_status invocation_refuse(const struct invocation *invocation, const char *format, ...);
+
+/* ---- Batch axes ---- */
+
+/* What is left of the batch for the host to loop over. */
+struct batch_loop {
+    int rank;
+    struct batch_axis {
+        int64_t extent;
+        int64_t strides[MAX_OPERANDS];
+    } axes[TILEC_MAX_RANK];
+    int64_t at[TILEC_MAX_RANK];
+};
+
+/* Changes an invocation's resolved views into the kernel's, at the start of the loop. */
+void batch_begin(struct invocation *invocation, struct batch_loop *loop);
+
+/* Moves the views on, and returns false after the last turn. */
+bool batch_next(struct invocation *invocation, struct batch_loop *loop);

@@ -1,0 +1,66 @@
+/* The table of operations. The C functions, the command and tilec_kernel_param all go by it. */
+#include "ops/operation.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { LARGEST_HEAD = 256 };
+
+static tilec_status prepare_attention(struct invocation *invocation) {
+    if (invocation_knows(invocation, 'H') && invocation_knows(invocation, 'G')) {
+        int64_t heads = invocation_value(invocation, 'H');
+        int64_t groups = invocation_value(invocation, 'G');
+        if (groups ? heads % groups : heads)
+            return invocation_refuse(
+                invocation, "G = %" PRId64 " heads of keys must divide H = %" PRId64 ": %s, and %s",
+                groups, heads, invocation_origin(invocation, 'G').text,
+                invocation_origin(invocation, 'H').text);
+    }
+    int64_t size = invocation_knows(invocation, 'D') ? invocation_value(invocation, 'D') : 0;
+    if (size > LARGEST_HEAD)
+        return invocation_refuse(invocation, "the head size D is at most %d, but %s", LARGEST_HEAD,
+                                 invocation_origin(invocation, 'D').text);
+    if (invocation_has(invocation, "scale")) return TILEC_OK;
+    return invocation_pass(invocation, tilec_real_arg("scale", size ? 1 / sqrt((double)size) : 1));
+}
+
+/* clang-format off */
+
+#define IN(name, letter, axes)           {name, TILEC_PARAM_IN,  letter, 0, axes, false}
+#define OUT(name, letter, axes)          {name, TILEC_PARAM_OUT, letter, 0, axes, false}
+#define OPTIONAL_IN(name, letter, axes)  {name, TILEC_PARAM_IN,  letter, 0, axes, true}
+#define OPTIONAL_OUT(name, letter, axes) {name, TILEC_PARAM_OUT, letter, 0, axes, true}
+#define IDS(name, axes)                  {name, TILEC_PARAM_OUT,    0, TILEC_I64,  axes, false}
+#define REAL(name)                       {name, TILEC_PARAM_SCALAR, 0, TILEC_F32,  NULL, true}
+#define FLAG(name)                       {name, TILEC_PARAM_CONST,  0, TILEC_BOOL, NULL, true}
+
+enum { FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32 };
+
+const struct operation operations[] = {
+    {"matmul",
+     {IN("a", 'T', "...MK"), IN("b", 'T', "...KN"), OUT("c", 'U', "...MN")},
+     FLOATS, .batch_axes = 2, .broadcasts = true, .joins_batch = 'M'},
+    {"attention",
+     {IN("q", 'T', "...HLD"), IN("k", 'T', "...GSD"), IN("v", 'T', "...GSD"),
+      OUT("o", 'T', "...HLD"), REAL("scale"), FLAG("causal")},
+     FLOATS, .batch_axes = 1, .prepare = prepare_attention},
+    {"rms_norm",
+     {IN("x", 'T', "...N"), IN("weight", 'W', "N"), OUT("y", 'T', "...N"), REAL("eps"),
+      OPTIONAL_IN("residual", 'T', "...N"), OPTIONAL_OUT("total", 'T', "...N")},
+     FLOATS, .batch_axes = 2, .in_place = true},
+    {"softmax",
+     {IN("x", 'T', "...N"), OUT("y", 'T', "...N"), REAL("scale")},
+     FLOATS, .batch_axes = 2, .in_place = true},
+    {"l2_normalize",
+     {IN("x", 'T', "...N"), OUT("y", 'T', "...N")},
+     FLOATS, .batch_axes = 2, .in_place = true},
+    {"argmax",
+     {IN("x", 'T', "...N"), IDS("ids", "...")},
+     FLOATS, .batch_axes = 2},
+    {"swiglu",
+     {IN("gate", 'T', "..."), IN("up", 'T', "..."), OUT("y", 'T', "...")},
+     FLOATS, .batch_axes = 3, .in_place = true},
+    {0},
+};
+
+/* clang-format on */

@@ -1,0 +1,171 @@
+/* The calls that take a kernel and its arguments: launching, asking for an output, and emitting. */
+#include "runtime/runtime.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- Grids ---- */
+
+static tilec_status find_grid(const struct signature *signature, const struct plan *plan,
+                              const struct call *call, int32_t grid[MAX_GRID_AXES]) {
+    for (int axis = 0; axis < MAX_GRID_AXES; axis++) {
+        uint64_t programs = axis < plan->grid_axes ? formula_value(plan->grid[axis], call) : 1;
+        if (programs > INT32_MAX)
+            return error_at(TILEC_INVALID_ARGUMENT, signature->place,
+                            "axis %d of the grid has %" PRIu64 " programs, and the limit is %d",
+                            axis, programs, INT32_MAX);
+        grid[axis] = (int32_t)programs;
+    }
+    return TILEC_OK;
+}
+
+/* Moves the call to the next box of the grid, in row-major order. */
+static bool next_box(struct call *call, const int32_t *grid, const int32_t *box) {
+    for (int axis = MAX_GRID_AXES - 1; axis >= 0; axis--) {
+        int32_t *start = &call->grid_start[axis];
+        *start += call->grid_count[axis];
+        if (*start == grid[axis]) *start = 0;
+        call->grid_count[axis] = min_int(box[axis], grid[axis] - *start);
+        if (*start) return true;
+    }
+    return false;
+}
+
+/* Runs a grid that is not empty, in boxes that the device can take. Nearly always one does. */
+static tilec_status dispatch(tilec_stream *stream, const struct loaded *loaded, struct call *call,
+                             const int32_t *grid) {
+    const tilec_device *device = stream->device;
+    int32_t box[MAX_GRID_AXES], room = device->opened->target.max_programs;
+    for (int axis = MAX_GRID_AXES - 1; axis >= 0; axis--) {
+        call->grid_start[axis] = 0;
+        call->grid_count[axis] = box[axis] = min_int(grid[axis], room);
+        room /= box[axis];
+    }
+
+    const struct program *program = &loaded->program;
+    bool logs = program->plan->log_sites.count > 0;
+    if (logs) TRY(log_attach(stream, call));
+    do TRY(device->driver->launch(device->opened, stream->opened, program, loaded->code, call));
+    while (next_box(call, grid, box));
+    return logs ? log_collect(stream, program->plan) : TILEC_OK;
+}
+
+/* ---- A kernel of a module ---- */
+
+static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
+                                  size_t count, const tilec_compile_options *options) {
+    const struct signature *signature = kernel->signature;
+    struct binding binding; /* too large to clear at every launch */
+    const struct loaded *loaded;
+    int32_t grid[MAX_GRID_AXES];
+    TRY(lang_bind(signature, args, count, BIND_LAUNCH, &binding));
+    TRY(views_resolve(stream->device, signature, &binding.call));
+    TRY(variant_get(stream->device, kernel, &binding, options, &loaded));
+    TRY(lang_check_requirements(signature, loaded->program.plan, &binding.call));
+    TRY(find_grid(signature, loaded->program.plan, &binding.call, grid));
+    for (int axis = 0; axis < MAX_GRID_AXES; axis++)
+        if (grid[axis] == 0) return TILEC_OK;
+
+    lock_take(&stream->lock);
+    tilec_status status = dispatch(stream, loaded, &binding.call, grid);
+    lock_give(&stream->lock);
+    return status;
+}
+
+static tilec_status source_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                                  int parameter, tilec_tensor *tensor) {
+    struct binding binding;
+    TRY(lang_bind(kernel->signature, args, count, BIND_SHAPES, &binding));
+    *tensor = binding.call.arguments[parameter].view;
+    return TILEC_OK;
+}
+
+static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                                   struct request request, struct program *program) {
+    struct binding binding;
+    TRY(lang_bind(kernel->signature, args, count, BIND_SAMPLE, &binding));
+    TRY(views_resolve(NULL, kernel->signature, &binding.call));
+    request.signature = kernel->signature;
+    request.binding = &binding;
+    return compile(&request, program);
+}
+
+const struct kernel_functions source_kernel_functions = {source_launch, source_output,
+                                                         source_compile};
+
+/* ---- The public calls ---- */
+
+tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
+                          size_t count, const tilec_compile_options *options) {
+    NEED(stream);
+    NEED(kernel);
+    if (count) NEED(args);
+    tilec_compile_options chosen;
+    TRY(READ_SIZED(tilec_compile_options, &chosen, options));
+    return kernel->functions->launch(stream, kernel, args, count, &chosen);
+}
+
+tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                                 const char *name, tilec_tensor *tensor) {
+    NEED(kernel);
+    if (count) NEED(args);
+    NEED(name);
+    NEED(tensor);
+    const struct signature *signature = kernel->signature;
+    for (int i = 0; i < signature->count; i++) {
+        const struct parameter *parameter = &signature->parameters[i];
+        if (parameter->kind != TILEC_PARAM_OUT || strcmp(parameter->name, name) != 0) continue;
+
+        tilec_tensor bound;
+        TRY(kernel->functions->output(kernel, args, count, i, &bound));
+        *tensor = (tilec_tensor){.type = bound.type, .rank = bound.rank};
+        memcpy(tensor->extents, bound.extents, (size_t)bound.rank * sizeof *bound.extents);
+        return view_make_dense(tensor, NULL);
+    }
+    return error_set(TILEC_INVALID_ARGUMENT, "%s has no out tensor '%s'", signature->name, name);
+}
+
+static void print_ir(struct job *job, void *data) {
+    struct program *program = data;
+    struct text text = {.arena = &job->kept};
+    ir_print(program->kernel, &text);
+    program->code = text.data;
+    program->code_bytes = text.length;
+}
+
+/* What runs on a target with no code format is the IR itself. */
+static tilec_status copy_code(struct program *program, char **code, size_t *bytes) {
+    if (!program->code) TRY(job_run(&program->job, print_ir, program));
+    *code = malloc(program->code_bytes + 1);
+    if (!*code) return out_of_memory();
+    memcpy(*code, program->code, program->code_bytes + 1);
+    if (bytes) *bytes = program->code_bytes;
+    return TILEC_OK;
+}
+
+tilec_status tilec_emit(tilec_kernel *kernel, const char *target, const tilec_arg *args,
+                        size_t count, const tilec_emit_options *options, char **code,
+                        size_t *bytes) {
+    NEED(code);
+    *code = NULL;
+    if (bytes) *bytes = 0;
+    NEED(kernel);
+    NEED(target);
+    if (count) NEED(args);
+
+    struct target described;
+    tilec_emit_options chosen;
+    TRY(target_find(target, &described));
+    TRY(READ_SIZED(tilec_emit_options, &chosen, options));
+    struct request request = {.target = &described, .ir_after = chosen.ir_after};
+    TRY(READ_SIZED(tilec_compile_options, &request.options, chosen.compile));
+
+    struct program program = {0};
+    tilec_status status = kernel->functions->compile(kernel, args, count, request, &program);
+    if (status == TILEC_OK) status = copy_code(&program, code, bytes);
+    job_free(&program.job);
+    return status;
+}
+
+void tilec_free(void *memory) { free(memory); }

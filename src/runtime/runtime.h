@@ -1,0 +1,146 @@
+/* The objects behind the public handles.
+ *
+ * Streams, events and buffers each hold a reference to their device, so the user may release them
+ * in any order. A variant belongs to both a kernel and a device, and goes with the first to go. */
+#pragma once
+
+#include "driver/driver.h"
+#include "runtime/lock.h"
+
+#include <stdatomic.h>
+
+/* ---- Checking a public call's arguments ---- */
+
+/* Returns from a public function that was given NULL for this parameter. */
+#define NEED(parameter)                                                                            \
+    do {                                                                                           \
+        if (!(parameter))                                                                          \
+            return error_set(TILEC_INVALID_ARGUMENT, "%s: '%s' is NULL", __func__, #parameter);    \
+    } while (0)
+
+static inline tilec_status out_of_memory(void) {
+    return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+}
+
+/* These copy a struct that begins with its `size` from and to a caller who may have been built
+ * with an older or a newer header. Members that one side lacks are zero. `theirs` may be NULL when
+ * it is read. */
+tilec_status sized_read(const char *type_name, void *ours, size_t size, const void *theirs);
+tilec_status sized_write(const char *type_name, const void *ours, size_t size, void *theirs);
+
+#define READ_SIZED(T, ours, theirs) sized_read(#T, ours, sizeof(T), theirs)
+#define WRITE_SIZED(T, ours, theirs) sized_write(#T, ours, sizeof(T), theirs)
+
+/* ---- Devices ---- */
+
+struct tilec_device {
+    atomic_long references;
+    const struct driver *driver;
+    struct device *opened;
+    struct variant *variants;
+    char name[96];
+};
+
+tilec_device *device_retain(tilec_device *device);
+
+/* Fails if the last reference has gone, and the device is closing. */
+bool device_try_retain(tilec_device *device);
+
+/* The error for an object that is used with another device's. */
+tilec_status wrong_device(const char *what, const tilec_device *its, const tilec_device *wanted);
+
+/* ---- Buffers and views ---- */
+
+struct tilec_buffer {
+    tilec_device *device;
+    struct memory memory;
+    uint64_t bytes;
+    bool borrowed;
+};
+
+/* Checks a tensor's type, rank and extents, which the functions below rely on. */
+tilec_status view_check_form(const char *name, const tilec_tensor *view);
+
+/* Gives row-major strides to a tensor that has its type and extents. `bytes` may be NULL. */
+tilec_status view_make_dense(tilec_tensor *view, uint64_t *bytes);
+
+bool view_is_empty(const tilec_tensor *view);
+
+/* "f32[2, 3]", for a message. */
+struct view_text {
+    char text[16 + 24 * TILEC_MAX_RANK];
+};
+struct view_text view_text(const tilec_tensor *view);
+
+/* Checks that a bound call's tensors lie in the device's buffers and overlap only as they may. Sets
+ * their memory, addresses and facts, and zeroes the strides that no element depends on. With a NULL
+ * device, a tensor needs no buffer. */
+tilec_status views_resolve(const tilec_device *device, const struct signature *signature,
+                           struct call *call);
+
+/* ---- Streams ---- */
+
+struct tilec_stream {
+    tilec_device *device;
+    void *opened;
+    struct lock lock; /* held for each call to the driver, and for the log */
+    void (*print)(void *user, const char *line);
+    void *print_user;
+    struct log *log; /* made for the first kernel that prints or asserts */
+};
+
+/* These go before and after the launch of a kernel with log sites, under the stream's lock. The
+ * first adds the hidden argument; the second waits for the kernel and keeps what it said. */
+tilec_status log_attach(tilec_stream *stream, struct call *call);
+tilec_status log_collect(tilec_stream *stream, const struct plan *plan);
+
+/* Prints the lines kept so far, and returns the first failure. Takes the lock itself. */
+tilec_status log_report(tilec_stream *stream);
+void log_free(struct log *log);
+
+/* ---- Modules and kernels ---- */
+
+/* What differs between a kernel of a module and an operation of the library. */
+struct kernel_functions {
+    tilec_status (*launch)(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
+                           size_t count, const tilec_compile_options *options);
+    tilec_status (*output)(tilec_kernel *kernel, const tilec_arg *args, size_t count, int parameter,
+                           tilec_tensor *tensor);
+    /* The request lacks its signature and binding. */
+    tilec_status (*compile)(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                            struct request request, struct program *program);
+};
+
+extern const struct kernel_functions source_kernel_functions;
+
+struct tilec_kernel {
+    const struct kernel_functions *functions;
+    const struct signature *signature;
+    struct variant *variants;
+};
+
+struct tilec_module {
+    struct job job;
+    const char *path;
+    int count;
+    tilec_kernel *kernels;
+};
+
+tilec_status module_parse(const char *path, const char *text, size_t length,
+                          const struct builtin_file *builtins, tilec_module **module);
+tilec_status module_find(tilec_module *module, const char *name, tilec_kernel **kernel);
+
+/* ---- Variants: a kernel compiled and loaded for a device and a class of arguments ---- */
+
+struct loaded {
+    struct program program;
+    void *code; /* the driver's own */
+};
+
+/* Finds or compiles the variant that suits a binding whose views are resolved. The result lives as
+ * long as both the kernel and the device. */
+tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struct binding *binding,
+                         const tilec_compile_options *options, const struct loaded **loaded);
+
+void variants_drop_for_kernel(tilec_kernel *kernel);
+void variants_drop_for_device(tilec_device *device);
