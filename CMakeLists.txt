@@ -34,7 +34,16 @@ add_library(tilec_objects OBJECT ${core_sources} ${PROJECT_BINARY_DIR}/kernels.c
 target_include_directories(tilec_objects PUBLIC include PRIVATE src)
 add_subdirectory(src/emit)
 
-add_library(tilec_static STATIC $<TARGET_OBJECTS:tilec_objects>)
+# An archive has no hidden symbols, so ours would clash with the program's. It holds one object in
+# which they are local; Apple's linker does that by itself.
+if(NOT APPLE)
+    set(localize COMMAND ${CMAKE_OBJCOPY} --localize-hidden tilec.o)
+endif()
+add_custom_command(OUTPUT tilec.o
+    COMMAND ${CMAKE_LINKER} -r -o tilec.o $<TARGET_OBJECTS:tilec_objects> ${localize}
+    DEPENDS tilec_objects $<TARGET_OBJECTS:tilec_objects> COMMAND_EXPAND_LISTS VERBATIM)
+add_library(tilec_static STATIC ${PROJECT_BINARY_DIR}/tilec.o)
+set_target_properties(tilec_static PROPERTIES LINKER_LANGUAGE C)
 add_library(tilec_shared SHARED $<TARGET_OBJECTS:tilec_objects>)
 foreach(library tilec_static tilec_shared)
     set_target_properties(${library} PROPERTIES OUTPUT_NAME tilec)
