@@ -65,18 +65,38 @@ def _share(item, name, cases):
     ]
 
 
+def _is_worth_sanitizing(item):
+    """A quarter of the conformance cases, and the rest but for what starts another Python."""
+    if item.get_closest_marker("unsanitized"):
+        return False
+    return not item.get_closest_marker("conformance") or zlib.crc32(item.name.encode()) % 4 == 0
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     cases = {}
     items[:] = [
         item
         for item in items
         if not (name := _device_name(item)) or (_suits(item, name) and _share(item, name, cases))
     ]
+    if config.getoption("sanitized"):
+        items[:] = filter(_is_worth_sanitizing, items)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sanitized", action="store_true", help="the build has ASan and UBSan")
 
 
 def pytest_configure(config):
     config.real_stderr = os.dup(sys.__stderr__.fileno())
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # for the workers, of which each core has one
+    if config.getoption("sanitized") and hasattr(config, "workerinput"):
+        # Programs that the tests start check for leaks if they are ours, and else run as usual.
+        os.environ.pop("LD_PRELOAD", None)
+        os.environ["ASAN_OPTIONS"] = "allocator_may_return_null=1"
 
 
 @pytest.hookimpl(wrapper=True)

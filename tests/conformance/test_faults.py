@@ -391,6 +391,7 @@ def test_work_goes_on_after_memory_runs_out(device):
 
 
 @pytest.mark.devices("cpu")
+@pytest.mark.unsanitized
 def test_forked_child_can_launch(device):
     script = f"""
 import os, signal, harness

@@ -1,0 +1,53 @@
+# CMake does the building; this file only names the usual jobs. docs/testing.md describes them.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+export PATH := $(CURDIR)/.tools/venv/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
+
+FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
+            $(if $(filter true,$(CI)),-DTILEC_WERROR=ON)
+PYTEST = python3 -m pytest -q -n $(JOBS) --dist loadgroup $(PYTEST_FLAGS)
+
+# $(call build,FOLDER,CMAKE OPTIONS)
+build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
+
+.PHONY: all demo tools test sanitize lint format bench clean
+
+all:
+	$(call build,build)
+
+demo: all
+	build/examples/demo
+
+tools:
+	tools/install-tools.sh
+
+test: tools
+	$(call build,build,$(FOR_TESTS))
+	$(PYTEST) --junitxml build/tests.xml
+
+# Python must load ASan before the library, and leaks by design. tests/conftest.py keeps both
+# settings from the programs that the tests start.
+sanitize: tools
+	$(call build,build/sanitize,$(FOR_TESTS) -DTILEC_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1)
+	TILEC_BUILD=build/sanitize LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
+	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	    $(PYTEST) --sanitized --junitxml build/sanitize/tests.xml
+
+lint: tools
+	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)
+	tools/lint.sh
+
+format: tools
+	tools/lint.sh --fix
+
+bench: all tools
+	build/bench/compile
+	python3 bench/cpu.py
+	if build/tilec devices | grep -q '^cuda'; then $(PYTHON_WITH_TORCH) bench/gpu.py; fi
+
+# The GPU's peers come from the user's own PyTorch, which is too large to install here.
+bench: PYTHON_WITH_TORCH ?= PATH="$${PATH\#*:}" python3
+
+clean:
+	rm -rf build

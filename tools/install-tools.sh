@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Installs what the tests and the linters need into .tools/, and nothing anywhere else.
+#
+# Python packages go into a virtual environment. A program or library that the system lacks comes
+# from conda-forge. If that fails, the tests that need it say so: they skip, or in CI they fail.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+tools=$PWD/.tools
+
+if ! cmp -s tools/requirements.txt "$tools/venv/requirements.txt"; then
+    echo "Installing Python packages into .tools/venv"
+    [ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
+    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check -r tools/requirements.txt
+    cp tools/requirements.txt "$tools/venv/"
+fi
+
+PATH=$tools/conda/bin:$PATH
+has() { command -v "$1" >/dev/null; }
+is_version_14() { has "$1" && [[ $("$1" --version) == *"version 14."* ]]; }
+has_header() { echo "#include <$1>" | cc -E -I"$tools/conda/include" - >/dev/null 2>&1; }
+has_toolkit() {
+    has ptxas || return 1
+    local prefix
+    prefix=$(dirname "$(command -v ptxas)")/..
+    [ -f "$prefix/include/cuda.h" ] || compgen -G "$prefix/targets/*/include/cuda.h" >/dev/null
+}
+
+packages=()
+has_header cmocka.h || packages+=(cmocka)
+has_toolkit || packages+=(cuda-nvcc-tools=13 cuda-cudart-dev=13)
+has clang || packages+=(clang=14)
+is_version_14 clang-format || packages+=(clang-format=14)
+is_version_14 clang-tidy || packages+=(clang-tools=14)
+if [ "$(uname -m)" != aarch64 ]; then
+    has aarch64-linux-gnu-gcc || has aarch64-conda-linux-gnu-gcc ||
+        packages+=(gcc_impl_linux-aarch64)
+    has qemu-aarch64 || packages+=(qemu-execve-aarch64)
+fi
+[ ${#packages[@]} -gt 0 ] || exit 0
+
+conda=$(type -P micromamba mamba conda | head -n 1) || true
+if [ -z "$conda" ]; then
+    echo "Without micromamba, mamba or conda, these cannot be installed: ${packages[*]}" >&2
+    exit 0
+fi
+echo "Installing ${packages[*]} into .tools/conda"
+verb=create
+[ ! -d "$tools/conda/conda-meta" ] || verb=install
+CONDA_PKGS_DIRS=$tools/downloads "$conda" $verb --quiet --yes --prefix "$tools/conda" \
+    --override-channels --channel conda-forge "${packages[@]}" ||
+    echo "These could not be installed: ${packages[*]}" >&2

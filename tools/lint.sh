@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Runs every formatter and linter, and fails if any objects. With --fix, only formats.
+# `make lint` and `make format` first install the tools and configure build/.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+if [ "${1:-}" = --fix ]; then
+    files '*.[ch]' | xargs -0 clang-format -i && ruff check --quiet --select I --fix && ruff format
+    exit
+fi
+
+# The mock of the CUDA driver is compiled against the toolkit's own header.
+toolkit=$(dirname "$(command -v ptxas)")/..
+cuda_headers=()
+for folder in "$toolkit"/include "$toolkit"/targets/*/include; do
+    cuda_headers+=("--extra-arg=-isystem$folder")
+done
+
+tidy() {
+    xargs -0 -n 4 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p build \
+        "--extra-arg=-I$PWD/src" "${cuda_headers[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
+}
+
+failed=()
+files '*.[ch]' | xargs -0 clang-format --dry-run --Werror || failed+=(clang-format)
+ruff format --check --quiet || failed+=("ruff format")
+ruff check --quiet || failed+=("ruff check")
+files '*.py' ':!tests' | xargs -0 mypy || failed+=(mypy)
+files '*.c' | tidy || failed+=(clang-tidy)
+
+for name in "${failed[@]}"; do echo "lint: $name failed" >&2; done
+[ ${#failed[@]} -eq 0 ]
