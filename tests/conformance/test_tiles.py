@@ -65,7 +65,8 @@ def test_along_each_axis(device, shape, layout, count):
     expressions = {}
     for axis in range(x.ndim):
         items = list(along(exact(x), axis).items())
-        expressions |= items if x.ndim < 3 else items[axis % 2 :: 2]
+        share = max(x.ndim - 1, 1)  # a kernel has room for only so many results
+        expressions |= items[axis % share :: share]
     check_expressions(
         device, f"let t = x[{whole(shape)}];", expressions, x=x, options=threads(count)
     )
