@@ -508,7 +508,7 @@ def test_optional_tensors(ref):
         var v = x[0 +: 2];
         if has(bias) && B > 0 { v += f32(bias[0]); }
         y[0 +: 2] = v;
-        if has(z) { z[0 +: 2] = -v; }
+        if N > 0 && has(z) { z[0 +: 2] = -v; }
     }"""
     x = array([1, 2], "f32")
     assert_same(run(ref, source, x=x, bias=None)["y"], x)

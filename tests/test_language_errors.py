@@ -221,7 +221,8 @@ def test_signatures(source, words):
     grid i in 0..@c[0];                     => to the host
     grid i in 0..N, j in 0..@i;             => to the host
     grid i in 0..N; @grid j in 0..N;        => only one
-    @c[0] = 1; grid i in 0..N;              => before 'grid', on line 5
+    @c[0] = 1; grid i in 0..N;              => before 'grid' (line 5)
+    let a = @c[0]; grid i in 0..N;          => before 'grid'
     require @c[0] > 0;                      => to the host
     require @N;                             => must be bool
     if n > 0 { @require N > 0; }            => run-time loop or condition
@@ -234,14 +235,17 @@ def test_bodies(source, words):
 
 
 def test_the_whole_form_of_a_message():
-    source = "\ufefffn half(v) {\r\n\t/* é */ return v * 0.5;\r\n}\r\nkernel k(n: i32) { half(n); }"
+    source = (
+        "\ufefffn half(v) {\r\n\t/* é */ return v * 0.5;\r\n}\r\nkernel k<T>(n: T) { half(n); }"
+    )
     with harness.raises(Status.COMPILE_ERROR) as caught:
-        compile_all(source)
+        compile_all(source, T="i32")
     assert caught.value.message.split("\n") == [
         "test.tile:2:21: the float literal 0.5 meets the integer type i32; convert one side",
         "\t/* é */ return v * 0.5;",
         "\t" + " " * 19 + "^",
-        "in 'half', called at test.tile:4:20",
+        "in 'half', called at test.tile:4:21",
+        "with T = i32",
     ]
 
 

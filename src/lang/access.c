@@ -126,6 +126,7 @@ static struct value load(struct generator *g, struct access *access, struct node
     if (access->tensor.access == TILEC_PARAM_OUT)
         gen_fail(g, access->place, "'%s' is an 'out' tensor and cannot be read; make it 'inout'",
                  access->tensor.name);
+    if (!g->first_effect && !tensor_is_constant(&access->tensor)) g->first_effect = access->place;
     if (!outside) outside = ir_const(&g->b, access->tensor.elem, 0);
     struct value value = value_of_node(perform(g, OP_LOAD, access, ARGS(outside)), STAGE_RUN);
     value.place = access->place;

@@ -86,7 +86,9 @@ void gen_grid(struct generator *g, const struct stmt *stmt) {
     }
     plan->grid_axes = stmt->ranges.count;
     if (g->first_effect)
-        gen_fail(g, g->first_effect, "nothing may be stored or reported before 'grid', on line %d",
+        gen_fail(g, g->first_effect,
+                 "this cannot come before 'grid' (line %d): until then, only read-only tensors may "
+                 "be used",
                  place_line(&stmt->place));
 }
 

@@ -33,7 +33,9 @@ static struct value logical(struct generator *g, struct value left, const struct
         return value_truth(left) == is_or ? left
                                           : condition(g, gen_expression(g, step->parts[0]), what);
     struct value right = speculate(g, token_table[step->token].text, step->parts[0]);
-    return gen_binary(g, step->token, &step->place, left, condition(g, right, what));
+    bool decides = condition(g, right, what).stage == STAGE_COMPILE && value_truth(right) == is_or;
+    if (decides && !left.node->type.rank) return right;
+    return gen_binary(g, step->token, &step->place, left, right);
 }
 
 static struct value chain(struct generator *g, const struct expr *expr) {

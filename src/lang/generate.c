@@ -3,10 +3,20 @@
 #include "ir/passes.h"
 #include "lang/generator.h"
 
+static void add_types_to_message(const struct generator *g, tilec_status status) {
+    const struct kernel_syntax *syntax = g->signature->syntax;
+    int shown = 0;
+    for (int i = 0; i < syntax->type_count; i++)
+        if (g->binding->types[i])
+            error_set(status, "%s%s%s = %s", tilec_error(), shown++ ? ", " : "\nwith ",
+                      slot_name(&syntax->function, i), tilec_type_name(g->binding->types[i]));
+}
+
 void gen_exit(struct generator *g, tilec_status status) {
     for (const struct frame *frame = g->frame; frame && frame->caller; frame = frame->caller)
         error_set(status, "%s\nin '%s', called at %s:%d:%d", tilec_error(), frame->function->name,
                   frame->call->source->path, place_line(frame->call), place_column(frame->call));
+    if (g->signature) add_types_to_message(g, status);
     job_exit(g->job, status);
 }
 

@@ -62,9 +62,9 @@ struct generator {
     const struct expr *tune_sites[MAX_TUNES]; /* of the tuning's choices */
 
     int size, nesting, control_depth; /* so far, for the limits */
-    const struct place *first_effect;
-    const char *speculating;         /* the operator whose side runs whatever its condition is */
-    struct requirement *requirement; /* being evaluated, in the frame `requirer` */
+    const struct place *first_effect; /* or the first load that one could change */
+    const char *speculating;          /* the operator whose side runs whatever its condition is */
+    struct requirement *requirement;  /* being evaluated, in the frame `requirer` */
     const struct frame *requirer;
     int log; /* the log's index in kernel->tensors, or -1 */
 };
@@ -73,7 +73,8 @@ static inline struct arena *gen_arena(const struct generator *g) { return &g->jo
 
 /* ---- generate.c ---- */
 
-/* Both add the calls that led there to the message. gen_fail's status is TILEC_COMPILE_ERROR. */
+/* Both add the calls that led there, and the type parameters, to the message. gen_fail's status is
+ * TILEC_COMPILE_ERROR. */
 PRINTF_LIKE(3, 4)
 _Noreturn void gen_fail(struct generator *g, const struct place *place, const char *format, ...);
 _Noreturn void gen_exit(struct generator *g, tilec_status status);

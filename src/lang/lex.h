@@ -33,6 +33,7 @@ struct symbol {
     enum token_kind kind;
     tilec_type type;            /* which it names */
     struct function *functions; /* of this name, in any file */
+    struct function *kernel;    /* the last of this name */
     int slot;                   /* while parsing: the local that it means here, or -1 */
     struct symbol *next;
 };

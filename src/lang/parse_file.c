@@ -39,10 +39,10 @@ static void function(struct parser *p) {
 /* kernel = "kernel" NAME signature body */
 static void kernel(struct parser *p) {
     p->kernel = NEW(&p->job->kept, struct kernel_syntax);
-    begin_function(p, &p->kernel->function);
-    for (int i = 0; i < p->kernels.count; i++)
-        if (p->kernels.items[i]->function.name == p->function->name)
-            refuse_second(p, "kernel", &p->kernels.items[i]->function);
+    struct symbol *symbol = begin_function(p, &p->kernel->function);
+    if (symbol->kernel && symbol->kernel->file == p->file)
+        refuse_second(p, "kernel", symbol->kernel);
+    symbol->kernel = p->function;
     parse_signature(p);
     parse_body(p);
     LIST_PUSH(&p->job->scratch, p->kernels, p->kernel);

@@ -10,6 +10,11 @@ struct import {
     struct place place;
 };
 
+struct shadowed {
+    struct symbol *symbol;
+    int slot;
+};
+
 struct parser {
     struct job *job;
     struct lexer lexer;
@@ -25,12 +30,8 @@ struct parser {
     /* The function or kernel that is being read. */
     struct function *function;
     struct kernel_syntax *kernel;
-    LIST(struct shadowed {
-        struct symbol *symbol;
-        int slot;
-    })
-    scope;                 /* the locals in scope, with what their names meant before */
-    LIST(int) assignments; /* the slot of each assignment to a `var` so far */
+    LIST(struct shadowed) scope; /* the locals in scope, with what their names meant before */
+    LIST(int) assignments;       /* the slot of each assignment to a `var` so far */
 };
 
 #define parse_fail(p, place, ...) fail((p)->job, TILEC_COMPILE_ERROR, place, __VA_ARGS__)
