@@ -3,9 +3,8 @@
  * whose registers must be in a row: over 150 in each turn of attention's loop. */
 #include "emit/ptx_printer.h"
 
-enum {
-    MAX_SLOTS = 4096
-}; /* the tables grow with its square; the slots past it keep their copies */
+/* The tables grow with its square. The slots past it keep their copies. */
+enum { MAX_SLOTS = 4096 };
 
 /* A slot is one f32 register that takes part in a copy. Sets of them are arrays of words. */
 struct coalescer {
@@ -131,6 +130,7 @@ static void trace_block(struct coalescer *c, const struct block *block, uint64_t
             bool loops = ir_is_loop(node);
             if (loops && !*head) *head = NEW_ARRAY(c->p->arena, uint64_t, c->words);
             if (loops) unite(c, live, *head);
+            if (loops) trace_node(c, node, live); /* each turn ends by reading the bounds */
             trace_block(c, node->control->blocks[0], live, loops ? other_way : left);
             if (loops) c->changed |= unite(c, *head, live);
             if (node->op == OP_IF) trace_block(c, node->control->blocks[1], other_way, left);
