@@ -1,0 +1,209 @@
+"""The device `cuda` on mock.c, which test_cuda.py builds and puts on the library path."""
+
+import contextlib
+import ctypes
+import dataclasses
+import gc
+import itertools
+import json
+import threading
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+
+import numpy as np
+import pytest
+
+import ctilec
+import harness
+from ctilec import Status
+
+SCALE = """
+kernel scale(x: in f32[N], y: out f32[N], factor: f32, small: i8, large: u64) {
+    grid i in 0..N by 256;
+    y[i +: 256] = x[i +: 256] * factor + f32(small) + f32(large);
+}
+"""
+
+mock = ctypes.CDLL("libcuda.so.1")
+
+
+def variable(name):
+    return c_int.in_dll(mock, f"mock_{name}")
+
+
+def last_launch():
+    return json.loads(ctypes.string_at(ctypes.addressof(variable("launch"))))
+
+
+def current_context():
+    context = c_void_p()
+    mock.cuCtxGetCurrent(byref(context))
+    return context.value
+
+
+@pytest.fixture(autouse=True)
+def _leaves_the_driver_as_it_was():
+    settings = ("cards", "capability", "shared_bytes", "fail_after")
+    before = {name: variable(name).value for name in (*settings, "objects", "misuses")}
+    yield
+    for name in settings:
+        variable(name).value = before[name]
+    gc.collect()
+    assert {name: variable(name).value for name in before} == before
+    assert current_context() is None
+
+
+@contextlib.contextmanager
+def own_memory(card, size):
+    """What another user of the card has: its primary context, made current, and an allocation."""
+    context, address = c_void_p(), c_uint64()
+    assert mock.cuDevicePrimaryCtxRetain(byref(context), card) == 0
+    assert mock.cuCtxPushCurrent_v2(context) == 0
+    assert mock.cuMemAlloc_v2(byref(address), c_size_t(size)) == 0
+    yield address.value
+    assert current_context() == context.value
+    assert mock.cuCtxSynchronize() == mock.cuMemFree_v2(address) == 0
+    assert mock.cuCtxPopCurrent_v2(byref(context)) == mock.cuDevicePrimaryCtxRelease_v2(card) == 0
+
+
+def launch_scale(stream, x, y):
+    arguments = ctilec.Arguments(x=x, y=y, factor=1.5, small=-3, large=2**63 + 5)
+    stream.launch(ctilec.Module(SCALE).kernel(), arguments)
+    return last_launch()
+
+
+def test_cards_are_listed_and_described():
+    assert ctilec.devices()[:2] == ["cuda:0", "cuda:1"]
+    card = ctilec.Device("cuda:1")
+    assert (card.description, card.cores, card.memory_bytes) == ("Mock card 1", 51, 2**34)
+    with harness.raises(Status.NO_DEVICE, "cuda:2"):
+        ctilec.Device("cuda:2")
+
+
+def test_no_card():
+    variable("cards").value = 0
+    assert not any(name.startswith("cuda") for name in ctilec.devices())
+    with harness.raises(Status.NO_DEVICE, "cuInit", "CUDA_ERROR_NO_DEVICE"):
+        ctilec.Device("cuda")
+
+
+@pytest.mark.parametrize(
+    ("capability", "targets"),
+    [
+        (75, ["sm_75"]),
+        (80, ["sm_80", "sm_75"]),
+        (86, ["sm_80", "sm_75"]),
+        (89, ["sm_89", "sm_80", "sm_75"]),
+        (90, ["sm_90a", "sm_89", "sm_80", "sm_75"]),
+        (120, ["sm_89", "sm_80", "sm_75"]),
+    ],
+)
+def test_the_targets_that_a_card_runs(capability, targets):
+    variable("capability").value = capability
+    assert ctilec.Device("cuda").target == targets[0]
+    for target in ("sm_75", "sm_80", "sm_89", "sm_90a", "apple8"):
+        if target in targets:
+            assert ctilec.Device(f"cuda:0:{target}").target == target
+        else:
+            with harness.raises(Status.INVALID_ARGUMENT, target):
+                ctilec.Device(f"cuda:0:{target}")
+
+
+def test_an_old_card_is_refused_and_passed_over():
+    variable("capability").value = 70
+    with harness.raises(Status.NO_DEVICE, "7.0", "7.5"):
+        ctilec.Device("cuda")
+    assert ctilec.Device("auto").name == "cpu"
+
+
+def test_copies_events_and_a_full_card():
+    card = ctilec.Device("cuda")
+    start, end = ctilec.Event(card), ctilec.Event(card)
+    card.stream.record(start)
+    for array in (harness.normal((3, 5))[1:], np.zeros(0, np.float32)):
+        harness.assert_same(card.tensor(array).numpy(), array)
+    card.stream.record(end)
+    assert end.seconds_since(start) == pytest.approx(0.25)
+    with harness.raises(Status.OUT_OF_MEMORY, str(2**30), "CUDA_ERROR_OUT_OF_MEMORY"):
+        ctilec.Buffer(card, 2**30)
+
+
+def test_borrowed_memory_is_checked():
+    card = ctilec.Device("cuda:0")
+    with own_memory(0, 1024) as near, own_memory(1, 1024) as far:
+        ctilec.Buffer(card, 1000, borrowed=near + 24).release()
+        with harness.raises(Status.INVALID_ARGUMENT, "1001", "ends after 1000"):
+            ctilec.Buffer(card, 1001, borrowed=near + 24)
+        with harness.raises(Status.INVALID_ARGUMENT, "on cuda:1"):
+            ctilec.Buffer(card, 16, borrowed=far)
+        host = np.zeros(4)
+        with harness.raises(Status.INVALID_ARGUMENT, "cannot borrow"):
+            ctilec.Buffer(card, 16, borrowed=host.ctypes.data)
+
+
+def test_a_launch_gets_its_arguments_and_its_stream():
+    card = ctilec.Device("cuda")
+    with own_memory(0, 8000) as address:
+        x = ctilec.Tensor.dense(ctilec.Buffer(card, 8000, borrowed=address), (1000,), "f32")
+        y = dataclasses.replace(x, offset=4000)
+        launch = launch_scale(card.stream, x, y)
+        assert (launch["groups"], launch["non_blocking"]) == (4, True)
+        assert launch["parameters"][:2] == [address, address + 4000]
+        assert {1000, 0x3FC00000, 256 - 3, 2**63 + 5} <= set(launch["parameters"])
+
+        theirs = c_void_p()
+        assert mock.cuStreamCreate(byref(theirs), 0) == 0
+        for handle in (0, theirs.value):
+            assert launch_scale(ctilec.Stream(card, borrowed=handle), x, y)["stream"] == handle
+        assert mock.cuStreamDestroy_v2(theirs) == 0
+
+
+def test_another_thread_needs_no_context():
+    card = ctilec.Device("cuda")
+    x, y = card.empty((300,), "f32"), card.empty((300,), "f32")
+    seen = []
+    thread = threading.Thread(
+        target=lambda: seen.extend([launch_scale(card.stream, x, y)["groups"], current_context()])
+    )
+    thread.start()
+    thread.join()
+    assert seen == [2, None]
+
+
+def launch_linear(card):
+    a = dataclasses.replace(card.empty((300, 520), "f16"), shape=(300, 512))
+    b = dataclasses.replace(card.empty((1, 512), "f16"), strides=(3, 1))
+    kernel = ctilec.Module(path=harness.KERNELS / "linear.tile").kernel()
+    card.stream.launch(kernel, ctilec.Arguments(a=a, b=b, c=card.empty((300, 1), "f16")))
+    return last_launch()
+
+
+def test_tensor_maps_describe_the_views():
+    launch = launch_linear(ctilec.Device("cuda"))
+    maps = {p["address"]: p["axes"] for p in launch["parameters"] if isinstance(p, dict)}
+    a, b = launch["parameters"][:2]
+    assert (maps[a], maps[b]) == ([[512, 2], [300, 1040]], [[512, 2], [1, 0]])
+    assert launch["shared_bytes"] > 48 * 1024
+
+
+def test_code_fits_the_card_and_not_only_its_architecture():
+    variable("capability").value, variable("shared_bytes").value = 86, 40 * 1024
+    for name in ("cuda", "cuda:0:sm_80"):
+        assert 0 < launch_linear(ctilec.Device(name))["shared_bytes"] <= 40 * 1024
+
+
+def test_each_call_fails_in_turn():
+    messages = []
+    for count in itertools.count():
+        variable("fail_after").value = count
+        try:
+            launch_linear(ctilec.Device("cuda"))
+        except ctilec.Error as error:
+            messages.append((error.status, error.message))
+        if variable("fail_after").value >= 0:
+            break
+        gc.collect()
+    for status, message in messages:
+        assert status == Status.DEVICE_ERROR
+        assert "failed with CUDA_ERROR_LAUNCH_FAILED: the mock says no" in message
+    for word in ("the mock's log", "cuMemAlloc ", "cuTensorMapEncodeTiled", "cuLaunchKernel"):
+        assert any(word in message for _, message in messages)

@@ -1,0 +1,56 @@
+"""The CUDA driver without a card: against NVIDIA's header, and against a mock built from it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import harness
+
+FOLDER = harness.ROOT / "tests" / "cuda"
+
+
+@pytest.fixture(scope="module")
+def compiler():
+    """A command that compiles C against the cuda.h of the toolkit that ptxas is from."""
+    ptxas = Path(harness.tool("ptxas"))
+    headers = [
+        header
+        for prefix in (ptxas.parent.parent, ptxas.resolve().parent.parent)
+        for pattern in ("include/cuda.h", "targets/*/include/cuda.h")
+        for header in prefix.glob(pattern)
+    ]
+    if not headers:
+        harness.unavailable("cuda.h")
+    flags = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"]
+    return [harness.tool("cc"), *flags, "-isystem", headers[0].parent, "-I", harness.ROOT / "src"]
+
+
+def test_declarations_are_those_of_the_official_header(compiler):
+    subprocess.run([*compiler, "-fsyntax-only", FOLDER / "declarations.c"], check=True)
+
+
+def test_against_a_mock_driver(compiler, tmp_path):
+    """In a process of its own, because a library that is once loaded stays."""
+    mock = tmp_path / "libcuda.so.1"
+    subprocess.run([*compiler, "-shared", "-fPIC", FOLDER / "mock.c", "-o", mock], check=True)
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
+    subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", FOLDER / "mocked.py"],
+        env=os.environ | {"LD_LIBRARY_PATH": path},
+        check=True,
+    )
+
+
+def test_a_driver_that_cannot_be_used_is_no_device(tmp_path):
+    source = tmp_path / "old.c"
+    source.write_text("int cuInit(unsigned flags) { return (int)flags; }\n")
+    library = tmp_path / "libcuda.so.1"
+    subprocess.run([harness.tool("cc"), "-shared", "-fPIC", source, "-o", library], check=True)
+    words = ("run", "softmax", "--device", "cuda", "x=random:4x4")
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    assert "driver is too old" in harness.command(*words, status=1, env=environment).stderr
+    library.write_text("not a library")
+    assert "no NVIDIA driver" in harness.command(*words, status=1, env=environment).stderr

@@ -1,0 +1,232 @@
+"""NVIDIA's assembler takes the PTX of every operation without complaint, and the PTX has the
+instructions that make each architecture fast. The simulator checks what the code computes."""
+
+import re
+import subprocess
+
+import pytest
+
+import ctilec
+import harness
+from ctilec import Status
+
+ARCHITECTURES = ("sm_75", "sm_80", "sm_89", "sm_90a")
+FLOATS = ("f32", "f16", "bf16")
+INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64")
+TYPES = ("bool", *INTEGERS, "f8e4m3", "f8e5m2", *FLOATS, "f64")
+
+architectures = pytest.mark.parametrize("target", ARCHITECTURES)
+
+
+def emit(what, target, **arguments):
+    return harness.find_kernel(what).emit(target, ctilec.Arguments(**arguments))
+
+
+@pytest.fixture
+def assemble(tmp_path):
+    """Gives the bytes spilled. ptxas reports a slowed wgmma only as information (C75xx)."""
+
+    def run(code, target, *options):
+        source = tmp_path / "kernel.ptx"
+        source.write_text(code)
+        words = [harness.tool("ptxas"), "-v", "-arch", target, *options, source]
+        done = subprocess.run(words, capture_output=True, text=True, check=False, cwd=tmp_path)
+        report = done.stdout + done.stderr
+        assert done.returncode == 0, report
+        assert not re.search(r"C75\d\d|warning", report), report
+        return int(re.search(r"(\d+) bytes spill stores", report)[1])
+
+    return run
+
+
+# ---- The library and the manual's kernels ----
+
+ROWS = (16384, 4096)
+SQUARE = (4096, 4096)
+HEADS = (4, 16, 4096, 128)
+
+# A kernel, the shapes of its inputs, and its other arguments.
+STREAMING = {
+    "rms_norm": ("rms_norm", {"x": ROWS, "weight": ROWS[1:]}, {}),
+    "softmax": ("softmax", {"x": ROWS}, {}),
+    "swiglu": ("swiglu", {"gate": ROWS, "up": ROWS}, {}),
+    "l2_normalize": ("l2_normalize", {"x": ROWS}, {}),
+    "argmax": ("argmax", {"x": ROWS}, {}),
+    "rms": (harness.KERNELS / "rms.tile", {"x": ROWS, "weight": ROWS[1:]}, {}),
+}
+PRODUCTS = {
+    "matmul": ("matmul", dict.fromkeys("ab", SQUARE), {}),
+    "linear": (harness.KERNELS / "linear.tile", dict.fromkeys("ab", SQUARE), {}),
+    "attention": ("attention", dict.fromkeys("qkv", HEADS), {"causal": True}),
+    "attend": (harness.KERNELS / "attend.tile", dict.fromkeys("qkv", HEADS), {"scale": 0.1}),
+}
+
+
+def emit_case(case, target, dtype):
+    what, shapes, others = case
+    tensors = {name: ctilec.Tensor.dense(None, shape, dtype) for name, shape in shapes.items()}
+    return emit(what, target, **tensors, **others)
+
+
+def product_instructions(target, dtype):
+    if dtype == "f32" or (target, dtype) == ("sm_75", "bf16"):
+        return ["fma.rn.f32"]
+    if target == "sm_75":
+        return ["mma.sync.aligned.m16n8k8", "ldmatrix"]
+    if target == "sm_90a":
+        return ["wgmma.mma_async", ".shared::cluster.global.mbarrier", ".global.shared::cta.bulk"]
+    return ["mma.sync.aligned.m16n8k16", "ldmatrix", "cp.async.cg"]
+
+
+@architectures
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", STREAMING)
+def test_streaming_kernels_move_16_bytes_at_a_time(assemble, name, dtype, target):
+    code = emit_case(STREAMING[name], target, dtype)
+    assert assemble(code, target) == 0
+    assert "ld.global.nc.v4.b32" in code
+    assert "st.global.v4.b32" in code or name == "argmax"
+
+
+@architectures
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_products_use_the_architecture(assemble, name, dtype, target):
+    code = emit_case(PRODUCTS[name], target, dtype)
+    # sm_75 also carries each operand through registers on its way to shared memory.
+    assert assemble(code, target) <= (64 if target == "sm_75" else 0)
+    for instruction in product_instructions(target, dtype):
+        assert instruction in code
+    assert "mma" not in code or dtype != "f32"
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [((512, 1), (1, 512)), ((1, 512), (512, 1)), ((513, 1), (1, 513))],
+    ids=["b transposed", "a transposed", "misaligned"],
+)
+def test_other_layouts_assemble(assemble, a, b, target):
+    a, b = (ctilec.Tensor(None, ctilec.to_dtype("f16"), (512, 512), strides) for strides in (a, b))
+    code = emit("matmul", target, a=a, b=b)
+    assert "mma" in code
+    assemble(code, target)
+
+
+def test_the_code_is_the_same_each_time():
+    first, second = (emit_case(PRODUCTS["attention"], "sm_90a", "bf16") for _ in range(2))
+    assert first == second
+
+
+# ---- Every operation on every type ----
+
+
+def kernel_of(results, block):
+    """`results` gives expressions by their type. They see tiles a_T and b_T, and scalars s_T."""
+    parameters = [f"x_{t}: inout {t}[2, N], y_{t}: out {t}[R, N], s_{t}: {t}" for t in TYPES]
+    lines = [f"grid i in 0..N by {block};"]
+    for t in TYPES:
+        lines += [f"let a_{t} = x_{t}[0, i +: {block}];", f"let b_{t} = x_{t}[1, i +: {block}];"]
+    for t, expressions in results.items():
+        lines += [f"y_{t}[{n}, i +: {block}] = {t}({e});" for n, e in enumerate(expressions)]
+    return "kernel every({}) {{\n{}\n}}".format(", ".join(parameters), "\n".join(lines))
+
+
+def arithmetic(t):
+    forms = ["{a} + {b}", "{a} - {s}", "{a} * 3", "{a} / {b}", "-{a}", "abs({a})", "min({a}, {b})"]
+    forms += ["max({a}, 1)", "{a} < {b} ? {a} : 2", "{a} == {b} || {a} <= 1", "{a} != {s}"]
+    forms += ["sum({a}, 0)", "cumsum({a}, 0)", "argmax({a}, 0)"]
+    if t in INTEGERS:
+        forms += ["{a} % {b}", "{a} & {b} | ~{s} ^ 5", "{a} << {b}", "{a} >> 3", "popcount({a})"]
+    else:
+        forms += ["sqrt({a})", "fma({a}, {b}, 0.5)", "isnan({a})"]
+    if t == "f32":
+        names = "rsqrt exp exp2 log log2 sin cos tanh erf floor ceil round"
+        forms += [name + "({a})" for name in names.split()] + ["pow({a}, {b})", "{a} % {b}"]
+    return [form.format(a=f"a_{t}", b=f"b_{t}", s=f"s_{t}") for form in forms]
+
+
+def atomics(t):
+    window = f"x_{t}[0, i +: 128]"
+    names = ["add"] if t == "f16" else ["add", "min", "max", "swap"]
+    forms = [f"atomic_{name}({window}, b_{t})" for name in names]
+    return forms if t == "f16" else [*forms, f"atomic_cas({window}, a_{t}, 1)"]
+
+
+WIDE = ("i32", "u32", "i64", "u64", "f32")
+LOGIC = ["a_bool && !b_bool", "a_bool ? b_bool : s_bool", "any(a_bool, 0)", "all(a_bool, 0)"]
+CONTROL = """
+kernel control(x: in f32[N], y: out f32[N], count: i64, step: i32) {
+    grid i in 0..N by 128;
+    var value = x[i +: 128];
+    for k in 0..count { value += f32(k); }
+    for k in i..N by step {
+        if k % 3 == 0 { value *= x[k]; } else { print("value", value); }
+    }
+    while amax(value, 0) > 1.0 { value *= 0.5; }
+    assert(value < 2.0, "too large");
+    y[i +: 128] = value;
+}
+"""
+EVERYTHING = {
+    "casts": kernel_of({to: [f"a_{t}" for t in TYPES] + [f"s_{to}"] for to in TYPES}, 128),
+    "arithmetic": kernel_of({t: arithmetic(t) for t in (*WIDE, "f64")} | {"bool": LOGIC}, 128),
+    "atomics": kernel_of({t: atomics(t) for t in (*WIDE, "f16")}, 128),
+    "vectors": kernel_of({t: [f"a_{t}", f"b_bool ? b_{t} : s_{t}", "a_f32"] for t in TYPES}, 1024),
+    "control": CONTROL,
+}
+
+
+@architectures
+@pytest.mark.parametrize("name", EVERYTHING)
+def test_every_operation_assembles(assemble, name, target):
+    assemble(emit(EVERYTHING[name], target), target, "-O0")
+
+
+# ---- Choices that ptxas would accept either way ----
+
+
+def emit_statements(statements, target="sm_80", to="f32"):
+    head = f"kernel k(x: in f32[N], y: out {to}[2, N]) {{ grid i in 0..N by 1024;"
+    return emit(f"{head} let a = x[i +: 1024]; {statements} }}", target)
+
+
+def test_only_a_product_with_one_use_may_be_fused():
+    once = emit_statements("y[0, i +: 1024] = a * a + 1.0;")
+    twice = emit_statements("let p = a * a; y[0, i +: 1024] = p + 1.0; y[1, i +: 1024] = p;")
+    assert "mul.rn.f32" not in once
+    assert "mul.rn.f32" in twice
+    assert "mul.f32" not in twice
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_narrow_floats_are_converted_in_pairs(dtype):
+    code = emit_statements(f"y[0, i +: 1024] = {dtype}(a);", to=dtype)
+    assert f"cvt.rn.{dtype}x2.f32" in code
+    assert f"cvt.rn.{dtype}.f32" not in code
+
+
+def test_a_tensor_that_may_change_is_not_read_through_the_constant_cache():
+    source = "kernel k(x: inout f32[N]) { grid i in 0..N by 128; x[i +: 128] = -x[i +: 128]; }"
+    code = emit(source, "sm_80")
+    assert "ld.global" in code
+    assert ".nc" not in code
+
+
+def test_a_loop_keeps_the_bound_that_it_started_with():
+    """The bound has no register of its own here, and the variable may not take that one."""
+    source = """kernel k(x: in f32[1], y: out f32[1]) {
+        var v = x[0] + 1.0;
+        for n in 0..bitcast(i32, v) { v = v * 3.0; }
+        y[0] = v;
+    }"""
+    loop = re.search(r"\$loop\d+:(.*)setp.lt.s32 [^;]*, (%r\d+);", emit(source, "sm_80"), re.DOTALL)
+    assert loop[2] not in re.findall(r"^\s*\S+ (%r\d+),", loop[1], re.MULTILINE)
+
+
+def test_too_many_arguments_are_refused():
+    shape = ", ".join(["N + 1"] * 6)
+    tensors = ", ".join(f"x{n}: in f32[{shape}]" for n in range(62))
+    total = " + ".join(f"x{n}[1, 1, 1, 1, 1, 1]" for n in range(62))
+    with harness.raises(Status.TOO_LARGE, "arguments", "4096"):
+        emit(f"kernel k(y: inout f32[N], {tensors}) {{ y[0] = {total}; }}", "sm_80", N=1)
