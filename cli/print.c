@@ -50,11 +50,11 @@ static void put(const struct printer *p, const char *text, int width) {
     if (!p->measuring) printf("%*s", width, text);
 }
 
-/* Goes between two items of an axis, after `shown` of them. */
+/* Goes between two items of an axis, after `shown` of them. A row that is elided never wraps. */
 static void separate(const struct printer *p, int axis, int shown) {
     int inner_axes = p->array->view.rank - 1 - axis;
     int per_line = (LINE_WIDTH - axis - 1) / (p->width + 2);
-    if (inner_axes == 0 && shown % per_line != 0) {
+    if (inner_axes == 0 && (shown % per_line != 0 || p->array->count > MOST_IN_FULL)) {
         put(p, ", ", 0);
         return;
     }

@@ -102,7 +102,7 @@ def test_wrong_usage(line, cause):
     ("line", "words"),
     [
         ("run nothing", ["nothing"]),
-        ("run missing.tile", ["missing.tile", "No such file"]),
+        ("run missing.tile", ["missing.tile", "no such file"]),
         ("run k.tile", ["scale", "copy"]),
         ("run k.tile:absent", ["absent"]),
         ("run k.tile:copy", ["x"]),

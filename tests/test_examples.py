@@ -29,7 +29,7 @@ def test_own_kernel(device, monkeypatch):
     harness.assert_same(y, 0.5 * (x - x.mean(1, keepdims=True)))
 
 
-@pytest.mark.few_devices
+@pytest.mark.devices("cpu", "sim:sm_90a", "cuda*")
 def test_demo(device):
     text = run(harness.BUILD / "examples" / "demo", device.name)
     assert f" on {device.name} " in text
@@ -104,19 +104,22 @@ def test_nearest_words_names_a_bad_table(tmp_path):
 
 def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
     script = f"""
-        import dataclasses, os, sys, time
+        import os, sys
         sys.path.insert(0, {str(harness.ROOT / "bench")!r})
         import cpu
         import compare
 
         cpu.SIDE, cpu.ATTENTION, cpu.ROWS, cpu.Cpu.pause_seconds = 48, (1, 2, 40, 16), (6, 100), 0
 
+        def crash():
+            os._exit(1)
+
         def wrong():
             workload = cpu.softmax()
             workload.expected[5] *= 1.001
             return workload
 
-        workloads = dict(crash=lambda: os._exit(1), wrong=wrong, **cpu.SUITE.workloads)
+        workloads = dict(crash=crash, wrong=wrong, **cpu.SUITE.workloads)
         sys.exit(compare.main(compare.Suite(cpu.machine, workloads), None))
     """
     report = tmp_path / "report.json"
