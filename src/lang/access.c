@@ -82,7 +82,7 @@ static struct access access_of(struct generator *g, struct value tensor, const s
                  given, given == 1 ? "index" : "indices");
 
     struct expr *const *subscripts = index->parts + 1;
-    struct value sizes[MAX_AXES];
+    struct value sizes[MAX_AXES] = {0};
     struct type gathered = evaluate_subscripts(g, &access, subscripts, sizes);
     int gathered_end = 0;
     access.type.elem = access.tensor.elem;

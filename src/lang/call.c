@@ -15,7 +15,6 @@ static const struct builtin *find_builtin(const char *name) {
 }
 
 static const struct function *find_function(struct generator *g, const struct expr *name) {
-    if (!g->frame) return NULL;
     const struct file *file = g->frame->function->file;
     const struct function *found = NULL, *rival = NULL;
     for (const struct function *f = name->symbol->functions; f; f = f->namesake) {

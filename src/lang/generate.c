@@ -13,7 +13,7 @@ static void add_types_to_message(const struct generator *g, tilec_status status)
 }
 
 void gen_exit(struct generator *g, tilec_status status) {
-    for (const struct frame *frame = g->frame; frame && frame->caller; frame = frame->caller)
+    for (const struct frame *frame = g->frame; frame->caller; frame = frame->caller)
         error_set(status, "%s\nin '%s', called at %s:%d:%d", tilec_error(), frame->function->name,
                   frame->call->source->path, place_line(frame->call), place_column(frame->call));
     if (g->signature) add_types_to_message(g, status);
@@ -57,8 +57,11 @@ static struct generator begin(struct job *job, const struct target *target, cons
 }
 
 void gen_default(struct job *job, tilec_type type, struct parameter_syntax *detail) {
+    static const struct file no_file = {0};
+    static const struct function nowhere = {.file = &no_file};
     static const struct target host = {.kind = TARGET_REFERENCE};
     struct generator g = begin(job, &host, "", &detail->fallback->place);
+    g.frame = &(struct frame){.function = &nowhere};
     struct value value = gen_expression(&g, detail->fallback);
     if (type)
         ir_is_constant(value_as(&g, value, type, "the default"), &detail->fallback_bits);

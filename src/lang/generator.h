@@ -205,7 +205,7 @@ enum { MANY = MAX_PARAMETERS };
 
 extern const struct builtin tile_builtins[], access_builtins[], host_builtins[], debug_builtins[];
 
-struct value gen_call(struct generator *g, const struct expr *call);
+struct value gen_call(struct generator *g, const struct expr *expr);
 
 /* A name that is no local. */
 struct value gen_global(struct generator *g, const struct expr *name);

@@ -231,7 +231,7 @@ static enum stage latest_stage(int count, const struct value *values) {
 
 static struct node *make_of_literals(struct generator *g, const struct operation *operation,
                                      const struct literal *literals, tilec_type type) {
-    struct node *x[3];
+    struct node *x[3] = {0};
     for (int i = 0; i < operation->arity; i++) {
         if (!literal_has(&literals[i], type)) return NULL;
         x[i] = ir_const(&g->b, type, literals[i].bits[type]);
@@ -246,7 +246,7 @@ static struct node *make_of_literals(struct generator *g, const struct operation
 
 static struct value fold_literals(struct generator *g, const struct operation *operation,
                                   const struct place *place, const struct value *operands) {
-    struct literal result = {.real = !(operation->takes & INTEGERS)}, literals[3];
+    struct literal result = {.real = !(operation->takes & INTEGERS)}, literals[3] = {0};
     for (int i = 0; i < operation->arity; i++) result.real |= operands[i].literal->real;
     if (result.real && !(operation->takes & FLOATS)) refuse_operands(g, operation, place, operands);
     for (int i = 0; i < operation->arity; i++)
@@ -294,7 +294,7 @@ struct value gen_operation(struct generator *g, const struct operation *operatio
     tilec_type wide = elem_widened(type);
     if (!elem_is_float(type)) type = wide;
 
-    struct node *x[3];
+    struct node *x[3] = {0};
     for (int i = 0; i < count; i++) {
         bool literal = operands[i].kind == VALUE_LITERAL;
         x[i] = literal ? value_as(g, operands[i], type, "an operand") : operands[i].node;
