@@ -465,7 +465,7 @@ def test_imports_are_relative_read_once_and_may_be_cyclic(ref, tmp_path):
 # ---- Signatures ----
 
 
-def test_extents_by_expression_by_name_and_by_default(ref):
+def test_extents_by_expression_by_name_and_by_default():
     kernel = harness.find_kernel(
         """kernel k<T, U>(x: in T[N], y: out U[cdiv(N, BLOCK), K, N / 2 + count, pow2(N), 3],
                           count: i32 = 1 << 2, const BLOCK: u8 = 4) {}"""
@@ -474,6 +474,13 @@ def test_extents_by_expression_by_name_and_by_default(ref):
     y = kernel.output("y", x=x, K=7, U="i8")
     assert (y.dtype, y.shape, y.strides) == (np.int8, (3, 7, 8, 16, 3), (2688, 384, 48, 3, 1))
     assert kernel.output("y", x=x, K=0, U="i8", BLOCK=9, count=-4).shape == (1, 0, 0, 16, 3)
+
+
+def test_every_axis_may_have_a_name_of_its_own(ref):
+    tensors = [f"x{i}: in u8[{', '.join(f'{c}{i}' for c in 'ABCDEF')}]" for i in range(62)]
+    source = f"kernel k({', '.join(tensors)}, y: out i32[F61]) {{ y[1] = A0 + F61; }}"
+    arguments = {f"x{i}": np.zeros((1, 1, 1, 1, 1, i), "u1") for i in range(62)}
+    assert run(ref, source, **arguments)["y"][1] == 62
 
 
 def test_positional_arguments_come_first(ref):

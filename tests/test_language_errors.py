@@ -360,7 +360,6 @@ LIMITS = {
     "parameters": (f"kernel k({listed('a{}: i32', 64)}) {{}}", "63 parameters"),
     "function parameters": (f"fn f({listed('a{}', 64)}) {{}}", "63 parameters"),
     "types": (f"kernel k<{listed('T{}', 9)}>() {{}}", "8 type parameters"),
-    "extents": (f"kernel k({listed('a{0}: in u8[M{0}, N{0}]', 33)}) {{}}", "64 names"),
     "named tunes": (in_kernel(listed("const A{} = tune(1);", 17, " ")), "16 uses"),
     "tunes": (in_kernel(f"const A = {listed('tune(1)', 17, '+')};"), "16 uses"),
 }

@@ -23,7 +23,7 @@ struct binder {
     enum bind_mode mode;
     struct binding *binding;
     const tilec_arg *given[MAX_PARAMETERS];
-    struct bound types[MAX_TYPE_PARAMS], extents[MAX_EXTENT_NAMES];
+    struct bound types[MAX_TYPE_PARAMS], *extents;
 };
 
 PRINTF_LIKE(2, 3) static tilec_status refuse(const struct binder *b, const char *format, ...) {
@@ -455,8 +455,9 @@ static tilec_status settle_tensor(const struct binder *b, int index) {
 
 tilec_status lang_bind(const struct signature *signature, const tilec_arg *args, size_t count,
                        enum bind_mode mode, struct binding *binding) {
-    struct binder b = {
-        .signature = signature, .syntax = signature->syntax, .mode = mode, .binding = binding};
+    struct bound extents[MAX_EXTENT_NAMES]; /* large, so only the part in use is cleared */
+    memset(extents, 0, (size_t)signature->syntax->extent_count * sizeof *extents);
+    struct binder b = {signature, signature->syntax, mode, binding, .extents = extents};
     binding->call.count = signature->count;
     memset(binding->call.arguments, 0, (size_t)signature->count * sizeof(struct argument));
     memset(binding->tunes, 0, sizeof binding->tunes);

@@ -81,7 +81,7 @@ static struct value function_results(struct generator *g, const struct function 
 
 static struct value inline_function(struct generator *g, struct invocation *call,
                                     const struct function *function) {
-    for (const struct frame *frame = g->frame; frame; frame = frame->caller)
+    for (const struct frame *frame = g->frame; frame->caller; frame = frame->caller)
         if (frame->function == function)
             gen_fail(g, call->place, "'%s' is recursive, and a function may not be", call->name);
     if (g->frame->depth == MAX_INLINE_DEPTH)

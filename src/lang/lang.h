@@ -10,7 +10,6 @@ enum {
     MAX_NAME_BYTES = 200,
     MAX_PARAMETERS = MAX_ARGUMENTS - 1, /* the log takes the last place */
     MAX_TYPE_PARAMS = 8,
-    MAX_EXTENT_NAMES = 64,
     MAX_TUNES = 16,
     MAX_NESTING = 256,         /* of expressions, blocks and inlined calls together */
     MAX_CONTROL_DEPTH = 64,    /* of run-time loops and branches */

@@ -109,8 +109,7 @@ static void name_extent(struct parser *p, struct extent_syntax *extent) {
     extent->name = -1;
     if (expr->kind != EXPR_NAME || strchr(expr->symbol->text, '.')) return;
     if (expr->symbol->slot < 0) {
-        if (p->kernel->extent_count++ == MAX_EXTENT_NAMES)
-            parse_fail(p, &expr->place, "the limit is %d names of extents", MAX_EXTENT_NAMES);
+        p->kernel->extent_count++;
         parse_declare(p, name_token(p, expr->symbol->text, expr->place), LOCAL_PARAMETER);
     }
     extent->name = max_int(expr->symbol->slot - extent_slot(p->kernel, 0), -1);

@@ -125,6 +125,8 @@ struct parameter_syntax {
     struct literal fallback_literal;
 };
 
+enum { MAX_EXTENT_NAMES = MAX_PARAMETERS * MAX_AXES };
+
 /* The slots start with the type parameters, then the parameters, then the names of extents. */
 struct kernel_syntax {
     struct function function;
