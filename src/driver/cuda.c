@@ -236,11 +236,11 @@ static tilec_status encode_map(struct device *device, const struct box *box,
 static tilec_status launch(struct device *device, void *stream, const struct program *program,
                            void *code, const struct call *call) {
     /* Only a scalar argument can take fewer than 4 bytes. */
-    enum { MAX_PARAMETERS = PTX_PARAMETER_BYTES / 4 + MAX_ARGUMENTS };
+    enum { MAX_VALUES = PTX_PARAMETER_BYTES / 4 + MAX_ARGUMENTS };
     const struct plan *plan = program->plan;
-    uint64_t values[MAX_PARAMETERS];
+    uint64_t values[MAX_VALUES];
     struct tensor_map maps[PTX_PARAMETER_BYTES / PTX_TENSOR_MAP_BYTES];
-    void *parameters[MAX_PARAMETERS];
+    void *parameters[MAX_VALUES];
 
     int count = 0;
     for (int i = 0; i < plan->tensors.count; i++)

@@ -205,7 +205,7 @@ static struct value atomic(struct generator *g, const struct invocation *call) {
     access.at.atomic = (uint8_t)call->variant;
 
     /* The source has (old, new) where the IR has (value, expected). */
-    struct node *values[2];
+    struct node *values[2] = {0};
     for (int i = 1; i < call->count; i++)
         values[call->count - 1 - i] = fit_to_window(g, &access, gen_expression(g, call->syntax[i]));
     gen_effect(g, call->place, "an atomic");
