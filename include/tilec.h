@@ -261,10 +261,24 @@ static inline tilec_arg tilec_type_arg(const char *name, tilec_type type) {
     return arg;
 }
 
+/* A device that has no use for one of these ignores it. */
+enum tilec_compile_flag {
+    TILEC_DEBUG_INFO = 1,   /* the code carries names and source lines, for the GPU's own tools */
+    TILEC_FAST_MATH = 2,    /* the driver may reorder arithmetic, and assume that it is finite */
+    TILEC_TRUNCATE_BF16 = 4 /* a cast to bf16 that is only stored may truncate, which is biased */
+};
+
+typedef enum tilec_optimization {
+    TILEC_OPTIMIZE_SPEED = 0,
+    TILEC_OPTIMIZE_SIZE = 1 /* the driver does less, and is ready sooner */
+} tilec_optimization;
+
 typedef struct tilec_compile_options {
     size_t size;
     int32_t threads; /* GPU threads that share a program's tiles: a power of two */
     int32_t stages;  /* how many iterations' operands a GPU loop holds in shared memory */
+    uint32_t flags;  /* tilec_compile_flag values, ORed */
+    tilec_optimization optimization;
 } tilec_compile_options;
 
 /* Queues the kernel, first compiling it if no earlier launch has made a variant that suits these

@@ -149,7 +149,12 @@ class _ParamInfo(_Sized):
 class Options(_Sized):
     """How to compile: Options(threads=128, stages=3)."""
 
-    _fields_ = [("threads", c_int32), ("stages", c_int32)]
+    _fields_ = [
+        ("threads", c_int32),
+        ("stages", c_int32),
+        ("flags", ctypes.c_uint32),
+        ("optimization", c_int),
+    ]
 
 
 class _EmitOptions(_Sized):

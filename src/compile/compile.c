@@ -69,6 +69,7 @@ static void try_choices(struct job *job, void *data) {
     struct kernel *kernel =
         lang_generate(job, request->signature, request->binding, request->target, &attempt->tuning);
     kernel->options = request->options;
+    kernel->hints = request->hints;
     kernel->lenient = attempt->lenient;
 
     struct text code = {.arena = &job->scratch};
@@ -103,6 +104,10 @@ static tilec_status check_request(const struct request *request) {
     if (options->stages < 0 || options->stages > MAX_STAGES)
         return error_set(TILEC_INVALID_ARGUMENT, "stages must be from 1 to %d, not %d", MAX_STAGES,
                          options->stages);
+    if (options->flags & ~(uint32_t)(TILEC_DEBUG_INFO | TILEC_FAST_MATH | TILEC_TRUNCATE_BF16))
+        return error_set(TILEC_INVALID_ARGUMENT, "unknown compile flags %#x", options->flags);
+    if ((unsigned)options->optimization > TILEC_OPTIMIZE_SIZE)
+        return error_set(TILEC_INVALID_ARGUMENT, "unknown optimization %d", options->optimization);
     if (!request->ir_after) return TILEC_OK;
 
     error_set(TILEC_INVALID_ARGUMENT, "%s has no pass '%s'; its passes are", request->target->name,

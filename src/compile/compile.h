@@ -9,6 +9,7 @@ struct request {
     const struct target *target;   /* which must outlive the result */
     tilec_compile_options options;
     const char *ir_after; /* stop after this pass, with the IR as the code */
+    struct hints hints;
 };
 
 /* Starts as {0}, must not move, and is freed with job_free(&program->job), also after a failure.

@@ -204,6 +204,7 @@ struct array {
     /* For whole tiles: their type, and the axis along which neighbours lie side by side. */
     struct type tile;
     int fast_axis;
+    int pitch; /* the elements from one row to the next; 0 for swizzled panels */
 
     bool ordered; /* whoever made it also made the barriers and waits that order its accesses */
     bool signals; /* it holds signals, so nothing else may ever lie there */
@@ -220,6 +221,14 @@ struct node_table {
     int count, capacity;
 };
 
+/* Choices in a GPU's schedule that a table of tuned results may make. 0 leaves one open. */
+struct hints {
+    int padding; /* elements after each row of a tile in shared memory, where rows are padded */
+    /* A left operand that a loop does not change: its fragments stay in registers, or are read from
+     * shared memory in each iteration. */
+    enum { OPERANDS_HELD = 1, OPERANDS_RELOADED } operands;
+};
+
 /* Lies in its job's scratch arena, with all of its nodes. */
 struct kernel {
     struct job *job;
@@ -227,6 +236,7 @@ struct kernel {
     const struct place *place;
     struct plan *plan;
     tilec_compile_options options;
+    struct hints hints;
     bool lenient; /* no choice of tiles fits well, so put up with spills and short rings */
     enum level level;
     int workers;                 /* on a GPU: the group's first threads, which share the tiles */

@@ -226,6 +226,22 @@ static void check_shared_access(const struct verifier *v) {
         check(v, type_bytes(value) >= 4, "a matrix access moves 4, 8 or 16 bytes");
 }
 
+static void check_fragment_access(const struct verifier *v) {
+    const struct node *node = v->node;
+    const struct matrix_unit *unit = node->at.unit;
+    check(v, unit && unit->row_alignment && node->at.axis < 3, "it needs a fragment of a unit");
+    const struct fragment *fragments[] = {&unit->a, &unit->b, &unit->c};
+    tilec_type elem = node->at.axis == 2 ? unit->accumulator : unit->input;
+    struct type value = node->op == OP_FRAGMENT_LOAD ? node->type : operand(v, 1);
+    check_scalar(v, 0, TILEC_I32);
+    check(v, value.elem == elem && array_of(v, node->at.array)->elem == elem,
+          "the value and the array must have the fragment's element type");
+    check(v, type_bits(value) == fragments[node->at.axis]->register_bits,
+          "the value must have the fragment's registers");
+    check(v, node->at.count * elem_bytes(elem) % unit->row_alignment == 0,
+          "the rows must be aligned as the unit asks");
+}
+
 static void check_signal(const struct verifier *v, int index, int array) {
     check_scalar(v, index, TILEC_I32);
     check(v, array_of(v, array)->signals, "a signal must lie in an array of signals");
@@ -438,6 +454,8 @@ static void check_own_rule(const struct verifier *v) {
     case OP_SHARED_STORE:
     case OP_MATRIX_LOAD:
     case OP_MATRIX_STORE: check_shared_access(v); break;
+    case OP_FRAGMENT_LOAD:
+    case OP_FRAGMENT_STORE: check_fragment_access(v); break;
     case OP_MMA: check_mma(v); break;
     case OP_TEAM_MMA: check_team_mma(v); break;
     case OP_COPY:

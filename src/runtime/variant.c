@@ -12,7 +12,7 @@
 /* All that a variant was compiled for, but for its device and its guards. */
 struct key {
     int count;
-    uint64_t words[3 + MAX_TUNES + MAX_ARGUMENTS];
+    uint64_t words[4 + MAX_TUNES + MAX_ARGUMENTS];
 };
 
 enum list { OF_KERNEL, OF_DEVICE };
@@ -46,6 +46,7 @@ static void make_key(const struct signature *signature, const struct binding *bi
     *word++ = tunes_given;
     *word++ = types;
     *word++ = (uint64_t)options->threads << 32 | (uint32_t)options->stages;
+    *word++ = (uint64_t)options->flags << 32 | (uint32_t)options->optimization;
 
     for (int i = 0; i < signature->count; i++) {
         const struct argument *argument = &binding->call.arguments[i];

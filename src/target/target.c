@@ -38,7 +38,8 @@ static const struct matrix_unit apple[] = {SIMDGROUP(TILEC_F16), SIMDGROUP(TILEC
 
 enum {
     WIDE = HAS_F64 | HAS_I64 | HAS_ATOMIC_64,
-    SM_75 = WIDE | HAS_F16_CASTS | HAS_ATOMIC_F32_ADD | HAS_ATOMIC_F16_ADD | HAS_MATRIX_LOAD,
+    SM_75 = WIDE | HAS_F16_CASTS | HAS_ATOMIC_F32_ADD | HAS_ATOMIC_F16_ADD | HAS_MATRIX_LOAD |
+            HAS_SHARED_ALIASING,
     SM_80 = SM_75 | HAS_BF16_CASTS | HAS_ASYNC_COPY,
     SM_89 = SM_80 | HAS_F8_CASTS,
     SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_BOX_COPY,
@@ -60,7 +61,7 @@ static const struct target targets[] = {
     NVIDIA("sm_89",  SM_89,  99, 128, ampere),
     NVIDIA("sm_90a", SM_90, 227, 132, hopper),
     {"apple8", TARGET_GPU, CODE_NONE,
-     HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD,
+     HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING,
      .cores = 10, .max_programs = INT32_MAX, .subgroup = 32, .max_threads = 1024,
      .shared_bytes = 32768, .thread_registers = 128, .group_registers = 49152, UNITS(apple)},
     {"vulkan1.2", TARGET_GPU, CODE_NONE, HAS_I64,
@@ -123,6 +124,24 @@ tilec_status target_find(const char *name, struct target *target) {
                              targets[index].name, (int)length, at);
     }
     return TILEC_OK;
+}
+
+/* In row-major order: first the registers, then the lanes. */
+static struct fragment stand_in(int rows, int columns, int subgroup) {
+    struct fragment fragment = {log2_of((uint64_t)(rows * columns / subgroup)), {{0}}, {{0}}};
+    for (int bit = 0; 1 << bit < rows * columns; bit++) {
+        int lane = bit - fragment.register_bits;
+        *(lane < 0 ? &fragment.registers[bit] : &fragment.threads[lane]) =
+            (struct cell){(uint8_t)((1 << bit) / columns), (uint8_t)((1 << bit) % columns)};
+    }
+    return fragment;
+}
+
+void unit_make_opaque(struct matrix_unit *unit, int subgroup) {
+    unit->a = stand_in(unit->m, unit->k, subgroup);
+    unit->b = stand_in(unit->k, unit->n, subgroup);
+    unit->c = stand_in(unit->m, unit->n, subgroup);
+    unit->opaque = true;
 }
 
 int target_matrix_support(const struct target *target, tilec_type type) {

@@ -4,7 +4,7 @@
 #include "base/number.h"
 
 enum target_kind { TARGET_REFERENCE, TARGET_CPU, TARGET_GPU };
-enum code_format { CODE_NONE, CODE_C, CODE_PTX };
+enum code_format { CODE_NONE, CODE_C, CODE_PTX, CODE_SPIRV, CODE_MSL };
 
 enum feature {
     HAS_F64 = 1 << 0,
@@ -19,6 +19,9 @@ enum feature {
     HAS_MATRIX_STORE = 1 << 9, /* OP_MATRIX_STORE */
     HAS_ASYNC_COPY = 1 << 10,  /* OP_COPY */
     HAS_BOX_COPY = 1 << 11,    /* OP_BOX_LOAD and OP_BOX_STORE, with signals and roles */
+    /* Shared memory can be read as any type. Without this, only arrays with elements of one size
+     * ever lie in the same place, and each size has a stretch of its own. */
+    HAS_SHARED_ALIASING = 1 << 12,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the
@@ -27,7 +30,7 @@ struct fragment {
     int register_bits;
     struct cell {
         uint8_t row, column;
-    } registers[4], threads[7];
+    } registers[6], threads[7];
 };
 
 /* An instruction for c[m, n] += a[m, k] * b[k, n], which a team of subgroups runs together.
@@ -40,7 +43,19 @@ struct matrix_unit {
     int m, n, k, max_n;
     int team;
     struct fragment a, b, c;
+
+    /* Its fragments are objects of the target's language, which OP_FRAGMENT_LOAD and
+     * OP_FRAGMENT_STORE move. Rows in shared memory must then be multiples of this many bytes
+     * apart, and are not swizzled. 0 where fragments are plain registers. */
+    int row_alignment;
+
+    /* Nobody knows which thread holds what, and the three maps are only a stand-in with the right
+     * number of bits. A fragment is then never taken apart, nor made of unequal elements. */
+    bool opaque;
 };
+
+/* Fills in the stand-in maps of an opaque unit, whose sizes are set. */
+void unit_make_opaque(struct matrix_unit *unit, int subgroup);
 
 struct target {
     char name[64];
@@ -51,11 +66,11 @@ struct target {
     int32_t max_programs; /* in one dispatch; the runtime cuts larger grids up */
 
     /* GPUs */
-    int subgroup;         /* threads that run in step */
-    int max_threads;      /* in a group */
-    int shared_bytes;     /* for a group */
-    int thread_registers; /* 32-bit registers that a thread can have without spilling */
-    int group_registers;  /* and that a group's threads can have together */
+    int subgroup;                    /* threads that run in step */
+    int max_threads;                 /* in a group */
+    int shared_bytes;                /* for a group */
+    int thread_registers;            /* 32-bit registers that a thread can have without spilling */
+    int group_registers;             /* and that a group's threads can have together */
     const struct matrix_unit *units; /* best first */
     int unit_count;
     bool native_units; /* the units are hardware of their own, not sequences of multiply-adds */
