@@ -13,7 +13,7 @@ import pytest
 
 import ctilec
 from ctilec import Status
-from harness import assert_none, assert_same, generator, poison, raises
+from harness import assert_none, assert_same, bits, generator, poison, raises
 
 from .bodies import check_expressions, compute, literal
 from .precision import (
@@ -69,17 +69,12 @@ def tabulate(device, form, expressions, edges, dtype, result):
     return compute(device, "\n".join([start, *stores]), ["y"], x=edges, y=y)["y"]
 
 
-def forms(types, with_literals):
-    """Folding is the same for every device, and kernels with literals take long to compile."""
-    marks = pytest.mark
-    cases = [(dtype, "tiles", marks.spread(4)) for dtype in types]
-    cases += [(dtype, "scalars", marks.spread(2)) for dtype in types]
-    cases += [(dtype, "folded", marks.devices("ref")) for dtype in types]
-    for form in ("left literal", "right literal"):
-        for dtype in types:
-            wide = dtype in with_literals and form == "right literal"
-            cases.append((dtype, form, marks.spread(2) if wide else marks.devices("ref")))
-    return marks.parametrize(("dtype", "form"), [pytest.param(*c[:2], marks=c[2]) for c in cases])
+def forms(types):
+    """Literals are folded and simplified in one way for all devices, so ref alone takes those."""
+    marks = {"tiles": pytest.mark.spread(4), "scalars": pytest.mark.spread(2)}
+    marks |= dict.fromkeys(["left literal", "right literal", "folded"], pytest.mark.devices("ref"))
+    cases = [pytest.param(dtype, form, marks=marks[form]) for form in marks for dtype in types]
+    return pytest.mark.parametrize(("dtype", "form"), cases)
 
 
 # ---- Integers ----
@@ -121,7 +116,7 @@ def integer_operators(dtype):
     }
 
 
-@forms(INTEGERS, with_literals=("i32", "u32", "i64", "u64"))
+@forms(INTEGERS)
 def test_integer_operators(device, dtype, form):
     info = np.iinfo(ctilec.TYPES[dtype])
     half = 1 << (info.bits - 1)
@@ -136,7 +131,21 @@ def test_integer_operators(device, dtype, form):
         assert_same(got, np.array(results, got.dtype), text, (edges[:, None], edges))
 
 
-@forms(["bool"], with_literals=["bool"])
+@pytest.mark.spread(3)
+@pytest.mark.parametrize("dtype", ["i32", "u32", "i64", "u64"])
+def test_integer_literals_in_generated_code(device, dtype):
+    info, operators = np.iinfo(ctilec.TYPES[dtype]), integer_operators(dtype)
+    values = [wrap(value, dtype) for value in (0, -1, 7, 8, 65, -7, info.min, info.max)]
+    expressions = {}
+    for index, b in enumerate(values):
+        for text in ("{a} / {b}", "{a} % {b}", "{a} << {b}" if index % 2 else "{a} >> {b}"):
+            results = np.array([wrap(operators[text](a, b), dtype) for a in values], info.dtype)
+            expressions[text.format(a="a", b=literal(b, dtype))] = results
+    x = np.array(values, info.dtype)
+    check_expressions(device, "let a = x[0 +: 8];", expressions, dtype, x=x)
+
+
+@forms(["bool"])
 def test_bool_operators(device, dtype, form):
     a, b = np.meshgrid([False, True], [False, True], indexing="ij")
     operators = {
@@ -225,12 +234,28 @@ def float_operators(dtype):
     return operators
 
 
-@forms(FLOATS, with_literals=("f16", "f32", "f64"))
-def test_float_operators(device, dtype, form):
+def float_edges(dtype):
     info = ml_dtypes.finfo(ctilec.TYPES[dtype])
     tiny = SMALLEST_NORMAL if dtype in ("f32", "bf16") else float(info.smallest_subnormal)
     finite = [0.0, -0.0, 1, -1, 0.5, 2, 3, -7.5, 0.1, 1 + float(info.eps), 250, tiny]
-    edges = typed([*finite, float(info.max), np.inf, -np.inf, np.nan], dtype)
+    return typed([*finite, float(info.max), np.inf, -np.inf, np.nan], dtype)
+
+
+@pytest.mark.spread(3)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_float_literals_in_generated_code(device, dtype):
+    dtype = dtype if has(device, dtype) else "f32"
+    edges = float_edges(dtype)
+    choices = "".join(f"n == {i} ? {literal(value, dtype)} : " for i, value in enumerate(edges))
+    body = f"let n = ids[0 +: 16]; y[0 +: 16] = {choices}{dtype}(0.0);"
+    y = compute(device, body, ["y"], ids=np.arange(16, dtype="i4"), y=poison((16,), dtype))["y"]
+    assert_same(bits(y[:-1]), bits(edges[:-1]))
+    assert np.isnan(exact(y[-1]))
+
+
+@forms(FLOATS)
+def test_float_operators(device, dtype, form):
+    edges = float_edges(dtype)
     operators = float_operators(dtype)
     wide = "f64" if dtype == "f64" else "f32"
     if not has(device, dtype):
@@ -338,7 +363,7 @@ def test_folded_functions(device):
     check_functions(compute(device, "\n".join(stores), ["y"], y=y)["y"], x)
 
 
-@forms(["f32"], with_literals=[])
+@forms(["f32"])
 def test_pow_on_edge_values(device, dtype, form):
     values = [0.0, -0.0, 1, -1, 0.5, -0.5, 2, -2, 3, -3, 2**24 - 1, 1e30, -1e30, np.inf, -np.inf]
     edges = typed([*values, np.nan], dtype)
