@@ -184,7 +184,7 @@ def run(suite: Suite, options: argparse.Namespace) -> Iterator[tuple[str, list[R
 
 
 def format_row(result: Result) -> str:
-    start = f"{result.workload:<17} {result.side:<34}"
+    start = f"{result.workload:<17} {result.side:<40}"
     if result.seconds is None or result.rate is None:
         return f"{start} FAILED: {result.failure}"
     prefix, scale = ("T", 1e12) if result.unit == "FLOP" and result.rate >= 1e13 else ("G", 1e9)
@@ -220,7 +220,7 @@ def main(suite: Suite, about: str | None, arguments: list[str] | None = None) ->
 
     machine = ""
     everything: list[Result] = []
-    print(f"{'workload':<17} {'side':<34} {'time':>12} {'rate':>7} {'ratio':>13} {'error':>8}")
+    print(f"{'workload':<17} {'side':<40} {'time':>12} {'rate':>7} {'ratio':>13} {'error':>8}")
     for description, results in run(suite, options):
         machine = machine or description
         everything += results

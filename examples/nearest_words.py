@@ -36,15 +36,22 @@ def model_file(model: str, name: str) -> Path:
     return Path(hf_hub_download(model, name))
 
 
+def read_weights(path: Path) -> Array:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as weights:
+            return np.asarray(weights.get_tensor("embeddings.word_embeddings.weight"))
+    except SafetensorError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
 def load(model: str) -> tuple[Array, list[str]]:
     """The table as f32, and the word of each row."""
     if model.endswith(".npy"):
         table, vocabulary = np.load(model), Path(model).with_name("vocab.txt")
     else:
-        from safetensors import safe_open
-
-        with safe_open(model_file(model, "model.safetensors"), "numpy") as weights:
-            table = weights.get_tensor("embeddings.word_embeddings.weight")
+        table = read_weights(model_file(model, "model.safetensors"))
         vocabulary = model_file(model, "vocab.txt")
     if table.ndim != 2 or not np.isfinite(table).all():
         raise ValueError("the table must be a matrix of finite numbers")

@@ -83,6 +83,19 @@ def test_nearest_words_from_the_hub_and_from_a_file(embeddings, tmp_path):
     assert from_file.splitlines()[1:] == from_hub.splitlines()[1:]
 
 
+def test_nearest_words_reads_a_folder(embeddings, tmp_path):
+    from safetensors.numpy import save_file
+
+    table, weights = embeddings[0][:3], tmp_path / "model.safetensors"
+    save_file({"embeddings.word_embeddings.weight": table}, weights)
+    loaded, words = nearest_words.load(str(tmp_path))
+    harness.assert_same(loaded, table)
+    assert words == ["#0", "#1", "#2"]
+    save_file({"other": table}, weights)
+    with pytest.raises(ValueError, match="word_embeddings"):
+        nearest_words.load(str(tmp_path))
+
+
 def test_nearest_words_tells_ties_from_mistakes(capsys):
     table = np.array([[1, 0], [1, 0.1], [1, -0.1000001], [-1, 0.5]], np.float32)
     words = list("abcd")

@@ -176,7 +176,7 @@ def test_a_file_cut_anywhere_is_truncated(folder):
         assert "truncated" in run("copy1", status=1).stderr
 
 
-def test_a_header_with_one_wrong_byte_is_read_as_numpy_does_or_refused(folder):
+def test_a_header_with_one_wrong_byte_is_harmless_or_refused(folder):
     random = harness.generator("damage")
     for place in range(6, GOOD.index(b"}") + 1):
         damaged = bytearray(GOOD)
