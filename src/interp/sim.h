@@ -209,7 +209,8 @@ int64_t sim_swizzled(const struct accessor *by, int64_t offset, int swizzle);
 
 /* ---- sim_matrix.c ---- */
 
-handler sim_matrix_load, sim_matrix_store, sim_mma, sim_team_mma, sim_team_fence;
+handler sim_matrix_load, sim_matrix_store, sim_fragment_load, sim_fragment_store, sim_mma,
+    sim_team_mma, sim_team_fence;
 
 /* For each declaration, `get` and `set` of a variable that has a status. */
 void sim_touch_accumulator(struct subgroup *s, const struct instruction *in);

@@ -56,11 +56,10 @@ static int register_of(struct decoder *d, const struct node *node) {
 
 /* ---- A first look at the kernel ---- */
 
-static void note_use(struct decoder *d, const struct node *user, const struct node *node) {
+static void note_use(struct decoder *d, struct node *user, const struct node *node) {
     while (is_alias(node)) node = node->args[0];
     if (!node->block) return;
-    while (user->block != node->block) user = user->block->owner;
-    d->values[node->id].last_user = user;
+    d->values[node->id].last_user = ir_ancestor_in(user, node->block);
 }
 
 static void survey(struct node *node, void *data) {
@@ -128,6 +127,8 @@ static handler *handler_for(const struct decoder *d, const struct node *node) {
     case OP_SHARED_STORE: return sim_shared_store;
     case OP_MATRIX_LOAD: return sim_matrix_load;
     case OP_MATRIX_STORE: return sim_matrix_store;
+    case OP_FRAGMENT_LOAD: return sim_fragment_load;
+    case OP_FRAGMENT_STORE: return sim_fragment_store;
     case OP_MMA: return sim_mma;
     case OP_COPY: return sim_copy;
     case OP_SIGNAL_INIT: return sim_signal_init;

@@ -4,6 +4,14 @@
 
 enum { MAX_ELEMENTS = 16 * 256 }; /* in any matrix of one subgroup's product */
 
+static int32_t uniform_operand(const struct subgroup *s, const struct instruction *in, int index) {
+    for (int lane = 1; lane < s->width; lane++)
+        if (operand_i32(s, in, index, lane) != operand_i32(s, in, index, 0))
+            sim_fault(s->machine, in->node, "divergence: operand %d differs within subgroup %d",
+                      index, s->index);
+    return operand_i32(s, in, index, 0);
+}
+
 /* ---- ldmatrix and stmatrix ---- */
 
 enum { BLOCK_ROWS = 8, BLOCK_LANES = 32 };
@@ -68,70 +76,146 @@ void sim_matrix_store(struct subgroup *s, const struct instruction *in) {
 
 /* ---- Fragments ---- */
 
+enum { A, B, C }; /* as in a fragment access's `axis` */
+
 /* For each word of a register, the index of its element in the matrix. */
 struct placement {
-    int count;
+    int rows, columns, count;
     uint16_t index[MAX_ELEMENTS];
 };
 
-static void add_bit(struct placement *p, int index) {
+static void add_bit(struct placement *p, struct cell cell) {
+    int index = cell.row * p->columns + cell.column;
     for (int i = 0; i < p->count; i++) p->index[p->count + i] = (uint16_t)(p->index[i] ^ index);
     p->count *= 2;
 }
 
-/* The fragment describes `own_columns`; further registers repeat it up to `columns`. */
-static void place(struct placement *p, const struct subgroup *s, const struct fragment *fragment,
-                  int own_columns, int columns) {
+static void place(struct placement *p, const struct subgroup *s, const struct node *node,
+                  int which) {
+    const struct matrix_unit *unit = node->at.unit;
+    const struct fragment *fragment = which == A ? &unit->a : which == B ? &unit->b : &unit->c;
+    p->rows = which == B ? unit->k : unit->m / unit->team;
+    p->columns = which == A ? unit->k : node->at.product ? node->at.product->n : unit->n;
+    if (p->rows * p->columns > MAX_ELEMENTS)
+        sim_fault(s->machine, node, "the simulator has no room for so large a fragment");
+
     p->count = 1;
     p->index[0] = 0;
-    for (int bit = 0; 1 << bit < s->width; bit++)
-        add_bit(p, fragment->threads[bit].row * columns + fragment->threads[bit].column);
-    for (int bit = 0; bit < fragment->register_bits; bit++)
-        add_bit(p, fragment->registers[bit].row * columns + fragment->registers[bit].column);
-    for (int column = own_columns; column < columns; column *= 2) add_bit(p, column);
+    for (int bit = 0; 1 << bit < s->width; bit++) add_bit(p, fragment->threads[bit]);
+    for (int bit = 0; bit < fragment->register_bits; bit++) add_bit(p, fragment->registers[bit]);
+    for (int column = unit->n; which == C && column < p->columns; column *= 2)
+        add_bit(p, (struct cell){0, (uint8_t)column});
+
+    /* Scrambled, each in its own way, so that code which trusts the stand-in maps goes wrong. */
+    for (int i = 0; unit->opaque && i < p->count; i++)
+        p->index[i] = (uint16_t)((p->index[i] * (2 * which + 3) + which + 1) % p->count);
 }
+
+static void move_fragment(struct subgroup *s, const struct instruction *in, bool loads) {
+    const struct attrs *at = &in->node->at;
+    tilec_type elem = at->axis == C ? at->unit->accumulator : at->unit->input;
+    int bytes = elem_bytes(elem), alignment = at->unit->row_alignment;
+    sim_require_whole(s, in);
+    struct accessor by = sim_accessor(s, in, ACCESSING, subgroup_actor(s));
+    int64_t start = uniform_operand(s, in, 0) + (int64_t)at->imm;
+    if ((s->machine->kernel->arrays.items[at->array].offset + start) % alignment)
+        sim_fault(s->machine, in->node,
+                  "misaligned access: a fragment starts at %lld, not at a multiple of %d bytes",
+                  (long long)start, alignment);
+
+    /* `dense` has the order of shared memory, without the gaps between its lines. */
+    struct placement p;
+    uint8_t dense[MAX_ELEMENTS * sizeof(uint32_t)];
+    place(&p, s, in->node, at->axis);
+    for (int i = 0; at->transposed && i < p.count; i++)
+        p.index[i] = (uint16_t)(p.index[i] % p.columns * p.rows + p.index[i] / p.columns);
+    for (int i = 0; !loads && i < p.count; i++)
+        number_store(elem, &dense[p.index[i] * (size_t)bytes], row(s, in->operands[1])[i]);
+
+    int line = (at->transposed ? p.rows : p.columns) * bytes;
+    int piece = max_int(bytes, min_int(min_int(line, alignment), CHUNK_BYTES));
+    for (int done = 0; done < p.count * bytes; done += piece) {
+        int64_t offset = start + (int64_t)(done / line) * at->count * bytes + done % line;
+        if (loads)
+            memcpy(&dense[done], sim_read_shared(&by, offset, piece), (size_t)piece);
+        else
+            memcpy(sim_write_shared(&by, offset, piece), &dense[done], (size_t)piece);
+    }
+    for (int i = 0; loads && i < p.count; i++)
+        row(s, in->result)[i] = (uint32_t)number_load(elem, &dense[p.index[i] * (size_t)bytes]);
+}
+
+void sim_fragment_load(struct subgroup *s, const struct instruction *in) {
+    move_fragment(s, in, true);
+}
+
+void sim_fragment_store(struct subgroup *s, const struct instruction *in) {
+    move_fragment(s, in, false);
+}
+
+/* ---- Products. An f32 holds every input exactly, the narrow integers included. ---- */
 
 static void gather(const struct placement *p, const uint32_t *words, tilec_type type,
                    float *matrix) {
     if (type == TILEC_F32) {
-        for (int i = 0; i < p->count; i++) matrix[p->index[i]] = f32_value(words[i]);
-        return;
+        for (int i = 0; i < p->count; i++) memcpy(&matrix[p->index[i]], &words[i], sizeof *matrix);
+    } else if (elem_bytes(type) == 2) {
+        uint16_t halves[MAX_ELEMENTS];
+        for (int i = 0; i < p->count; i++) halves[p->index[i]] = (uint16_t)words[i];
+        tilec_convert(TILEC_F32, matrix, type, halves, (size_t)p->count);
+    } else {
+        for (int i = 0; i < p->count; i++)
+            matrix[p->index[i]] = (float)number_to_real(type, words[i]);
     }
-    uint16_t halves[MAX_ELEMENTS];
-    for (int i = 0; i < p->count; i++) halves[p->index[i]] = (uint16_t)words[i];
-    tilec_convert(TILEC_F32, matrix, type, halves, (size_t)p->count);
 }
 
 static void gather_input(const struct subgroup *s, const struct instruction *in, int operand,
-                         const struct fragment *fragment, int columns, float *matrix) {
+                         int which, float *matrix) {
     struct placement p;
-    place(&p, s, fragment, columns, columns);
+    place(&p, s, in->node, which);
     gather(&p, row(s, in->operands[operand]), in->node->at.unit->input, matrix);
 }
 
-/* result = a * b + addend, over `n` columns. The addend may be NULL, or the result itself. */
-static void multiply(const struct subgroup *s, const struct matrix_unit *unit, int n,
-                     const float *a, const float *b, const uint32_t *addend, uint32_t *result) {
-    struct placement p;
+/* Both add a * b to the sums, which are registers with this placement. */
+static void multiply_integers(const struct placement *p, int depth, const float *a, const float *b,
+                              uint32_t *sums) {
+    for (int i = 0; i < p->count; i++) {
+        int m = p->index[i] / p->columns, n = p->index[i] % p->columns;
+        for (int k = 0; k < depth; k++)
+            sums[i] +=
+                (uint32_t)(int32_t)a[m * depth + k] * (uint32_t)(int32_t)b[k * p->columns + n];
+    }
+}
+
+static void multiply_floats(const struct placement *p, int depth, const float *a, const float *b,
+                            uint32_t *sums) {
     float c[MAX_ELEMENTS];
-    place(&p, s, &unit->c, unit->n, n);
-    if (addend)
-        gather(&p, addend, TILEC_F32, c);
-    else
-        memset(c, 0, (size_t)p.count * sizeof *c);
-    for (float *sums = c; sums < c + p.count; sums += n)
-        for (int k = 0; k < unit->k; k++, a++)
-            for (int column = 0; column < n; column++) sums[column] += *a * b[k * n + column];
-    for (int i = 0; i < p.count; i++) result[i] = f32_bits(c[p.index[i]]);
+    int columns = p->columns;
+    gather(p, sums, TILEC_F32, c);
+    for (float *line = c; line < c + p->count; line += columns)
+        for (int k = 0; k < depth; k++, a++)
+            for (int n = 0; n < columns; n++) line[n] += *a * b[k * columns + n];
+    for (int i = 0; i < p->count; i++) memcpy(&sums[i], &c[p->index[i]], sizeof *sums);
+}
+
+/* result = a * b + addend. The addend may be NULL, or the result itself. */
+static void multiply(const struct subgroup *s, const struct node *node, const float *a,
+                     const float *b, const uint32_t *addend, uint32_t *result) {
+    const struct matrix_unit *unit = node->at.unit;
+    struct placement p;
+    place(&p, s, node, C);
+    if (!addend) memset(result, 0, (size_t)p.count * sizeof *result);
+    if (addend && addend != result) memcpy(result, addend, (size_t)p.count * sizeof *result);
+    (elem_is_float(unit->accumulator) ? multiply_floats : multiply_integers)(&p, unit->k, a, b,
+                                                                             result);
 }
 
 void sim_mma(struct subgroup *s, const struct instruction *in) {
-    const struct matrix_unit *unit = in->node->at.unit;
     float a[MAX_ELEMENTS], b[MAX_ELEMENTS];
     sim_require_whole(s, in);
-    gather_input(s, in, 0, &unit->a, unit->k, a);
-    gather_input(s, in, 1, &unit->b, unit->n, b);
-    multiply(s, unit, unit->n, a, b, row(s, in->operands[2]), row(s, in->result));
+    gather_input(s, in, 0, A, a);
+    gather_input(s, in, 1, B, b);
+    multiply(s, in->node, a, b, row(s, in->operands[2]), row(s, in->result));
 }
 
 /* ---- Teams ---- */
@@ -141,14 +225,6 @@ enum { HALF_BYTES = 2, HALVES_IN_CHUNK = CHUNK_BYTES / HALF_BYTES };
 /* The words of a variable's status: the batch of its last product, and how many fences the subgroup
  * had passed when anything else last touched it. */
 enum { LAST_BATCH, FENCES_AT_TOUCH };
-
-static int32_t uniform_operand(const struct subgroup *s, const struct instruction *in, int index) {
-    for (int lane = 1; lane < s->width; lane++)
-        if (operand_i32(s, in, index, lane) != operand_i32(s, in, index, 0))
-            sim_fault(s->machine, in->node, "divergence: operand %d differs within subgroup %d",
-                      index, s->index);
-    return operand_i32(s, in, index, 0);
-}
 
 /* `outer` is an m or an n. */
 static int operand_byte(const struct shared_operand *operand, int outer, int k) {
@@ -197,11 +273,11 @@ void sim_team_mma(struct subgroup *s, const struct instruction *in) {
     float a[MAX_ELEMENTS], b[MAX_ELEMENTS];
     int rows = unit->m / unit->team;
     if (product->a.array < 0)
-        gather_input(s, in, 1, &unit->a, unit->k, a);
+        gather_input(s, in, 1, A, a);
     else
         read_operand(by, in, 1, s->index % unit->team * rows, rows, a);
     read_operand(by, in, 2, 0, product->n, b);
-    multiply(s, unit, product->n, a, b, uniform_operand(s, in, 3) ? variable : NULL, variable);
+    multiply(s, in->node, a, b, uniform_operand(s, in, 3) ? variable : NULL, variable);
     status[LAST_BATCH] = by.access.time;
     sim_start_background(&by);
 }
