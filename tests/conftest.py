@@ -20,7 +20,7 @@ import pytest
 import ctilec
 import harness
 
-FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+subgroup8")
+FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+i64+subgroup8")
 HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
 

@@ -58,8 +58,8 @@ def command(*arguments, status=0, **options):
 # ---- Devices ----
 
 SIMULATED = [
-    *("sim:sm_75", "sim:sm_80", "sim:sm_89", "sim:sm_90a", "sim:apple8", "sim:vulkan1.2"),
-    *("sim:vulkan1.2+subgroup4", "sim:vulkan1.2+subgroup8", "sim:vulkan1.2+subgroup64"),
+    *("sim:sm_75", "sim:sm_80", "sim:sm_89", "sim:sm_90a", "sim:apple8"),
+    *(f"sim:vulkan1.2+i64+subgroup{size}" for size in (4, 8, 32, 64)),
 ]
 
 

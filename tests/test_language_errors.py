@@ -274,7 +274,7 @@ def test_a_false_require_comes_before_the_errors_that_it_would_cause():
 def test_types_that_atomics_lack():
     source = "kernel k<T>(c: inout T[]) { @atomic_max(c[], 1); }"
     refused(source, "32 or 64 bits", "f16", T="f16")
-    refused(source, "atomics on i64", status=Status.UNSUPPORTED, target="vulkan1.2", T="i64")
+    refused(source, "atomics on i64", status=Status.UNSUPPORTED, target="vulkan1.2+i64", T="i64")
 
 
 @cases("""

@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "base/error.h"
+#include "target/vulkan.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -29,12 +30,10 @@
 #define SIMDGROUP(type) {type, TILEC_F32, .m = 8, .n = 8, .k = 8, .max_n = 8, .team = 1,           \
     .a = APPLE_8X8, .b = APPLE_8X8, .c = APPLE_8X8}
 
-static const struct matrix_unit turing[] = {MMA_K8(TILEC_F16)};
-static const struct matrix_unit ampere[] = {MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)};
-static const struct matrix_unit hopper[] = {WGMMA(TILEC_F16), WGMMA(TILEC_BF16),
-                                            MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)};
-static const struct matrix_unit apple[] = {SIMDGROUP(TILEC_F16), SIMDGROUP(TILEC_BF16),
-                                           SIMDGROUP(TILEC_F32)};
+#define TURING MMA_K8(TILEC_F16)
+#define AMPERE MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)
+#define HOPPER WGMMA(TILEC_F16), WGMMA(TILEC_BF16), MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)
+#define APPLE  SIMDGROUP(TILEC_F16), SIMDGROUP(TILEC_BF16), SIMDGROUP(TILEC_F32)
 
 enum {
     WIDE = HAS_F64 | HAS_I64 | HAS_ATOMIC_64,
@@ -45,28 +44,31 @@ enum {
     SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_BOX_COPY,
 };
 
-#define UNITS(list) .units = (list), .unit_count = COUNT_OF(list)
+#define UNITS(...) .units = {__VA_ARGS__},                                                         \
+    .unit_count = COUNT_OF(((struct matrix_unit[]){__VA_ARGS__}))
 #define NVIDIA(name, has, shared, multiprocessors, list)                                           \
     {name, TARGET_GPU, CODE_PTX, has, .cores = (multiprocessors), .max_programs = INT32_MAX,       \
      .subgroup = 32, .max_threads = 1024, .shared_bytes = (shared) * 1024,                         \
      .thread_registers = 255, .group_registers = 65536, UNITS(list), .native_units = true}
+#define VULKAN(version)                                                                            \
+    {"vulkan1." #version, TARGET_GPU, CODE_NONE, .cores = 16, .max_programs = 65535,               \
+     .subgroup = 1, .max_threads = 256, .shared_bytes = 32768, .thread_registers = 128,            \
+     .group_registers = 32768, .native_units = true, .vulkan = {version, .push_bytes = 128}}
 #define CPU(name, has, bytes, registers)                                                           \
     {name, TARGET_CPU, CODE_C, WIDE | (has), .cores = 1, .max_programs = INT32_MAX,                \
      .subgroup = 1, .vector_bytes = (bytes), .vector_registers = (registers)}
 
 /* `cores` is that of a typical part; a driver puts in the real number. */
 static const struct target targets[] = {
-    NVIDIA("sm_75",  SM_75,  64,  40, turing),
-    NVIDIA("sm_80",  SM_80, 163, 108, ampere),
-    NVIDIA("sm_89",  SM_89,  99, 128, ampere),
-    NVIDIA("sm_90a", SM_90, 227, 132, hopper),
+    NVIDIA("sm_75",  SM_75,  64,  40, TURING),
+    NVIDIA("sm_80",  SM_80, 163, 108, AMPERE),
+    NVIDIA("sm_89",  SM_89,  99, 128, AMPERE),
+    NVIDIA("sm_90a", SM_90, 227, 132, HOPPER),
     {"apple8", TARGET_GPU, CODE_NONE,
      HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING,
      .cores = 10, .max_programs = INT32_MAX, .subgroup = 32, .max_threads = 1024,
-     .shared_bytes = 32768, .thread_registers = 128, .group_registers = 49152, UNITS(apple)},
-    {"vulkan1.2", TARGET_GPU, CODE_NONE, HAS_I64,
-     .cores = 16, .max_programs = 65535, .subgroup = 32, .max_threads = 256,
-     .shared_bytes = 32768, .thread_registers = 128, .group_registers = 32768},
+     .shared_bytes = 32768, .thread_registers = 128, .group_registers = 49152, UNITS(APPLE)},
+    VULKAN(1), VULKAN(2), VULKAN(3), VULKAN(4),
     CPU("x86-64",    0,             16, 16),
     CPU("x86-64-v3", HAS_F16_CASTS, 32, 16),
     CPU("x86-64-v4", HAS_F16_CASTS, 64, 32),
@@ -85,22 +87,6 @@ static bool spells(const char *text, size_t length, const char *word) {
     return strlen(word) == length && memcmp(text, word, length) == 0;
 }
 
-/* Only a GPU with no matrix units leaves these open: fragments are tied to a subgroup's size. */
-static bool add_feature(struct target *target, const char *text, size_t length) {
-    if (target->kind != TARGET_GPU || target->unit_count) return false;
-    for (int size = 4; size <= 128; size *= 2) {
-        char word[32];
-        snprintf(word, sizeof word, "subgroup%d", size);
-        if (spells(text, length, word)) {
-            target->subgroup = size;
-            return true;
-        }
-    }
-    if (!spells(text, length, "f64")) return false;
-    target->features |= HAS_F64;
-    return true;
-}
-
 static tilec_status unknown_target(const char *name) {
     error_set(TILEC_INVALID_ARGUMENT, "unknown architecture '%s'; the choices are", name);
     for (int i = 0; i < COUNT_OF(targets); i++)
@@ -117,12 +103,10 @@ tilec_status target_find(const char *name, struct target *target) {
 
     *target = targets[index];
     snprintf(target->name, sizeof target->name, "%s", name);
-    for (const char *at = name + length; *at; at += length) {
-        length = strcspn(++at, "+");
-        if (!add_feature(target, at, length))
-            return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%.*s'",
-                             targets[index].name, (int)length, at);
-    }
+    if (target->vulkan.minor) return vulkan_add_features(target);
+    if (name[length])
+        return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%s'", targets[index].name,
+                         name + length + 1);
     return TILEC_OK;
 }
 

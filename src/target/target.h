@@ -22,6 +22,10 @@ enum feature {
     /* Shared memory can be read as any type. Without this, only arrays with elements of one size
      * ever lie in the same place, and each size has a stretch of its own. */
     HAS_SHARED_ALIASING = 1 << 12,
+    HAS_ATOMIC_F64_ADD = 1 << 13,
+    HAS_ATOMIC_F16_MIN_MAX = 1 << 14,
+    HAS_ATOMIC_F32_MIN_MAX = 1 << 15,
+    HAS_ATOMIC_F64_MIN_MAX = 1 << 16,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the
@@ -57,8 +61,10 @@ struct matrix_unit {
 /* Fills in the stand-in maps of an opaque unit, whose sizes are set. */
 void unit_make_opaque(struct matrix_unit *unit, int subgroup);
 
+enum { MAX_UNITS = 12 };
+
 struct target {
-    char name[64];
+    char name[768];
     enum target_kind kind;
     enum code_format format;
     unsigned features;
@@ -66,14 +72,20 @@ struct target {
     int32_t max_programs; /* in one dispatch; the runtime cuts larger grids up */
 
     /* GPUs */
-    int subgroup;                    /* threads that run in step */
-    int max_threads;                 /* in a group */
-    int shared_bytes;                /* for a group */
-    int thread_registers;            /* 32-bit registers that a thread can have without spilling */
-    int group_registers;             /* and that a group's threads can have together */
-    const struct matrix_unit *units; /* best first */
+    int subgroup;         /* threads that run in step */
+    int max_threads;      /* in a group */
+    int shared_bytes;     /* for a group */
+    int thread_registers; /* 32-bit registers that a thread can have without spilling */
+    int group_registers;  /* and that a group's threads can have together */
+    struct matrix_unit units[MAX_UNITS]; /* best first */
     int unit_count;
     bool native_units; /* the units are hardware of their own, not sequences of multiply-adds */
+
+    struct {
+        int minor; /* of its version */
+        unsigned features;
+        int push_bytes;
+    } vulkan; /* see vulkan.h */
 
     /* CPUs */
     int vector_bytes, vector_registers;
