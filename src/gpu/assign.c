@@ -40,7 +40,7 @@ struct layout access_layout(const struct kernel *kernel, const struct node *acce
                             const struct layout *offered) {
     struct type type = access_type(kernel, access);
     int axis = window_fast_axis(kernel, access);
-    if (axis < 0 && offered) return *offered;
+    if (axis < 0 && offered) return plain_registers(offered);
     if (axis < 0) return layout_coalesced(kernel, type, max_int(0, type.rank - 1), 0);
 
     /* The cache makes up for a load of half a sector, but not for a store. */
@@ -48,7 +48,7 @@ struct layout access_layout(const struct kernel *kernel, const struct node *acce
     enough = min_int(enough, type_extent(type, axis) * elem_bytes(type.elem));
     if (offered &&
         (type_count(type) <= kernel->workers || run_bytes(kernel, offered, type, axis) >= enough))
-        return *offered;
+        return plain_registers(offered);
     int vector_bits = access->op == OP_ATOMIC ? 0 : window_vector_bits(kernel, access);
     return layout_coalesced(kernel, type, axis, vector_bits);
 }
@@ -68,6 +68,7 @@ static bool is_open(const struct assignment *a, struct node *node) {
 
 static void offer(struct assignment *a, struct node *node, struct layout layout) {
     if (!is_open(a, node)) return;
+    if (node->op != OP_RESULT && node->op != OP_BLOCK_ARG) layout = plain_registers(&layout);
     layout_add_registers(&layout, tile_mask(node->type));
     if (op_is(node->op, IN_TENSOR)) layout = access_layout(a->kernel, node, &layout);
     settle(a, node, layout);
@@ -117,6 +118,9 @@ static void spread_backwards(struct assignment *a, const struct node *node) {
         ask_channel(a, loop, (int)node->at.imm - (loop->op == OP_FOR), layout);
     } else if (node->op == OP_DOT) {
         ask(a, node->args[2], *layout);
+        if (node->at.held)
+            ask(a, node->args[0],
+                operand_layout(a->kernel, node, 0, type_extent(node->args[0]->type, 1)));
     } else if (is_view(node) && node->op != OP_SLICE) {
         struct index_map map = map_to_operand(node);
         for (int i = 0; i < node->arg_count; i++)

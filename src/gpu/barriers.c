@@ -9,9 +9,11 @@
 #include "gpu/passes.h"
 #include "gpu/schedule.h"
 
+enum { SEVERAL = -1 };
+
 struct access {
     int array, tensor; /* one of them is -1 */
-    int site;
+    int site;          /* or SEVERAL */
     bool writes;
 };
 
@@ -28,10 +30,11 @@ struct hazards {
 
 static void add(const struct hazards *h, struct accesses *set, struct access access) {
     for (int i = 0; i < set->list.count; i++) {
-        const struct access *old = &set->list.items[i];
-        if (old->array == access.array && old->tensor == access.tensor &&
-            old->site == access.site && old->writes == access.writes)
-            return;
+        struct access *old = &set->list.items[i];
+        if (old->array != access.array || old->tensor != access.tensor) continue;
+        if (old->writes != access.writes) continue;
+        if (old->site != access.site) old->site = SEVERAL;
+        return;
     }
     LIST_PUSH(&h->kernel->job->scratch, set->list, access);
 }
@@ -65,7 +68,8 @@ static bool clash(const struct kernel *kernel, struct access x, struct access y,
     const struct tensor *first = &kernel->tensors.items[x.tensor];
     const struct tensor *second = &kernel->tensors.items[y.tensor];
     if (first != second) return first->facts.aliased && second->facts.aliased;
-    return x.site != y.site || (next_turn && first->access == TILEC_PARAM_INOUT);
+    return x.site != y.site || x.site == SEVERAL ||
+           (next_turn && first->access == TILEC_PARAM_INOUT);
 }
 
 static void order_before(struct rewriter *r, const struct accesses *coming, bool next_turn) {

@@ -5,6 +5,7 @@
 
 enum {
     USUAL_THREADS = 256,
+    SCARCE_SHARED_BYTES = 64 * 1024,
     TEAM_MIN_N = 16,   /* a row of an operand in shared memory has 32 bytes or more */
     TEAM_SPLIT_N = 64, /* and teams part at whole panels */
 };
@@ -87,6 +88,16 @@ static void split_product(const struct survey *survey, struct node *dot) {
     }
 }
 
+/* A left operand from outside the loop. Holding it saves reads, and above all shared memory. */
+static bool should_hold(const struct kernel *kernel, const struct node *dot) {
+    const struct node *left = dot->args[0];
+    if (dot->at.unit->team > 1 || ir_loop_depth(left) >= ir_loop_depth(dot)) return false;
+    if (kernel->hints.operands) return kernel->hints.operands == OPERANDS_HELD;
+    int registers = (type_bytes(left->type) << dot->at.split[1]) / kernel->workers / 4;
+    return kernel->target->shared_bytes <= SCARCE_SHARED_BYTES &&
+           registers <= kernel->registers / 4;
+}
+
 void pass_divide(struct kernel *kernel) {
     const struct target *target = kernel->target;
     struct survey survey = {kernel, find_products_results(kernel), .largest = 1};
@@ -98,6 +109,8 @@ void pass_divide(struct kernel *kernel) {
     for (int i = 0; i < survey.dots.count; i++) {
         struct node *dot = survey.dots.items[i];
         dot->at.unit = best_unit(target, dot, kernel->workers);
-        if (dot->at.unit) split_product(&survey, dot);
+        if (!dot->at.unit) continue;
+        split_product(&survey, dot);
+        dot->at.held = should_hold(kernel, dot);
     }
 }

@@ -50,6 +50,7 @@ struct layout product_layout(const struct kernel *kernel, const struct node *dot
 
     struct layout layout = layout_uniform(kernel);
     place_fragment(kernel, unit, &unit->c, type, &layout);
+    if (unit->row_alignment) layout.unit = unit;
     int next = team_bits(kernel, unit);
     for (int axis = 0; axis < 2; axis++)
         for (int bit = type.bits[axis] - dot->at.split[axis]; bit < type.bits[axis]; bit++)

@@ -42,6 +42,7 @@ uint32_t layout_copy_mask(const struct layout *layout) {
 }
 
 bool layout_equal(const struct layout *a, const struct layout *b) {
+    if (a->unit != b->unit && (layout_is_opaque(a) || layout_is_opaque(b))) return false;
     return a->register_bits == b->register_bits && a->origin == b->origin &&
            memcmp(a->registers, b->registers, (size_t)a->register_bits * sizeof(uint32_t)) == 0 &&
            memcmp(a->threads, b->threads, sizeof a->threads) == 0;
@@ -132,10 +133,10 @@ struct index_map map_from_operand(const struct node *node) {
 }
 
 struct panels array_panels(const struct array *array) {
-    int length = type_extent(array->tile, array->fast_axis);
-    int row_bytes = min_int(128, length * elem_bytes(array->elem));
-    return (struct panels){row_bytes, type_count(array->tile) / length,
-                           row_bytes >= 32 ? row_bytes : 0};
+    int length = type_extent(array->tile, array->fast_axis), size = elem_bytes(array->elem);
+    int rows = type_count(array->tile) / length, row_bytes = min_int(128, length * size);
+    if (array->pitch) return (struct panels){array->pitch * size, rows, 0};
+    return (struct panels){row_bytes, rows, row_bytes >= 32 ? row_bytes : 0};
 }
 
 struct index_map array_offsets(const struct array *array) {

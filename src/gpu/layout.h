@@ -16,7 +16,22 @@ struct layout {
     uint32_t registers[MAX_TILE_BITS];
     uint32_t threads[MAX_THREAD_BITS]; /* a subgroup's lanes come first */
     uint32_t origin; /* the index bits that have no basis, where it holds only part of a tile */
+
+    /* Set where the registers are this unit's accumulators, and those are objects of the target's
+     * language. If it is opaque, the bases are only its stand-in. */
+    const struct matrix_unit *unit;
 };
+
+static inline bool layout_is_opaque(const struct layout *layout) {
+    return layout->unit && layout->unit->opaque;
+}
+
+/* The same bases, for ordinary registers. */
+static inline struct layout plain_registers(const struct layout *layout) {
+    struct layout plain = *layout;
+    plain.unit = NULL;
+    return plain;
+}
 
 /* The XOR of the bases that `number` has bits for. */
 uint32_t combine_bases(const uint32_t *bases, int count, uint32_t number);
@@ -86,7 +101,8 @@ struct layout layout_mapped(const struct layout *layout, const struct index_map 
 /* ---- Whole tiles in shared memory ----
  *
  * A tile lies in panels, each with every row's next 128 bytes along the fast axis, swizzled so that
- * a column of 16-byte pieces falls in different banks. Box copies and team products expect this. */
+ * a column of 16-byte pieces falls in different banks. Box copies and team products expect this.
+ * For units that load their own fragments, it has whole rows with padding between them instead. */
 
 struct panels {
     int row_bytes, rows;
@@ -95,5 +111,5 @@ struct panels {
 
 struct panels array_panels(const struct array *array);
 
-/* From an element's index to its byte offset. */
+/* Each index bit's byte offset. They combine by XOR, or with padded rows by addition. */
 struct index_map array_offsets(const struct array *array);

@@ -29,6 +29,14 @@ static void define(struct lowering *l, const struct node *old, struct tile tile)
     **end = (struct version){.tile = tile, .block = l->b->block};
 }
 
+static const struct tile *find_version(const struct lowering *l, const struct node *old,
+                                       const struct layout *layout) {
+    for (const struct version *version = l->versions[old->id]; version; version = version->next)
+        if (version->block->open && layout_equal(&version->tile.layout, layout))
+            return &version->tile;
+    return NULL;
+}
+
 /* ---- Values that can be made in any layout ---- */
 
 static struct tile make_iota(struct lowering *l, const struct layout *layout) {
@@ -87,30 +95,51 @@ static struct tile make(struct lowering *l, const struct node *old, const struct
     return make_elementwise(l, old, layout);
 }
 
+/* The first version of a value that has a layout of its own, in plain registers. */
+static struct tile home_tile(struct lowering *l, struct node *old) {
+    struct tile tile = l->versions[old->id]->tile;
+    struct layout plain = plain_registers(&tile.layout);
+    if (!layout_is_opaque(&tile.layout)) return (struct tile){plain, tile.registers};
+    const struct tile *opened = find_version(l, old, &plain);
+    if (opened) return *opened;
+    tile = open_fragments(l, old->type, &tile);
+    define(l, old, tile);
+    return tile;
+}
+
 struct tile tile_in(struct lowering *l, struct node *old, const struct layout *layout) {
     struct tile tile;
-    if (!old->type.rank) {
+    struct node *scalar = ir_splat_of(old);
+    if (scalar) {
         tile = new_tile(l, layout);
         for (int reg = 0; reg < layout_count(layout); reg++)
-            tile.registers[reg] = rewritten(&l->r, old);
+            tile.registers[reg] = rewritten(&l->r, scalar);
         return tile;
     }
     if (is_in_shared(old)) {
         struct shared_tile shared = shared_tile_of(l, old);
         return read_shared(l, &shared, layout);
     }
-    for (const struct version *version = l->versions[old->id]; version; version = version->next)
-        if (version->block->open && layout_equal(&version->tile.layout, layout))
-            return version->tile;
-    tile = l->homes[old->id].lazy ? make(l, old, layout)
-                                  : move_tile(l, &l->versions[old->id]->tile, layout);
+    const struct tile *known = find_version(l, old, layout);
+    if (known) return *known;
+
+    struct layout plain = plain_registers(layout);
+    if (layout_is_opaque(layout)) {
+        tile = tile_in(l, old, &plain);
+        tile = close_fragments(l, old->type, &tile, layout);
+    } else if (l->homes[old->id].lazy) {
+        tile = make(l, old, &plain);
+    } else {
+        tile = home_tile(l, old);
+        tile = move_tile(l, &tile, &plain);
+    }
     define(l, old, tile);
     return tile;
 }
 
 struct tile tile_of(struct lowering *l, struct node *old) {
     const struct home *home = &l->homes[old->id];
-    if (!home->lazy) return l->versions[old->id]->tile;
+    if (!home->lazy) return home_tile(l, old);
     struct layout plain = layout_coalesced(l->kernel, old->type, old->type.rank - 1,
                                            full_vector_bits(old->type.elem));
     return tile_in(l, old, home->layout ? home->layout : &plain);
@@ -122,22 +151,30 @@ struct layout home_layout(const struct lowering *l, const struct node *old) {
     return old->type.rank ? *l->homes[old->id].layout : layout_uniform(l->kernel);
 }
 
+/* A variable holds one register, or one whole fragment. */
+static int variable_size(const struct layout *layout) {
+    return layout->unit ? 1 << layout->unit->c.register_bits : 1;
+}
+
 struct tile make_variables(struct lowering *l, tilec_type elem, const struct layout *layout) {
     struct tile variables = new_tile(l, layout);
-    for (int reg = 0; reg < layout_count(layout); reg++)
-        variables.registers[reg] = ir_node(l->b, OP_VARIABLE, scalar_type(elem), NO_ATTRS, NO_ARGS);
+    int size = variable_size(layout);
+    for (int reg = 0; reg < layout_count(layout); reg += size)
+        variables.registers[reg] = ir_node(l->b, OP_VARIABLE, packed_type(elem, size),
+                                           (struct attrs){.unit = layout->unit}, NO_ARGS);
     return variables;
 }
 
 void set_variables(struct lowering *l, const struct tile *variables, struct tile value) {
-    for (int reg = 0; reg < layout_count(&value.layout); reg++)
-        ir_set(l->b, variables->registers[reg], value.registers[reg]);
+    int size = variable_size(&variables->layout);
+    for (int reg = 0; reg < layout_count(&value.layout); reg += size)
+        ir_set(l->b, variables->registers[reg], ir_vector(l->b, size, value.registers + reg));
 }
 
 struct tile get_variables(struct lowering *l, const struct tile *variables) {
     struct tile value = new_tile(l, &variables->layout);
-    for (int reg = 0; reg < layout_count(&value.layout); reg++)
-        value.registers[reg] = ir_get(l->b, variables->registers[reg]);
+    for (int reg = 0; reg < layout_count(&value.layout); reg += variable_size(&value.layout))
+        unpack_vector(l->b, ir_get(l->b, variables->registers[reg]), value.registers + reg);
     return value;
 }
 

@@ -11,13 +11,15 @@ struct tile {
     struct node **registers;
 };
 
-/* A tile in shared memory. An element lies at base + (twist ^ the offset of its index). */
+/* A tile in shared memory. An element lies at base + (twist ^ the offset of its index); with a
+ * pitch, the XORs are additions. */
 struct shared_tile {
     int array;
     struct index_map offsets;
     struct node *base;
     struct node *twist;  /* or NULL */
     uint32_t twist_mask; /* the bits that it may have */
+    int pitch;           /* in bytes, or 0 */
 };
 
 struct lowering {
@@ -51,6 +53,23 @@ static inline struct node *tile_element(const struct tile *tile, uint32_t index)
     return tile->registers[layout_register(&tile->layout, index)];
 }
 
+/* The type that ir_vector gives. */
+static inline struct type packed_type(tilec_type elem, int count) {
+    return count > 1 ? vector_type(elem, count) : scalar_type(elem);
+}
+
+/* The opposite of ir_vector. */
+static inline void unpack_vector(struct builder *b, struct node *vector, struct node **elements) {
+    for (int i = 0; i < type_count(vector->type); i++) elements[i] = ir_extract(b, vector, i);
+}
+
+/* ---- opaque.c ---- */
+
+/* Between an opaque layout and the same bases in plain registers. */
+struct tile open_fragments(struct lowering *l, struct type type, const struct tile *tile);
+struct tile close_fragments(struct lowering *l, struct type type, const struct tile *tile,
+                            const struct layout *layout);
+
 /* ---- move.c ---- */
 
 /* The XOR of the bases for the bits that are set in an i32, at run time. */
@@ -77,6 +96,13 @@ struct tile exchange_tile(struct lowering *l, const struct tile *tile, const str
 /* The tile of an old OP_STAGE or OP_SLOT, or a transpose of one. */
 struct shared_tile shared_tile_of(struct lowering *l, struct node *old);
 struct shared_tile shared_tile_at(struct lowering *l, int array, struct node *base);
+
+/* An element's offset from the base: that of a constant index, and that of the one whose bits are
+ * the bases that `number` picks. `mask` gains the bits that the second may have. */
+uint32_t element_offset(const struct shared_tile *shared, uint32_t index);
+struct node *offset_at_run_time(struct builder *b, const struct shared_tile *shared,
+                                struct node *number, const uint32_t *bases, int count,
+                                uint32_t *mask);
 
 /* The offset of an element for each thread, with the constant part in at->imm. */
 struct node *shared_offset(struct lowering *l, const struct shared_tile *shared,

@@ -28,9 +28,8 @@ static struct tile read_steps(struct lowering *l, struct node *dot, int side, st
     uint32_t bases[MAX_TILE_BITS] = {0};
     int bits = dot->args[0]->type.bits[1];
     for (int bit = log2_of((uint64_t)steps); bit < bits; bit++)
-        shared.twist_mask |= bases[bit] =
-            map_index(&shared.offsets, operand_index(dot, side, 0, 1 << bit));
-    shared.twist = combine_at_run_time(l->b, k, bases, bits);
+        bases[bit] = operand_index(dot, side, 0, 1 << bit);
+    shared.twist = offset_at_run_time(l->b, &shared, k, bases, bits, &shared.twist_mask);
     struct layout layout = operand_layout(l->kernel, dot, side, steps);
     return read_shared(l, &shared, &layout);
 }
@@ -75,19 +74,56 @@ static struct tile multiply_by_threads(struct lowering *l, struct node *dot) {
 
 /* ---- A subgroup's unit ---- */
 
+/* The offset in shared memory of the rows or columns that this thread's team has. */
+static struct node *team_offset(struct lowering *l, const struct node *dot, int side,
+                                const struct shared_tile *shared) {
+    struct layout layout = operand_layout(l->kernel, dot, side, 1);
+    uint32_t *bases = layout.threads + lane_bits(l->kernel), unused = 0;
+    for (int i = 0; 1 << i < dot->at.unit->team; i++) bases[i] = 0;
+    struct node *own = offset_at_run_time(l->b, shared, thread_number(l->b, OP_SUBGROUP), bases,
+                                          layout.thread_bits - lane_bits(l->kernel), &unused);
+    return ir_binary(l->b, OP_ADD, own, shared->base);
+}
+
+static const struct fragment *operand_fragment(const struct node *dot, int side) {
+    return side ? &dot->at.unit->b : &dot->at.unit->a;
+}
+
+static struct tile load_fragments(struct lowering *l, struct node *dot, int side,
+                                  const struct layout *layout) {
+    struct shared_tile shared = shared_tile_of(l, dot->args[side]);
+    const struct array *array = &l->kernel->arrays.items[shared.array];
+    struct attrs at = {.unit = dot->at.unit,
+                       .axis = (uint8_t)side,
+                       .array = (int16_t)shared.array,
+                       .count = (int16_t)array->pitch,
+                       .transposed = element_offset(&shared, 1) == (uint32_t)shared.pitch};
+    struct type type = packed_type(array->elem, 1 << operand_fragment(dot, side)->register_bits);
+    struct node *offset = team_offset(l, dot, side, &shared);
+    struct tile tile = new_tile(l, layout);
+    for (int reg = 0; reg < layout_count(layout); reg += type_count(type)) {
+        at.imm = element_offset(&shared, layout_element(layout, reg));
+        unpack_vector(l->b, ir_node(l->b, OP_FRAGMENT_LOAD, type, at, ARGS(offset)),
+                      tile.registers + reg);
+    }
+    return tile;
+}
+
 /* One instruction's worth of k, for all of this subgroup's rows or columns. */
 static struct tile operand_step(struct lowering *l, struct node *dot, int side, int k) {
     struct layout layout = operand_layout(l->kernel, dot, side, dot->at.unit->k);
     layout.origin = operand_index(dot, side, 0, k);
+    if (dot->at.unit->row_alignment && is_in_shared(dot->args[side]))
+        return load_fragments(l, dot, side, &layout);
     return tile_in(l, dot->args[side], &layout);
 }
 
 /* The fragment of a step that goes with the result's fragment at `index`. */
 static struct node *fragment_of(struct lowering *l, const struct node *dot, int side,
                                 const struct tile *step, uint32_t index) {
-    const struct fragment *fragment = side ? &dot->at.unit->b : &dot->at.unit->a;
     int first = layout_register(&step->layout, operand_index(dot, side, index, 0));
-    return ir_vector(l->b, 1 << fragment->register_bits, step->registers + first);
+    return ir_vector(l->b, 1 << operand_fragment(dot, side)->register_bits,
+                     step->registers + first);
 }
 
 static struct tile multiply_by_subgroups(struct lowering *l, struct node *dot) {
@@ -102,7 +138,7 @@ static struct tile multiply_by_subgroups(struct lowering *l, struct node *dot) {
             struct node *y = fragment_of(l, dot, 1, &right, index);
             struct node *sum = ir_vector(l->b, count, sums.registers + reg);
             sum = ir_node(l->b, OP_MMA, sum->type, (struct attrs){.unit = unit}, ARGS(x, y, sum));
-            for (int i = 0; i < count; i++) sums.registers[reg + i] = ir_extract(l->b, sum, i);
+            unpack_vector(l->b, sum, sums.registers + reg);
         }
     }
     return sums;
@@ -123,19 +159,10 @@ static struct team_operand describe_operand(struct lowering *l, struct node *dot
     const struct array *array = &l->kernel->arrays.items[shared.array];
     struct panels panels = array_panels(array);
     uint32_t along_k = map_index(&shared.offsets, operand_index(dot, side, 0, 1));
-    struct team_operand operand = {{shared.array, panels.swizzle, 8 * panels.row_bytes,
-                                    panels.rows * panels.row_bytes,
-                                    .transposed = along_k != (uint32_t)elem_bytes(array->elem)},
-                                   .offsets = shared.offsets};
-
-    struct layout layout = operand_layout(l->kernel, dot, side, 1);
-    uint32_t bases[MAX_THREAD_BITS] = {0};
-    int lanes = lane_bits(l->kernel), count = layout.thread_bits - lanes;
-    for (int i = log2_of((uint64_t)dot->at.unit->team); i < count; i++)
-        bases[i] = map_index(&shared.offsets, layout.threads[lanes + i]);
-    struct node *own = combine_at_run_time(l->b, thread_number(l->b, OP_SUBGROUP), bases, count);
-    operand.start = ir_binary(l->b, OP_ADD, own, shared.base);
-    return operand;
+    struct shared_operand form = {shared.array, panels.swizzle, 8 * panels.row_bytes,
+                                  panels.rows * panels.row_bytes,
+                                  .transposed = along_k != (uint32_t)elem_bytes(array->elem)};
+    return (struct team_operand){form, shared.offsets, team_offset(l, dot, side, &shared)};
 }
 
 /* Each instruction's two operands, for the results at `index`. */
@@ -189,11 +216,8 @@ static struct tile multiply_by_teams(struct lowering *l, struct node *dot) {
     ir_effect(b, OP_TEAM_COMMIT, NO_ATTRS, NO_ARGS);
     ir_effect(b, OP_TEAM_WAIT, NO_ATTRS, NO_ARGS);
 
-    for (int piece = 0; piece < pieces; piece++) {
-        struct node *result = ir_get(b, variables[piece]);
-        for (int i = 0; i < count; i++)
-            sums.registers[piece * count + i] = ir_extract(b, result, i);
-    }
+    for (int piece = 0, reg = 0; piece < pieces; piece++, reg += count)
+        unpack_vector(b, ir_get(b, variables[piece]), sums.registers + reg);
     return sums;
 }
 

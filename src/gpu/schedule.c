@@ -23,7 +23,8 @@ const bool *find_products_results(const struct kernel *kernel) {
 
 /* A unit's result lies in registers just as its left operand must. */
 bool operand_needs_shared(const struct node *dot, int side, const bool *from_product) {
-    return side == 1 || !dot->at.unit || !from_product[dot->args[0]->id];
+    const struct matrix_unit *unit = dot->at.unit;
+    return side == 1 || !unit || unit->opaque || !(dot->at.held || from_product[dot->args[0]->id]);
 }
 
 struct consumers find_consumers(const struct uses *uses, const struct node *tile) {
@@ -68,16 +69,36 @@ struct node *span_is_inside(struct builder *b, struct node *start, int size, str
 
 /* ---- Shared memory ---- */
 
+/* 0 where tiles are swizzled. The usual padding moves each row on by one 16-byte piece. */
+static int row_pitch(const struct kernel *kernel, tilec_type elem, int length) {
+    const struct target *target = kernel->target;
+    int alignment = 0, size = elem_bytes(elem);
+    for (int i = 0; i < target->unit_count; i++)
+        if (target->units[i].input == elem)
+            alignment = max_int(alignment, target->units[i].row_alignment);
+    int padding = kernel->hints.padding ? kernel->hints.padding : 16 / size;
+    return alignment ? round_up(length + padding, max_int(1, alignment / size)) : 0;
+}
+
+static struct array tile_array(const struct kernel *kernel, struct type tile, int fast_axis) {
+    int length = type_extent(tile, fast_axis), pitch = row_pitch(kernel, tile.elem, length);
+    struct array array = {tile.elem, .tile = tile, .fast_axis = fast_axis, .pitch = pitch};
+    array.alignment = max_int(16, 8 * array_panels(&array).swizzle); /* the swizzle's period */
+    array.bytes = round_up(type_bytes(tile) / length * max_int(length, pitch), 16);
+    return array;
+}
+
 int add_tile_array(struct kernel *kernel, struct type tile, int fast_axis, int slots,
                    bool ordered) {
-    struct array array = {tile.elem, .tile = tile, .fast_axis = fast_axis, .ordered = ordered};
-    array.alignment = max_int(16, 8 * array_panels(&array).swizzle); /* the swizzle's period */
-    array.bytes = slots * round_up(type_bytes(tile), 16);
+    struct array array = tile_array(kernel, tile, fast_axis);
+    array.bytes *= slots;
+    array.ordered = ordered;
     return ir_add_array(kernel, array);
 }
 
-int slot_bytes(const struct kernel *kernel, int array) {
-    return round_up(type_bytes(kernel->arrays.items[array].tile), 16);
+int slot_bytes(const struct kernel *kernel, int index) {
+    const struct array *array = &kernel->arrays.items[index];
+    return tile_array(kernel, array->tile, array->fast_axis).bytes;
 }
 
 struct node *stage_tile(struct builder *b, struct node *tile, int fast_axis, bool asynchronous) {
@@ -103,7 +124,7 @@ static void count_operands(struct node *node, void *data) {
         if (demand->counted[tile->id]) continue;
         demand->counted[tile->id] = true;
         demand->bytes += tile->op == OP_SLOT ? demand->kernel->arrays.items[tile->at.array].bytes
-                                             : type_bytes(tile->type);
+                                             : tile_array(demand->kernel, tile->type, 1).bytes;
     }
 }
 

@@ -11,8 +11,9 @@ struct transfer {
 };
 
 struct shared_tile shared_tile_at(struct lowering *l, int array, struct node *base) {
-    return (struct shared_tile){array, array_offsets(&l->kernel->arrays.items[array]),
-                                .base = base};
+    const struct array *own = &l->kernel->arrays.items[array];
+    return (struct shared_tile){array, array_offsets(own), base,
+                                .pitch = own->pitch * elem_bytes(own->elem)};
 }
 
 struct shared_tile shared_tile_of(struct lowering *l, struct node *old) {
@@ -26,18 +27,38 @@ struct shared_tile shared_tile_of(struct lowering *l, struct node *old) {
     return shared;
 }
 
+uint32_t element_offset(const struct shared_tile *shared, uint32_t index) {
+    if (!shared->pitch) return map_index(&shared->offsets, index);
+    uint32_t sum = 0;
+    for (; index; index &= index - 1) sum += shared->offsets.bits[trailing_zeros(index)];
+    return sum;
+}
+
+struct node *offset_at_run_time(struct builder *b, const struct shared_tile *shared,
+                                struct node *number, const uint32_t *bases, int count,
+                                uint32_t *mask) {
+    uint32_t within[MAX_TILE_BITS], rows[MAX_TILE_BITS] = {0}, pitch = (uint32_t)shared->pitch;
+    for (int i = 0; i < count; i++) {
+        within[i] = map_index(&shared->offsets, bases[i]);
+        if (pitch) rows[i] = within[i] / pitch, within[i] %= pitch;
+        if (!pitch) *mask |= within[i];
+    }
+    struct node *row = combine_at_run_time(b, number, rows, count);
+    return ir_binary(b, OP_ADD, combine_at_run_time(b, number, within, count),
+                     ir_binary_imm(b, OP_MUL, row, pitch));
+}
+
 struct node *shared_offset(struct lowering *l, const struct shared_tile *shared,
                            const struct layout *layout, uint32_t index, struct attrs *at) {
     struct builder *b = l->b;
-    uint32_t bases[MAX_THREAD_BITS], varying = shared->twist_mask;
-    for (int i = 0; i < layout->thread_bits; i++)
-        varying |= bases[i] = map_index(&shared->offsets, layout->threads[i]);
-    struct node *offset =
-        combine_at_run_time(b, thread_number(b, OP_THREAD), bases, layout->thread_bits);
-    if (shared->twist) offset = ir_binary(b, OP_XOR, offset, shared->twist);
+    uint32_t varying = shared->twist_mask;
+    struct node *offset = offset_at_run_time(b, shared, thread_number(b, OP_THREAD),
+                                             layout->threads, layout->thread_bits, &varying);
+    if (shared->twist)
+        offset = ir_binary(b, shared->pitch ? OP_ADD : OP_XOR, offset, shared->twist);
 
     /* Where the run-time part is sure to be 0, XOR is addition, which an address does for free. */
-    uint32_t constant = map_index(&shared->offsets, index);
+    uint32_t constant = element_offset(shared, index);
     *at = (struct attrs){.imm = constant & ~varying, .array = (int16_t)shared->array};
     offset = ir_binary_imm(b, OP_XOR, offset, constant & varying);
     return ir_binary(b, OP_ADD, offset, shared->base);
@@ -72,7 +93,8 @@ static struct transfer plan_transfer(const struct lowering *l, const struct shar
                                      const struct layout *layout, bool has_matrix) {
     struct transfer t = {.layout = *layout, .addresses = *layout};
     int bytes = elem_bytes(l->kernel->arrays.items[shared->array].elem);
-    while (bytes << t.bits < 16 &&
+    int widest = 1 << trailing_zeros((uint64_t)shared->pitch | 16);
+    while (bytes << t.bits < widest &&
            layout_lead_with(&t.layout, t.bits,
                             map_source(&shared->offsets, (uint32_t)bytes << t.bits)))
         t.bits++;
@@ -92,10 +114,9 @@ struct tile read_shared(struct lowering *l, const struct shared_tile *shared,
         struct node *offset =
             shared_offset(l, shared, &t.addresses, layout_element(&t.layout, reg), &at);
         at.transposed = t.transposed;
-        struct node *loaded =
-            ir_node(l->b, t.by_matrix ? OP_MATRIX_LOAD : OP_SHARED_LOAD,
-                    count > 1 ? vector_type(elem, count) : scalar_type(elem), at, ARGS(offset));
-        for (int i = 0; i < count; i++) tile.registers[reg + i] = ir_extract(l->b, loaded, i);
+        struct node *loaded = ir_node(l->b, t.by_matrix ? OP_MATRIX_LOAD : OP_SHARED_LOAD,
+                                      packed_type(elem, count), at, ARGS(offset));
+        unpack_vector(l->b, loaded, tile.registers + reg);
     }
     return move_tile(l, &tile, layout);
 }

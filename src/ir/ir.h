@@ -113,6 +113,7 @@ struct attrs {
     uint8_t combine; /* an enum op */
     uint8_t atomic;  /* an enum atomic */
     bool transposed;
+    bool held;
     uint8_t split[2];
     int8_t along[MAX_AXES];
 };

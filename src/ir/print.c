@@ -82,6 +82,7 @@ static void print_attributes(const struct printer *p, const struct node *node) {
     if (at->imm) text_printf(out, " imm=%lld", (long long)at->imm);
     if (at->count) text_printf(out, " count=%d", at->count);
     if (at->first) text_printf(out, " first=%d", at->first);
+    if (at->held) text_puts(out, " held");
     if (at->transposed) text_puts(out, " transposed");
     if (at->unit)
         text_printf(out, " m%dn%dk%d", at->unit->m, at->product ? at->product->n : at->unit->n,
@@ -144,6 +145,7 @@ void ir_print(const struct kernel *kernel, struct text *out) {
         text_printf(out, "shared%d: %d bytes at %d", i, array->bytes, array->offset);
         if (array->tile.elem)
             text_printf(out, " of %s fast_axis=%d", type_of(&p, array->tile), array->fast_axis);
+        if (array->pitch) text_printf(out, " pitch=%d", array->pitch);
         text_puts(out, array->signals ? " of signals\n" : "\n");
     }
     text_printf(out, "kernel %s", kernel->plan->name);
