@@ -78,7 +78,9 @@ static tilec_status source_output(tilec_kernel *kernel, const tilec_arg *args, s
     struct binding binding;
     TRY(lang_bind(kernel->signature, args, count, BIND_SHAPES, &binding));
     *tensor = binding.call.arguments[parameter].view;
-    return TILEC_OK;
+    if (binding.call.arguments[parameter].present) return TILEC_OK;
+    return error_set(TILEC_INVALID_ARGUMENT, "%s: the arguments do not decide the shape of '%s'",
+                     kernel->signature->name, kernel->signature->parameters[parameter].name);
 }
 
 static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, size_t count,
