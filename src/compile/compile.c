@@ -32,6 +32,7 @@ static const struct pass {
     {"lower",      pass_lower,      GPU},
     {"pack",       pass_pack,       GPU},
     {"barriers",   pass_barriers,   GPU},
+    {"turns",      pass_turns,      GPU},
     {"expand",     pass_expand,     CPU | GPU},
     {"prune",      pass_prune,      CPU | GPU},
 };

@@ -15,3 +15,4 @@ void pass_box_stores(struct kernel *kernel); /* products' results leave by box c
 void pass_lower(struct kernel *kernel);    /* tiles become each thread's registers */
 void pass_pack(struct kernel *kernel);     /* arrays get their offsets */
 void pass_barriers(struct kernel *kernel); /* the hazards that remain get barriers */
+void pass_turns(struct kernel *kernel);    /* two teams share the matrix unit by turns */
