@@ -13,9 +13,19 @@ void sim_fault(const struct machine *m, const struct node *node, const char *for
          text.data, m->group, m->kernel->target->name, op_table[node->op].text, node->id);
 }
 
+/* By the target's own numbers. */
+static const char *subgroups_text(const struct subgroup *from, const struct subgroup *to) {
+    struct arena *arena = &from->machine->job->scratch;
+    int size = from->machine->kernel->target->subgroup;
+    int first = from->first_thread / size, last = (to->first_thread + to->thread_count - 1) / size;
+    if (first == last) return arena_printf(arena, "subgroup %d", first);
+    return arena_printf(arena, "subgroups %d to %d", first, last);
+}
+
 const char *sim_actor_text(const struct machine *m, int actor) {
     if (actor < m->thread_count) return arena_printf(&m->job->scratch, "thread %d", actor);
-    return arena_printf(&m->job->scratch, "subgroup %d", actor - m->thread_count);
+    const struct subgroup *s = &m->subgroups[actor - m->thread_count];
+    return subgroups_text(s, s);
 }
 
 const char *sim_node_text(const struct machine *m, const struct node *node) {
@@ -32,13 +42,25 @@ bool sim_is_whole(const struct subgroup *s, const struct instruction *in) {
            memcmp(row(s, in->mask), row(s, ALL_LANES), (size_t)s->width * sizeof(uint32_t)) == 0;
 }
 
-void sim_require_whole(const struct subgroup *s, const struct instruction *in) {
+static void require_agreement(const struct subgroup *s, const struct instruction *in, int lanes) {
     if (sim_is_whole(s, in)) return;
-    int absent = 0;
-    while (row(s, in->mask)[absent]) absent++;
-    sim_fault(s->machine, in->node,
-              "divergence: only part of subgroup %d gets here, and thread %d does not", s->index,
-              s->first_thread + absent);
+    const uint32_t *mask = row(s, in->mask);
+    for (int lane = 0; lane < s->thread_count; lane++) {
+        int first = lane / lanes * lanes;
+        if (mask[lane] != mask[first])
+            sim_fault(s->machine, in->node,
+                      "divergence: thread %d gets here, and thread %d does not",
+                      s->first_thread + (mask[lane] ? lane : first),
+                      s->first_thread + (mask[lane] ? first : lane));
+    }
+}
+
+void sim_require_whole(const struct subgroup *s, const struct instruction *in) {
+    require_agreement(s, in, s->width);
+}
+
+void sim_require_converged(const struct subgroup *s, const struct instruction *in) {
+    require_agreement(s, in, s->machine->kernel->target->subgroup);
 }
 
 static const struct node *waiting_node(const struct subgroup *s) {
@@ -69,10 +91,7 @@ static _Noreturn void report_deadlock(const struct machine *m, const struct subg
         while (last + 1 < m->subgroup_count &&
                waiting_node(&m->subgroups[last + 1]) == waiting_node(s))
             last++;
-        if (last == first)
-            text_printf(&text, "%ssubgroup %d: ", first ? "; " : "", first);
-        else
-            text_printf(&text, "%ssubgroups %d to %d: ", first ? "; " : "", first, last);
+        text_printf(&text, "%s%s: ", first ? "; " : "", subgroups_text(s, &m->subgroups[last]));
         describe_wait(s, &text);
     }
     sim_fault(m, waiting_node(stuck), "deadlock: %s", text.data);
@@ -108,7 +127,7 @@ static void run_group(struct machine *m) {
 }
 
 static struct subgroup new_subgroup(struct machine *m, int index) {
-    int width = m->kernel->target->subgroup;
+    int width = m->code->width;
     struct subgroup s = {m,
                          index,
                          index * width,
@@ -139,7 +158,7 @@ static int64_t span_of(const tilec_tensor *view) {
 static void run_call(struct job *job, void *data) {
     struct machine *m = data;
     const struct plan *plan = m->kernel->plan;
-    int width = m->kernel->target->subgroup;
+    int width = m->code->width;
     for (int i = 0; i < plan->tensors.count; i++) {
         int argument = plan->tensors.items[i];
         m->spans[argument] = span_of(&m->call->arguments[argument].view);

@@ -9,6 +9,7 @@
 #include "interp/interp.h"
 
 enum {
+    MIN_LANES = 32, /* where small subgroups can run together */
     MAX_LANES = 128,
     BARRIER_COUNT = 16,
     CHUNK_BYTES = 16, /* the most that a thread moves at once */
@@ -45,6 +46,7 @@ struct sim_code {
     const struct kernel *kernel;
     LIST(struct instruction) instructions;
     LIST(struct leaf) leaves;
+    int width;         /* of a row */
     int words;         /* in a subgroup's registers */
     int activities;    /* how many of them the clocks need, besides BOX_LOADING */
     int grain;         /* the bytes of the smallest element in shared memory */
@@ -100,6 +102,8 @@ struct signal {
 
 /* ---- State ---- */
 
+/* Where a target's subgroups are small and have no matrix unit, several of them run in step as one
+ * of these. That is faster, and only shuffles and their like can tell. */
 struct subgroup {
     struct machine *machine;
     int index, first_thread, thread_count;
@@ -183,8 +187,12 @@ _Noreturn void sim_fault(const struct machine *m, const struct node *node, const
 const char *sim_actor_text(const struct machine *m, int actor);
 const char *sim_node_text(const struct machine *m, const struct node *node);
 
+/* Whether all lanes run the instruction; and a report if not. */
 bool sim_is_whole(const struct subgroup *s, const struct instruction *in);
 void sim_require_whole(const struct subgroup *s, const struct instruction *in);
+
+/* Reports unless each of the target's own subgroups runs it with all of its lanes, or with none. */
+void sim_require_converged(const struct subgroup *s, const struct instruction *in);
 
 /* ---- sim_control.c. A loop's or a branch's result is the mask inside it. ---- */
 

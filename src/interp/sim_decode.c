@@ -24,7 +24,7 @@ static int rows_for(struct type type) { return type_count(type) * rows_of(type.e
 
 static int new_register(struct decoder *d, int rows) {
     int at = d->code->words;
-    d->code->words += rows * d->kernel->target->subgroup;
+    d->code->words += rows * d->code->width;
     return at;
 }
 
@@ -45,7 +45,7 @@ static bool is_alias(const struct node *node) {
 static int register_of(struct decoder *d, const struct node *node) {
     if (is_alias(node))
         return register_of(d, node->args[0]) +
-               (int)node->at.imm * rows_of(node->type.elem) * d->kernel->target->subgroup;
+               (int)node->at.imm * rows_of(node->type.elem) * d->code->width;
     struct value *value = &d->values[node->id];
     if (!node->block && !value->at) {
         value->at = new_register(d, rows_of(node->type.elem));
@@ -251,7 +251,9 @@ const struct sim_code *sim_decode(struct job *job, const struct kernel *kernel) 
     struct decoder d = {job, kernel, NEW(&job->kept, struct sim_code),
                         NEW_ARRAY(&job->scratch, struct value, kernel->node_count),
                         .tensor_uses = NEW_ARRAY(&job->scratch, unsigned, kernel->tensors.count)};
+    const struct target *target = kernel->target;
     d.code->kernel = kernel;
+    d.code->width = target->unit_count ? target->subgroup : max_int(target->subgroup, MIN_LANES);
     int all_lanes = new_register(&d, 1);
     ir_walk(kernel->body, survey, &d);
     ir_walk(kernel->body, link_to_last_user, &d);

@@ -217,17 +217,19 @@ static size_t bytes_of(const struct subgroup *s, struct type type) {
 }
 
 void sim_identity(struct subgroup *s, const struct instruction *in) {
-    enum op op = in->node->op;
-    int first = op == OP_GROUP ? s->machine->group : op == OP_SUBGROUP ? s->index : s->first_thread;
+    const struct machine *m = s->machine;
+    int shift = in->node->op == OP_SUBGROUP ? log2_of((uint64_t)m->kernel->target->subgroup) : 0;
     for (int lane = 0; lane < s->width; lane++)
-        row(s, in->result)[lane] = (uint32_t)(op == OP_THREAD ? first + lane : first);
+        row(s, in->result)[lane] =
+            (uint32_t)(in->node->op == OP_GROUP ? m->group : (s->first_thread + lane) >> shift);
 }
 
 /* The last lane, to catch code that counts on the first. */
 void sim_elect(struct subgroup *s, const struct instruction *in) {
-    sim_require_whole(s, in);
+    int size = s->machine->kernel->target->subgroup;
+    sim_require_converged(s, in);
     for (int lane = 0; lane < s->width; lane++)
-        row(s, in->result)[lane] = lane == s->thread_count - 1;
+        row(s, in->result)[lane] = (lane + 1) % size == 0 || lane + 1 == s->thread_count;
 }
 
 void sim_vector(struct subgroup *s, const struct instruction *in) {
@@ -268,13 +270,16 @@ void sim_set(struct subgroup *s, const struct instruction *in) {
 }
 
 void sim_shuffle(struct subgroup *s, const struct instruction *in) {
-    sim_require_whole(s, in);
     const struct node *node = in->node;
-    for (int lane = 0; lane < s->thread_count; lane++) {
-        int from = node->op == OP_SHUFFLE ? operand_i32(s, in, 1, lane) : lane ^ (int)node->at.imm;
-        if (from < 0 || from >= s->thread_count)
+    int size = s->machine->kernel->target->subgroup;
+    sim_require_converged(s, in);
+    EACH_ACTIVE_LANE(lane, s, in) {
+        int first = lane & -size, count = min_int(size, s->thread_count - first);
+        int from = node->op == OP_SHUFFLE ? operand_i32(s, in, 1, lane)
+                                          : (lane - first) ^ (int)node->at.imm;
+        if (from < 0 || from >= count)
             sim_fault(s->machine, node, "undefined result: thread %d reads lane %d of %d",
-                      s->first_thread + lane, from, s->thread_count);
-        row(s, in->result)[lane] = row(s, in->operands[0])[from];
+                      s->first_thread + lane, from, count);
+        row(s, in->result)[lane] = row(s, in->operands[0])[first + from];
     }
 }

@@ -71,8 +71,8 @@ static void arrive_at_barrier(struct subgroup *s, const struct node *node,
     /* Only on a target with roles may subgroups meet at different places in the code. */
     bool has_roles = target_has(m->kernel->target, HAS_BOX_COPY);
     if (expected != barrier->expected || (!has_roles && node != barrier->node))
-        sim_fault(m, node, "divergence: subgroup %d meets others at a different barrier, %s",
-                  s->index, sim_node_text(m, barrier->node));
+        sim_fault(m, node, "divergence: thread %d meets others at a different barrier, %s",
+                  s->first_thread, sim_node_text(m, barrier->node));
     if (barrier->subgroups >> s->index & 1)
         sim_fault(m, node, "subgroup %d arrives at barrier %d again before it has opened", s->index,
                   (int)node->at.imm);

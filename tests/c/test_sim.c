@@ -10,7 +10,8 @@
 
 enum { RIGHT, THREAD_COUNT = 128 };
 
-static const char *const widths[] = {"vulkan1.2+subgroup4", "vulkan1.2", "vulkan1.2+subgroup128"};
+static const char *const widths[] = {"vulkan1.2+subgroup4", "vulkan1.2+subgroup32",
+                                     "vulkan1.2+subgroup128"};
 
 static alignas(16) int32_t input[4 * THREAD_COUNT], output[4 * THREAD_COUNT];
 
@@ -193,7 +194,8 @@ enum { PARTIAL = 1 };
 
 static void butterfly(struct rig *r) {
     struct node *thread = rig_id(r, OP_THREAD), *sum = thread;
-    ir_begin_if(r->b, IMM(NE, thread, r->variant == PARTIAL ? 37 : -1));
+    ir_begin_if(r->b,
+                r->variant == PARTIAL ? IMM(NE, thread, 37) : IMM(NE, rig_id(r, OP_SUBGROUP), 1));
     for (uint64_t bit = 1; bit < (uint64_t)r->target.subgroup; bit *= 2)
         sum = BINARY(ADD, sum, ir_node(r->b, OP_SHUFFLE_XOR, sum->type, AT(.imm = bit), ARGS(sum)));
     struct node *third = ir_node(r->b, OP_SHUFFLE, sum->type, NO_ATTRS, ARGS(thread, I32(2)));
@@ -208,8 +210,9 @@ static void shuffles_need_their_whole_subgroup(void **state) {
         assert_clean(rig_simulate(widths[i], THREAD_COUNT, butterfly, RIGHT));
         for (int t = 0, size = sizes[i]; t < THREAD_COUNT; t++) {
             int first = t / size * size;
-            assert_int_equal(output[t + t], size * first + size * (size - 1) / 2);
-            assert_int_equal(output[t + t + 1], first + 2);
+            assert_int_equal(output[t + t],
+                             first == size ? 0 : size * first + size * (size - 1) / 2);
+            assert_int_equal(output[t + t + 1], first == size ? 0 : first + 2);
         }
         assert_fault(rig_simulate(widths[i], THREAD_COUNT, butterfly, PARTIAL),
                      "thread 37 does not");
@@ -300,7 +303,8 @@ static void skipped_barrier(struct rig *r) {
 
 static void divergent_barriers_are_reported(void **state) {
     (void)state;
-    assert_fault(simulate(skipped_barrier, SOME_THREADS_SKIP), "only part of subgroup 0");
+    assert_fault(simulate(skipped_barrier, SOME_THREADS_SKIP),
+                 "thread 3 gets here, and thread 0 does not");
     tilec_status status = simulate(skipped_barrier, SOME_SUBGROUPS_SKIP);
     assert_fault(status, "deadlock: subgroups 0 to 1: ended; subgroups 2 to 3: `barrier`");
     assert_fault(status, "rig.tile:3:1, which has 64 of its 128 threads");

@@ -134,7 +134,7 @@ static int16_t padded_square(struct rig *r, tilec_type type, int (*value_at)(int
 static int difference(int m, int n) { return m - n; }
 
 static void object_product(struct rig *r) {
-    r->target.units = &opaque;
+    r->target.units[0] = opaque;
     r->target.unit_count = 1;
     int16_t arrays[] = {padded_square(r, opaque.input, a_at, a),
                         padded_square(r, opaque.input, b_at, b),
@@ -143,7 +143,8 @@ static void object_product(struct rig *r) {
     struct node *lane = rig_id(r, OP_THREAD), *fragments[3];
     struct node *start =
         r->variant == LANES_DIFFER ? IMM(MUL, lane, 16) : I32(r->variant == ASKEW_FRAGMENT ? 8 : 0);
-    struct attrs at = {.unit = &opaque, .count = PADDED, .transposed = r->variant == COLUMN_MAJOR};
+    struct attrs at = {
+        .unit = r->target.units, .count = PADDED, .transposed = r->variant == COLUMN_MAJOR};
     if (r->variant != UNORDERED) DO(BARRIER);
     for (uint8_t i = 0; i < 3; i++) {
         at.axis = i, at.array = arrays[i];
@@ -151,7 +152,7 @@ static void object_product(struct rig *r) {
         fragments[i] = ir_node(r->b, OP_FRAGMENT_LOAD, type, at, ARGS(start));
     }
     struct node *sums =
-        ir_node(r->b, OP_MMA, fragments[2]->type, AT(.unit = &opaque), 3, fragments);
+        ir_node(r->b, OP_MMA, fragments[2]->type, AT(.unit = r->target.units), 3, fragments);
     DO(BARRIER);
     ir_effect(r->b, OP_FRAGMENT_STORE, at, ARGS(start, sums));
     DO(BARRIER);
@@ -179,20 +180,23 @@ static void opaque_fragments_work_only_as_wholes(void **state) {
         opaque.team = 1, opaque.row_alignment = 16;
         unit_make_opaque(&opaque, 32);
         for (int variant = RIGHT; variant <= COLUMN_MAJOR; variant++) {
-            assert_clean(rig_simulate("vulkan1.2", 32, object_product, variant));
+            assert_clean(rig_simulate("vulkan1.2+subgroup32", 32, object_product, variant));
             for (int m = 0; m < SIDE; m++)
                 for (int n = 0; n < SIDE; n++)
                     assert_int_equal(
                         (int)c[m][n],
                         m - n + (m < opaque.m && n < opaque.n ? product_at(m, n, opaque.k) : 0));
         }
-        assert_clean(rig_simulate("vulkan1.2", 32, object_product, LOOKS_INSIDE));
+        assert_clean(rig_simulate("vulkan1.2+subgroup32", 32, object_product, LOOKS_INSIDE));
         assert_int_not_equal((int)c[0][0], product_at(0, 0, opaque.k));
     }
-    assert_fault(rig_simulate("vulkan1.2", 32, object_product, UNORDERED), "data race");
-    assert_fault(rig_simulate("vulkan1.2", 32, object_product, ASKEW_FRAGMENT), "misaligned");
-    assert_fault(rig_simulate("vulkan1.2", 32, object_product, LANES_DIFFER), "differs within");
-    assert_fault(rig_simulate("vulkan1.2", 32, object_product, SHORT_ARRAY), "unwritten");
+    assert_fault(rig_simulate("vulkan1.2+subgroup32", 32, object_product, UNORDERED), "data race");
+    assert_fault(rig_simulate("vulkan1.2+subgroup32", 32, object_product, ASKEW_FRAGMENT),
+                 "misaligned");
+    assert_fault(rig_simulate("vulkan1.2+subgroup32", 32, object_product, LANES_DIFFER),
+                 "differs within");
+    assert_fault(rig_simulate("vulkan1.2+subgroup32", 32, object_product, SHORT_ARRAY),
+                 "unwritten");
 }
 
 /* ---- ldmatrix and stmatrix ---- */
