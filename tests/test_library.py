@@ -1,0 +1,201 @@
+"""The host's side of the operations: the table, the checks, and the handling of batch axes."""
+
+import re
+
+import numpy as np
+import pytest
+
+import ctilec
+from ctilec import Arguments, Status, Tensor
+from harness import ROOT, assert_close, assert_same, generator, integers, open_device, raises, run
+
+NAMES = ["matmul", "attention", "rms_norm", "softmax", "l2_normalize", "argmax", "swiglu"]
+
+
+def on_ref(name, **arguments):
+    return run(open_device("ref"), name, **arguments)
+
+
+def zeros(*shape, dtype="f32"):
+    return np.zeros(shape, ctilec.to_dtype(dtype))
+
+
+def layout(*shape, dtype="f32"):
+    return Tensor.like(None, zeros(*shape, dtype=dtype))
+
+
+# ---- One table ----
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_header_and_the_manual_agree_with_the_table(name):
+    params = ctilec.operation(name).params
+    required = [param.name for param in params if not param.optional]
+    assert [param.name for param in params[: len(required)]] == required
+
+    header = (ROOT / "include" / "tilec_ops.h").read_text()
+    declared = re.search(rf"tilec_status tilec_{name}\((.*?)\);", header, re.DOTALL)[1]
+    assert re.findall(r"tilec_tensor \*(\w+)", declared) == required
+
+    manual = (ROOT / "docs" / "operations.md").read_text()
+    tensors, optional = re.search(rf"^\| `{name}` \|(.*?)\|(.*?)\|", manual, re.MULTILINE).groups()
+    assert re.findall(r"`(\w+)`", optional) == [param.name for param in params if param.optional]
+    with raises(Status.INVALID_ARGUMENT, "the form is " + tensors.strip().replace("`", "")):
+        ranks = {tensor: layout(*[2] * i) for i, tensor in enumerate(required)}
+        if name == "argmax":
+            ranks["ids"] = layout(dtype="i64")
+        ctilec.operation(name).emit("ref", Arguments(**ranks))
+
+
+def test_an_unknown_operation_lists_the_others():
+    with raises(Status.INVALID_ARGUMENT, "the choices are " + ", ".join(NAMES)) as caught:
+        ctilec.operation("matmull")
+    assert caught.value.message.endswith(NAMES[-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "output", "shape", "dtype"),
+    [
+        ("matmul", {"a": layout(5, 1, 2, 3), "b": layout(7, 3, 4)}, "c", (5, 7, 2, 4), "f32"),
+        ("matmul", {"a": layout(1, 2, 3), "b": layout(0, 3, 4)}, "c", (0, 2, 4), "f32"),
+        ("argmax", {"x": layout(9, dtype="f16")}, "ids", (), "i64"),
+        ("swiglu", {"gate": layout(), "up": layout()}, "y", (), "f32"),
+        ("rms_norm", {"x": layout(2, 3, dtype="f16"), "weight": layout(3)}, "total", (2, 3), "f16"),
+    ],
+)
+def test_shapes_of_outputs(name, arguments, output, shape, dtype):
+    made = ctilec.operation(name).output(output, **arguments)
+    assert (made.shape, made.dtype) == (shape, ctilec.to_dtype(dtype))
+
+
+def test_the_type_of_a_product_may_be_given_by_name():
+    a = np.full((1, 4096), 10, np.float16)
+    assert_same(on_ref("matmul", a=a, b=a.T, U=np.dtype(np.float32))["c"], [[409600]])
+
+
+# ---- Errors ----
+
+PRODUCT = {"a": zeros(2, 3), "b": zeros(3, 4)}
+HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "words"),
+    [
+        (
+            "matmul",
+            PRODUCT | {"b": zeros(5, 4)},
+            "K differs: 'a' is f32[2, 3], but 'b' is f32[5, 4]",
+        ),
+        ("matmul", PRODUCT | {"b": zeros(3, 4, dtype="f16")}, "type T differs: 'a' is f32[2, 3]"),
+        ("matmul", PRODUCT | {"b": zeros(3)}, "'b' is f32[3], but must have rank 2 or more"),
+        ("matmul", PRODUCT | {"c": zeros(5, 2, 4)}, "batch axes differ"),
+        ("matmul", PRODUCT | {"c": zeros(2, 4, dtype="i32")}, "must be f16, bf16 or f32"),
+        ("matmul", PRODUCT | {"M": 7}, "M is given as 7, but 'a' is f32[2, 3]"),
+        ("matmul", PRODUCT | {"M": -1}, "'M' must be an integer from 0"),
+        ("matmul", PRODUCT | {"T": 1}, "'T' must be a type"),
+        ("matmul", PRODUCT | {"b": 1.0}, "'b' must be a tensor"),
+        ("matmul", PRODUCT | {"bais": 1}, "no argument 'bais'"),
+        ("matmul", {"a": zeros(2, 3)}, "the tensor 'b' is missing"),
+        ("matmul", {"a": zeros(2, 1, 1), "b": zeros(3, 1, 1)}, "do not broadcast"),
+        ("attention", HEADS | {"q": zeros(1, 5, 2, 8)}, "G = 2 heads of keys must divide H = 5"),
+        ("attention", HEADS | {"q": zeros(2, 6, 2, 8)}, "'q' is f32[2, 6, 2, 8], but 'k' is"),
+        ("attention", HEADS | {"v": zeros(1, 2, 4, 8)}, "the extent S differs"),
+        ("attention", HEADS | {"causal": 2}, "'causal' is 2"),
+        ("attention", dict.fromkeys("qkv", zeros(1, 1, 257)), "at most 256, but 'q' is"),
+        ("rms_norm", {"x": zeros(2, 3), "weight": zeros(1, 3)}, "must have rank 1;"),
+        ("softmax", {"x": zeros(0, 3), "scael": 1.0}, "no argument 'scael'"),
+        ("softmax", {"x": zeros(3, dtype="f64")}, "'x' is f64[3], but its type must be"),
+        ("argmax", {"x": zeros(2, 3), "ids": zeros(2, dtype="i32")}, "of type i64"),
+        ("swiglu", {"gate": zeros(2, 3), "up": zeros(3)}, "batch axes differ"),
+    ],
+)
+def test_errors_speak_of_the_callers_arguments(name, arguments, words):
+    with raises(Status.INVALID_ARGUMENT, f"{name}: ", words):
+        on_ref(name, **arguments)
+
+
+def test_views_that_differ_only_in_a_batch_axis_do_not_run_in_place():
+    x = zeros(2, 2, 6, 6, 4)[:, :, ::2, :5]
+    with raises(Status.INVALID_ARGUMENT, "same address"):
+        on_ref("softmax", x=x, y=x.swapaxes(0, 1))
+
+
+# ---- Batch axes ----
+
+
+def scattered(array, random):
+    """The same values, with the axes in some other order in memory and gaps after some."""
+    order = random.permutation(array.ndim) if random.random() < 0.5 else np.arange(array.ndim)
+    room = [array.shape[axis] + random.integers(2) for axis in order]
+    whole = np.zeros(room, array.dtype).transpose(np.argsort(order))
+    view = whole[(..., *(slice(extent) for extent in array.shape))]
+    view[...] = array
+    return view
+
+
+def some_batch(random, most_axes):
+    extents = random.choice([0, 1, 2, 3], random.integers(most_axes + 1), p=[0.03, 0.4, 0.47, 0.1])
+    return tuple(extents.tolist())
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_matmul_over_any_batch(seed):
+    random = generator("matmul", seed)
+    batch = some_batch(random, 6)
+    rows = int(random.choice([1, 3]))
+
+    def operand(*shape):
+        own = [extent if random.random() < 0.6 else 1 for extent in batch]
+        return integers((*own[random.integers(len(own) // 2 + 1) :], *shape), "f32", seed)
+
+    a, b = operand(rows, 2), operand(2, 3)
+    product = a.astype(np.float64) @ b
+    arrays = {"a": a, "b": b, "c": zeros(*product.shape)}
+    if seed % 3:
+        arrays = {name: scattered(array, random) for name, array in arrays.items()}
+    assert_same(on_ref("matmul", **arrays)["c"], product)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_rows_and_elements_over_any_batch(seed):
+    random = generator("rows", seed)
+    batch = some_batch(random, 7)
+    x = scattered(integers((*batch, 3), "f32", seed), random)
+    ids = scattered(zeros(*batch, dtype="i64"), random)
+    assert_same(on_ref("argmax", x=x, ids=ids)["ids"], x.argmax(-1))
+
+    up, y = (scattered(integers(x.shape, "f32", seed + i), random) for i in (1, 2))
+    gate = x.astype(np.float64)
+    assert_close(on_ref("swiglu", gate=x, up=up, y=y)["y"], gate / (1 + np.exp(-gate)) * up, 1e-3)
+
+
+@pytest.mark.parametrize("width", [5, 600])
+@pytest.mark.parametrize(("y", "total"), [("x", "residual"), ("residual", "x")])
+def test_either_output_of_rms_norm_may_replace_either_input(width, y, total):
+    inputs = {"x": integers((3, width), "f32", 1), "residual": integers((3, width), "f32", 2)}
+    weight = integers((width,), "bf16", 3)
+    made = on_ref("rms_norm", **inputs, weight=weight, y=inputs[y], total=inputs[total], WIDEST=256)
+    both = inputs["x"].astype(np.float64) + inputs["residual"]
+    root = np.sqrt(np.mean(both * both, -1, keepdims=True) + 1e-6)
+    assert_same(made["total"], both)
+    assert_close(made["y"], both / root * weight.astype(np.float64), 1e-3)
+
+
+# ---- Emitting ----
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_operation_compiles_from_types_alone(name):
+    kernel = ctilec.operation(name)
+    assert "f16" not in kernel.emit("ref")
+    assert "f16" in kernel.emit("ref", Arguments(T=np.dtype(np.float16)))
+
+
+def test_extents_and_choices_reach_the_kernel():
+    softmax = ctilec.operation("softmax")
+    assert "f32[1, 4096]" in softmax.emit("ref", Arguments(N=3000))
+    assert "f32[8, 256]" in softmax.emit("ref", Arguments(N=3000, WIDEST=256))
+    assert softmax.emit("ref", Arguments(x=layout(2, 3, 4, 3000))) == softmax.emit(
+        "ref", Arguments(N=3000)
+    )
