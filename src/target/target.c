@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "base/error.h"
+#include "target/apple.h"
 #include "target/vulkan.h"
 
 #include <stdio.h>
@@ -33,7 +34,6 @@
 #define TURING MMA_K8(TILEC_F16)
 #define AMPERE MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)
 #define HOPPER WGMMA(TILEC_F16), WGMMA(TILEC_BF16), MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)
-#define APPLE  SIMDGROUP(TILEC_F16), SIMDGROUP(TILEC_BF16), SIMDGROUP(TILEC_F32)
 
 enum {
     WIDE = HAS_F64 | HAS_I64 | HAS_ATOMIC_64,
@@ -42,6 +42,7 @@ enum {
     SM_80 = SM_75 | HAS_BF16_CASTS | HAS_ASYNC_COPY,
     SM_89 = SM_80 | HAS_F8_CASTS,
     SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_BOX_COPY,
+    METAL = HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING,
 };
 
 #define UNITS(...) .units = {__VA_ARGS__},                                                         \
@@ -50,6 +51,11 @@ enum {
     {name, TARGET_GPU, CODE_PTX, has, .cores = (multiprocessors), .max_programs = INT32_MAX,       \
      .subgroup = 32, .max_threads = 1024, .shared_bytes = (shared) * 1024,                         \
      .thread_registers = 255, .group_registers = 65536, UNITS(list), .native_units = true}
+/* Metal counts the threads of a dispatch in 32 bits. */
+#define APPLE(number, gpu_cores)                                                                   \
+    {"apple" #number, TARGET_GPU, CODE_NONE, METAL, .cores = (gpu_cores), .max_programs = 1 << 21, \
+     .subgroup = 32, .max_threads = 1024, .shared_bytes = 32768, .thread_registers = 128,          \
+     .group_registers = 49152, .apple = {.family = (number)}}
 #define VULKAN(version)                                                                            \
     {"vulkan1." #version, TARGET_GPU, CODE_NONE, .cores = 16, .max_programs = 65535,               \
      .subgroup = 1, .max_threads = 256, .shared_bytes = 32768, .thread_registers = 128,            \
@@ -64,10 +70,7 @@ static const struct target targets[] = {
     NVIDIA("sm_80",  SM_80, 163, 108, AMPERE),
     NVIDIA("sm_89",  SM_89,  99, 128, AMPERE),
     NVIDIA("sm_90a", SM_90, 227, 132, HOPPER),
-    {"apple8", TARGET_GPU, CODE_NONE,
-     HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING,
-     .cores = 10, .max_programs = INT32_MAX, .subgroup = 32, .max_threads = 1024,
-     .shared_bytes = 32768, .thread_registers = 128, .group_registers = 49152, UNITS(APPLE)},
+    APPLE(7, 8), APPLE(8, 10), APPLE(9, 10), APPLE(10, 10),
     VULKAN(1), VULKAN(2), VULKAN(3), VULKAN(4),
     CPU("x86-64",    0,             16, 16),
     CPU("x86-64-v3", HAS_F16_CASTS, 32, 16),
@@ -104,6 +107,7 @@ tilec_status target_find(const char *name, struct target *target) {
     *target = targets[index];
     snprintf(target->name, sizeof target->name, "%s", name);
     if (target->vulkan.minor) return vulkan_add_features(target);
+    if (target->apple.family) return apple_add_features(target);
     if (name[length])
         return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%s'", targets[index].name,
                          name + length + 1);

@@ -87,6 +87,11 @@ struct target {
         int push_bytes;
     } vulkan; /* see vulkan.h */
 
+    struct {
+        int family;
+        bool tensor_ops, opaque;
+    } apple; /* see apple.h */
+
     /* CPUs */
     int vector_bytes, vector_registers;
 };
