@@ -15,7 +15,8 @@ pytestmark = pytest.mark.devices("cpu*")
 # ---- Buffers ----
 
 CARRIED = """
-kernel carried(x: in i32[32, 32], y: in i32[32, 32], p: out i32[32, 32], q: out i32[32, 32], n: i32) {
+kernel carried(x: in i32[32, 32], y: in i32[32, 32], p: out i32[32, 32], q: out i32[32, 32],
+               n: i32) {
     var a = x[0 +: 32, 0 +: 32];
     var b = y[0 +: 32, 0 +: 32];
     var left = n;
@@ -279,7 +280,9 @@ def test_random_programs(device, seed):
 def test_avx512_code_builds_without_warnings(compiler, tmp_path):
     if harness.open_device("cpu").target == "aarch64":
         pytest.skip("the compilers here are not for x86-64")
-    code = harness.find_kernel(harness.KERNELS / "attend.tile").emit("x86-64-v4", ctilec.Arguments(T="f16"))
+    code = harness.find_kernel(harness.KERNELS / "attend.tile").emit(
+        "x86-64-v4", ctilec.Arguments(T="f16")
+    )
     (tmp_path / "kernel.c").write_text(code)
     flags = ["-std=c11", "-O1", "-march=x86-64-v4", "-Wall", "-Wno-unused", "-Werror"]
     words = [harness.tool(compiler), *flags, "-S", "-o", "-", tmp_path / "kernel.c"]

@@ -121,7 +121,8 @@ def check_integers(run):
 
 def elementwise(dtype, expressions):
     stores = "".join(f"z[{n}, i +: 32] = {text};\n" for n, text in enumerate(expressions))
-    return f"""kernel each(x: in {dtype}[N], y: in {dtype}[N], z: out {dtype}[{len(expressions)}, N]) {{
+    rows = len(expressions)
+    return f"""kernel each(x: in {dtype}[N], y: in {dtype}[N], z: out {dtype}[{rows}, N]) {{
         grid i in 0..N by 32;
         let a = x[i +: 32];
         let b = y[i +: 32];

@@ -5,10 +5,7 @@
 
 #include <stdlib.h>
 
-enum {
-    LINE_BYTES = 64,
-    MAX_SCRATCH_BYTES = 256 << 20,
-};
+enum { MAX_SCRATCH_BYTES = 256 << 20 };
 
 struct buffer *cpu_new_buffer(struct lowering *l, struct type type, int from, int until) {
     struct buffer *buffer = NEW(l->arena, struct buffer);

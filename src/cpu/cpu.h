@@ -22,6 +22,7 @@ enum {
 enum {
     GROUP_COLUMNS = 4, /* the most neighbours on the grid's last axis that run side by side */
     MAX_KEYS = 8,
+    LINE_BYTES = 64, /* of a cache */
 };
 
 /* Keeps the tiles that a loop packs, for the thread's later programs. A shelf holds those of one

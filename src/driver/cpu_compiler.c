@@ -26,6 +26,7 @@ static const char *const common_flags[] = {
     "-shared",
     "-pipe",
     "-w",
+    "-Wno-psabi",
 };
 
 static bool try_path(struct compiler *compiler, const char *folder, int length, const char *name) {

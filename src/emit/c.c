@@ -292,7 +292,8 @@ void emit_c(struct kernel *kernel, struct text *out) {
 
     text_printf(out, "/* The kernel %s for %s, from tilec " TILEC_VERSION ". */\n",
                 kernel->plan->name, kernel->target->name);
-    text_printf(out, "#define LANES %d\n#define MAX_KEYS %d\n\n", e.lanes, MAX_KEYS);
+    text_printf(out, "#define LANES %d\n#define LINE_BYTES %d\n#define MAX_KEYS %d\n\n", e.lanes,
+                LINE_BYTES, MAX_KEYS);
     text_append(out, prelude, sizeof prelude);
     text_puts(out, "\n/* ---- The kernel ---- */\n\n");
     for (int elem = 0; elem < ELEM_COUNT; elem++)

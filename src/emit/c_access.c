@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { TINY_SWEEP = 2 }; /* in vectors */
+
 struct access {
     struct sweep *s;
     const struct node *node;
@@ -164,7 +166,8 @@ static struct run begin_run(const struct access *a, int along) {
     struct run run = {
         FORMAT(e, "%s, %s, %s, %s, %s", a->tensor, row, place, stride_of(a, along), limit), NULL};
     e->has_edges[elem_in_memory(access_tensor(e->kernel, a->node)->elem)] = true;
-    if (!in_step || max_int(level, start.level) == s->depth) return run;
+    bool worth_two_loops = type_count(s->shape) > TINY_SWEEP * e->lanes;
+    if (!in_step || max_int(level, start.level) == s->depth || !worth_two_loops) return run;
 
     const char *count = s->interior;
     if (!count) count = FORMAT(e, "%d", type_extent(s->shape, s->lane_axis));
@@ -212,7 +215,7 @@ static void store_run(const struct access *a, int axis, struct term value) {
 static struct term to_memory(struct sweep *s, struct term term) {
     if (term.elem != TILEC_BOOL) return term;
     return sweep_let(s, TILEC_U8, term.vector, term.level,
-                     FORMAT(s->e, term.vector ? "CONVERT(u8v, -%s)" : "-%s", term.text));
+                     FORMAT(s->e, term.vector ? "u8v_of_i32v(-%s)" : "-%s", term.text));
 }
 
 struct term c_load(struct sweep *s, struct node *load, struct view view) {
@@ -221,9 +224,8 @@ struct term c_load(struct sweep *s, struct node *load, struct view view) {
     int axis = run_axis(&a);
     struct term term = axis < 0 ? load_elements(&a, other) : load_run(&a, axis, other);
     if (load->type.elem != TILEC_BOOL) return term;
-    return sweep_let(
-        s, TILEC_BOOL, term.vector, term.level,
-        FORMAT(s->e, term.vector ? "CONVERT(i32v, %s) != 0" : "-(%s != 0)", term.text));
+    return sweep_let(s, TILEC_BOOL, term.vector, term.level,
+                     FORMAT(s->e, term.vector ? "i32v_of_u8v(%s) != 0" : "-(%s != 0)", term.text));
 }
 
 void c_store(struct emitter *e, struct node *store) {

@@ -85,18 +85,25 @@ static const char *real_pattern(enum op op, bool vector) {
 static const char *cast_pattern(tilec_type to, tilec_type from, bool vector) {
     if (to == TILEC_F16 || from == TILEC_F16) return "$T_of_$F($0)";
     if (!vector) return "($T)$0";
-    if (from == TILEC_U16 && elem_is_integer(to) && elem_bytes(to) == 4)
-        return "($T)u32v_of_u16v($0)";
+    if (elem_bytes(from) < 4 && elem_bytes(to) == 4) return "($T)i32v_of_$F($0)";
+    if (elem_bytes(from) == 4 && elem_bytes(to) == 1) return "($T)u8v_of_i32v((i32v)$0)";
     return "CONVERT($T, $0)";
+}
+
+static const char *comparison_pattern(enum op op, struct term x) {
+    bool wide = elem_bytes(x.elem) == 8;
+    switch (op) {
+    case OP_EQ: return !x.vector ? "-($0 == $1)" : wide ? "eq_$F($0, $1)" : "$0 == $1";
+    case OP_NE: return !x.vector ? "-($0 != $1)" : wide ? "~eq_$F($0, $1)" : "$0 != $1";
+    case OP_LT: return !x.vector ? "-($0 < $1)" : wide ? "lt_$F($0, $1)" : "$0 < $1";
+    default: return !x.vector ? "-($0 <= $1)" : wide ? "le_$F($0, $1)" : "$0 <= $1";
+    }
 }
 
 static const char *pattern_of(enum op op, tilec_type elem, struct term first, struct term last) {
     bool vector = last.vector;
+    if (op_table[op].rule == RULE_COMPARE) return comparison_pattern(op, last);
     switch (op) {
-    case OP_EQ: return vector ? "CONVERT(maskv, $0 == $1)" : "-($0 == $1)";
-    case OP_NE: return vector ? "CONVERT(maskv, $0 != $1)" : "-($0 != $1)";
-    case OP_LT: return vector ? "CONVERT(maskv, $0 < $1)" : "-($0 < $1)";
-    case OP_LE: return vector ? "CONVERT(maskv, $0 <= $1)" : "-($0 <= $1)";
     case OP_SELECT: return first.vector ? "SELECT($0, $1, $2)" : "$0 ? $1 : $2";
     case OP_CAST: return cast_pattern(elem, last.elem, vector);
     case OP_BITCAST: return vector ? "($T)$0" : "BITCAST($T, $F, $0)";

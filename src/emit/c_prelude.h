@@ -82,6 +82,27 @@ DEFINE_TYPE(mask, i32)
 #endif
 #define SWAP_LANES(x, distance) SHUFFLE(x, x, LANE_SWAPPED, distance)
 
+/* A vector of 8-byte elements takes two registers, and GCC would compare it a lane at a time. */
+#define LANE_EVEN(l, unused) (2 * (l))
+#define DEFINE_WIDE_COMPARISON(name, relation, T)                                                  \
+    INLINE maskv name##_##T##v(T##v x, T##v y) {                                                   \
+        typedef T half __attribute__((vector_size(sizeof x / 2)));                                 \
+        const union {                                                                              \
+            T##v whole;                                                                            \
+            half halves[2];                                                                        \
+        } a = {x}, b = {y};                                                                        \
+        const maskv low = (maskv)(a.halves[0] relation b.halves[0]);                               \
+        const maskv high = (maskv)(a.halves[1] relation b.halves[1]);                              \
+        return SHUFFLE(low, high, LANE_EVEN, 0);                                                   \
+    }
+#define DEFINE_WIDE_COMPARISONS(T)                                                                 \
+    DEFINE_WIDE_COMPARISON(eq, ==, T)                                                              \
+    DEFINE_WIDE_COMPARISON(lt, <, T)                                                               \
+    DEFINE_WIDE_COMPARISON(le, <=, T)
+DEFINE_WIDE_COMPARISONS(i64)
+DEFINE_WIDE_COMPARISONS(u64)
+DEFINE_WIDE_COMPARISONS(f64)
+
 /* ---- The edges of tensors. An element lies at `row` + `place` * `stride`, and is inside if
  * `place` is below `limit`. Places are unsigned, so a negative one is huge. ---- */
 
@@ -195,7 +216,10 @@ UNARY(f32v, floor_f32v, f32v, ROUNDING(9))
 UNARY(f32v, ceil_f32v, f32v, ROUNDING(10))
 UNARY(f32v, f32v_of_f16v, f16v, "vcvtph2ps %1, %0")
 UNARY(f16v, f16v_of_f32v, f32v, "vcvtps2ph $8, %1, %0")
-UNARY(u32v, u32v_of_u16v, u16v, "vpmovzxwd %1, %0")
+UNARY(i32v, i32v_of_i8v, i8v, "vpmovsxbd %1, %0")
+UNARY(i32v, i32v_of_u8v, u8v, "vpmovzxbd %1, %0")
+UNARY(i32v, i32v_of_i16v, i16v, "vpmovsxwd %1, %0")
+UNARY(i32v, i32v_of_u16v, u16v, "vpmovzxwd %1, %0")
 BINARY(greater_f32v, "vmaxps")
 BINARY(lesser_f32v, "vminps")
 TERNARY(fma_f32v, "vfmadd231ps %2, %1, %0")
@@ -208,7 +232,6 @@ UNARY(f32v, floor_f32v, f32v, "frintm %0.4s, %1.4s")
 UNARY(f32v, ceil_f32v, f32v, "frintp %0.4s, %1.4s")
 UNARY(f32v, f32v_of_f16v, f16v, "fcvtl %0.4s, %1.4h")
 UNARY(f16v, f16v_of_f32v, f32v, "fcvtn %0.4h, %1.4s")
-UNARY(u32v, u32v_of_u16v, u16v, "uxtl %0.4s, %1.4h")
 TERNARY(fma_f32v, "fmla %0.4s, %1.4s, %2.4s")
 #define mad_f32v fma_f32v
 #endif
@@ -244,6 +267,15 @@ INLINE f16 f16_of_f32(f32 x) {
 
 /* ---- Stand-ins for instructions ---- */
 
+/* GCC converts a lane at a time unless the size only doubles or halves. */
+#if !defined(HAS_AVX)
+INLINE i32v i32v_of_i16v(i16v x) { return CONVERT(i32v, x); }
+INLINE i32v i32v_of_u16v(u16v x) { return CONVERT(i32v, x); }
+INLINE i32v i32v_of_i8v(i8v x) { return CONVERT(i32v, CONVERT(i16v, x)); }
+INLINE i32v i32v_of_u8v(u8v x) { return CONVERT(i32v, CONVERT(u16v, x)); }
+#endif
+INLINE u8v u8v_of_i32v(i32v x) { return CONVERT(u8v, CONVERT(u16v, x)); }
+
 #if !defined(HAS_AVX) && !defined(HAS_NEON)
 #if !defined(HAS_SSE)
 INLINE f32v sqrt_f32v(f32v x) { return MAP(f32, __builtin_sqrtf, x); }
@@ -261,7 +293,6 @@ INLINE f32v floor_f32v(f32v x) {
 INLINE f32v ceil_f32v(f32v x) { return -floor_f32v(-x); }
 INLINE f32v f32v_of_f16v(f16v x) { return MAP(f32, f32_of_f16, x); }
 INLINE f16v f16v_of_f32v(f32v x) { return MAP(f16, f16_of_f32, x); }
-INLINE u32v u32v_of_u16v(u16v x) { return CONVERT(u32v, x); }
 
 /* The product of two floats is exact in a double. */
 INLINE f32v fma_f32v(f32v x, f32v y, f32v z) {
@@ -276,15 +307,15 @@ INLINE f32v mad_f32v(f32v x, f32v y, f32v z) { return x * y + z; }
 #define DEFINE_ORDER(T)                                                                            \
     INLINE T min_##T(T x, T y) { return y < x || x != x ? y : x; }                                 \
     INLINE T max_##T(T x, T y) { return y > x || x != x ? y : x; }
-#define DEFINE_VECTOR_ORDER(T)                                                                     \
+#define DEFINE_VECTOR_ORDER(T, y_is_less, y_is_greater)                                            \
     DEFINE_ORDER(T)                                                                                \
-    INLINE T##v min_##T##v(T##v x, T##v y) { return SELECT((y < x) | (x != x), y, x); }            \
-    INLINE T##v max_##T##v(T##v x, T##v y) { return SELECT((y > x) | (x != x), y, x); }
-DEFINE_VECTOR_ORDER(i32)
-DEFINE_VECTOR_ORDER(u32)
-DEFINE_VECTOR_ORDER(i64)
-DEFINE_VECTOR_ORDER(u64)
-DEFINE_VECTOR_ORDER(f64)
+    INLINE T##v min_##T##v(T##v x, T##v y) { return SELECT(y_is_less, y, x); }                     \
+    INLINE T##v max_##T##v(T##v x, T##v y) { return SELECT(y_is_greater, y, x); }
+DEFINE_VECTOR_ORDER(i32, (y < x), (x < y))
+DEFINE_VECTOR_ORDER(u32, (y < x), (x < y))
+DEFINE_VECTOR_ORDER(i64, lt_i64v(y, x), lt_i64v(x, y))
+DEFINE_VECTOR_ORDER(u64, lt_u64v(y, x), lt_u64v(x, y))
+DEFINE_VECTOR_ORDER(f64, lt_f64v(y, x) | ~eq_f64v(x, x), lt_f64v(x, y) | ~eq_f64v(x, x))
 DEFINE_ORDER(f32)
 INLINE f32v min_f32v(f32v x, f32v y) { return SELECT(y != y, x, lesser_f32v(x, y)); }
 INLINE f32v max_f32v(f32v x, f32v y) { return SELECT(y != y, x, greater_f32v(x, y)); }
@@ -335,4 +366,17 @@ struct shelf {
 INLINE void label_shelf(struct shelf *shelf, int which, u64 key) {
     if (shelf->keys[which] != key) shelf->filled = 0;
     shelf->keys[which] = key;
+}
+
+/* ---- Prefetching. Addresses are integers here, since they may lie outside every object. ---- */
+
+INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
+    UNROLLED for (int row = 0; row < rows; row++) for (u64 at = 0; at < bytes; at += LINE_BYTES)
+        __builtin_prefetch((const void *)((u64)first + row * pitch + at));
+}
+
+/* The part-th run of `count` lines from `ahead` bytes on, into the second-level cache. */
+INLINE void prefetch_lines(const void *tile, u64 ahead, u64 part, u64 count) {
+    for (u64 line = part * count; ahead && line < (part + 1) * count; line++)
+        __builtin_prefetch((const void *)((u64)tile + ahead + line * LINE_BYTES), 0, 2);
 }

@@ -8,9 +8,22 @@
 struct product_shape {
     int m, n, k;
     struct blocking blocking;
-    bool native; /* its vectors are f32v */
-    bool adds;   /* c starts as something other than zeros */
+    bool native;  /* its vectors are f32v */
+    bool adds;    /* c starts as something other than zeros */
+    int lines[2]; /* of each operand's next tiles, for a block to prefetch */
 };
+
+static const struct buffer *operand_buffer(const struct emitter *e, const struct node *dot,
+                                           int side) {
+    const struct value *value = value_of(e->l, dot->args[side]);
+    return side ? value->panels : value->buffer;
+}
+
+/* The operand's buffer if the loop that the product stands in takes it from shelves, else NULL. */
+static const struct buffer *shelved(const struct emitter *e, const struct node *dot, int side) {
+    const struct buffer *buffer = operand_buffer(e, dot, side);
+    return buffer->shelves && buffer->loop == dot->block->owner ? buffer : NULL;
+}
 
 static void put_step(struct text *out, const struct product_shape *p, int rows) {
     int lanes = p->blocking.lanes, vectors = p->blocking.vectors;
@@ -35,13 +48,20 @@ static void put_blocks(struct text *out, const struct product_shape *p, int from
                        int rows) {
     if (from == to) return;
     int lanes = p->blocking.lanes, vectors = p->blocking.vectors;
-    text_printf(out, "for (u64 m = %d; m < %d; m += %d) {\n", from, to, rows);
+    text_printf(out, "for (u64 m = %d; m < %d; m += %d, block++) {\n", from, to, rows);
     text_printf(out, "T *const z = (T *)c + m * %d + n;\n", p->n);
     for (int i = 0; i < rows; i++) {
         for (int j = 0; j < vectors; j++) text_printf(out, "%sc%d_%d = {0}", j ? ", " : "V ", i, j);
         text_puts(out, ";\n");
     }
+    if (p->adds)
+        text_printf(out, "prefetch_rows(z, %d, %d * sizeof(T), %d * sizeof(V));\n", rows, p->n,
+                    vectors);
     text_puts(out, "for (u64 pair = 0; pair < count; pair++) {\n");
+    for (int side = 0; side < 2; side++)
+        if (p->lines[side])
+            text_printf(out, "prefetch_lines(%c[pair], ahead[%d], block, %d);\n", "ab"[side], side,
+                        p -> lines[side]);
     text_printf(out, "const T *x = (const T *)a[pair] + m * %d;\n", p->k);
     text_printf(out, "const T *y = (const T *)b[pair] + n * %d;\n", p->k);
     text_puts(out, "_Pragma(\"GCC unroll 4\")\n");
@@ -62,6 +82,11 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
                               cpu_blocking(e->kernel->target, dot->type), .adds = adds};
     const struct blocking *blocking = &p.blocking;
     p.native = elem == TILEC_F32 && blocking->lanes == e->lanes;
+    int blocks = max_int(1, p.m / blocking->rows) * p.n / (blocking->lanes * blocking->vectors);
+    for (int side = 0; side < 2; side++)
+        if (shelved(e, dot, side))
+            p.lines[side] = round_up(type_bytes(dot->args[side]->type), blocks * LINE_BYTES) /
+                            (blocks * LINE_BYTES);
     if (!elem_is_float(elem)) elem = elem_unsigned(elem_bytes(elem));
 
     struct text *out = &e->functions;
@@ -69,12 +94,12 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
                 type_text(e->arena, dot->args[1]->type));
     text_printf(out,
                 "OUTLINE void product%d(void *c, const void *const *a, const void *const *b, "
-                "u64 count) {\n",
+                "const u64 *ahead, u64 count) {\n",
                 dot->id);
     text_printf(out, "typedef %s T;\n", c_type(e, elem, false));
     text_printf(out, "typedef T V __attribute__((vector_size(%d * sizeof(T))));\n",
                 blocking->lanes);
-    text_printf(out, "for (u64 n = 0; n < %d; n += %d) {\n", p.n,
+    text_printf(out, "for (u64 n = 0, block = 0; n < %d; n += %d) {\n", p.n,
                 blocking->lanes * blocking->vectors);
     int split = p.m - blocking->short_blocks * blocking->short_rows;
     put_blocks(out, &p, 0, split, blocking->rows);
@@ -84,24 +109,34 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
 
 /* ---- Calling it ---- */
 
+/* How many bytes after a shelved tile lies the one that the next call takes in its place. */
+static const char *distance_ahead(struct emitter *e, const struct node *dot, int side) {
+    const struct buffer *buffer = shelved(e, dot, side);
+    if (!buffer) return "0";
+    int batch = cpu_is_deferred(e->l, dot) ? value_of(e->l, buffer->loop)->batch : 1;
+    return FORMAT(e, "turn%d + %d < room%d ? %d : 0", buffer->loop->id, batch, buffer->id,
+                  batch * type_bytes(buffer->type));
+}
+
 void c_dot(struct emitter *e, struct node *dot) {
     const struct buffer *to = value_of(e->l, dot)->buffer;
-    int left = value_of(e->l, dot->args[0])->buffer->id;
-    int right = value_of(e->l, dot->args[1])->panels->id;
+    int id = dot->id, left = operand_buffer(e, dot, 0)->id, right = operand_buffer(e, dot, 1)->id;
     bool adds = !ir_equals(dot->args[2], 0);
     put_function(e, dot, adds);
     if (adds) c_move(e, to, dot->args[2]);
+    c_line(e, "const u64 ahead%d[] = {%s, %s};", id, distance_ahead(e, dot, 0),
+           distance_ahead(e, dot, 1));
     if (!cpu_is_deferred(e->l, dot)) {
-        c_line(e, "product%d(t%d, (const void *[]){t%d}, (const void *[]){t%d}, 1);", dot->id,
-               to->id, left, right);
+        c_line(e, "product%d(t%d, (const void *[]){t%d}, (const void *[]){t%d}, ahead%d, 1);", id,
+               to->id, left, right, id);
         return;
     }
     const struct node *loop = dot->block->owner;
-    int id = dot->id, batch = value_of(e->l, loop)->batch;
+    int batch = value_of(e->l, loop)->batch;
     const char *slot = FORMAT(e, "turn%d %% %d", loop->id, batch);
     c_line(e, "lefts%d[%s] = t%d, rights%d[%s] = t%d;", id, slot, left, id, slot, right);
-    c_line(e, "if (%s == %d) product%d(t%d, lefts%d, rights%d, %d);", slot, batch - 1, id, to->id,
-           id, id, batch);
+    c_line(e, "if (%s == %d) product%d(t%d, lefts%d, rights%d, ahead%d, %d);", slot, batch - 1, id,
+           to->id, id, id, id, batch);
 }
 
 /* ---- Rings and shelves ---- */
@@ -137,7 +172,7 @@ void c_after_loop(struct emitter *e, const struct node *loop) {
     for (int i = 0; i < value->deferred.count; i++) {
         const struct node *dot = value->deferred.items[i];
         const char *waiting = FORMAT(e, "turn%d %% %d", loop->id, value->batch);
-        c_line(e, "if (%s) product%d(t%d, lefts%d, rights%d, %s);", waiting, dot->id,
+        c_line(e, "if (%s) product%d(t%d, lefts%d, rights%d, (u64[2]){0}, %s);", waiting, dot->id,
                value_of(e->l, dot)->buffer->id, dot->id, dot->id, waiting);
     }
 }
