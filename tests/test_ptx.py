@@ -206,6 +206,17 @@ def test_narrow_floats_are_converted_in_pairs(dtype):
     assert f"cvt.rn.{dtype}.f32" not in code
 
 
+@pytest.mark.parametrize("dtype", ["i32", "i64"])
+def test_integer_abs_is_not_left_to_ptxas(dtype):
+    """It folds `abs(x) >= 0` to true, which is wrong for the minimum."""
+    assert "abs." not in emit_statements(f"y[0, i +: 1024] = abs({dtype}(a));", to=dtype)
+
+
+def test_division_by_a_power_of_two_is_a_shift():
+    code = emit_statements("y[0, i +: 1024] = i32(a) / 8 + i32(a) % 16;", to="i32")
+    assert not re.search(r"\b(div|rem)\.", code)
+
+
 def test_a_tensor_that_may_change_is_not_read_through_the_constant_cache():
     source = "kernel k(x: inout f32[N]) { grid i in 0..N by 128; x[i +: 128] = -x[i +: 128]; }"
     code = emit(source, "sm_80")

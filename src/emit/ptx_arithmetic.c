@@ -10,25 +10,25 @@ static const struct {
     [OP_SUB] = {"sub", "sub", "sub"},
     [OP_MUL] = {"mul.lo", "mul.rn", "mul.rn"},
     [OP_DIV] = {"div", "div.full", "div.rn"},
-    [OP_REM] = {"rem"},
+    [OP_REM] = {"rem", NULL, NULL},
     [OP_MIN] = {"min", "min", "min"},
     [OP_MAX] = {"max", "max", "max"},
     [OP_NEG] = {"neg", "neg", "neg"},
-    [OP_ABS] = {"abs", "abs", "abs"},
-    [OP_AND] = {"and"},
-    [OP_OR] = {"or"},
-    [OP_XOR] = {"xor"},
-    [OP_NOT] = {"not"},
-    [OP_SHL] = {"shl"},
-    [OP_SHR] = {"shr"},
-    [OP_POPCOUNT] = {"popc"},
+    [OP_ABS] = {NULL, "abs", "abs"},
+    [OP_AND] = {"and", NULL, NULL},
+    [OP_OR] = {"or", NULL, NULL},
+    [OP_XOR] = {"xor", NULL, NULL},
+    [OP_NOT] = {"not", NULL, NULL},
+    [OP_SHL] = {"shl", NULL, NULL},
+    [OP_SHR] = {"shr", NULL, NULL},
+    [OP_POPCOUNT] = {"popc", NULL, NULL},
     [OP_FMA] = {NULL, "fma.rn", "fma.rn"},
     [OP_SQRT] = {NULL, "sqrt.approx", "sqrt.rn"},
     [OP_FLOOR] = {NULL, "cvt.rmi.f32", "cvt.rmi.f64"},
     [OP_CEIL] = {NULL, "cvt.rpi.f32", "cvt.rpi.f64"},
     [OP_ROUND] = {NULL, "cvt.rni.f32", "cvt.rni.f64"},
-    [OP_RSQRT] = {NULL, "rsqrt.approx"},
-    [OP_EXP2] = {NULL, "ex2.approx.ftz"},
+    [OP_RSQRT] = {NULL, "rsqrt.approx", NULL},
+    [OP_EXP2] = {NULL, "ex2.approx.ftz", NULL},
 };
 
 /* ptxas may fuse a product that names no rounding into any sums that it finds, even through moves.
@@ -54,14 +54,29 @@ static const char *suffix_of(const struct node *node) {
     return ptx_number_type(type);
 }
 
-void ptx_arithmetic(struct printer *p, const struct node *node) {
-    tilec_type type = node->type.elem;
-    const char *operands[3] = {NULL};
-    for (int i = 0; i < node->arg_count; i++) operands[i] = ptx_operand(p, node, i);
-    if (node->op == OP_ABS && (type == TILEC_U32 || type == TILEC_U64)) {
-        ptx_rename(p, node, operands[0]);
+/* ptxas takes the result of its own `abs` to be never negative, but that of the minimum is. */
+static void integer_abs(struct printer *p, const struct node *node) {
+    const char *x = ptx_operand(p, node, 0);
+    if (!elem_is_signed(node->type.elem)) {
+        ptx_rename(p, node, x);
         return;
     }
+    int bits = 8 * type_bytes(node->type);
+    enum bank bank = bits == 32 ? WORDS : DOUBLE_WORDS;
+    const char *sign = ptx_register(p, bank), *flipped = ptx_register(p, bank);
+    ptx_line(p, "shr.s%d %s, %s, %d", bits, sign, x, bits - 1);
+    ptx_line(p, "xor.b%d %s, %s, %s", bits, flipped, x, sign);
+    ptx_line(p, "sub.s%d %s, %s, %s", bits, ptx_define(p, node), flipped, sign);
+}
+
+void ptx_arithmetic(struct printer *p, const struct node *node) {
+    tilec_type type = node->type.elem;
+    if (node->op == OP_ABS && elem_is_integer(type)) {
+        integer_abs(p, node);
+        return;
+    }
+    const char *operands[3] = {NULL};
+    for (int i = 0; i < node->arg_count; i++) operands[i] = ptx_operand(p, node, i);
 
     /* Counts of bits have 32 bits, whatever is counted or shifted. */
     bool wide = elem_bytes(type) == 8, wide_count = wide && node->op == OP_POPCOUNT;

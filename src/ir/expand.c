@@ -5,13 +5,31 @@
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
+/* ptxas does a full division even by a constant. A negative x is raised first, so that the shift
+ * rounds it towards zero. */
+static struct node *divide_by_shift(struct builder *b, enum op op, struct node *x, int count) {
+    int64_t mask = (int64_t)((UINT64_C(1) << count) - 1);
+    struct node *raised = x;
+    if (elem_is_signed(x->type.elem)) {
+        struct node *sign = ir_binary_imm(b, OP_SHR, x, 8 * elem_bytes(x->type.elem) - 1);
+        raised = ir_binary(b, OP_ADD, x, ir_binary_imm(b, OP_AND, sign, mask));
+    }
+    if (op == OP_DIV) return ir_binary_imm(b, OP_SHR, raised, count);
+    if (raised == x) return ir_binary_imm(b, OP_AND, x, mask);
+    return ir_binary(b, OP_SUB, x, ir_binary_imm(b, OP_AND, raised, ~mask));
+}
+
 /* Dividing by 1 instead gives the right answer for the minimum over -1, and traps nowhere. */
 static struct node *expand_division(struct builder *b, enum op op, struct node *x, struct node *y) {
     tilec_type type = x->type.elem;
     uint64_t divisor;
     bool may_overflow = elem_is_signed(type);
-    if (ir_is_constant(y, &divisor) && divisor && !(may_overflow && ir_equals(y, -1)))
-        return ir_binary(b, op, x, y);
+    if (ir_is_constant(y, &divisor) && divisor) {
+        bool negative = may_overflow && number_to_integer(type, divisor) < 0;
+        if (!negative && is_power_of_two(divisor))
+            return divide_by_shift(b, op, x, log2_of(divisor));
+        if (!negative || !ir_equals(y, -1)) return ir_binary(b, op, x, y);
+    }
 
     struct node *by_zero = ir_binary_imm(b, OP_EQ, y, 0), *harmful = by_zero;
     if (may_overflow) {

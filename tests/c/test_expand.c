@@ -19,6 +19,7 @@ struct expansion {
     struct target target;
     enum op op;
     tilec_type type, from;
+    const uint64_t *constant; /* the second operand, if it is known at compile time */
     struct kernel *kernel;
     uint64_t values[MAX_NODES];
 };
@@ -28,19 +29,24 @@ static void build(struct job *job, void *data) {
     e->kernel = ir_new_kernel(job, &e->target, "expansion", NULL);
     struct builder b = ir_begin_body(e->kernel);
     struct node *x = ir_param(&b, (struct param){PARAM_SCALAR, e->from, 0, 0});
-    struct node *y = ir_param(&b, (struct param){PARAM_SCALAR, e->from, 1, 0});
+    struct node *y = e->constant ? ir_const(&b, e->from, *e->constant)
+                                 : ir_param(&b, (struct param){PARAM_SCALAR, e->from, 1, 0});
     ir_variable(&b, ir_node(&b, e->op, scalar_type(e->type), NO_ATTRS, op_table[e->op].operands,
                             (struct node *[]){x, y}));
     ir_end_body(&b);
     pass_expand(e->kernel);
 }
 
-static void expand(struct expansion *e, const char *target, enum op op, tilec_type type,
-                   tilec_type from) {
-    *e = (struct expansion){.op = op, .type = type, .from = from};
+static void make(struct expansion *e, const char *target) {
     assert_int_equal(target_find(target, &e->target), TILEC_OK);
     assert_int_equal(job_run(&e->job, build, e), TILEC_OK);
     assert_true(e->kernel->node_count <= MAX_NODES);
+}
+
+static void expand(struct expansion *e, const char *target, enum op op, tilec_type type,
+                   tilec_type from) {
+    *e = (struct expansion){.op = op, .type = type, .from = from};
+    make(e, target);
 }
 
 static bool target_casts(const struct target *target, tilec_type narrow, tilec_type other) {
@@ -247,11 +253,25 @@ static void test_float_remainder(void **state) {
     check_pairs(OP_REM, TILEC_F32);
 }
 
+static void check_constants(enum op op, tilec_type type) {
+    for (int i = 0; i < EDGES; i++) {
+        uint64_t y = edge(type, i), seed = 5;
+        struct expansion e = {.op = op, .type = type, .from = type, .constant = &y};
+        make(&e, "ref");
+        for (int j = 0; j < 2 * EDGES; j++)
+            check_exact(&e, j < EDGES ? edge(type, j) : near_tie(type, &seed), y);
+        job_free(&e.job);
+    }
+}
+
 static void test_integer_division_and_shifts(void **state) {
     static const enum op ops[] = {OP_DIV, OP_REM, OP_SHL, OP_SHR};
     (void)state;
     for (tilec_type type = TILEC_I32; type <= TILEC_U64; type++)
-        for (int i = 0; i < COUNT_OF(ops); i++) check_pairs(ops[i], type);
+        for (int i = 0; i < COUNT_OF(ops); i++) {
+            check_pairs(ops[i], type);
+            check_constants(ops[i], type);
+        }
 }
 
 static void test_every_cast(void **state) {
