@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#undef cuEventElapsedTime /* newer headers rename it, and drivers keep both names */
+/* Newer headers rename it, and drivers keep both names. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
 
 int mock_cards = 2, mock_capability = 90, mock_shared_bytes = 227 * 1024;
 int mock_fail_after = -1; /* this many calls from now, one that may fail does */
@@ -228,6 +230,10 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
 
 /* ---- Code ---- */
 
+static long number_after(const char *text, const char *word) {
+    return strtol(strstr(text, word) + strlen(word), NULL, 10);
+}
+
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *code, unsigned count,
                             CUjit_option *options, void **values) {
     IN_CONTEXT();
@@ -239,7 +245,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *code, unsigned count,
     }
     snprintf(log, capacity, "the mock's log");
     MAY_FAIL();
-    REQUIRE(atoi(strstr(code, ".target sm_") + strlen(".target sm_")) <= mock_capability);
+    REQUIRE(number_after(code, ".target sm_") <= mock_capability);
     *module = make(sizeof **module);
     (*module)->entry = (struct CUfunc_st){strdup(code), 48 * 1024};
     return CUDA_SUCCESS;
@@ -302,7 +308,7 @@ static void describe_parameters(FILE *out, const char *code, void **parameters) 
         uint64_t value = 0;
         fputs(i ? ", " : "", out);
         if (*kind == 'u') {
-            memcpy(&value, parameters[i], (size_t)atoi(kind + 1) / 8);
+            memcpy(&value, parameters[i], (size_t)number_after(kind, "u") / 8);
             fprintf(out, "%" PRIu64, value);
         } else {
             fprintf(out, "{\"address\": %" PRIu64 ", \"axes\": [%s]}", map->opaque[0],
@@ -316,7 +322,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         CUstream stream, void **parameters, void **extra) {
     WORK();
     REQUIRE(grid_x >= 1 && grid_x <= INT32_MAX && grid_y == 1 && grid_z == 1 && !extra);
-    REQUIRE((int)group_x == atoi(strstr(function->code, ".maxntid") + strlen(".maxntid")));
+    REQUIRE(group_x == number_after(function->code, ".maxntid"));
     REQUIRE(group_y == 1 && group_z == 1 && (int)shared_bytes <= function->shared_limit);
     REQUIRE(shared_bytes > 0 || !strstr(function->code, ".extern .shared"));
     stack[depth - 1]->busy = true;
