@@ -51,7 +51,7 @@ def squeezed(code):
 
 @functools.cache
 def sources(language):
-    paths = [path for name in LINKED + ("cli", "src") for path in (ROOT / name).rglob("*")]
+    paths = [path for name in (*LINKED, "cli", "src") for path in (ROOT / name).rglob("*")]
     suffixes = {"c": (".c", ".h", ".def"), "tile": (".tile",)}[language]
     return [squeezed(path.read_text()) for path in paths if path.suffix in suffixes]
 

@@ -18,8 +18,9 @@ for folder in "$toolkit"/include "$toolkit"/targets/*/include; do
     cuda_headers+=("--extra-arg=-isystem$folder")
 done
 
+# One file to a process: clang-tidy 14 misjudges va_list in any but the first.
 tidy() {
-    xargs -0 -n 4 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p build \
+    xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p build \
         "--extra-arg=-I$PWD/src" "${cuda_headers[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
 }
 
