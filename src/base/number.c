@@ -168,11 +168,17 @@ static uint16_t f32_to_bf16(uint32_t bits) {
     return (uint16_t)(((bits & 0x7fffffff) > 0x7f800000 ? nan : rounded) >> 16);
 }
 
+/* With `?:`, a compiler moves float arithmetic under a branch, and then keeps the loop scalar. */
+static uint32_t blend(bool condition, uint32_t x, uint32_t y) {
+    uint32_t mask = -(uint32_t)condition;
+    return (x & mask) | (y & ~mask);
+}
+
 static uint32_t f16_to_f32(uint16_t bits) {
     uint32_t magnitude = bits & 0x7fff;
     uint32_t normal = (magnitude << 13) + ((magnitude < 0x7c00 ? 112u : 224u) << 23);
     uint32_t subnormal = f32_bits((float)(int32_t)magnitude * 0x1p-24f);
-    return (bits & 0x8000u) << 16 | (magnitude < 0x400 ? subnormal : normal);
+    return (bits & 0x8000u) << 16 | blend(magnitude < 0x400, subnormal, normal);
 }
 
 static uint16_t f32_to_f16(uint32_t bits) {
@@ -180,8 +186,8 @@ static uint16_t f32_to_f16(uint32_t bits) {
     uint32_t normal = (magnitude - (112u << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
     /* Next to one half, an f32's last place is that of a subnormal f16. */
     uint32_t subnormal = f32_bits(f32_value(magnitude) + 0.5f) - f32_bits(0.5f);
-    uint32_t result = magnitude < f32_bits(0x1p-14f) ? subnormal : normal;
-    if (magnitude >= f32_bits(0x1p16f)) result = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
+    uint32_t result = blend(magnitude < f32_bits(0x1p-14f), subnormal, normal);
+    result = blend(magnitude<f32_bits(0x1p16f), result, magnitude> 0x7f800000 ? 0x7e00 : 0x7c00);
     return (uint16_t)((bits >> 16 & 0x8000) | result);
 }
 
