@@ -68,7 +68,8 @@ static void taint_node(struct node *node, void *data) {
         taint(rings, affected, rings->needs_workers[node->args[i]->id]);
     bool changing =
         op_is(node->op, IN_TENSOR) && !tensor_is_constant(access_tensor(rings->kernel, node));
-    taint(rings, node, changing || node->type.rank);
+    bool may_fuse = node->op == OP_MUL && elem_is_float(node->type.elem); /* in one role only */
+    taint(rings, node, changing || may_fuse || node->type.rank);
 }
 
 static struct node *last_use_of(const struct uses *uses, const struct node *tile,
