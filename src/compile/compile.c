@@ -51,17 +51,16 @@ static bool applies(const struct pass *pass, const struct target *target) {
     return pass->targets & 1U << target->kind;
 }
 
-/* Returns true if it stopped early, at the pass whose IR is wanted. */
-static bool run_passes(struct kernel *kernel, const char *last) {
+/* Even when only one pass's IR is wanted the rest must run, to tell whether the tiles fit. */
+static void run_passes(struct kernel *kernel, const char *shown, struct text *out) {
     bool verify = getenv("TILEC_VERIFY");
     if (verify) ir_verify(kernel, "the front end");
     for (const struct pass *pass = pipeline; pass < pipeline + COUNT_OF(pipeline); pass++) {
         if (!applies(pass, kernel->target)) continue;
         pass->run(kernel);
-        if (last && strcmp(last, pass->name) == 0) return true;
+        if (shown && strcmp(shown, pass->name) == 0) ir_print(kernel, out);
         if (verify) ir_verify(kernel, pass->name);
     }
-    return false;
 }
 
 static void try_choices(struct job *job, void *data) {
@@ -74,12 +73,12 @@ static void try_choices(struct job *job, void *data) {
     kernel->lenient = attempt->lenient;
 
     struct text code = {.arena = &job->scratch};
-    if (run_passes(kernel, request->ir_after))
-        ir_print(kernel, &code);
-    else if (request->target->format == CODE_PTX)
-        emit_ptx(kernel, &code);
-    else if (request->target->format == CODE_C)
-        emit_c(kernel, &code);
+    run_passes(kernel, request->ir_after, &code);
+    switch (request->ir_after ? CODE_NONE : request->target->format) {
+    case CODE_C: emit_c(kernel, &code); break;
+    case CODE_PTX: emit_ptx(kernel, &code); break;
+    default: break;
+    }
 
     struct program *program = attempt->program;
     program->plan = kernel->plan;

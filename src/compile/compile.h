@@ -8,7 +8,7 @@ struct request {
     const struct binding *binding; /* with its facts set */
     const struct target *target;   /* which must outlive the result */
     tilec_compile_options options;
-    const char *ir_after; /* stop after this pass, with the IR as the code */
+    const char *ir_after; /* give the IR after this pass as the code */
     struct hints hints;
 };
 
