@@ -105,9 +105,11 @@ static void rewrite_view(struct invocation *in, int index, const struct batch_lo
     memmove(view->extents + batch, view->extents + view->rank - rank, bytes);
     memmove(view->strides + batch, view->strides + view->rank - rank, bytes);
     view->rank = batch + rank;
-    for (int axis = 0, from = kept->rank - batch; axis < batch; axis++, from++) {
-        view->extents[axis] = from < 0 ? 1 : kept->axes[from].extent;
-        view->strides[axis] = from < 0 ? 0 : kept->axes[from].strides[index];
+    int padding = batch - kept->rank;
+    for (int axis = 0; axis < padding; axis++) view->extents[axis] = view->strides[axis] = 1;
+    for (int axis = 0; axis < kept->rank; axis++) {
+        view->extents[padding + axis] = kept->axes[axis].extent;
+        view->strides[padding + axis] = kept->axes[axis].strides[index];
     }
 }
 

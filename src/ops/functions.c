@@ -2,7 +2,7 @@
 #include "ops/operation.h"
 #include "tilec_ops.h"
 
-static tilec_status run(const char *name, tilec_stream *stream, const tilec_tensor *const *tensors,
+static tilec_status run(const char *name, tilec_stream *stream, const tilec_arg *tensors,
                         size_t tensor_count, const tilec_arg *more, size_t count) {
     tilec_arg args[MAX_ARGUMENTS];
     if (!stream || (count && !more))
@@ -10,7 +10,7 @@ static tilec_status run(const char *name, tilec_stream *stream, const tilec_tens
                          stream ? "more" : "stream");
     if (count > MAX_ARGUMENTS - tensor_count)
         return error_set(TILEC_INVALID_ARGUMENT, "%s: too many arguments", name);
-    for (size_t i = 0; i < tensor_count; i++) args[i] = tilec_tensor_arg(NULL, tensors[i]);
+    for (size_t i = 0; i < tensor_count; i++) args[i] = tensors[i];
     for (size_t i = 0; i < count; i++) args[tensor_count + i] = more[i];
 
     tilec_kernel *kernel;
@@ -18,42 +18,47 @@ static tilec_status run(const char *name, tilec_stream *stream, const tilec_tens
     return tilec_launch(stream, kernel, args, tensor_count + count, NULL);
 }
 
-/* The two arguments for an array of tensors and its length. */
-#define TENSORS(...)                                                                               \
-    (const tilec_tensor *[]){__VA_ARGS__}, COUNT_OF(((const tilec_tensor *[]){__VA_ARGS__}))
+static tilec_arg unnamed(const tilec_tensor *tensor) { return tilec_tensor_arg(NULL, tensor); }
 
 tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
                           const tilec_tensor *c, const tilec_arg *more, size_t count) {
-    return run("matmul", stream, TENSORS(a, b, c), more, count);
+    tilec_arg tensors[] = {unnamed(a), unnamed(b), unnamed(c)};
+    return run("matmul", stream, tensors, COUNT_OF(tensors), more, count);
 }
 
 tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q, const tilec_tensor *k,
                              const tilec_tensor *v, const tilec_tensor *o, const tilec_arg *more,
                              size_t count) {
-    return run("attention", stream, TENSORS(q, k, v, o), more, count);
+    tilec_arg tensors[] = {unnamed(q), unnamed(k), unnamed(v), unnamed(o)};
+    return run("attention", stream, tensors, COUNT_OF(tensors), more, count);
 }
 
 tilec_status tilec_rms_norm(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *weight,
                             const tilec_tensor *y, const tilec_arg *more, size_t count) {
-    return run("rms_norm", stream, TENSORS(x, weight, y), more, count);
+    tilec_arg tensors[] = {unnamed(x), unnamed(weight), unnamed(y)};
+    return run("rms_norm", stream, tensors, COUNT_OF(tensors), more, count);
 }
 
 tilec_status tilec_softmax(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *y,
                            const tilec_arg *more, size_t count) {
-    return run("softmax", stream, TENSORS(x, y), more, count);
+    tilec_arg tensors[] = {unnamed(x), unnamed(y)};
+    return run("softmax", stream, tensors, COUNT_OF(tensors), more, count);
 }
 
 tilec_status tilec_l2_normalize(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *y,
                                 const tilec_arg *more, size_t count) {
-    return run("l2_normalize", stream, TENSORS(x, y), more, count);
+    tilec_arg tensors[] = {unnamed(x), unnamed(y)};
+    return run("l2_normalize", stream, tensors, COUNT_OF(tensors), more, count);
 }
 
 tilec_status tilec_argmax(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *ids,
                           const tilec_arg *more, size_t count) {
-    return run("argmax", stream, TENSORS(x, ids), more, count);
+    tilec_arg tensors[] = {unnamed(x), unnamed(ids)};
+    return run("argmax", stream, tensors, COUNT_OF(tensors), more, count);
 }
 
 tilec_status tilec_swiglu(tilec_stream *stream, const tilec_tensor *gate, const tilec_tensor *up,
                           const tilec_tensor *y, const tilec_arg *more, size_t count) {
-    return run("swiglu", stream, TENSORS(gate, up, y), more, count);
+    tilec_arg tensors[] = {unnamed(gate), unnamed(up), unnamed(y)};
+    return run("swiglu", stream, tensors, COUNT_OF(tensors), more, count);
 }

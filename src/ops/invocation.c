@@ -52,15 +52,15 @@ static struct origin describe(const struct invocation *in, int index) {
     return out;
 }
 
-struct origin invocation_origin(const struct invocation *in, char name) {
-    struct letter letter = in->letters[name - 'A'];
-    if (letter.operand >= 0) return describe(in, letter.operand);
+struct origin invocation_origin(const struct invocation *in, char letter) {
+    struct letter known = in->letters[letter - 'A'];
+    if (known.operand >= 0) return describe(in, known.operand);
     struct origin out;
-    if (names_type(in, name))
-        snprintf(out.text, sizeof out.text, "%c is given as %s", name,
-                 tilec_type_name((tilec_type)letter.value));
+    if (names_type(in, letter))
+        snprintf(out.text, sizeof out.text, "%c is given as %s", letter,
+                 tilec_type_name((tilec_type)known.value));
     else
-        snprintf(out.text, sizeof out.text, "%c is given as %" PRId64, name, letter.value);
+        snprintf(out.text, sizeof out.text, "%c is given as %" PRId64, letter, known.value);
     return out;
 }
 

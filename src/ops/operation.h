@@ -17,7 +17,9 @@ struct operand {
     tilec_param_kind kind;
     char type_letter; /* or 0 for this: */
     tilec_type type;
-    const char *axes; /* a letter for each, after "..." if batch axes come first */
+    const char
+        *axes;  /* a letter for each, after "..." if batch axes come first; NULL if no tensor */
+    int length; /* of `axes` */
     bool optional;
 };
 
@@ -34,7 +36,7 @@ struct operation {
     char joins_batch; /* an axis that is as good as a batch axis for the tensors that have it */
 
     /* Optional: checks what the shapes cannot say, and adds arguments for the kernel. */
-    tilec_status (*prepare)(struct invocation *invocation);
+    tilec_status (*prepare)(struct invocation *in);
 };
 
 /* The last has a NULL name. */
@@ -49,7 +51,7 @@ static inline const char *operand_axes(const struct operand *operand) {
     return operand->axes + (operand_is_batched(operand) ? strlen("...") : 0);
 }
 static inline int operand_rank(const struct operand *operand) {
-    return (int)strlen(operand_axes(operand));
+    return operand->length - (int)(operand_axes(operand) - operand->axes);
 }
 
 /* ---- One call of an operation ---- */
@@ -74,32 +76,32 @@ struct invocation {
 };
 
 /* Sorts and checks the arguments, with the meaning that `mode` has for lang_bind. */
-tilec_status invocation_bind(struct invocation *invocation, const tilec_arg *args, size_t count,
+tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_t count,
                              enum bind_mode mode);
 
 /* The type and extents that a bound invocation implies for an output. */
-void invocation_output(const struct invocation *invocation, int operand, tilec_tensor *tensor);
+void invocation_output(const struct invocation *in, int index, tilec_tensor *tensor);
 
-static inline bool invocation_knows(const struct invocation *invocation, char letter) {
-    return invocation->known >> (letter - 'A') & 1;
+static inline bool invocation_knows(const struct invocation *in, char letter) {
+    return in->known >> (letter - 'A') & 1;
 }
-static inline int64_t invocation_value(const struct invocation *invocation, char letter) {
-    return invocation->letters[letter - 'A'].value;
+static inline int64_t invocation_value(const struct invocation *in, char letter) {
+    return in->letters[letter - 'A'].value;
 }
 
 /* Whether the caller gave this operand. */
-bool invocation_has(const struct invocation *invocation, const char *name);
+bool invocation_has(const struct invocation *in, const char *name);
 
-tilec_status invocation_pass(struct invocation *invocation, tilec_arg arg);
+tilec_status invocation_pass(struct invocation *in, tilec_arg arg);
 
 /* "'a' is f32[2, 3]", or "K is given as 3": where a letter got its value. */
 struct origin {
     char text[64 + sizeof(struct view_text)];
 };
-struct origin invocation_origin(const struct invocation *invocation, char letter);
+struct origin invocation_origin(const struct invocation *in, char letter);
 
 PRINTF_LIKE(2, 3)
-tilec_status invocation_refuse(const struct invocation *invocation, const char *format, ...);
+tilec_status invocation_refuse(const struct invocation *in, const char *format, ...);
 
 /* ---- Batch axes ---- */
 
@@ -114,7 +116,7 @@ struct batch_loop {
 };
 
 /* Changes an invocation's resolved views into the kernel's, at the start of the loop. */
-void batch_begin(struct invocation *invocation, struct batch_loop *loop);
+void batch_begin(struct invocation *in, struct batch_loop *loop);
 
 /* Moves the views on, and returns false after the last turn. */
-bool batch_next(struct invocation *invocation, struct batch_loop *loop);
+bool batch_next(struct invocation *in, struct batch_loop *loop);

@@ -6,33 +6,34 @@
 
 enum { LARGEST_HEAD = 256 };
 
-static tilec_status prepare_attention(struct invocation *invocation) {
-    if (invocation_knows(invocation, 'H') && invocation_knows(invocation, 'G')) {
-        int64_t heads = invocation_value(invocation, 'H');
-        int64_t groups = invocation_value(invocation, 'G');
+static tilec_status prepare_attention(struct invocation *in) {
+    if (invocation_knows(in, 'H') && invocation_knows(in, 'G')) {
+        int64_t heads = invocation_value(in, 'H');
+        int64_t groups = invocation_value(in, 'G');
         if (groups ? heads % groups : heads)
             return invocation_refuse(
-                invocation, "G = %" PRId64 " heads of keys must divide H = %" PRId64 ": %s, and %s",
-                groups, heads, invocation_origin(invocation, 'G').text,
-                invocation_origin(invocation, 'H').text);
+                in, "G = %" PRId64 " heads of keys must divide H = %" PRId64 ": %s, and %s", groups,
+                heads, invocation_origin(in, 'G').text, invocation_origin(in, 'H').text);
     }
-    int64_t size = invocation_knows(invocation, 'D') ? invocation_value(invocation, 'D') : 0;
+    int64_t size = invocation_knows(in, 'D') ? invocation_value(in, 'D') : 0;
     if (size > LARGEST_HEAD)
-        return invocation_refuse(invocation, "the head size D is at most %d, but %s", LARGEST_HEAD,
-                                 invocation_origin(invocation, 'D').text);
-    if (invocation_has(invocation, "scale")) return TILEC_OK;
-    return invocation_pass(invocation, tilec_real_arg("scale", size ? 1 / sqrt((double)size) : 1));
+        return invocation_refuse(in, "the head size D is at most %d, but %s", LARGEST_HEAD,
+                                 invocation_origin(in, 'D').text);
+    if (invocation_has(in, "scale")) return TILEC_OK;
+    return invocation_pass(in, tilec_real_arg("scale", size ? 1 / sqrt((double)size) : 1));
 }
 
 /* clang-format off */
 
-#define IN(name, letter, axes)           {name, TILEC_PARAM_IN,  letter, 0, axes, false}
-#define OUT(name, letter, axes)          {name, TILEC_PARAM_OUT, letter, 0, axes, false}
-#define OPTIONAL_IN(name, letter, axes)  {name, TILEC_PARAM_IN,  letter, 0, axes, true}
-#define OPTIONAL_OUT(name, letter, axes) {name, TILEC_PARAM_OUT, letter, 0, axes, true}
-#define IDS(name, axes)                  {name, TILEC_PARAM_OUT,    0, TILEC_I64,  axes, false}
-#define REAL(name)                       {name, TILEC_PARAM_SCALAR, 0, TILEC_F32,  NULL, true}
-#define FLAG(name)                       {name, TILEC_PARAM_CONST,  0, TILEC_BOOL, NULL, true}
+#define AXES(letters) letters, sizeof(letters) - 1
+
+#define IN(name, letter, axes)           {name, TILEC_PARAM_IN,  letter, 0, AXES(axes), false}
+#define OUT(name, letter, axes)          {name, TILEC_PARAM_OUT, letter, 0, AXES(axes), false}
+#define OPTIONAL_IN(name, letter, axes)  {name, TILEC_PARAM_IN,  letter, 0, AXES(axes), true}
+#define OPTIONAL_OUT(name, letter, axes) {name, TILEC_PARAM_OUT, letter, 0, AXES(axes), true}
+#define IDS(name, axes)                  {name, TILEC_PARAM_OUT, 0, TILEC_I64, AXES(axes), false}
+#define REAL(name)                       {name, TILEC_PARAM_SCALAR, 0, TILEC_F32, .optional = true}
+#define FLAG(name)                       {name, TILEC_PARAM_CONST, 0, TILEC_BOOL, .optional = true}
 
 enum { FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32 };
 

@@ -58,7 +58,7 @@ static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, co
     const struct signature *signature = kernel->signature;
     struct binding binding; /* too large to clear at every launch */
     const struct loaded *loaded;
-    int32_t grid[MAX_GRID_AXES];
+    int32_t grid[MAX_GRID_AXES] = {0};
     TRY(lang_bind(signature, args, count, BIND_LAUNCH, &binding));
     TRY(views_resolve(stream->device, signature, &binding.call));
     TRY(variant_get(stream->device, kernel, &binding, options, &loaded));

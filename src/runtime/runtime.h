@@ -19,7 +19,8 @@
     } while (0)
 
 static inline tilec_status out_of_memory(void) {
-    return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    return TILEC_OUT_OF_MEMORY;
 }
 
 /* These copy a struct that begins with its `size` from and to a caller who may have been built

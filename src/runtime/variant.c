@@ -158,32 +158,37 @@ tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struc
     return TILEC_OK;
 }
 
-/* A variant whose device another thread is closing just now is left for that thread. */
+/* Each of these first puts the variants where no other thread can reach them. A variant whose
+ * device another thread is closing just now is left for that thread. */
 void variants_drop_for_kernel(tilec_kernel *kernel) {
+    struct variant *dropped = NULL;
     lock_shared_state();
-    while (kernel->variants) {
-        struct variant *variant = kernel->variants;
-        tilec_device *device = variant->device;
+    for (struct variant *variant = kernel->variants, *next; variant; variant = next) {
+        next = variant->links[OF_KERNEL].next;
         take_off(variant, OF_KERNEL);
-        if (!device_try_retain(device)) continue;
+        if (!device_try_retain(variant->device)) continue;
         take_off(variant, OF_DEVICE);
-        unlock_shared_state();
-        destroy(variant);
-        tilec_device_release(device);
-        lock_shared_state();
+        put_first(variant, OF_DEVICE, &dropped);
     }
     unlock_shared_state();
+
+    for (struct variant *variant = dropped, *next; variant; variant = next) {
+        tilec_device *device = variant->device;
+        next = variant->links[OF_DEVICE].next;
+        destroy(variant);
+        tilec_device_release(device);
+    }
 }
 
 void variants_drop_for_device(tilec_device *device) {
     lock_shared_state();
-    while (device->variants) {
-        struct variant *variant = device->variants;
+    for (struct variant *variant = device->variants; variant;
+         variant = variant->links[OF_DEVICE].next)
         take_off(variant, OF_KERNEL);
-        take_off(variant, OF_DEVICE);
-        unlock_shared_state();
-        destroy(variant);
-        lock_shared_state();
-    }
     unlock_shared_state();
+
+    for (struct variant *variant = device->variants, *next; variant; variant = next) {
+        next = variant->links[OF_DEVICE].next;
+        destroy(variant);
+    }
 }
