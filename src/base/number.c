@@ -95,7 +95,7 @@ static uint64_t float_from_magnitude(tilec_type type, bool negative, uint64_t ma
 
 static uint64_t integer_from_real(tilec_type type, double value) {
     uint64_t largest = elem_is_signed(type) ? all_ones(type) >> 1 : all_ones(type);
-    double limit = 2 * (double)(largest / 2 + 1);
+    double limit = 2 * (double)((largest >> 1) + 1);
     if (isnan(value)) return 0;
     if (value >= limit) return largest;
     if (!elem_is_signed(type)) return value > 0 ? (uint64_t)value : 0;

@@ -139,6 +139,10 @@ struct machine {
 static inline uint32_t *row(const struct subgroup *s, int index) { return s->registers + index; }
 static inline int rows_of(tilec_type elem) { return elem_bytes(elem) == 8 ? 2 : 1; }
 
+static inline size_t register_bytes(const struct subgroup *s, struct type type) {
+    return (size_t)(type_count(type) * rows_of(type.elem) * s->width) * sizeof(uint32_t);
+}
+
 /* Element `index` of a register, in one lane. */
 static inline uint64_t lane_get(const struct subgroup *s, int at, int bytes, int index, int lane) {
     if (bytes < 8) return s->registers[at + index * s->width + lane];

@@ -207,7 +207,7 @@ static void decode_role(struct decoder *d, const struct node *node, int mask) {
 static void decode_node(struct decoder *d, const struct node *node, int mask) {
     if (node->op == OP_ROLE) {
         decode_role(d, node, mask);
-    } else if (node->control) {
+    } else if (op_is(node->op, CONTROL)) {
         int inner = take_register(d, 1);
         if (node->op == OP_IF) decode_if(d, node, mask, inner);
         if (node->op == OP_FOR) decode_for(d, node, mask, inner);

@@ -212,10 +212,6 @@ handler *sim_arithmetic(const struct node *node) {
 
 /* ---- Moves ---- */
 
-static size_t bytes_of(const struct subgroup *s, struct type type) {
-    return (size_t)(type_count(type) * rows_of(type.elem) * s->width) * sizeof(uint32_t);
-}
-
 void sim_identity(struct subgroup *s, const struct instruction *in) {
     const struct machine *m = s->machine;
     int shift = in->node->op == OP_SUBGROUP ? log2_of((uint64_t)m->kernel->target->subgroup) : 0;
@@ -243,21 +239,21 @@ void sim_vector(struct subgroup *s, const struct instruction *in) {
 void sim_variable(struct subgroup *s, const struct instruction *in) {
     uint32_t *words = row(s, in->result);
     uint32_t ones = (uint32_t)number_load(in->node->type.elem, &(uint64_t){UINT64_MAX});
-    for (size_t i = 0, count = bytes_of(s, in->node->type) / sizeof ones; i < count; i++)
+    for (size_t i = 0, count = register_bytes(s, in->node->type) / sizeof ones; i < count; i++)
         words[i] = ones;
     if (in->status) sim_touch_accumulator(s, in);
 }
 
 void sim_get(struct subgroup *s, const struct instruction *in) {
     if (in->status) sim_touch_accumulator(s, in);
-    memcpy(row(s, in->result), row(s, in->operands[0]), bytes_of(s, in->node->type));
+    memcpy(row(s, in->result), row(s, in->operands[0]), register_bytes(s, in->node->type));
 }
 
 void sim_set(struct subgroup *s, const struct instruction *in) {
     struct type type = in->node->args[0]->type;
     if (in->status) sim_touch_accumulator(s, in);
     if (sim_is_whole(s, in)) {
-        memcpy(row(s, in->operands[0]), row(s, in->operands[1]), bytes_of(s, type));
+        memcpy(row(s, in->operands[0]), row(s, in->operands[1]), register_bytes(s, type));
         return;
     }
     int bytes = elem_bytes(type.elem);

@@ -51,7 +51,7 @@ static void exchange(const struct subgroup *s, const struct instruction *in, int
 void sim_matrix_load(struct subgroup *s, const struct instruction *in) {
     sim_require_whole(s, in);
     struct accessor by = sim_accessor(s, in, ACCESSING, subgroup_actor(s));
-    uint8_t block[BLOCK_ROWS][CHUNK_BYTES];
+    uint8_t block[BLOCK_ROWS][CHUNK_BYTES] = {0};
     for (int word = 0; word < type_bytes(in->node->type) / 4; word++) {
         for (int r = 0; r < BLOCK_ROWS; r++) {
             int64_t offset = row_offset(s, in, word * BLOCK_ROWS + r);
@@ -64,7 +64,7 @@ void sim_matrix_load(struct subgroup *s, const struct instruction *in) {
 void sim_matrix_store(struct subgroup *s, const struct instruction *in) {
     sim_require_whole(s, in);
     struct accessor by = sim_accessor(s, in, ACCESSING, subgroup_actor(s));
-    uint8_t block[BLOCK_ROWS][CHUNK_BYTES];
+    uint8_t block[BLOCK_ROWS][CHUNK_BYTES] = {0};
     for (int word = 0; word < type_bytes(in->node->args[1]->type) / 4; word++) {
         exchange(s, in, word, (uint8_t *)block);
         for (int r = 0; r < BLOCK_ROWS; r++) {
@@ -198,16 +198,14 @@ static void multiply_floats(const struct placement *p, int depth, const float *a
     for (int i = 0; i < p->count; i++) memcpy(&sums[i], &c[p->index[i]], sizeof *sums);
 }
 
-/* result = a * b + addend. The addend may be NULL, or the result itself. */
 static void multiply(const struct subgroup *s, const struct node *node, const float *a,
-                     const float *b, const uint32_t *addend, uint32_t *result) {
+                     const float *b, uint32_t *sums) {
     const struct matrix_unit *unit = node->at.unit;
     struct placement p;
     place(&p, s, node, C);
-    if (!addend) memset(result, 0, (size_t)p.count * sizeof *result);
-    if (addend && addend != result) memcpy(result, addend, (size_t)p.count * sizeof *result);
+
     (elem_is_float(unit->accumulator) ? multiply_floats : multiply_integers)(&p, unit->k, a, b,
-                                                                             result);
+                                                                             sums);
 }
 
 void sim_mma(struct subgroup *s, const struct instruction *in) {
@@ -215,7 +213,8 @@ void sim_mma(struct subgroup *s, const struct instruction *in) {
     sim_require_whole(s, in);
     gather_input(s, in, 0, A, a);
     gather_input(s, in, 1, B, b);
-    multiply(s, in->node, a, b, row(s, in->operands[2]), row(s, in->result));
+    memcpy(row(s, in->result), row(s, in->operands[2]), register_bytes(s, in->node->type));
+    multiply(s, in->node, a, b, row(s, in->result));
 }
 
 /* ---- Teams ---- */
@@ -277,7 +276,8 @@ void sim_team_mma(struct subgroup *s, const struct instruction *in) {
     else
         read_operand(by, in, 1, s->index % unit->team * rows, rows, a);
     read_operand(by, in, 2, 0, product->n, b);
-    multiply(s, in->node, a, b, uniform_operand(s, in, 3) ? variable : NULL, variable);
+    if (!uniform_operand(s, in, 3)) memset(variable, 0, register_bytes(s, in->node->args[0]->type));
+    multiply(s, in->node, a, b, variable);
     status[LAST_BATCH] = by.access.time;
     sim_start_background(&by);
 }

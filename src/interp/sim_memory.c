@@ -116,8 +116,8 @@ static char *global_access(struct subgroup *s, const struct instruction *in, int
 
 void sim_global_load(struct subgroup *s, const struct instruction *in) {
     struct type type = in->node->type;
-    int bytes = type_bytes(type), words = type_count(type) * rows_of(type.elem) * s->width;
-    memcpy(row(s, in->result), row(s, in->operands[VALUE]), (size_t)words * sizeof(uint32_t));
+    int bytes = type_bytes(type);
+    memcpy(row(s, in->result), row(s, in->operands[VALUE]), register_bytes(s, type));
     EACH_ACTIVE_LANE(lane, s, in) {
         if (operand_i32(s, in, ACTIVE, lane))
             to_register(s, in->result, type, lane, global_access(s, in, lane, bytes));

@@ -23,6 +23,8 @@ void sim_create_clocks(struct machine *m) {
     m->latest = NEW_ARRAY(&m->job->scratch, struct access, m->entry_count);
     m->signals = NEW_ARRAY(&m->job->scratch, struct signal, m->code->signal_count);
     for (int i = 0; i < m->subgroup_count; i++) m->subgroups[i].seen = new_clock(m);
+    for (int i = 0; i < m->code->signal_count; i++)
+        m->signals[i] = (struct signal){.gathered = new_clock(m), .released = new_clock(m)};
 }
 
 void sim_reset_clocks(struct machine *m) {
@@ -138,8 +140,7 @@ void sim_signal_init(struct subgroup *s, const struct instruction *in) {
         sim_write_shared(&by, offset, SIGNAL_BYTES);
         struct signal *signal = signal_at(&by, offset);
         *signal = (struct signal){in->node->at.count, in->node->at.count,
-                                  .gathered = signal->gathered ? signal->gathered : new_clock(m),
-                                  .released = signal->released ? signal->released : new_clock(m)};
+                                  .gathered = signal->gathered, .released = signal->released};
         memset(signal->gathered, 0, clock_bytes(m));
         memset(signal->released, 0, clock_bytes(m));
     }
@@ -153,7 +154,7 @@ void sim_signal_arrive(struct subgroup *s, const struct instruction *in) {
         if (!operand_i32(s, in, 1, lane)) continue;
         struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
         struct signal *signal = use_signal(&by, operand_i32(s, in, 0, lane));
-        if (signal != last) {
+        if (!together || signal != last) {
             join(m, signal->gathered, s->seen);
             last = signal;
             together = 0;

@@ -135,7 +135,8 @@ static void leave_block(const struct verifier *v, const struct block *block) {
 
 static void check_block(struct verifier *v, const struct block *block, const struct node *owner) {
     v->node = owner;
-    check(v, block && block->owner == owner && !block->open, "a block is missing, or still open");
+    if (!block || block->owner != owner || block->open)
+        verify_fail(v, "a block is missing, or still open");
     check(v, block->last && block->last->op == OP_YIELD, "a block must end with a yield");
     check(v, !block->arg_count || (owner && (owner->op == OP_FOR || owner->op == OP_WHILE)),
           "only a loop's block has args");
