@@ -44,7 +44,7 @@ struct attempt {
     const struct request *request;
     struct program *program;
     struct tuning tuning;
-    bool lenient;
+    enum { FITS_WELL, NO_LOADS_AHEAD, ANYHOW } demand;
 };
 
 static bool applies(const struct pass *pass, const struct target *target) {
@@ -70,7 +70,8 @@ static void try_choices(struct job *job, void *data) {
         lang_generate(job, request->signature, request->binding, request->target, &attempt->tuning);
     kernel->options = request->options;
     kernel->hints = request->hints;
-    kernel->lenient = attempt->lenient;
+    kernel->lenient = attempt->demand == ANYHOW;
+    if (attempt->demand == NO_LOADS_AHEAD) kernel->options.stages = 1;
 
     struct text code = {.arena = &job->scratch};
     run_passes(kernel, request->ir_after, &code);
@@ -137,13 +138,15 @@ static tilec_status search(struct attempt *attempt) {
     }
 }
 
-/* If no choices fit well, any that can run will do: first the last, which is usually the smallest.
- */
+/* The demands fall until some choices meet them. At the lowest, the last choices go first, since
+ * they are usually the smallest. */
 tilec_status compile(const struct request *request, struct program *program) {
     TRY(check_request(request));
-    struct attempt attempt = {request, program, .lenient = false};
+    struct attempt attempt = {request, program, .demand = FITS_WELL};
     tilec_status status = search(&attempt);
-    attempt.lenient = true;
+    attempt.demand = NO_LOADS_AHEAD;
+    if (status == TILEC_TOO_LARGE && !request->options.stages) status = search(&attempt);
+    attempt.demand = ANYHOW;
     if (status == TILEC_TOO_LARGE) status = run_attempt(&attempt);
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;
 }
