@@ -4,7 +4,12 @@
 
 #include <string.h>
 
-enum { TINY_SWEEP = 2 }; /* in vectors */
+enum {
+    TINY_SWEEP = 2, /* in vectors */
+    SHORT_ROW_BYTES = 2048,
+    PREFETCH_BYTES = 4096,
+    MAX_PREFETCH_ROWS = 8,
+};
 
 struct access {
     struct sweep *s;
@@ -177,6 +182,18 @@ static struct run begin_run(const struct access *a, int along) {
     return run;
 }
 
+/* The processor prefetches along a row, but a short one ends before it has caught on. */
+static void prefetch_later_row(const struct access *a, int along, const char *address) {
+    struct sweep *s = a->s;
+    int bytes = type_extent(s->shape, s->lane_axis) * elem_bytes(a->node->type.elem);
+    if (s->depth < 2 || bytes > SHORT_ROW_BYTES) return;
+    int row_bit = type_shift(s->shape, s->axes[s->depth - 2]);
+    for (int axis = 0; axis < a->rank; axis++)
+        if (axis != along && a->along[axis].weights[row_bit] == 1)
+            text_printf(&s->levels[s->depth], "PREFETCH(%s, (u64)%s * %d);\n", address,
+                        stride_of(a, axis), min_int(PREFETCH_BYTES / bytes, MAX_PREFETCH_ROWS));
+}
+
 static struct term load_run(const struct access *a, int axis, struct term other) {
     struct sweep *s = a->s;
     struct run run = begin_run(a, axis);
@@ -185,6 +202,7 @@ static struct term load_run(const struct access *a, int axis, struct term other)
 
     struct term term = sweep_name(s, other.elem, true, s->depth);
     struct text *plain = &s->levels[s->depth];
+    if (is_unit(a, axis)) prefetch_later_row(a, axis, run.address);
     text_printf(&s->edge, "const %sv %s = %s;\n", a->type, term.text, guarded);
     text_printf(plain, "const %sv %s = ", a->type, term.text);
     if (is_unit(a, axis))

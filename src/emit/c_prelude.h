@@ -370,6 +370,9 @@ INLINE void label_shelf(struct shelf *shelf, int which, u64 key) {
 
 /* ---- Prefetching. Addresses are integers here, since they may lie outside every object. ---- */
 
+#define PREFETCH(address, elements)                                                                \
+    __builtin_prefetch((const void *)((u64)(address) + (elements) * sizeof *(address)), 0, 2)
+
 INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
     UNROLLED for (int row = 0; row < rows; row++) for (u64 at = 0; at < bytes; at += LINE_BYTES)
         __builtin_prefetch((const void *)((u64)first + row * pitch + at));
