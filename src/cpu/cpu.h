@@ -79,6 +79,13 @@ static inline struct value *value_of(const struct lowering *l, const struct node
     return &l->values[node->id];
 }
 
+/* The axis along which a stored tile's elements are neighbours, or -1 if it has only one. */
+static inline int dense_axis(struct type type) {
+    int axis = type.rank - 1;
+    while (axis >= 0 && !type.bits[axis]) axis--;
+    return axis;
+}
+
 /* The grain of a node for those who read it. */
 int cpu_grain(const struct lowering *l, const struct node *node);
 

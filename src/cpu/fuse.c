@@ -45,13 +45,15 @@ static int unit_axis_of(const struct kernel *kernel, const struct node *load) {
 
 /* ---- Forwards: times and costs ---- */
 
+static bool is_slow(enum op op) {
+    return op == OP_DIV || op == OP_REM || op == OP_SQRT || op == OP_RSQRT || op == OP_EXP2;
+}
+
 static int cost_of(const struct fusion *f, const struct node *node) {
     if (!node->type.rank || !can_fuse(f->l->kernel, node)) return 0;
     int cost = rearranges(node) || node->op == OP_BITCAST ? 0 : 1;
     if (node->op == OP_LOAD) cost = unit_axis_of(f->l->kernel, node) < 0 ? DEAR : 2;
-    if (node->op == OP_DIV || node->op == OP_REM || node->op == OP_SQRT || node->op == OP_RSQRT ||
-        node->op == OP_EXP2)
-        cost = DEAR;
+    if (is_slow(node->op)) cost = DEAR;
     for (int i = 0; i < node->arg_count; i++) cost += f->demands[node->args[i]->id].cost;
 
     /* What is dear and broadcast will be stored. */
@@ -186,10 +188,8 @@ static void gather_demands(struct fusion *f, const struct block *block) {
 /* ---- Forwards again: grains ---- */
 
 int cpu_grain(const struct lowering *l, const struct node *node) {
-    if (node->type.rank && !value_of(l, node)->stored) return value_of(l, node)->grain;
-    int axis = node->type.rank - 1;
-    while (axis >= 0 && !node->type.bits[axis]) axis--;
-    return axis;
+    const struct value *value = value_of(l, node);
+    return node->type.rank && !value->stored ? value->grain : dense_axis(node->type);
 }
 
 static int reshaped_axis(struct type from, int axis, struct type to) {

@@ -185,13 +185,14 @@ static struct run begin_run(const struct access *a, int along) {
 /* The processor prefetches along a row, but a short one ends before it has caught on. */
 static void prefetch_later_row(const struct access *a, int along, const char *address) {
     struct sweep *s = a->s;
-    int bytes = type_extent(s->shape, s->lane_axis) * elem_bytes(a->node->type.elem);
+    int size = elem_bytes(a->node->type.elem), bytes = size * type_extent(s->shape, s->lane_axis);
+    int rows = min_int(PREFETCH_BYTES / bytes, MAX_PREFETCH_ROWS);
     if (s->depth < 2 || bytes > SHORT_ROW_BYTES) return;
     int row_bit = type_shift(s->shape, s->axes[s->depth - 2]);
     for (int axis = 0; axis < a->rank; axis++)
         if (axis != along && a->along[axis].weights[row_bit] == 1)
-            text_printf(&s->levels[s->depth], "PREFETCH(%s, (u64)%s * %d);\n", address,
-                        stride_of(a, axis), min_int(PREFETCH_BYTES / bytes, MAX_PREFETCH_ROWS));
+            text_printf(&s->levels[s->depth], "prefetch((u64)(%s) + (u64)%s * %d);\n", address,
+                        stride_of(a, axis), rows * size);
 }
 
 static struct term load_run(const struct access *a, int axis, struct term other) {

@@ -370,16 +370,18 @@ INLINE void label_shelf(struct shelf *shelf, int which, u64 key) {
 
 /* ---- Prefetching. Addresses are integers here, since they may lie outside every object. ---- */
 
-#define PREFETCH(address, elements)                                                                \
-    __builtin_prefetch((const void *)((u64)(address) + (elements) * sizeof *(address)), 0, 2)
+/* Into the second-level cache. */
+INLINE void prefetch(u64 address) { __builtin_prefetch((const void *)address, 0, 2); }
 
 INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
-    UNROLLED for (int row = 0; row < rows; row++) for (u64 at = 0; at < bytes; at += LINE_BYTES)
-        __builtin_prefetch((const void *)((u64)first + row * pitch + at));
+    UNROLLED for (int row = 0; row < rows; row++) {
+        for (u64 at = 0; at < bytes; at += LINE_BYTES)
+            __builtin_prefetch((const void *)((u64)first + row * pitch + at));
+    }
 }
 
-/* The part-th run of `count` lines from `ahead` bytes on, into the second-level cache. */
+/* The part-th run of `count` lines from `ahead` bytes on, unless that is 0. */
 INLINE void prefetch_lines(const void *tile, u64 ahead, u64 part, u64 count) {
     for (u64 line = part * count; ahead && line < (part + 1) * count; line++)
-        __builtin_prefetch((const void *)((u64)tile + ahead + line * LINE_BYTES), 0, 2);
+        prefetch((u64)tile + ahead + line * LINE_BYTES);
 }

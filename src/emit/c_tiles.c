@@ -10,12 +10,6 @@ enum {
 
 /* ---- Filling ---- */
 
-static int last_long_axis(struct type type) {
-    int axis = type.rank - 1;
-    while (axis >= 0 && !type.bits[axis]) axis--;
-    return axis;
-}
-
 /* Rows along the sweep's lanes are gathered in the strip, and turned when a vector's worth is in.
  */
 static void write_transposed(struct sweep *s, const struct buffer *to, struct term term) {
@@ -40,7 +34,7 @@ static void write_transposed(struct sweep *s, const struct buffer *to, struct te
 
 static void fill(struct emitter *e, const struct buffer *to, struct node *node, int grain,
                  struct term (*source)(struct sweep *, struct node *, struct view)) {
-    int lane_axis = c_lane_axis(e, to->type, grain), dense = last_long_axis(to->type);
+    int lane_axis = c_lane_axis(e, to->type, grain), dense = dense_axis(to->type);
     bool turns = lane_axis >= 0 && lane_axis != dense && stored_bytes(to->type.elem) == 4 &&
                  type_extent(to->type, dense) >= e->lanes;
     struct view view = view_of_whole(to->type);
