@@ -15,13 +15,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_OBJECT_BYTES = 1 << 30 };
+enum { KEY_DIGITS = 2 * SHA256_BYTES, MAX_OBJECT_BYTES = 1 << 30 };
 
 struct build {
     struct compiler compiler;
     const char *code;
     size_t bytes;
-    char name[2 * SHA256_BYTES + sizeof ".so"];
+    char name[KEY_DIGITS + sizeof ".so"];
 };
 
 /* ---- Folders ---- */

@@ -275,7 +275,7 @@ static void put_indented(struct text *out, const struct text *lines) {
 void emit_c(struct kernel *kernel, struct text *out) {
     struct arena *arena = &kernel->job->scratch;
     struct emitter e = {kernel, .arena = arena, .lanes = kernel->target->vector_bytes / 4,
-                        .functions = {arena}, .body = {arena}};
+                        .functions = {.arena = arena}, .body = {.arena = arena}};
     add_params(&e);
     e.l = cpu_lower(kernel);
     e.known = NODE_TABLE(kernel, struct known);
