@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -52,4 +53,16 @@ tilec_status file_read(const char *path, size_t limit, char **bytes, size_t *len
         *length = 0;
     }
     return status;
+}
+
+bool file_append(const char *path, const void *bytes, size_t length) {
+    FILE *file = fopen(path, "ae");
+    if (!file) return false;
+    bool written = fwrite(bytes, 1, length, file) == length;
+    return fclose(file) == 0 && written;
+}
+
+bool path_join(char path[PATH_MAX], const char *folder, const char *name) {
+    errno = ENAMETOOLONG;
+    return snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX;
 }

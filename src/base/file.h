@@ -3,6 +3,13 @@
 
 #include "tilec.h"
 
+#include <limits.h>
+#include <stdbool.h>
+
 /* Reads a file, or a pipe, of at most `limit` bytes. The caller frees *bytes, which ends with a NUL
  * that *length does not count. */
 tilec_status file_read(const char *path, size_t limit, char **bytes, size_t *length);
+
+/* Both leave the cause of a failure in errno. */
+bool file_append(const char *path, const void *bytes, size_t length);
+bool path_join(char path[PATH_MAX], const char *folder, const char *name);
