@@ -7,6 +7,8 @@ MAKEFLAGS += --no-print-directory
 FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
             $(if $(filter true,$(CI)),-DTILEC_WERROR=ON)
 PYTEST = python3 -m pytest -q -n $(JOBS) --dist loadgroup $(PYTEST_FLAGS)
+SANITIZED = conformance test_c.py test_command.py test_npy.py test_language.py \
+            test_language_errors.py test_library.py test_gpu_lowering.py
 
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
@@ -32,7 +34,7 @@ sanitize: tools
 	$(call build,build/sanitize,$(FOR_TESTS) -DTILEC_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1)
 	TILEC_BUILD=build/sanitize LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	    $(PYTEST) --sanitized --junitxml build/sanitize/tests.xml
+	    $(PYTEST) --sanitized --junitxml build/sanitize/tests.xml $(SANITIZED:%=tests/%)
 
 lint: tools
 	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)

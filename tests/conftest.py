@@ -66,7 +66,7 @@ def _share(item, name, cases):
 
 
 def _is_worth_sanitizing(item):
-    """A quarter of the conformance cases, and the rest but for what starts another Python."""
+    """A quarter of the conformance cases, and every other test that can run so."""
     if item.get_closest_marker("unsanitized"):
         return False
     return not item.get_closest_marker("conformance") or zlib.crc32(item.name.encode()) % 4 == 0

@@ -14,8 +14,6 @@ import ctilec
 import harness
 from harness import BUILD, ROOT
 
-pytestmark = pytest.mark.unsanitized
-
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
 LINKED = ("bench", "examples", "include", "kernels", "tests", "tools")
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)

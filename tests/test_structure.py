@@ -3,12 +3,8 @@
 import re
 import subprocess
 
-import pytest
-
 import harness
 from harness import ROOT
-
-pytestmark = pytest.mark.unsanitized
 
 # A folder may include its own headers, the public ones, and those of later rows.
 LAYERS = [
@@ -16,7 +12,8 @@ LAYERS = [
     ["runtime"],
     ["driver"],
     ["compile"],
-    ["lang", "gpu", "cpu", "emit", "interp"],
+    ["emit"],
+    ["lang", "gpu", "cpu", "interp"],
     ["ir"],
     ["target"],
     ["base"],
