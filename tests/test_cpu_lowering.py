@@ -276,16 +276,27 @@ def test_random_programs(device, seed):
 # ---- The code itself ----
 
 
+EVERY_INSTRUCTION = """
+kernel every(x: inout f32[64, 64], h: inout f16[N], b: inout i8[N], u: in u8[N], s: in i16[N],
+             w: in u16[N], d: in f64[N]) {
+    let whole = b[0 +: 64] + u[0 +: 64] + s[0 +: 64] + w[0 +: 64];
+    let t = transpose(x[0 +: 64, 0 +: 64]) + f32(whole) + h[0 +: 64];
+    let v = min(floor(t), ceil(t)) + round(sqrt(t)) * exp2(t);
+    x[0 +: 64, 0 +: 64] = dot(v, t);
+    h[0 +: 64] = f16(reshape(amax(v, 1), 64));
+    b[0 +: 64] = i8(d[0 +: 64] < 1.0 ? whole : 0);
+}
+"""
+
+
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_avx512_code_builds_without_warnings(compiler, tmp_path):
+@pytest.mark.parametrize(("target", "register"), [("x86-64-v3", "ymm"), ("x86-64-v4", "zmm")])
+def test_code_builds_without_warnings(compiler, target, register, tmp_path):
     if harness.open_device("cpu").target == "aarch64":
         pytest.skip("the compilers here are not for x86-64")
-    code = harness.find_kernel(harness.KERNELS / "attend.tile").emit(
-        "x86-64-v4", ctilec.Arguments(T="f16")
-    )
-    (tmp_path / "kernel.c").write_text(code)
-    flags = ["-std=c11", "-O1", "-march=x86-64-v4", "-Wall", "-Wno-unused", "-Werror"]
-    words = [harness.tool(compiler), *flags, "-S", "-o", "-", tmp_path / "kernel.c"]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert any("vfmadd" in line and "zmm" in line for line in done.stdout.splitlines())
+    (tmp_path / "kernel.c").write_text(harness.find_kernel(EVERY_INSTRUCTION).emit(target))
+    flags = ["-std=c11", "-O1", f"-march={target}", "-Wall", "-Wno-unused", "-Werror"]
+    for words in [[*flags, "-S", "kernel.c"], ["-c", "kernel.s"]]:
+        subprocess.run([harness.tool(compiler), *words], check=True, cwd=tmp_path)
+    lines = (tmp_path / "kernel.s").read_text().splitlines()
+    assert any("vfmadd" in line and register in line for line in lines)

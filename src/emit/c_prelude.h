@@ -216,10 +216,6 @@ UNARY(f32v, floor_f32v, f32v, ROUNDING(9))
 UNARY(f32v, ceil_f32v, f32v, ROUNDING(10))
 UNARY(f32v, f32v_of_f16v, f16v, "vcvtph2ps %1, %0")
 UNARY(f16v, f16v_of_f32v, f32v, "vcvtps2ph $8, %1, %0")
-UNARY(i32v, i32v_of_i8v, i8v, "vpmovsxbd %1, %0")
-UNARY(i32v, i32v_of_u8v, u8v, "vpmovzxbd %1, %0")
-UNARY(i32v, i32v_of_i16v, i16v, "vpmovsxwd %1, %0")
-UNARY(i32v, i32v_of_u16v, u16v, "vpmovzxwd %1, %0")
 BINARY(greater_f32v, "vmaxps")
 BINARY(lesser_f32v, "vminps")
 TERNARY(fma_f32v, "vfmadd231ps %2, %1, %0")
@@ -265,16 +261,23 @@ INLINE f16 f16_of_f32(f32 x) {
     return (f16)(half | (bits >> 16 & 0x8000));
 }
 
-/* ---- Stand-ins for instructions ---- */
+/* ---- Narrow integers. GCC converts a lane at a time unless the size only doubles or halves. ----
+ */
 
-/* GCC converts a lane at a time unless the size only doubles or halves. */
-#if !defined(HAS_AVX)
+#if defined(HAS_AVX) && !defined(__clang__)
+UNARY(i32v, i32v_of_i8v, i8v, "vpmovsxbd %1, %0")
+UNARY(i32v, i32v_of_u8v, u8v, "vpmovzxbd %1, %0")
+UNARY(i32v, i32v_of_i16v, i16v, "vpmovsxwd %1, %0")
+UNARY(i32v, i32v_of_u16v, u16v, "vpmovzxwd %1, %0")
+#else
 INLINE i32v i32v_of_i16v(i16v x) { return CONVERT(i32v, x); }
 INLINE i32v i32v_of_u16v(u16v x) { return CONVERT(i32v, x); }
 INLINE i32v i32v_of_i8v(i8v x) { return CONVERT(i32v, CONVERT(i16v, x)); }
 INLINE i32v i32v_of_u8v(u8v x) { return CONVERT(i32v, CONVERT(u16v, x)); }
 #endif
 INLINE u8v u8v_of_i32v(i32v x) { return CONVERT(u8v, CONVERT(u16v, x)); }
+
+/* ---- Stand-ins for instructions ---- */
 
 #if !defined(HAS_AVX) && !defined(HAS_NEON)
 #if !defined(HAS_SSE)
