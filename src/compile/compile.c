@@ -77,6 +77,7 @@ static void try_choices(struct job *job, void *data) {
     run_passes(kernel, request->ir_after, &code);
     switch (request->ir_after ? CODE_NONE : request->target->format) {
     case CODE_C: emit_c(kernel, &code); break;
+    case CODE_SPIRV: emit_spirv(kernel, &code); break;
     case CODE_PTX: emit_ptx(kernel, &code); break;
     default: break;
     }

@@ -20,6 +20,7 @@ static tilec_status sim_open(int index, const char *arch, struct device **opened
     if (target.kind != TARGET_GPU)
         return error_set(TILEC_INVALID_ARGUMENT, "the simulator runs GPUs, and '%s' is not one",
                          arch);
+    target.max_threads = min_int(target.max_threads, SIM_MAX_SUBGROUPS * target.subgroup);
     return host_open(&target, "GPU simulator", opened);
 }
 

@@ -52,6 +52,7 @@ static struct address locate(const struct window *w, int reg) {
     struct address address = {zero, ir_bool(b, true), .at = {.site = w->access->id}};
     address.at.tensor = w->access->at.tensor;
     address.at.atomic = w->access->at.atomic;
+    address.at.printed = w->access->at.printed;
     int bytes = elem_bytes(w->tensor->elem);
     for (int axis = 0; axis < w->tensor->rank; axis++) {
         struct node *common = w->indices[axis].registers[reg];

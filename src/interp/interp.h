@@ -4,6 +4,8 @@
 
 #include "ir/ir.h"
 
+enum { SIM_MAX_SUBGROUPS = 64 }; /* in a group, for the search for races */
+
 /* Runs tile IR. What it gives is what every other device is held to. */
 tilec_status reference_run(const struct kernel *kernel, const struct call *call);
 

@@ -36,7 +36,7 @@ void sim_create_history(struct machine *m) {
     h->chunks = NEW_ARRAY(&m->job->scratch, struct chunk, h->chunk_count);
     h->slot_count = m->subgroup_count * (m->code->activities > BOX_STORING ? 2 : 1);
     h->grain_bits = log2_of((uint64_t)m->code->grain);
-    if (h->slot_count > 64)
+    if (h->slot_count > SIM_MAX_SUBGROUPS)
         fail(m->job, TILEC_UNSUPPORTED, m->kernel->place,
              "the simulator cannot follow %d subgroups", m->subgroup_count);
 }

@@ -10,9 +10,13 @@ struct word {
     struct node *shift; /* u32: the element's lowest bit; NULL if it fills the word */
 };
 
-static bool has_add(const struct target *target, tilec_type type) {
-    return (type == TILEC_F32 && target_has(target, HAS_ATOMIC_F32_ADD)) ||
-           (type == TILEC_F16 && target_has(target, HAS_ATOMIC_F16_ADD));
+static bool is_native(const struct target *target, enum atomic atomic, tilec_type type) {
+    if (atomic == ATOMIC_ADD)
+        return target_has(target, type == TILEC_F16   ? HAS_ATOMIC_F16_ADD
+                                  : type == TILEC_F32 ? HAS_ATOMIC_F32_ADD
+                                                      : HAS_ATOMIC_F64_ADD);
+    if ((atomic != ATOMIC_MIN && atomic != ATOMIC_MAX) || type == TILEC_F16) return false;
+    return target_has(target, type == TILEC_F32 ? HAS_ATOMIC_F32_MIN_MAX : HAS_ATOMIC_F64_MIN_MAX);
 }
 
 /* A tensor need only be aligned to its elements, so the words depend on its address. */
@@ -73,7 +77,7 @@ static struct node *retry_until_swapped(struct builder *b, const struct node *ol
 
 struct node *expand_atomic(struct builder *b, const struct node *old, struct node **args) {
     tilec_type type = old->type.elem;
-    if (!elem_is_float(type) || (old->at.atomic == ATOMIC_ADD && has_add(b->kernel->target, type)))
+    if (!elem_is_float(type) || is_native(b->kernel->target, old->at.atomic, type))
         return ir_node(b, OP_GLOBAL_ATOMIC, old->type, old->at, old->arg_count, args);
     if (old->at.atomic != ATOMIC_SWAP && old->at.atomic != ATOMIC_CAS)
         return retry_until_swapped(b, old, args);

@@ -109,6 +109,7 @@ struct attrs {
     int site;
     int16_t array, signals;
     int16_t first, count;
+    int printed; /* of a store to the log: 1 + the site whose elements it writes, or 0 */
     uint8_t tensor, axis;
     uint8_t combine; /* an enum op */
     uint8_t atomic;  /* an enum atomic */
@@ -289,6 +290,7 @@ static inline bool tensor_is_constant(const struct tensor *tensor) {
 }
 
 void ir_print(const struct kernel *kernel, struct text *out);
+void ir_print_param(const struct kernel *kernel, const struct param *param, struct text *out);
 void ir_print_node(const struct kernel *kernel, const struct node *node, struct text *out);
 
 /* Fails with TILEC_INTERNAL_ERROR, naming the node and the pass, unless the kernel is well formed.

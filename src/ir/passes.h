@@ -21,5 +21,5 @@ void pass_skip_masks(struct kernel *kernel);
  *   - no cast is to f8e5m2 or from bf16;
  *   - a cast with a narrow float on one side has f32 on the other, and the target has it; a cast
  *     between a float and an integer has types of 32 or 64 bits;
- *   - a global_atomic is an integer one, or an add that the target has. */
+ *   - a global_atomic is an integer one, or an add, min or max that the target has. */
 void pass_expand(struct kernel *kernel);

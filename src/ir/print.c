@@ -16,15 +16,15 @@ static const char *tensor_named(const struct kernel *kernel, int argument) {
     return "?";
 }
 
-static void print_param(const struct printer *p, const struct param *param) {
-    const char *tensor = tensor_named(p->kernel, param->argument);
+void ir_print_param(const struct kernel *kernel, const struct param *param, struct text *out) {
+    const char *tensor = tensor_named(kernel, param->argument);
     switch (param->kind) {
-    case PARAM_SCALAR: text_printf(p->out, "argument%d", param->argument); break;
-    case PARAM_EXTENT: text_printf(p->out, "%s.extent%d", tensor, param->axis); break;
-    case PARAM_STRIDE: text_printf(p->out, "%s.stride%d", tensor, param->axis); break;
-    case PARAM_GRID_START: text_printf(p->out, "grid.start%d", param->axis); break;
-    case PARAM_GRID_COUNT: text_printf(p->out, "grid.count%d", param->axis); break;
-    case PARAM_MISALIGNMENT: text_printf(p->out, "%s.misalignment", tensor); break;
+    case PARAM_SCALAR: text_printf(out, "argument%d", param->argument); break;
+    case PARAM_EXTENT: text_printf(out, "%s.extent%d", tensor, param->axis); break;
+    case PARAM_STRIDE: text_printf(out, "%s.stride%d", tensor, param->axis); break;
+    case PARAM_GRID_START: text_printf(out, "grid.start%d", param->axis); break;
+    case PARAM_GRID_COUNT: text_printf(out, "grid.count%d", param->axis); break;
+    case PARAM_MISALIGNMENT: text_printf(out, "%s.misalignment", tensor); break;
     }
 }
 
@@ -35,7 +35,7 @@ static void print_value(const struct printer *p, const struct node *node) {
     else if (node->op == OP_CONST)
         text_puts(p->out, number_format(number, node->type.elem, node->at.imm));
     else if (node->op == OP_PARAM)
-        print_param(p, &p->kernel->plan->params.items[node->at.imm]);
+        ir_print_param(p->kernel, &p->kernel->plan->params.items[node->at.imm], p->out);
     else
         text_printf(p->out, "%%%d", node->id);
 }

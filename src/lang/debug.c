@@ -34,12 +34,15 @@ static struct node *log_atomic(struct generator *g, enum atomic atomic, struct n
                    operands);
 }
 
-/* Writes the words at *offset in the record, and moves past them. */
-static void log_store(struct generator *g, struct node *record, int *offset, struct node *words) {
+/* Writes the words at *offset in the record, and moves past them. `printed`: see struct attrs. */
+static void log_store(struct generator *g, struct node *record, int *offset, struct node *words,
+                      int printed) {
     struct builder *b = &g->b;
     struct node *index = ir_binary_imm(b, OP_ADD, record, *offset), *limit = ir_i32(b, LOG_WORDS);
     words = ir_cast(b, TILEC_U32, words);
-    ir_effect(b, OP_STORE, log_attrs(g, words), ARGS(index, limit, words));
+    struct attrs at = log_attrs(g, words);
+    at.printed = printed;
+    ir_effect(b, OP_STORE, at, ARGS(index, limit, words));
     *offset += type_count(words->type);
 }
 
@@ -77,15 +80,15 @@ static struct value print(struct generator *g, const struct invocation *call) {
     int site = add_site(g, call, call->args[0], x->type), offset = 0;
 
     struct node *record = claim_record(g, log_record_words(plan, &plan->log_sites.items[site]));
-    log_store(g, record, &offset, word_of(g, site));
+    log_store(g, record, &offset, word_of(g, site), 0);
     for (int axis = 0; axis < plan->grid_axes; axis++)
-        log_store(g, record, &offset, gen_program(g, axis));
+        log_store(g, record, &offset, gen_program(g, axis), 0);
 
     int bytes = elem_bytes(x->type.elem);
     struct node *bits = flatten(g, x);
     if (x->type.elem != TILEC_BOOL) bits = ir_bitcast(b, elem_unsigned(bytes), bits);
-    log_store(g, record, &offset, bits);
-    if (bytes == 8) log_store(g, record, &offset, ir_binary_imm(b, OP_SHR, bits, 32));
+    log_store(g, record, &offset, bits, site + 1);
+    if (bytes == 8) log_store(g, record, &offset, ir_binary_imm(b, OP_SHR, bits, 32), site + 1);
     return no_value();
 }
 

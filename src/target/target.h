@@ -23,9 +23,8 @@ enum feature {
      * ever lie in the same place, and each size has a stretch of its own. */
     HAS_SHARED_ALIASING = 1 << 12,
     HAS_ATOMIC_F64_ADD = 1 << 13,
-    HAS_ATOMIC_F16_MIN_MAX = 1 << 14,
-    HAS_ATOMIC_F32_MIN_MAX = 1 << 15,
-    HAS_ATOMIC_F64_MIN_MAX = 1 << 16,
+    HAS_ATOMIC_F32_MIN_MAX = 1 << 14,
+    HAS_ATOMIC_F64_MIN_MAX = 1 << 15,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the
