@@ -1,6 +1,8 @@
 /* tilec emit and tilec check, which compile for an architecture and need no device. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "call.h"
 #include "files.h"
@@ -25,6 +27,8 @@ int command_emit(const struct request *request) {
     if (request->out_file) {
         call_protect_inputs(&call, request->out_file);
         replace_file(request->out_file, NULL, 0, code, bytes);
+    } else if (memchr(code, 0, bytes) && isatty(STDOUT_FILENO)) {
+        fail("the code for %s is binary; give -o FILE, or a pipe", request->target);
     } else {
         fwrite(code, 1, bytes, stdout);
     }

@@ -35,26 +35,40 @@ static const char help[] =
     "Options:\n"
     "  --device D     auto, cpu, cuda[:N], ref or sim:ARCH; the default is $TILEC_DEVICE or auto\n"
     "  --out DIR      save each result as DIR/NAME.npy\n"
-    "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4 or aarch64\n"
+    "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4, aarch64,\n"
+    "                 or vulkan1.1 to vulkan1.4 with +FEATURE suffixes\n"
     "  -o FILE        write to FILE in place of standard output\n"
     "  --ir PASS      write the IR after that pass in place of the code\n"
     "  --json         write JSON\n"
     "  --threads N    GPU threads that share a program's tiles\n"
     "  --stages N     iterations whose operands a GPU loop holds in shared memory\n"
+    "  --debug        put names and source lines in the code, for a GPU's own tools\n"
     "\n"
     "Example:\n"
     "  tilec run matmul a=random:2x64 b=random:64x3\n"
     "\n"
     "The exit status is 0 for success, 1 for a failure and 2 for wrong usage.\n";
 
-enum option { DEVICE, OUT_FOLDER, TARGET, OUT_FILE, IR, JSON, THREADS, STAGES, OPTION_COUNT };
-
-static const char *const option_names[OPTION_COUNT] = {
-    [DEVICE] = "--device", [OUT_FOLDER] = "--out", [TARGET] = "--target",   [OUT_FILE] = "-o",
-    [IR] = "--ir",         [JSON] = "--json",      [THREADS] = "--threads", [STAGES] = "--stages",
+enum option {
+    DEVICE,
+    OUT_FOLDER,
+    TARGET,
+    OUT_FILE,
+    IR,
+    JSON,
+    THREADS,
+    STAGES,
+    DEBUG,
+    OPTION_COUNT
 };
 
-enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES };
+static const char *const option_names[OPTION_COUNT] = {
+    [DEVICE] = "--device",   [OUT_FOLDER] = "--out", [TARGET] = "--target",
+    [OUT_FILE] = "-o",       [IR] = "--ir",          [JSON] = "--json",
+    [THREADS] = "--threads", [STAGES] = "--stages",  [DEBUG] = "--debug",
+};
+
+enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES | 1 << DEBUG };
 
 static const struct command {
     const char *name;
@@ -93,6 +107,7 @@ static void set_option(struct request *request, enum option option, const char *
     case JSON: request->json = true; break;
     case THREADS: request->compile.threads = parse_count(option_names[option], value); break;
     case STAGES: request->compile.stages = parse_count(option_names[option], value); break;
+    case DEBUG: request->compile.flags |= TILEC_DEBUG_INFO; break;
     case OPTION_COUNT: break;
     }
 }
@@ -105,7 +120,7 @@ static char **parse_option(struct request *request, const struct command *comman
     while (option < OPTION_COUNT && strcmp(name, option_names[option]) != 0) option++;
     if (!(command->options >> option & 1)) fail_usage("%s has no option %s", command->name, name);
 
-    if (option == JSON) {
+    if (option == JSON || option == DEBUG) {
         if (value) fail_usage("%s takes no value", name);
     } else {
         if (!value && word[1] && strncmp(word[1], "--", 2) != 0) value = *++word;

@@ -542,6 +542,16 @@ class Kernel:
         options: Options | None = None,
         ir_after: str | None = None,
     ) -> str:
+        return self.emit_bytes(target, arguments, options, ir_after).decode()
+
+    def emit_bytes(
+        self,
+        target: str,
+        arguments: Arguments | None = None,
+        options: Options | None = None,
+        ir_after: str | None = None,
+    ) -> bytes:
+        """For code that is not text, such as SPIR-V."""
         arguments = arguments or Arguments()
         how = _EmitOptions(ir_after=_encode(ir_after))
         if options is not None:
@@ -549,9 +559,9 @@ class Kernel:
         code, size = c_void_p(), c_size_t()
         inputs = (self.handle, target.encode(), arguments.array, arguments.count, byref(how))
         check(library().tilec_emit(*inputs, byref(code), byref(size)))
-        text = ctypes.string_at(code, size.value).decode()
+        data = ctypes.string_at(code, size.value)
         library().tilec_free(code)
-        return text
+        return data
 
 
 def operation(name: str) -> Kernel:
