@@ -112,6 +112,9 @@ typedef struct tilec_stream_options {
     /* Gets each line of a kernel's `print`, during tilec_stream_wait. Without it they are lost. */
     void (*print)(void *user, const char *line);
     void *print_user;
+    /* The most scratch memory that the stream may hold for the library's operations, in bytes.
+     * An operation that would need more takes a slower way, or fails with TILEC_OUT_OF_MEMORY. */
+    uint64_t scratch_limit;
 } tilec_stream_options;
 
 TILEC_API tilec_status tilec_stream_create(tilec_device *device,
@@ -291,6 +294,12 @@ TILEC_API tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel,
  * that name, with a NULL buffer. The arguments need no `out` tensors and no buffers. */
 TILEC_API tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg *args,
                                            size_t count, const char *name, tilec_tensor *tensor);
+
+/* Gives the bytes of scratch memory that this launch would need on the stream, which is above its
+ * scratch_limit only if the launch would fail. A stream keeps its scratch until it is released, so
+ * a launch allocates only if it needs more than all before it. The arguments are as above. */
+TILEC_API tilec_status tilec_kernel_scratch(const tilec_stream *stream, tilec_kernel *kernel,
+                                            const tilec_arg *args, size_t count, uint64_t *bytes);
 
 /* ---- Compiling without a device ---- */
 

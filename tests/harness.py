@@ -148,7 +148,7 @@ class Placement:
         return results
 
 
-def run(device, what, /, *, entry=None, options=None, printed=None, **arguments):
+def run(device, what, /, *, entry=None, options=None, printed=None, stream=None, **arguments):
     """Launches a kernel (see find_kernel), and gives its `out` and `inout` tensors by name.
 
     NumPy arrays become tensors and are not changed; pass one array twice to run in place. An `out`
@@ -170,7 +170,9 @@ def run(device, what, /, *, entry=None, options=None, printed=None, **arguments)
     for placement in placements:
         arguments |= placement.tensors
 
-    stream = device.stream if printed is None else ctilec.Stream(device, on_print=printed.append)
+    if printed is not None:
+        stream = ctilec.Stream(device, on_print=printed.append)
+    stream = stream or device.stream
     stream.launch(kernel, ctilec.Arguments(**arguments), ctilec.Options(**(options or {})))
     stream.wait()
 

@@ -125,7 +125,12 @@ class _DeviceInfo(_Sized):
 
 
 class _StreamOptions(_Sized):
-    _fields_ = [("borrowed", POINTER(c_void_p)), ("print", _Print), ("print_user", c_void_p)]
+    _fields_ = [
+        ("borrowed", POINTER(c_void_p)),
+        ("print", _Print),
+        ("print_user", c_void_p),
+        ("scratch_limit", c_uint64),
+    ]
 
 
 class _BufferOptions(_Sized):
@@ -312,10 +317,11 @@ class Stream(_Owner):
         device: Device,
         borrowed: int | None = None,
         on_print: Callable[[str], object] | None = None,
+        scratch_limit: int = 0,
     ) -> None:
         """`borrowed` is a CUstream, where 0 is CUDA's default stream."""
         c = library()
-        options = _StreamOptions(borrowed=_pointer_to(borrowed))
+        options = _StreamOptions(borrowed=_pointer_to(borrowed), scratch_limit=scratch_limit)
         if on_print is not None:
             options.print = _Print(lambda _user, line: on_print(line.decode(errors="replace")))
         arguments = (device.handle, byref(options))
@@ -328,6 +334,13 @@ class Stream(_Owner):
         pointer = None if options is None else byref(options)
         launch = library().tilec_launch
         check(launch(self.handle, kernel.handle, arguments.array, arguments.count, pointer))
+
+    def scratch(self, kernel: Kernel, arguments: Arguments) -> int:
+        """The bytes of scratch memory that a launch would need."""
+        size = c_uint64()
+        ask = library().tilec_kernel_scratch
+        check(ask(self.handle, kernel.handle, arguments.array, arguments.count, byref(size)))
+        return size.value
 
     def record(self, event: Event) -> None:
         check(library().tilec_event_record(self.handle, event.handle))

@@ -99,14 +99,25 @@ static tilec_status take_tune(struct binder *b, struct chosen *tune, const tilec
     return take_integer(b, arg, &tune->value);
 }
 
-static tilec_status refuse_name(const struct binder *b, const char *name) {
-    const struct kernel_syntax *syntax = b->syntax;
+/* The index-th of the names that an argument may have, or NULL past the last. */
+static const char *argument_name(const struct kernel_syntax *syntax, int index) {
     int slots = extent_slot(syntax, syntax->extent_count);
+    if (index < slots) return slot_name(&syntax->function, index);
+    return index - slots < syntax->tunes.count ? syntax->tunes.items[index - slots]->text : NULL;
+}
+
+bool lang_has_name(const struct signature *signature, const char *name) {
+    const char *own;
+    for (int i = 0; (own = argument_name(signature->syntax, i)); i++)
+        if (*own == *name && strcmp(own, name) == 0) return true;
+    return false;
+}
+
+static tilec_status refuse_name(const struct binder *b, const char *name) {
+    const char *own;
     refuse(b, "there is no argument '%s'", name);
-    for (int i = 0; i < slots + syntax->tunes.count; i++)
-        ADD_TO_MESSAGE("%s%s", i ? ", " : "; the names are ",
-                       i < slots ? slot_name(&syntax->function, i)
-                                 : syntax->tunes.items[i - slots]->text);
+    for (int i = 0; (own = argument_name(b->syntax, i)); i++)
+        ADD_TO_MESSAGE("%s%s", i ? ", " : "; the names are ", own);
     return TILEC_INVALID_ARGUMENT;
 }
 

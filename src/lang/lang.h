@@ -79,6 +79,9 @@ enum bind_mode {
 tilec_status lang_bind(const struct signature *signature, const tilec_arg *args, size_t count,
                        enum bind_mode mode, struct binding *binding);
 
+/* Whether lang_bind takes an argument of this name. */
+bool lang_has_name(const struct signature *signature, const char *name);
+
 /* The open choices of `tune`, in the order in which a compilation meets them. */
 struct tuning {
     int count;

@@ -70,8 +70,7 @@ static int find_letter(const struct invocation *in, int index, char letter) {
 
 /* A batch of rows times one matrix is one product with more rows, which reads that matrix once. */
 static void join_letter(struct invocation *in, struct batch_loop *loop, char letter) {
-    if (!loop->rank || !invocation_knows(in, letter) || in->letters[letter - 'A'].operand < 0)
-        return;
+    if (!loop->rank) return;
     const struct batch_axis *outer = &loop->axes[loop->rank - 1];
     struct batch_axis inner = {.extent = invocation_value(in, letter)};
     for (int i = 0; i < in->call.count; i++) {

@@ -5,14 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { SAMPLE_EXTENT = 128 };
+
 static int find_operand(const struct invocation *in, const char *name) {
     for (int i = 0; i < in->signature->count; i++)
         if (strcmp(in->operation->operands[i].name, name) == 0) return i;
     return -1;
 }
 
-bool invocation_has(const struct invocation *in, const char *name) {
-    return in->call.arguments[find_operand(in, name)].present;
+const struct argument *invocation_argument(const struct invocation *in, const char *name) {
+    return &in->call.arguments[find_operand(in, name)];
 }
 
 tilec_status invocation_pass(struct invocation *in, tilec_arg arg) {
@@ -46,9 +48,15 @@ static bool names_extent(const struct invocation *in, char letter) {
 }
 
 static struct origin describe(const struct invocation *in, int index) {
+    const struct operand *operand = &in->operation->operands[index];
+    const struct argument *argument = &in->call.arguments[index];
     struct origin out;
-    snprintf(out.text, sizeof out.text, "'%s' is %s", in->operation->operands[index].name,
-             view_text(&in->call.arguments[index].view).text);
+    if (operand->axes)
+        snprintf(out.text, sizeof out.text, "'%s' is %s", operand->name,
+                 view_text(&argument->view).text);
+    else
+        snprintf(out.text, sizeof out.text, "'%s' is %" PRId64, operand->name,
+                 (int64_t)argument->bits);
     return out;
 }
 
@@ -104,14 +112,28 @@ static tilec_status take_letter(struct invocation *in, const tilec_arg *arg) {
     return TILEC_OK;
 }
 
+/* A route may go by a scalar before any kernel has looked at it. */
+static tilec_status take_scalar(struct invocation *in, int index, tilec_arg arg) {
+    const struct operand *operand = &in->operation->operands[index];
+    bool real = elem_is_float(operand->type), flag = operand->type == TILEC_BOOL;
+    bool integer = arg.kind == TILEC_ARG_INTEGER || arg.kind == TILEC_ARG_UNSIGNED;
+    if (!integer && !(real && arg.kind == TILEC_ARG_REAL))
+        return invocation_refuse(in, "'%s' must be %s", operand->name,
+                                 real   ? "a number"
+                                 : flag ? "a bool"
+                                        : "an integer");
+    in->call.arguments[index].present = true;
+    in->call.arguments[index].bits = arg.value.unsigned_integer;
+    if (flag && arg.value.unsigned_integer > 1)
+        return invocation_refuse(in, "%s, but must be 0 or 1", describe(in, index).text);
+    return invocation_pass(in, arg);
+}
+
 static tilec_status take_operand(struct invocation *in, int index, tilec_arg arg) {
     const struct operand *operand = &in->operation->operands[index];
     struct argument *argument = &in->call.arguments[index];
     arg.name = operand->name;
-    if (!operand->axes) {
-        argument->present = true;
-        return invocation_pass(in, arg);
-    }
+    if (!operand->axes) return take_scalar(in, index, arg);
     if (arg.kind != TILEC_ARG_TENSOR)
         return invocation_refuse(in, "'%s' must be a tensor", operand->name);
     if (!arg.value.tensor) return TILEC_OK;
@@ -158,6 +180,12 @@ static tilec_status bind_letter(struct invocation *in, char letter, int64_t valu
     return add_form(in);
 }
 
+tilec_status invocation_learn(struct invocation *in, char letter, int64_t value,
+                              const char *operand) {
+    int index = find_operand(in, operand);
+    return bind_letter(in, letter, value, index);
+}
+
 static tilec_status bind_tensor(struct invocation *in, int index) {
     const struct operand *operand = &in->operation->operands[index];
     const tilec_tensor *view = &in->call.arguments[index].view;
@@ -184,11 +212,18 @@ static tilec_status bind_tensor(struct invocation *in, int index) {
     return TILEC_OK;
 }
 
-static tilec_status settle_type(struct invocation *in, char letter) {
-    if (!invocation_knows(in, letter) && invocation_knows(in, 'T'))
-        learn(in, letter, invocation_value(in, 'T'), -1);
-    unsigned types = in->operation->types;
-    if (!invocation_knows(in, letter) || types >> invocation_value(in, letter) & 1) return TILEC_OK;
+/* A type that nothing decides is as T is, if it may be, or else f32, or else the first allowed. */
+static tilec_type open_type(const struct invocation *in, unsigned types) {
+    int64_t like = invocation_knows(in, 'T') ? invocation_value(in, 'T') : TILEC_F32;
+    if (types >> like & 1) return (tilec_type)like;
+    return types >> TILEC_F32 & 1 ? TILEC_F32 : (tilec_type)trailing_zeros(types);
+}
+
+static tilec_status settle_type(struct invocation *in, const struct operand *operand) {
+    char letter = operand->type_letter;
+    unsigned types = operand->types ? operand->types : in->operation->types;
+    if (!invocation_knows(in, letter)) learn(in, letter, open_type(in, types), -1);
+    if (types >> invocation_value(in, letter) & 1) return TILEC_OK;
 
     tilec_status status =
         invocation_refuse(in, "%s, but its type must be", invocation_origin(in, letter).text);
@@ -253,18 +288,32 @@ static tilec_status bind_batch(struct invocation *in) {
 
 /* ---- All together ---- */
 
-/* The kernel learns from the tensors what they gave, and needs to be told the rest. */
-static tilec_status pass_letters(struct invocation *in) {
-    static const char names[] = "A\0B\0C\0D\0E\0F\0G\0H\0I\0J\0K\0L\0M\0"
-                                "N\0O\0P\0Q\0R\0S\0T\0U\0V\0W\0X\0Y\0Z";
-    for (uint32_t left = in->known; left; left &= left - 1) {
-        size_t index = (size_t)trailing_zeros(left);
-        const char *name = &names[2 * index];
-        struct letter letter = in->letters[index];
-        if (letter.operand >= 0) continue;
-        TRY(invocation_pass(in, names_type(in, *name)
-                                    ? tilec_type_arg(name, (tilec_type)letter.value)
-                                    : tilec_integer_arg(name, letter.value)));
+static bool has_batched_tensor(const struct invocation *in) {
+    for (int i = 0; i < in->call.count; i++)
+        if (in->call.arguments[i].present && operand_is_batched(&in->operation->operands[i]))
+            return true;
+    return false;
+}
+
+static tilec_status make_missing(struct invocation *in, enum bind_mode mode) {
+    if (mode == BIND_SAMPLE && !has_batched_tensor(in)) {
+        in->batch_rank = in->operation->batch_axes;
+        for (int axis = 0; axis < in->batch_rank; axis++) in->batch[axis] = SAMPLE_EXTENT;
+    }
+    for (int i = 0; i < in->call.count; i++) {
+        const struct operand *operand = &in->operation->operands[i];
+        struct argument *argument = &in->call.arguments[i];
+        if (!operand->axes || operand->optional || argument->present) continue;
+        for (const char *axis = operand_axes(operand); *axis; axis++) {
+            if (invocation_knows(in, *axis)) continue;
+            if (mode != BIND_SAMPLE)
+                return invocation_refuse(in,
+                                         "no argument decides %c, which the shape of '%s' needs",
+                                         *axis, operand->name);
+            learn(in, *axis, SAMPLE_EXTENT, -1);
+        }
+        TRY(invocation_output(in, i, &argument->view));
+        argument->present = true;
     }
     return TILEC_OK;
 }
@@ -288,18 +337,25 @@ tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_
             return invocation_refuse(in, "the tensor '%s' is missing", operands[i].name);
     }
     for (int i = 0; i < in->call.count; i++)
-        if (operands[i].type_letter) TRY(settle_type(in, operands[i].type_letter));
+        if (operands[i].type_letter && invocation_knows(in, operands[i].type_letter))
+            TRY(settle_type(in, &operands[i]));
     TRY(bind_batch(in));
     if (in->operation->prepare) TRY(in->operation->prepare(in));
-    return mode == BIND_SAMPLE ? pass_letters(in) : TILEC_OK;
+    for (int i = 0; i < in->call.count; i++)
+        if (operands[i].type_letter) TRY(settle_type(in, &operands[i]));
+    return mode == BIND_LAUNCH ? TILEC_OK : make_missing(in, mode);
 }
 
-void invocation_output(const struct invocation *in, int index, tilec_tensor *tensor) {
+tilec_status invocation_output(const struct invocation *in, int index, tilec_tensor *tensor) {
     const struct operand *operand = &in->operation->operands[index];
     int batch_rank = operand_is_batched(operand) ? in->batch_rank : 0;
+    if (batch_rank + operand_rank(operand) > TILEC_MAX_RANK)
+        return invocation_refuse(in, "'%s' would have a rank above %d", operand->name,
+                                 TILEC_MAX_RANK);
     *tensor = (tilec_tensor){.type = operand->type, .rank = batch_rank};
     if (operand->type_letter) tensor->type = (tilec_type)invocation_value(in, operand->type_letter);
     memcpy(tensor->extents, in->batch, (size_t)batch_rank * sizeof *in->batch);
     for (const char *axis = operand_axes(operand); *axis; axis++)
         tensor->extents[tensor->rank++] = invocation_value(in, *axis);
+    return view_make_dense(tensor, NULL);
 }

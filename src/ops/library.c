@@ -1,6 +1,6 @@
 /* The NULL module: each operation as a tilec_kernel. */
 #include "ops/library.h"
-#include "ops/operation.h"
+#include "ops/route.h"
 
 #include <stdlib.h>
 
@@ -10,17 +10,35 @@ struct entry {
     struct signature signature;
     struct parameter parameters[MAX_OPERANDS];
     tilec_module *module;
-    tilec_kernel *source; /* the module's kernel, which does the work */
     struct entry *next;
 };
 
 /* ---- What an operation does as a kernel ---- */
 
+static bool is_known(const struct entry *entry, const char *name) {
+    for (int i = 0; i < entry->signature.count; i++)
+        if (strcmp(entry->parameters[i].name, name) == 0) return true;
+    for (int i = 0; i < entry->module->count; i++)
+        if (lang_has_name(entry->module->kernels[i].signature, name)) return true;
+    return false;
+}
+
+static tilec_status refuse_name(const struct invocation *in, const char *name) {
+    tilec_status status = invocation_refuse(in, "there is no argument '%s'; the names are", name);
+    for (int i = 0; i < in->signature->count; i++)
+        error_set(status, "%s%s %s", tilec_error(), i ? "," : "", in->operation->operands[i].name);
+    return status;
+}
+
 static tilec_status bind(const tilec_kernel *kernel, const tilec_arg *args, size_t count,
                          enum bind_mode mode, struct invocation *in) {
-    in->operation = ((const struct entry *)kernel)->operation;
+    const struct entry *entry = (const struct entry *)kernel;
+    in->operation = entry->operation;
     in->signature = kernel->signature;
-    return invocation_bind(in, args, count, mode);
+    TRY(invocation_bind(in, args, count, mode));
+    for (int i = 0; i < in->count; i++)
+        if (!is_known(entry, in->args[i].name)) return refuse_name(in, in->args[i].name);
+    return TILEC_OK;
 }
 
 /* The arguments point at the views, so they follow the loop over the batch. */
@@ -47,19 +65,25 @@ static bool writes_nothing(const struct invocation *in) {
     return true;
 }
 
+static struct route route_on(const tilec_stream *stream, const tilec_kernel *kernel,
+                             const struct invocation *in) {
+    return (struct route){in, &stream->device->opened->target,
+                          ((const struct entry *)kernel)->module, .limit = stream->scratch.limit};
+}
+
 static tilec_status operation_launch(tilec_stream *stream, tilec_kernel *kernel,
                                      const tilec_arg *args, size_t count,
                                      const tilec_compile_options *options) {
-    tilec_kernel *source = ((struct entry *)kernel)->source;
     struct invocation in;
     struct batch_loop loop;
     TRY(bind(kernel, args, count, BIND_LAUNCH, &in));
     TRY(pass_tensors(stream->device, &in, &loop));
-    if (writes_nothing(&in)) { /* so nothing is compiled, but the scalars must still be right */
-        struct binding binding;
-        return lang_bind(source->signature, in.args, (size_t)in.count, BIND_LAUNCH, &binding);
-    }
-    do TRY(source->functions->launch(stream, source, in.args, (size_t)in.count, options));
+    if (writes_nothing(&in)) return TILEC_OK;
+
+    struct route route = route_on(stream, kernel, &in);
+    route.stream = stream;
+    route.options = options;
+    do TRY(route_follow(&route));
     while (batch_next(&in, &loop));
     return TILEC_OK;
 }
@@ -68,22 +92,40 @@ static tilec_status operation_output(tilec_kernel *kernel, const tilec_arg *args
                                      int parameter, tilec_tensor *tensor) {
     struct invocation in;
     TRY(bind(kernel, args, count, BIND_SHAPES, &in));
-    invocation_output(&in, parameter, tensor);
+    return invocation_output(&in, parameter, tensor);
+}
+
+static tilec_status operation_scratch(const tilec_stream *stream, tilec_kernel *kernel,
+                                      const tilec_arg *args, size_t count, uint64_t *bytes) {
+    struct invocation in;
+    struct batch_loop loop;
+    TRY(bind(kernel, args, count, BIND_SHAPES, &in));
+    TRY(pass_tensors(NULL, &in, &loop));
+    struct route route = route_on(stream, kernel, &in);
+    if (!writes_nothing(&in)) TRY(route_follow(&route));
+    *bytes = route.used;
     return TILEC_OK;
 }
 
 static tilec_status operation_compile(tilec_kernel *kernel, const tilec_arg *args, size_t count,
                                       struct request request, struct program *program) {
-    tilec_kernel *source = ((struct entry *)kernel)->source;
     struct invocation in;
     struct batch_loop loop;
     TRY(bind(kernel, args, count, BIND_SAMPLE, &in));
     TRY(pass_tensors(NULL, &in, &loop));
-    return source->functions->compile(source, in.args, (size_t)in.count, request, program);
+    if (writes_nothing(&in))
+        return invocation_refuse(&in, "the outputs are empty, so no kernel would run");
+    struct route route = {&in,
+                          request.target,
+                          ((struct entry *)kernel)->module,
+                          .limit = UINT64_MAX,
+                          .request = &request,
+                          .program = program};
+    return route_follow(&route);
 }
 
 static const struct kernel_functions operation_functions = {operation_launch, operation_output,
-                                                            operation_compile};
+                                                            operation_scratch, operation_compile};
 
 /* ---- Entries, each made when it is first asked for and then kept ---- */
 
@@ -112,14 +154,13 @@ static void make_signature(struct entry *entry) {
 }
 
 static tilec_status parse_source(struct entry *entry) {
-    const char *name = entry->operation->name;
+    const char *name = entry->operation->file ? entry->operation->file : entry->operation->name;
     size_t length = strlen(name);
     for (const struct builtin_file *file = library_files; file->path; file++) {
         if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
             continue;
-        TRY(module_parse(file->path, file->text, strlen(file->text), library_files,
-                         &entry->module));
-        return module_find(entry->module, name, &entry->source);
+        return module_parse(file->path, file->text, strlen(file->text), library_files,
+                            &entry->module);
     }
     return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
 }

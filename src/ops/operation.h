@@ -1,8 +1,8 @@
-/* An operation is a kernel of kernels/ behind a signature that takes any number of batch axes.
+/* An operation is kernels of kernels/ behind a signature that takes any number of batch axes.
  *
  * A call is checked here against the caller's own tensors, so that errors speak of those. Then the
- * batch axes are rearranged into the few that the kernel has, and the kernel is launched with the
- * same argument names. Scalars, and names that the operation does not know, go to it untouched. */
+ * batch axes are rearranged into the few that the kernels have, and a route (see route.h) launches
+ * those with the same argument names. Names that the operation does not know go to them too. */
 #pragma once
 
 #include "runtime/runtime.h"
@@ -17,26 +17,32 @@ struct operand {
     tilec_param_kind kind;
     char type_letter; /* or 0 for this: */
     tilec_type type;
-    const char
-        *axes;  /* a letter for each, after "..." if batch axes come first; NULL if no tensor */
+    /* A letter for each, after "..." if batch axes come first. NULL for a scalar. */
+    const char *axes;
     int length; /* of `axes` */
     bool optional;
+    unsigned types; /* what its type letter may be, if not the operation's `types` */
 };
 
+struct route;
 struct invocation;
 
 struct operation {
-    const char *name; /* of its kernel too, which is in NAME.tile */
+    const char *name;
     /* Those that are required come first, and new ones go last: callers may give them in order. */
     struct operand operands[MAX_OPERANDS];
     unsigned types;   /* a bit for each that a type letter may be; one left open is as T is */
-    int batch_axes;   /* that the kernel has */
+    int batch_axes;   /* that the kernels have */
     bool broadcasts;  /* the inputs' batch axes need not be equal */
     bool in_place;    /* an output may be the same view as an input */
     char joins_batch; /* an axis that is as good as a batch axis for the tensors that have it */
 
-    /* Optional: checks what the shapes cannot say, and adds arguments for the kernel. */
+    const char *file; /* FILE.tile has its kernels; by default NAME.tile */
+
+    /* Optional: checks what the shapes cannot say, and adds letters and arguments. */
     tilec_status (*prepare)(struct invocation *in);
+    /* Optional: makes the launches. By default there is one, of the kernel NAME. */
+    tilec_status (*route)(struct route *route);
 };
 
 /* The last has a NULL name. */
@@ -70,17 +76,18 @@ struct invocation {
     int batch_rank;
     int64_t batch[TILEC_MAX_RANK];
 
-    /* The kernel's arguments, but for the tensors. */
+    /* The kernels' arguments. The tensors are added last, once their batch axes are fitted. */
     int count;
     tilec_arg args[MAX_ARGUMENTS + MAX_TUNES];
 };
 
-/* Sorts and checks the arguments, with the meaning that `mode` has for lang_bind. */
+/* Sorts and checks the arguments, with the meaning that `mode` has for lang_bind. Required tensors
+ * that it lets be missing get dense views with no buffer. */
 tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_t count,
                              enum bind_mode mode);
 
-/* The type and extents that a bound invocation implies for an output. */
-void invocation_output(const struct invocation *in, int index, tilec_tensor *tensor);
+/* The dense view that a bound invocation implies for a tensor. */
+tilec_status invocation_output(const struct invocation *in, int index, tilec_tensor *tensor);
 
 static inline bool invocation_knows(const struct invocation *in, char letter) {
     return in->known >> (letter - 'A') & 1;
@@ -89,8 +96,22 @@ static inline int64_t invocation_value(const struct invocation *in, char letter)
     return in->letters[letter - 'A'].value;
 }
 
-/* Whether the caller gave this operand. */
-bool invocation_has(const struct invocation *in, const char *name);
+/* Gives a letter a value, which must agree with any that it has. `operand` is the one to blame. */
+tilec_status invocation_learn(struct invocation *in, char letter, int64_t value,
+                              const char *operand);
+
+const struct argument *invocation_argument(const struct invocation *in, const char *name);
+
+static inline bool invocation_has(const struct invocation *in, const char *name) {
+    return invocation_argument(in, name)->present;
+}
+
+/* The value of an integer or bool operand. */
+static inline int64_t invocation_integer(const struct invocation *in, const char *name,
+                                         int64_t fallback) {
+    const struct argument *argument = invocation_argument(in, name);
+    return argument->present ? (int64_t)argument->bits : fallback;
+}
 
 tilec_status invocation_pass(struct invocation *in, tilec_arg arg);
 

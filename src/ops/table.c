@@ -25,17 +25,22 @@ static tilec_status prepare_attention(struct invocation *in) {
 
 /* clang-format off */
 
-#define AXES(letters) letters, sizeof(letters) - 1
+#define AXES(letters) .axes = (letters), .length = sizeof(letters) - 1
 
-#define IN(name, letter, axes)           {name, TILEC_PARAM_IN,  letter, 0, AXES(axes), false}
-#define OUT(name, letter, axes)          {name, TILEC_PARAM_OUT, letter, 0, AXES(axes), false}
-#define OPTIONAL_IN(name, letter, axes)  {name, TILEC_PARAM_IN,  letter, 0, AXES(axes), true}
-#define OPTIONAL_OUT(name, letter, axes) {name, TILEC_PARAM_OUT, letter, 0, AXES(axes), true}
-#define IDS(name, axes)                  {name, TILEC_PARAM_OUT, 0, TILEC_I64, AXES(axes), false}
-#define REAL(name)                       {name, TILEC_PARAM_SCALAR, 0, TILEC_F32, .optional = true}
-#define FLAG(name)                       {name, TILEC_PARAM_CONST, 0, TILEC_BOOL, .optional = true}
+#define IN(name, letter, axes)           {name, TILEC_PARAM_IN,  letter, AXES(axes)}
+#define OUT(name, letter, axes)          {name, TILEC_PARAM_OUT, letter, AXES(axes)}
+#define OPTIONAL_IN(name, letter, axes)  {name, TILEC_PARAM_IN,  letter, AXES(axes), .optional = true}
+#define OPTIONAL_OUT(name, letter, axes) {name, TILEC_PARAM_OUT, letter, AXES(axes), .optional = true}
+#define INDICES(name, axes)              {name, TILEC_PARAM_IN,  'I', AXES(axes), .types = INDEX_TYPES}
+#define IDS(name, axes)                  {name, TILEC_PARAM_OUT, .type = TILEC_I64, AXES(axes)}
+#define REAL(name)                       {name, TILEC_PARAM_SCALAR, .type = TILEC_F32, .optional = true}
+#define INTEGER(name)                    {name, TILEC_PARAM_SCALAR, .type = TILEC_I32, .optional = true}
+#define FLAG(name)                       {name, TILEC_PARAM_CONST, .type = TILEC_BOOL, .optional = true}
 
-enum { FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32 };
+enum {
+    FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32,
+    INDEX_TYPES = 1 << TILEC_I32 | 1 << TILEC_I64,
+};
 
 const struct operation operations[] = {
     {"matmul",

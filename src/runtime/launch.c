@@ -83,6 +83,14 @@ static tilec_status source_output(tilec_kernel *kernel, const tilec_arg *args, s
                      kernel->signature->name, kernel->signature->parameters[parameter].name);
 }
 
+static tilec_status source_scratch(const tilec_stream *stream, tilec_kernel *kernel,
+                                   const tilec_arg *args, size_t count, uint64_t *bytes) {
+    (void)stream;
+    struct binding binding;
+    *bytes = 0;
+    return lang_bind(kernel->signature, args, count, BIND_SHAPES, &binding);
+}
+
 static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, size_t count,
                                    struct request request, struct program *program) {
     struct binding binding;
@@ -94,7 +102,7 @@ static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, 
 }
 
 const struct kernel_functions source_kernel_functions = {source_launch, source_output,
-                                                         source_compile};
+                                                         source_scratch, source_compile};
 
 /* ---- The public calls ---- */
 
@@ -126,6 +134,16 @@ tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg *args, si
         return view_make_dense(tensor, NULL);
     }
     return error_set(TILEC_INVALID_ARGUMENT, "%s has no out tensor '%s'", signature->name, name);
+}
+
+tilec_status tilec_kernel_scratch(const tilec_stream *stream, tilec_kernel *kernel,
+                                  const tilec_arg *args, size_t count, uint64_t *bytes) {
+    NEED(bytes);
+    *bytes = 0;
+    NEED(stream);
+    NEED(kernel);
+    if (count) NEED(args);
+    return kernel->functions->scratch(stream, kernel, args, count, bytes);
 }
 
 static void print_ir(struct job *job, void *data) {

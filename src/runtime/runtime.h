@@ -81,6 +81,19 @@ tilec_status views_resolve(const tilec_device *device, const struct signature *s
 
 /* ---- Streams ---- */
 
+struct scratch {
+    struct lock lock; /* held across an operation's launches, so taken before the stream's */
+    tilec_buffer buffer;
+    uint64_t limit;
+};
+
+void scratch_create(struct scratch *scratch, tilec_device *device, uint64_t limit);
+void scratch_destroy(struct scratch *scratch);
+
+/* Makes the buffer this large at least, and the caller's alone until it is given back. */
+tilec_status scratch_take(struct scratch *scratch, uint64_t bytes);
+void scratch_give(struct scratch *scratch);
+
 struct tilec_stream {
     tilec_device *device;
     void *opened;
@@ -88,6 +101,7 @@ struct tilec_stream {
     void (*print)(void *user, const char *line);
     void *print_user;
     struct log *log; /* made for the first kernel that prints or asserts */
+    struct scratch scratch;
 };
 
 /* These go before and after the launch of a kernel with log sites, under the stream's lock. The
@@ -107,6 +121,8 @@ struct kernel_functions {
                            size_t count, const tilec_compile_options *options);
     tilec_status (*output)(tilec_kernel *kernel, const tilec_arg *args, size_t count, int parameter,
                            tilec_tensor *tensor);
+    tilec_status (*scratch)(const tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
+                            size_t count, uint64_t *bytes);
     /* The request lacks its signature and binding. */
     tilec_status (*compile)(tilec_kernel *kernel, const tilec_arg *args, size_t count,
                             struct request request, struct program *program);

@@ -23,6 +23,7 @@ tilec_status tilec_stream_create(tilec_device *device, const tilec_stream_option
     made->print = chosen.print;
     made->print_user = chosen.print_user;
     lock_create(&made->lock);
+    scratch_create(&made->scratch, device, chosen.scratch_limit);
     *stream = made;
     return TILEC_OK;
 }
@@ -31,6 +32,7 @@ void tilec_stream_release(tilec_stream *stream) {
     if (!stream) return;
     tilec_device *device = stream->device;
     log_free(stream->log);
+    scratch_destroy(&stream->scratch);
     device->driver->stream_destroy(device->opened, stream->opened);
     lock_destroy(&stream->lock);
     free(stream);

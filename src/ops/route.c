@@ -1,0 +1,68 @@
+#include "ops/route.h"
+
+const tilec_tensor *route_tensor(const struct route *route, const char *name) {
+    const struct argument *argument = invocation_argument(route->in, name);
+    return argument->present ? &argument->view : NULL;
+}
+
+uint64_t route_room(const struct route *route) {
+    return route->used < route->limit ? route->limit - route->used : 0;
+}
+
+tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const int64_t *extents) {
+    tilec_tensor tensor = {.offset = route->used, .type = type, .rank = rank};
+    if (route->stream) tensor.buffer = &route->stream->scratch.buffer;
+    memcpy(tensor.extents, extents, (size_t)rank * sizeof *extents);
+
+    uint64_t bytes;
+    if (view_make_dense(&tensor, &bytes) != TILEC_OK) bytes = INT64_MAX;
+    bytes += -bytes % SCRATCH_ALIGNMENT;
+    if (__builtin_add_overflow(route->used, bytes, &route->used)) route->used = UINT64_MAX;
+    return tensor;
+}
+
+static bool is_among(const char *name, const tilec_arg *args, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(args[i].name, name) == 0) return true;
+    return false;
+}
+
+static tilec_status hold_scratch(struct route *route) {
+    tilec_status status = scratch_take(&route->stream->scratch, route->used);
+    route->holds_scratch = status == TILEC_OK;
+    if (status == TILEC_OK) return TILEC_OK;
+    return error_set(status, "%s: %s", route->in->operation->name, tilec_error());
+}
+
+tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
+                          size_t count) {
+    const struct invocation *in = route->in;
+    bool first = route->launches++ == 0;
+    if (!route->stream && !(route->request && first)) return TILEC_OK;
+
+    tilec_kernel *kernel;
+    TRY(module_find(route->module, name, &kernel));
+    tilec_arg args[COUNT_OF(in->args) + MAX_ARGUMENTS];
+    size_t total = 0;
+    for (; total < count; total++) args[total] = more[total];
+    for (int i = 0; i < in->count; i++)
+        if (lang_has_name(kernel->signature, in->args[i].name) &&
+            !is_among(in->args[i].name, more, count))
+            args[total++] = in->args[i];
+
+    if (!route->stream)
+        return kernel->functions->compile(kernel, args, total, *route->request, route->program);
+    if (first && route->used) TRY(hold_scratch(route));
+    return kernel->functions->launch(route->stream, kernel, args, total, route->options);
+}
+
+tilec_status route_follow(struct route *route) {
+    const struct operation *operation = route->in->operation;
+    route->used = 0;
+    route->launches = 0;
+    route->holds_scratch = false;
+    tilec_status status =
+        operation->route ? operation->route(route) : route_launch(route, operation->name, NULL, 0);
+    if (route->holds_scratch) scratch_give(&route->stream->scratch);
+    return status;
+}

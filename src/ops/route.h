@@ -1,0 +1,52 @@
+/* A route is the launches that carry out one call of an operation, and the scratch tensors that
+ * they share. An operation's route function chooses among routes by the sizes, the target and the
+ * room that there is for scratch.
+ *
+ * The same function answers tilec_kernel_scratch, for which nothing is launched, and tilec_emit,
+ * for which its first kernel is compiled. It sees every required tensor, with the batch axes that
+ * the table promises it, and is not called when the outputs are empty. */
+#pragma once
+
+#include "ops/operation.h"
+
+struct route {
+    const struct invocation *in;
+    const struct target *target;
+
+    /* The rest is for route.c and library.c. */
+    tilec_module *module;
+    uint64_t used, limit; /* bytes of scratch */
+    int launches;
+
+    tilec_stream *stream; /* to launch on, or NULL */
+    const tilec_compile_options *options;
+    bool holds_scratch;
+
+    const struct request *request; /* to compile, or NULL */
+    struct program *program;
+};
+
+/* An operand's view, or NULL if it was left out. */
+const tilec_tensor *route_tensor(const struct route *route, const char *name);
+
+/* How many more bytes of scratch the stream allows. */
+uint64_t route_room(const struct route *route);
+
+/* A row-major tensor with undefined contents, which takes its bytes rounded up to
+ * SCRATCH_ALIGNMENT. All must be taken before the first launch, which fails if there is no room. */
+tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const int64_t *extents);
+
+enum { SCRATCH_ALIGNMENT = 256 };
+
+/* Launches a kernel of the operation's file. It gets `more`, and those of the call's arguments
+ * whose names it has and `more` has not. */
+tilec_status route_launch(struct route *route, const char *kernel, const tilec_arg *more,
+                          size_t count);
+
+#define ROUTE_SCRATCH(route, type, ...)                                                            \
+    route_scratch(route, type, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
+#define ROUTE_LAUNCH(route, kernel, ...)                                                           \
+    route_launch(route, kernel, (tilec_arg[]){__VA_ARGS__}, COUNT_OF(((tilec_arg[]){__VA_ARGS__})))
+
+/* Follows the operation's route for the views that the invocation has now. */
+tilec_status route_follow(struct route *route);

@@ -1,0 +1,53 @@
+/* The memory in which the launches of one operation leave results for each other.
+ *
+ * A stream runs its work in order, so one buffer serves all of its operations, as long as no two
+ * of them queue their launches at the same time. */
+#include "runtime/runtime.h"
+
+#include <inttypes.h>
+
+void scratch_create(struct scratch *scratch, tilec_device *device, uint64_t limit) {
+    *scratch = (struct scratch){.buffer = {device}, .limit = limit ? limit : UINT64_MAX};
+    lock_create(&scratch->lock);
+}
+
+static void make_empty(tilec_buffer *buffer) {
+    const tilec_device *device = buffer->device;
+    if (buffer->bytes) device->driver->release(device->opened, buffer->memory);
+    buffer->bytes = 0;
+}
+
+void scratch_destroy(struct scratch *scratch) {
+    make_empty(&scratch->buffer);
+    lock_destroy(&scratch->lock);
+}
+
+static tilec_status resize(tilec_buffer *buffer, uint64_t bytes) {
+    const tilec_device *device = buffer->device;
+    make_empty(buffer);
+    TRY(device->driver->allocate(device->opened, bytes, &buffer->memory));
+    buffer->bytes = bytes;
+    return TILEC_OK;
+}
+
+/* Growing waits for the device, so a need that creeps up is met by doubling. */
+static tilec_status grow(struct scratch *scratch, uint64_t bytes) {
+    uint64_t ample = 2 * scratch->buffer.bytes;
+    if (ample > scratch->limit) ample = scratch->limit;
+    if (ample > bytes && resize(&scratch->buffer, ample) == TILEC_OK) return TILEC_OK;
+    return resize(&scratch->buffer, bytes);
+}
+
+tilec_status scratch_take(struct scratch *scratch, uint64_t bytes) {
+    if (bytes > scratch->limit)
+        return error_set(TILEC_OUT_OF_MEMORY,
+                         "it needs %" PRIu64 " bytes of scratch memory, but the stream's "
+                         "scratch_limit is %" PRIu64,
+                         bytes, scratch->limit);
+    lock_take(&scratch->lock);
+    tilec_status status = bytes > scratch->buffer.bytes ? grow(scratch, bytes) : TILEC_OK;
+    if (status != TILEC_OK) scratch_give(scratch);
+    return status;
+}
+
+void scratch_give(struct scratch *scratch) { lock_give(&scratch->lock); }
