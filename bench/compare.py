@@ -1,4 +1,4 @@
-"""What gpu.py and cpu.py share: checking a workload, timing it beside its peer, and reporting.
+"""What the benchmarks share: checking a workload, timing it beside its peer, and reporting.
 
 A result is checked before it is timed, and a wrong one gets no time. Then all sides take turns at
 short bursts under one timer, with a pause before each, so that they meet the same clocks and the
@@ -50,6 +50,9 @@ class Machine(Protocol):
 
     def borrow(self, array: Any) -> ctilec.Tensor: ...
 
+    def collect(self, array: Any) -> None:
+        """Waits until the array holds what launches have written since it was last borrowed."""
+
     def burst(self, launch: Launch) -> list[float]:
         """The seconds that each of a few launches takes."""
 
@@ -83,6 +86,7 @@ def parse_variant(text: str) -> dict[str, int]:
 
 def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) -> Launch:
     """Does all that can be done before a launch."""
+    workload.output[...] = float("nan")
     named: dict[str, Any] = {
         name: machine.borrow(value) if hasattr(value, "shape") else value
         for name, value in workload.arguments.items()
@@ -95,9 +99,8 @@ def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) ->
 
 def worst_row_error(machine: Machine, workload: Workload, launch: Launch) -> float:
     """The largest relative L2 error of any row; NaN if an element was left unwritten."""
-    workload.output[...] = float("nan")
     launch()
-    machine.stream.wait()
+    machine.collect(workload.output)
     difference = ((workload.output - workload.expected) ** 2).sum(-1)
     return float((difference / (workload.expected**2).sum(-1)).max() ** 0.5)
 

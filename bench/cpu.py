@@ -55,6 +55,9 @@ class Cpu:
     def borrow(self, array: Array) -> ctilec.Tensor:
         return self.device.borrow(array)
 
+    def collect(self, array: Array) -> None:
+        self.stream.wait()
+
     def burst(self, launch: compare.Launch) -> list[float]:
         seconds = []
         for _ in range(3):

@@ -19,28 +19,37 @@ SIDE = 4096
 ATTENTION = (4, 16, 4096, 128)
 ROWS = (16384, 4096)
 COPY_BYTES = 1 << 30
+FILLER_WORDS = 64 << 20  # far more than L2 holds
 BURST_SECONDS = 0.01  # longer ones reach the power limit, and then vary by 5%
 
 
 class Gpu:
     tolerance = 1e-2
     pause_seconds = 0.05
+    dtype = torch.bfloat16
 
     def __init__(self) -> None:
         torch.manual_seed(0)
+        torch.set_default_dtype(self.dtype)
         torch.cuda.set_stream(torch.cuda.Stream())
-        self.device = ctilec.Device(f"cuda:{torch.cuda.current_device()}")
-        self.stream = ctilec.Stream(self.device, borrowed=torch.cuda.current_stream().cuda_stream)
-        self.filler = torch.empty(64 << 20, dtype=torch.int32, device="cuda")  # far more than L2
+        self.stream = self.open_stream()
+        self.filler = torch.empty(FILLER_WORDS, dtype=torch.int32, device="cuda")
         self.description = (
             f"{self.device.description} ({self.device.target}), tilec {ctilec.version()}, "
             f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
         )
 
+    def open_stream(self) -> ctilec.Stream:
+        self.device = ctilec.Device(f"cuda:{torch.cuda.current_device()}")
+        return ctilec.Stream(self.device, borrowed=torch.cuda.current_stream().cuda_stream)
+
     def borrow(self, array: torch.Tensor) -> ctilec.Tensor:
         """For a bf16 tensor without gaps, in any order of axes."""
         buffer = ctilec.Buffer(self.device, array.nbytes, borrowed=array.data_ptr(), keep=array)
         return ctilec.Tensor(buffer, ctilec.TYPES["bf16"], tuple(array.shape), array.stride())
+
+    def collect(self, array: torch.Tensor) -> None:
+        self.stream.wait()
 
     def time(self, launch: compare.Launch, count: int) -> list[float]:
         """The host queues each launch while the GPU clears its cache, so that costs no time."""
@@ -64,7 +73,7 @@ def machine() -> Gpu:
 
 
 def normal(*shape: int) -> torch.Tensor:
-    return torch.randn(shape, dtype=torch.bfloat16, device="cuda")
+    return torch.randn(shape, device="cuda")
 
 
 def matmul(transposed: bool) -> Workload:

@@ -82,8 +82,9 @@ TILEC_API tilec_status tilec_convert(tilec_type to_type, void *to, tilec_type fr
 
 typedef struct tilec_device tilec_device;
 
-/* Opens "auto", "cpu[:ARCH]", "cuda[:N[:ARCH]]", "ref" or "sim:ARCH". NULL means $TILEC_DEVICE,
- * or else "auto". An ARCH after a real device runs the code made for that older architecture. */
+/* Opens "auto", "cpu[:ARCH]", "cuda[:N[:ARCH]]", "vulkan[:N[:ARCH]]", "ref" or "sim:ARCH". NULL
+ * means $TILEC_DEVICE, or else "auto". An ARCH after a real device runs the code made for that
+ * older architecture. */
 TILEC_API tilec_status tilec_device_open(const char *name, tilec_device **device);
 TILEC_API void tilec_device_release(tilec_device *device);
 

@@ -12,6 +12,7 @@ The last two only save time, so they do nothing once $TILEC_TEST_DEVICES names t
 import faulthandler
 import fnmatch
 import os
+import re
 import sys
 import zlib
 
@@ -82,10 +83,13 @@ def pytest_collection_modifyitems(config, items):
     ]
     if config.getoption("sanitized"):
         items[:] = filter(_is_worth_sanitizing, items)
+    part, parts = map(int, config.getoption("share").split("/"))
+    items[:] = items[part::parts]
 
 
 def pytest_addoption(parser):
     parser.addoption("--sanitized", action="store_true", help="the build has ASan and UBSan")
+    parser.addoption("--share", default="0/1", metavar="I/N", help="every Nth test, from number I")
 
 
 def pytest_configure(config):
@@ -109,6 +113,13 @@ def pytest_runtest_call(item):
         faulthandler.cancel_dump_traceback_later()
 
 
+def _hear_validation_layer(report):
+    """Vulkan's layer writes to standard output, whether or not the result comes out right."""
+    said = "".join(text for title, text in report.sections if title.endswith(f"out {report.when}"))
+    if report.passed and re.search(r"^Validation [\w ]+: \[", said, re.MULTILINE):
+        report.outcome, report.longrepr = "failed", "the validation layer objects"
+
+
 def _last_words(nodeid):
     return harness.BUILD / f"gpu-fault-{zlib.crc32(nodeid.encode()):08x}.txt"
 
@@ -125,6 +136,7 @@ def _is_lost(name):
 def pytest_runtest_makereport(item):
     """After a fault a GPU refuses all work from the process, so only a new process can go on."""
     report = yield
+    _hear_validation_layer(report)
     name = _device_name(item)
     if report.when == "call" and report.failed and name and harness.is_gpu(name) and _is_lost(name):
         if hasattr(item.config, "workerinput"):

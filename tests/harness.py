@@ -63,8 +63,12 @@ SIMULATED = [
 ]
 
 
+@functools.cache
 def is_gpu(name):
-    """Whether the device of this name is a real GPU."""
+    """Whether the device of this name is a real GPU. One in software is listed after `cpu`."""
+    if name.startswith("vulkan"):
+        listed, number = ctilec.devices(), [*name.split(":"), "0"][1]
+        return f"vulkan:{number}" in listed[: listed.index("cpu")]
     return name.split(":")[0] not in ("ref", "cpu", "sim")
 
 

@@ -22,6 +22,7 @@ struct driver {
 
     /* How many devices there are. Where there are none, TILEC_NO_DEVICE with the reason. */
     tilec_status (*count)(int *count);
+    bool (*is_software)(int index); /* the device only imitates a GPU; may be NULL */
     /* `arch` is NULL for the device's own. */
     tilec_status (*open)(int index, const char *arch, struct device **device);
     void (*close)(struct device *device);
@@ -56,4 +57,4 @@ struct driver {
                            void *code, const struct call *call);
 };
 
-extern const struct driver cuda_driver, cpu_driver, ref_driver, sim_driver;
+extern const struct driver cuda_driver, vulkan_driver, cpu_driver, ref_driver, sim_driver;

@@ -5,16 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Best first. A name is DRIVER[:N][:ARCH], with the parts that its row allows. */
+/* Best first. A name is DRIVER[:N][:ARCH], with the parts that its row allows. A GPU that is only
+ * software on the CPU comes after `cpu`. */
 static const struct kind {
     const struct driver *driver;
     bool numbered;
     enum { NO_ARCH, OPTIONAL_ARCH, NEEDS_ARCH } arch;
+    bool software;
 } kinds[] = {
-    {&cuda_driver, true, OPTIONAL_ARCH},
-    {&cpu_driver, false, OPTIONAL_ARCH},
-    {&ref_driver, false, NO_ARCH},
-    {&sim_driver, false, NEEDS_ARCH},
+    {&cuda_driver, .numbered = true, OPTIONAL_ARCH},
+    {&vulkan_driver, .numbered = true, OPTIONAL_ARCH},
+    {&cpu_driver, .arch = OPTIONAL_ARCH},
+    {&vulkan_driver, .numbered = true, OPTIONAL_ARCH, .software = true},
+    {&ref_driver, .arch = NO_ARCH},
+    {&sim_driver, .arch = NEEDS_ARCH},
 };
 
 struct choice {
@@ -59,11 +63,11 @@ static bool find_listed(size_t index, struct choice *choice) {
     for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
         int count;
         if (kind->arch == NEEDS_ARCH || kind->driver->count(&count) != TILEC_OK) continue;
-        if (index < (size_t)count) {
-            *choice = (struct choice){kind, (int)index, NULL};
-            return true;
+        for (int i = 0; i < count; i++) {
+            bool software = kind->driver->is_software && kind->driver->is_software(i);
+            *choice = (struct choice){kind, i, NULL};
+            if (software == kind->software && index-- == 0) return true;
         }
-        index -= (size_t)count;
     }
     return false;
 }
@@ -126,7 +130,7 @@ tilec_status tilec_device_open(const char *name, tilec_device **device) {
     if (parse_name(given, &choice)) return open_choice(choice, device);
     return error_set(TILEC_INVALID_ARGUMENT,
                      "unknown device '%s'%s; the choices are auto, cpu[:ARCH], cuda[:N[:ARCH]], "
-                     "ref and sim:ARCH",
+                     "vulkan[:N[:ARCH]], ref and sim:ARCH",
                      given, name ? "" : " in TILEC_DEVICE");
 }
 

@@ -39,7 +39,7 @@ struct tilec_device {
     const struct driver *driver;
     struct device *opened;
     struct variant *variants;
-    char name[96];
+    char name[32 + MAX_TARGET_NAME];
 };
 
 tilec_device *device_retain(tilec_device *device);

@@ -60,10 +60,10 @@ struct matrix_unit {
 /* Fills in the stand-in maps of an opaque unit, whose sizes are set. */
 void unit_make_opaque(struct matrix_unit *unit, int subgroup);
 
-enum { MAX_UNITS = 12 };
+enum { MAX_UNITS = 12, MAX_TARGET_NAME = 768 };
 
 struct target {
-    char name[768];
+    char name[MAX_TARGET_NAME];
     enum target_kind kind;
     enum code_format format;
     unsigned features;
