@@ -49,3 +49,7 @@ verb=create
 CONDA_PKGS_DIRS=$tools/downloads "$conda" $verb --quiet --yes --prefix "$tools/conda" \
     --override-channels --channel conda-forge "${packages[@]}" ||
     echo "These could not be installed: ${packages[*]}" >&2
+
+# The tests call qemu by its usual name.
+qemu=$tools/conda/bin/qemu-execve-aarch64
+[ ! -x "$qemu" ] || ln -sf "$qemu" "$tools/conda/bin/qemu-aarch64"

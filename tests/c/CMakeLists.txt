@@ -16,5 +16,7 @@ foreach(source ${programs})
     add_executable(${name} ${source} ${support})
     target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
     target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE})
+    # cmocka 2 deprecates assertions whose replacements cmocka 1 lacks.
+    target_compile_options(${name} PRIVATE -Wno-deprecated-declarations)
     target_link_libraries(${name} PRIVATE tilec_objects ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 endforeach()
