@@ -84,7 +84,8 @@ struct node *ir_node(struct builder *b, enum op op, struct type type, struct att
     if (!op_is(op, PURE)) return append(b, model);
 
     struct node *reorderable[2];
-    if (op_is(op, COMMUTES)) model.args = memcpy(reorderable, args, sizeof reorderable);
+    if (count == 2 && op_is(op, COMMUTES))
+        model.args = memcpy(reorderable, args, sizeof reorderable);
     struct node *simpler = ir_fold(b, &model);
     if (simpler) return simpler;
 
