@@ -33,6 +33,7 @@ struct driver {
     tilec_status (*borrow)(struct device *device, const void *native, uint64_t bytes,
                            struct memory *memory);
     void (*release)(struct device *device, struct memory memory);
+    void (*unborrow)(struct device *device, struct memory memory); /* may be NULL */
 
     /* `borrowed` is as in tilec_stream_options. Destroying a stream does not drop its work. */
     tilec_status (*stream_create)(struct device *device, const void *borrowed, void **stream);
@@ -48,7 +49,8 @@ struct driver {
     tilec_status (*event_record)(struct device *device, void *stream, void *event);
     tilec_status (*event_seconds)(struct device *device, void *start, void *end, double *seconds);
 
-    /* The program outlives its code. `unload` first waits for work that may use it. */
+    /* The program outlives its code. `unload` first waits for work that may use it.
+     * TILEC_TOO_LARGE from `load` asks for the kernel again with fewer threads. */
     tilec_status (*load)(struct device *device, const struct program *program, void **code);
     void (*unload)(struct device *device, void *code);
 

@@ -32,7 +32,10 @@ tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
 void tilec_buffer_release(tilec_buffer *buffer) {
     if (!buffer) return;
     tilec_device *device = buffer->device;
-    if (!buffer->borrowed) device->driver->release(device->opened, buffer->memory);
+    if (!buffer->borrowed)
+        device->driver->release(device->opened, buffer->memory);
+    else if (device->driver->unborrow)
+        device->driver->unborrow(device->opened, buffer->memory);
     free(buffer);
     tilec_device_release(device);
 }

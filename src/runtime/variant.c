@@ -100,14 +100,26 @@ static struct variant *find(tilec_kernel *kernel, const tilec_device *device, co
 
 /* ---- Making and dropping ---- */
 
+/* Only a GPU's own compiler knows how many registers the code takes, and so how many threads fit.
+ */
+static tilec_status compile_and_load(tilec_device *device, struct request request,
+                                     struct loaded *loaded) {
+    for (;;) {
+        TRY(compile(&request, &loaded->program));
+        tilec_status status = device->driver->load(device->opened, &loaded->program, &loaded->code);
+        int threads = min_int(loaded->program.plan->threads,
+                              request.options.threads ? request.options.threads : INT32_MAX);
+        if (status != TILEC_TOO_LARGE || threads <= request.target->subgroup) return status;
+        request.options.threads = 1 << log2_of((uint64_t)threads - 1);
+    }
+}
+
 static tilec_status make(tilec_device *device, const struct request *request,
                          struct variant **variant) {
     struct variant *made = calloc(1, sizeof *made);
     if (!made) return out_of_memory();
     struct program *program = &made->loaded.program;
-    tilec_status status = compile(request, program);
-    if (status == TILEC_OK)
-        status = device->driver->load(device->opened, program, &made->loaded.code);
+    tilec_status status = compile_and_load(device, *request, &made->loaded);
     if (status != TILEC_OK) {
         job_free(&program->job);
         free(made);
