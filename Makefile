@@ -14,13 +14,16 @@ SANITIZED = conformance test_c.py test_command.py test_npy.py test_language.py \
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo tools test sanitize lint format bench clean
+.PHONY: all demo metal-standin tools test sanitize lint format bench clean
 
 all:
 	$(call build,build)
 
 demo: all
 	build/examples/demo
+
+metal-standin: all
+	cmake --build build -j $(JOBS) --target metal-standin
 
 tools:
 	tools/install-tools.sh
@@ -32,7 +35,8 @@ test: tools
 # Python must load ASan before the library, and leaks by design. tests/conftest.py keeps both
 # settings from the programs that the tests start.
 sanitize: tools
-	$(call build,build/sanitize,$(FOR_TESTS) -DTILEC_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1)
+	$(call build,build/sanitize,$(FOR_TESTS) -DTILEC_SANITIZE=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1 \
+	    -DTILEC_METAL_CACHE=$(CURDIR)/build/metal-cache)
 	TILEC_BUILD=build/sanitize LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	    $(PYTEST) --sanitized --junitxml build/sanitize/tests.xml $(SANITIZED:%=tests/%)

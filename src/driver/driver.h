@@ -59,4 +59,5 @@ struct driver {
                            void *code, const struct call *call);
 };
 
-extern const struct driver cuda_driver, vulkan_driver, cpu_driver, ref_driver, sim_driver;
+extern const struct driver cuda_driver, metal_driver, vulkan_driver, cpu_driver, ref_driver,
+    sim_driver;

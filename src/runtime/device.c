@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Best first. A name is DRIVER[:N][:ARCH], with the parts that its row allows. A GPU that is only
- * software on the CPU comes after `cpu`. */
+ * software on the CPU comes after `cpu`, or with no row for that is opened only by name. */
 static const struct kind {
     const struct driver *driver;
     bool numbered;
@@ -14,6 +14,7 @@ static const struct kind {
     bool software;
 } kinds[] = {
     {&cuda_driver, .numbered = true, OPTIONAL_ARCH},
+    {&metal_driver, .numbered = true, OPTIONAL_ARCH},
     {&vulkan_driver, .numbered = true, OPTIONAL_ARCH},
     {&cpu_driver, .arch = OPTIONAL_ARCH},
     {&vulkan_driver, .numbered = true, OPTIONAL_ARCH, .software = true},
@@ -130,7 +131,7 @@ tilec_status tilec_device_open(const char *name, tilec_device **device) {
     if (parse_name(given, &choice)) return open_choice(choice, device);
     return error_set(TILEC_INVALID_ARGUMENT,
                      "unknown device '%s'%s; the choices are auto, cpu[:ARCH], cuda[:N[:ARCH]], "
-                     "vulkan[:N[:ARCH]], ref and sim:ARCH",
+                     "metal[:N[:ARCH]], vulkan[:N[:ARCH]], ref and sim:ARCH",
                      given, name ? "" : " in TILEC_DEVICE");
 }
 

@@ -1,0 +1,72 @@
+/* The parts of the device `metal`. Those that are in the driver's table open an autorelease pool;
+ * the others rely on their caller's. */
+#pragma once
+
+#include "base/sha256.h"
+#include "driver/driver.h"
+#include "driver/metal_api.h"
+
+#include <pthread.h>
+
+enum { METAL_CACHED_PIPELINES = 64 };
+
+struct metal_device {
+    struct device base;
+    struct metal_api api;
+    object gpu;
+    object placeholder; /* a buffer to bind for an empty tensor, since no slot may be left empty */
+
+    pthread_mutex_t cache_lock;
+    struct metal_cached {
+        uint8_t key[SHA256_BYTES];
+        object pipeline;
+    } cache[METAL_CACHED_PIPELINES]; /* the latest to be used first */
+};
+
+static inline struct metal_device *metal_of(struct device *device) {
+    return (struct metal_device *)device;
+}
+
+static inline const struct metal_api *api_of(struct device *device) {
+    return &metal_of(device)->api;
+}
+
+/* ---- metal_device.c ---- */
+
+tilec_status metal_count(int *count);
+tilec_status metal_open(int index, const char *arch, struct device **device);
+void metal_close(struct device *device);
+
+/* ---- metal_pipeline.c ---- */
+
+struct metal_source {
+    const char *text;
+    const char *name; /* of the kernel, without the entry's prefix */
+    int threads;
+    tilec_compile_options options;
+};
+
+/* The caller releases the pipeline. TILEC_TOO_LARGE if it cannot have that many threads. */
+tilec_status metal_pipeline(struct device *device, const struct metal_source *source,
+                            object *pipeline);
+
+/* ---- metal_stream.c ---- */
+
+tilec_status metal_stream_create(struct device *device, const void *borrowed, void **created);
+void metal_stream_destroy(struct device *device, void *opened);
+tilec_status metal_wait(struct device *device, void *opened);
+
+/* These go round the setting of a dispatch's arguments. */
+tilec_status metal_begin_dispatch(struct device *device, void *opened, object pipeline,
+                                  object *encoder);
+void metal_end_dispatch(struct device *device, void *opened, unsigned long groups, int threads);
+
+tilec_status metal_event_create(struct device *device, void **created);
+void metal_event_destroy(struct device *device, void *opened);
+tilec_status metal_event_record(struct device *device, void *opened, void *recorded);
+tilec_status metal_event_seconds(struct device *device, void *start, void *end, double *seconds);
+
+/* ---- metal_probe.c ---- */
+
+/* Whether the GPU's lanes are seen to hold the elements that the target's units say. */
+bool metal_probe(struct device *device);
