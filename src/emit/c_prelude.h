@@ -123,6 +123,10 @@ INLINE u64 interior(u64 count, u64 start, u64 limit) {
         return x;                                                                                  \
     }                                                                                              \
     OUTLINE void store_edge_##T(T *tensor, u64 row, u64 place, u64 stride, u64 limit, T##v x) {    \
+        if (stride == 1 && interior(LANES, place, limit)) {                                        \
+            AT(T##v, tensor + (row + place)) = x;                                                  \
+            return;                                                                                \
+        }                                                                                          \
         if (place >= limit && place + LANES - 1 >= limit + LANES - 1) return;                      \
         for (int lane = 0; lane < LANES; lane++, place++)                                          \
             if (place < limit) AT(T, tensor + (row + place * stride)) = x[lane];                   \
@@ -385,6 +389,7 @@ INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
 
 /* The part-th run of `count` lines from `ahead` bytes on, unless that is 0. */
 INLINE void prefetch_lines(const void *tile, u64 ahead, u64 part, u64 count) {
-    for (u64 line = part * count; ahead && line < (part + 1) * count; line++)
-        prefetch((u64)tile + ahead + line * LINE_BYTES);
+    if (!ahead) return;
+    for (u64 line = 0; line < count; line++)
+        prefetch((u64)tile + ahead + (part * count + line) * LINE_BYTES);
 }

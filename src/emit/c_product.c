@@ -5,12 +5,15 @@
 
 /* ---- The function ---- */
 
+enum { PART_DEPTH = 32 };
+
 struct product_shape {
     int m, n, k;
     struct blocking blocking;
     bool native;  /* its vectors are f32v */
     bool adds;    /* c starts as something other than zeros */
-    int lines[2]; /* of each operand's next tiles, for a block to prefetch */
+    int parts;    /* of K, between prefetches */
+    int lines[2]; /* of each operand, to prefetch before a part */
 };
 
 static const struct buffer *operand_buffer(const struct emitter *e, const struct node *dot,
@@ -43,6 +46,24 @@ static void put_step(struct text *out, const struct product_shape *p, int rows) 
     }
 }
 
+/* One pair's share of a block. Prefetches come a few at a time: a burst would fill the queue that
+ * the block's own loads need. */
+static void put_depth(struct text *out, const struct product_shape *p, int rows) {
+    text_printf(out, "const T *x = (const T *)a[pair] + m * %d;\n", p->k);
+    text_printf(out, "const T *y = (const T *)b[pair] + n * %d;\n", p->k);
+    text_printf(out, "for (u64 part = block * %d; part < (block + 1) * %d; part++) {\n", p->parts,
+                p->parts);
+    for (int side = 0; side < 2; side++)
+        if (p->lines[side])
+            text_printf(out, "prefetch_lines(%s[pair], ahead[%d], part, %d);\n", side ? "b" : "a",
+                        side, p->lines[side]);
+    text_puts(out, "_Pragma(\"GCC unroll 4\")\n");
+    text_printf(out, "for (u64 k = 0; k < %d; k++, x++, y += %d) {\n", p->k / p->parts,
+                p->blocking.lanes * p->blocking.vectors);
+    put_step(out, p, rows);
+    text_puts(out, "}\n}\n");
+}
+
 /* The sums start from zero and meet c at the end, by when its lines have been fetched. */
 static void put_blocks(struct text *out, const struct product_shape *p, int from, int to,
                        int rows) {
@@ -58,21 +79,25 @@ static void put_blocks(struct text *out, const struct product_shape *p, int from
         text_printf(out, "prefetch_rows(z, %d, %d * sizeof(T), %d * sizeof(V));\n", rows, p->n,
                     vectors);
     text_puts(out, "for (u64 pair = 0; pair < count; pair++) {\n");
-    for (int side = 0; side < 2; side++)
-        if (p->lines[side])
-            text_printf(out, "prefetch_lines(%c[pair], ahead[%d], block, %d);\n", "ab"[side], side,
-                        p -> lines[side]);
-    text_printf(out, "const T *x = (const T *)a[pair] + m * %d;\n", p->k);
-    text_printf(out, "const T *y = (const T *)b[pair] + n * %d;\n", p->k);
-    text_puts(out, "_Pragma(\"GCC unroll 4\")\n");
-    text_printf(out, "for (u64 k = 0; k < %d; k++, x++, y += %d) {\n", p->k, lanes * vectors);
-    put_step(out, p, rows);
-    text_puts(out, "}\n}\n");
+    put_depth(out, p, rows);
+    text_puts(out, "}\n");
     for (int i = 0; i < rows; i++)
         for (int j = 0; j < vectors; j++)
             text_printf(out, "AT(V, z + %d) %s c%d_%d;\n", i * p->n + j * lanes,
                         p->adds ? "+=" : "=", i, j);
     text_puts(out, "}\n");
+}
+
+/* The tiles that the next call will take from shelves are fetched evenly during this one. */
+static void plan_prefetches(const struct emitter *e, const struct node *dot,
+                            struct product_shape *p) {
+    int width = p->blocking.lanes * p->blocking.vectors;
+    int blocks = max_int(1, p->m / p->blocking.rows) * p->n / width;
+    p->parts = shelved(e, dot, 0) || shelved(e, dot, 1) ? max_int(1, p->k / PART_DEPTH) : 1;
+    for (int side = 0; side < 2; side++) {
+        int lines = type_bytes(dot->args[side]->type) / LINE_BYTES / p->parts;
+        if (shelved(e, dot, side)) p->lines[side] = round_up(lines, blocks) / blocks;
+    }
 }
 
 static void put_function(struct emitter *e, const struct node *dot, bool adds) {
@@ -82,11 +107,7 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
                               cpu_blocking(e->kernel->target, dot->type), .adds = adds};
     const struct blocking *blocking = &p.blocking;
     p.native = elem == TILEC_F32 && blocking->lanes == e->lanes;
-    int blocks = max_int(1, p.m / blocking->rows) * p.n / (blocking->lanes * blocking->vectors);
-    for (int side = 0; side < 2; side++)
-        if (shelved(e, dot, side))
-            p.lines[side] = round_up(type_bytes(dot->args[side]->type), blocks * LINE_BYTES) /
-                            (blocks * LINE_BYTES);
+    plan_prefetches(e, dot, &p);
     if (!elem_is_float(elem)) elem = elem_unsigned(elem_bytes(elem));
 
     struct text *out = &e->functions;
