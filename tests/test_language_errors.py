@@ -157,7 +157,20 @@ def test_signatures(source, words):
     let a = full(f8e4m3, @500, 2);          => does not fit f8e4m3
     let a = full(bool, @0, 2);              => true or false
     let a = -1 @+ 0xffffffffffffffff;       => no type fits
-    let a = @bitcast(u16, t);               => one size => u16 and f32[4, 8]
+    let a = @bitcast(u16, n);               => last axis => u16 and i32
+    let a = @bitcast(f64, t[0 +: 4, 0 +: 1]);  => whole elements => f64 and f32[4, 1]
+    let a = @bitcast(bool, t);              => needs numbers
+    let a = @take(t, iota(8) < 3 ? reshape(iota(8), 8, 1) : 0, 1);  => other axes => f32[4, 8]
+    let a = take(t, @t, 1);                 => an integer
+    let a = scan(@3, 0, t);                 => name of a function
+    let a = scan(@pair, 0, t);              => takes 0 arguments
+    let a = scan(max, 0, t, @iota(4));      => one shape => f32[4, 8] and i32[4]
+    let a = t[0, 0 +: 2 by @2];             => 'by' is for tensors
+    let a = view(@t, u8, 4);                => a tensor
+    let a = view(x, u8, @c[0]);             => an extent of a view
+    let a = view(@view(x, u8, 4 * N), u8, 4 * N);  => a view already
+    for const i in 0..@n {}                 => a part of a range
+    @for const i in 0..1 << 30 {}           => limit
 
     let a = zeros(f32, 16, @48);            => power of two, but is 48
     let a = iota(@0);                       => power of two, but is 0

@@ -155,6 +155,11 @@ static void read_operands(struct fusion *f, const struct node *node) {
     const struct value *value = value_of(f->l, node);
     if (node->op == OP_DOT) {
         read_by_product(f, node, value->time);
+    } else if (node->op == OP_TAKE) {
+        for (int i = 0; i < node->arg_count; i++) {
+            value_of(f->l, node->args[i])->stored = true;
+            read_at(f, node->args[i], node->block, value->time, false);
+        }
     } else if (node->op == OP_TEST) {
         /* Here the loop's results are taken. */
         for (int i = 0; i < node->block->arg_count; i++)

@@ -80,6 +80,7 @@ static void put_stored(struct emitter *e, struct node *node) {
     case OP_DOT: c_dot(e, node); break;
     case OP_REDUCE: c_reduce(e, node); break;
     case OP_CUMSUM: c_cumsum(e, node); break;
+    case OP_TAKE: c_take(e, node); break;
     case OP_ATOMIC: c_atomic(e, node); break;
     default: c_compute(e, buffer, node);
     }

@@ -111,6 +111,7 @@ void c_atomic(struct emitter *e, struct node *atomic);
 void c_compute(struct emitter *e, const struct buffer *to, struct node *node);
 void c_move(struct emitter *e, const struct buffer *to, struct node *from);
 void c_reduce(struct emitter *e, struct node *node);
+void c_take(struct emitter *e, struct node *node);
 void c_cumsum(struct emitter *e, struct node *node);
 
 /* ---- c_product.c ---- */

@@ -1,4 +1,4 @@
-/* The steps that fill a buffer: from fused tiles, by a reduction, or with running sums. */
+/* The steps that fill a buffer: from fused tiles, by a reduction, by selection, or with sums. */
 #include "emit/c.h"
 
 #include <math.h>
@@ -146,6 +146,19 @@ void c_reduce(struct emitter *e, struct node *node) {
     else
         reduce_across_lanes(&s, node, term);
     sweep_end(&s);
+}
+
+/* ---- Selection ---- */
+
+void c_take(struct emitter *e, struct node *node) {
+    const char *type = c_type(e, node->type.elem, false);
+    int axis = node->at.axis, shift = type_shift(node->type, axis);
+    c_line(e, "for (u64 at = 0; at < %d; at++) {", type_count(node->type));
+    c_line(e, "u64 row = (at >> %d << %d) + (u64)AT(i32, t%d + at);", shift + node->type.bits[axis],
+           node->args[0]->type.bits[axis], value_of(e->l, node->args[1])->buffer->id);
+    c_line(e, "AT(%s, t%d + at) = AT(%s, t%d + (row << %d) + at %% %d);\n}", type,
+           value_of(e->l, node)->buffer->id, type, value_of(e->l, node->args[0])->buffer->id, shift,
+           1 << shift);
 }
 
 /* ---- Running sums, in place ---- */

@@ -85,7 +85,8 @@ static void spread_forwards(struct assignment *a, const struct node *node) {
     const struct layout *layout = a->homes[node->id].layout;
     for (int i = 0; i < a->uses[node->id].users.count; i++) {
         struct node *user = a->uses[node->id].users.items[i];
-        if (op_is(user->op, EACH) || user->op == OP_CUMSUM) {
+        bool has_ids = user->op == OP_TAKE && user->args[1] == node;
+        if (op_is(user->op, EACH) || user->op == OP_CUMSUM || has_ids) {
             offer(a, user, *layout);
         } else if (user->op == OP_REDUCE || (is_view(user) && user->op != OP_BROADCAST)) {
             struct index_map map = map_from_operand(user);
@@ -116,6 +117,8 @@ static void spread_backwards(struct assignment *a, const struct node *node) {
     } else if (node->op == OP_BLOCK_ARG) {
         const struct node *loop = node->block->owner;
         ask_channel(a, loop, (int)node->at.imm - (loop->op == OP_FOR), layout);
+    } else if (node->op == OP_TAKE) {
+        ask(a, node->args[1], *layout);
     } else if (node->op == OP_DOT) {
         ask(a, node->args[2], *layout);
         if (node->at.held)

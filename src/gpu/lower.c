@@ -234,6 +234,7 @@ static bool lower_node(struct rewriter *r, struct node *old) {
     case OP_DOT: define(l, old, lower_dot(l, old)); break;
     case OP_REDUCE: define(l, old, lower_reduce(l, old)); break;
     case OP_CUMSUM: define(l, old, lower_cumsum(l, old)); break;
+    case OP_TAKE: define(l, old, lower_take(l, old)); break;
     case OP_STORE: lower_store(l, old); break;
     case OP_FETCH: lower_fetch(l, old); break;
     case OP_PATCH: lower_patch(l, old); break;

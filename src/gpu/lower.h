@@ -113,7 +113,7 @@ struct tile read_shared(struct lowering *l, const struct shared_tile *shared,
 void write_shared(struct lowering *l, const struct shared_tile *shared, const struct tile *tile,
                   struct node *active);
 
-/* ---- global.c, products.c, reductions.c ---- */
+/* ---- global.c, products.c, axes.c ---- */
 
 struct tile lower_load(struct lowering *l, struct node *load);
 struct tile lower_atomic(struct lowering *l, struct node *atomic);
@@ -122,4 +122,5 @@ void lower_fetch(struct lowering *l, struct node *fetch);
 void lower_patch(struct lowering *l, struct node *patch);
 struct tile lower_dot(struct lowering *l, struct node *dot);
 struct tile lower_reduce(struct lowering *l, struct node *reduce);
+struct tile lower_take(struct lowering *l, struct node *take);
 struct tile lower_cumsum(struct lowering *l, struct node *cumsum);

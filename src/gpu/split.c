@@ -3,13 +3,6 @@
 #include "gpu/passes.h"
 #include "gpu/schedule.h"
 
-static struct node *slice(struct builder *b, struct node *x, int axis, int start, int size) {
-    struct type type = x->type;
-    type.bits[axis] = (uint8_t)log2_of((uint64_t)size);
-    struct attrs at = {.imm = (uint64_t)start, .axis = (uint8_t)axis};
-    return ir_node(b, OP_SLICE, type, at, ARGS(x));
-}
-
 static bool split_product(struct rewriter *r, struct node *dot) {
     if (dot->op != OP_DOT) return false;
     struct builder *b = &r->b;
@@ -22,7 +15,8 @@ static bool split_product(struct rewriter *r, struct node *dot) {
     int size = max_int(least, depth / 2);
     while (size > least && size * bytes_for_one > b->kernel->target->shared_bytes / 2) size /= 2;
     for (int k = 0; k < depth; k += size) {
-        struct node *left = slice(b, args[0], 1, k, size), *right = slice(b, args[1], 0, k, size);
+        struct node *left = ir_slice(b, args[0], 1, k, size),
+                    *right = ir_slice(b, args[1], 0, k, size);
         sum = ir_node(b, OP_DOT, dot->type, dot->at, ARGS(left, right, sum));
     }
     return rewrite_as(r, dot, sum);

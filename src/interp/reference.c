@@ -72,6 +72,19 @@ static void run_concat(struct reference *r, const struct node *node) {
             memcpy(result, value_of(r, node->args[side]) + start, (size_t)run * sizeof *result);
 }
 
+static void run_take(struct reference *r, const struct node *node) {
+    struct type from = node->args[0]->type;
+    const uint64_t *x = value_of(r, node->args[0]), *ids = value_of(r, node->args[1]);
+    uint64_t *result = value_of(r, node);
+    for (int i = 0, count = type_count(node->type); i < count; i++) {
+        int source = 0;
+        for (int axis = 0; axis < from.rank; axis++)
+            source = source * type_extent(from, axis) +
+                     (axis == node->at.axis ? (int)ids[i] : coordinate(node->type, i, axis));
+        result[i] = x[source];
+    }
+}
+
 /* ---- Arithmetic ---- */
 
 static void run_each(struct reference *r, const struct node *node) {
@@ -258,6 +271,7 @@ static void run_node(struct reference *r, const struct node *node) {
     case OP_TRANSPOSE:
     case OP_SLICE: run_rearrange(r, node); break;
     case OP_CONCAT: run_concat(r, node); break;
+    case OP_TAKE: run_take(r, node); break;
     case OP_REDUCE: run_reduce(r, node); break;
     case OP_CUMSUM: run_cumsum(r, node); break;
     case OP_DOT: (elem_is_float(node->type.elem) ? run_float_dot : run_integer_dot)(r, node); break;

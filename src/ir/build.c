@@ -189,6 +189,13 @@ struct node *ir_broadcast(struct builder *b, struct node *x, struct type shape) 
     return ir_node(b, OP_BROADCAST, type_with(shape, x->type.elem), NO_ATTRS, ARGS(x));
 }
 
+struct node *ir_slice(struct builder *b, struct node *x, int axis, int start, int size) {
+    struct type type = x->type;
+    type.bits[axis] = (uint8_t)log2_of((uint64_t)size);
+    struct attrs at = {.imm = (uint64_t)start, .axis = (uint8_t)axis};
+    return ir_node(b, OP_SLICE, type, at, ARGS(x));
+}
+
 /* ---- Control ---- */
 
 static struct block *open_block(struct builder *b, struct node *owner) {

@@ -63,6 +63,7 @@ struct node *ir_binary_imm(struct builder *b, enum op op, struct node *x, int64_
 /* As NumPy does: missing leading axes are added. */
 struct node *ir_broadcast(struct builder *b, struct node *x, struct type shape);
 struct node *ir_reshape(struct builder *b, struct node *x, struct type shape);
+struct node *ir_slice(struct builder *b, struct node *x, int axis, int start, int size);
 
 /* ---- Control. Each begin opens a block, and returns the owner; ir_end closes it. ---- */
 

@@ -30,6 +30,11 @@ struct argument {
     struct facts facts;
 };
 
+bool view_is_empty(const tilec_tensor *view);
+
+/* From its view and address. It leaves `aliased` false. */
+void argument_find_facts(struct argument *argument);
+
 /* One dispatch: the arguments in the signature's order, and the part of the grid to run. */
 struct call {
     int count;
@@ -77,6 +82,22 @@ struct requirement {
     LIST(struct mention) mentions;
 };
 
+/* A `view`: a tensor that the host makes from an argument, and passes as another. These take the
+ * call's last places, past its count. The code suits only calls in which it has these facts. */
+struct derived_view {
+    const struct place *place;
+    const char *name; /* of the base */
+    int base, argument;
+    tilec_type type;
+    int count;                               /* of the axes that stand for the base's last */
+    const struct formula *extents[MAX_AXES]; /* i64 */
+    struct facts facts;
+};
+
+/* Sets the facts even if it fails. */
+tilec_status view_derive(const struct derived_view *view, const struct call *call,
+                         struct argument *derived);
+
 /* How the copy engine sees a tensor, with the unit axis first. In shared memory a box is dense in
  * that order, and then each 16 bytes move as swizzle_offset says. */
 struct box {
@@ -103,6 +124,7 @@ struct plan {
     const char *name; /* letters, digits and underscores */
     LIST(struct guard) guards;
     LIST(struct requirement) requirements;
+    LIST(struct derived_view) views;
     int grid_axes;
     const struct formula *grid[MAX_GRID_AXES]; /* i64: the programs on each axis, 0 or more */
     LIST(struct log_site) log_sites;

@@ -85,6 +85,10 @@ static void check_axis_op(const struct verifier *v) {
                   node->at.imm + size <= (uint64_t)type_extent(wanted, axis),
               "a slice must be aligned, and inside its tile");
         wanted.bits[axis] = node->type.bits[axis];
+    } else if (node->op == OP_TAKE) {
+        check(v, wanted.elem != TILEC_BOOL, "bools cannot be taken");
+        wanted.bits[axis] = node->type.bits[axis];
+        check_operand(v, 1, type_with(wanted, TILEC_I32));
     } else if (node->op == OP_CONCAT) {
         check_operand(v, 1, wanted);
         wanted.bits[axis]++;
@@ -375,6 +379,7 @@ static void check_own_rule(const struct verifier *v) {
     case OP_SLICE:
     case OP_CONCAT:
     case OP_REDUCE:
+    case OP_TAKE:
     case OP_CUMSUM: check_axis_op(v); break;
     case OP_DOT: check_dot(v); break;
     case OP_LOAD:

@@ -11,7 +11,7 @@ struct access {
 };
 
 /* An index that i32 cannot hold is outside every tensor, and must stay so. */
-static struct node *narrow_index(struct generator *g, struct value value, const char *what) {
+struct node *gen_index(struct generator *g, struct value value, const char *what) {
     struct builder *b = &g->b;
     bool literal = value.kind == VALUE_LITERAL && !value.literal->real;
     if (!literal && (value.kind != VALUE_NODE || !elem_is_integer(value.node->type.elem)))
@@ -24,12 +24,12 @@ static struct node *narrow_index(struct generator *g, struct value value, const 
 }
 
 static struct node *scalar_index(struct generator *g, const struct expr *expr, const char *what) {
-    return narrow_index(g, value_scalar(g, gen_expression(g, expr), what), what);
+    return gen_index(g, value_scalar(g, gen_expression(g, expr), what), what);
 }
 
 static struct node *limit_of(struct generator *g, const struct expr *window, struct node *extent) {
-    if (window->count < 3) return extent;
-    struct node *end = scalar_index(g, window->parts[2], "the end of a window");
+    if (!window->parts[WINDOW_END]) return extent;
+    struct node *end = scalar_index(g, window->parts[WINDOW_END], "the end of a window");
     if (end == extent) return extent;
     return ir_binary(&g->b, OP_MIN, ir_binary_imm(&g->b, OP_MAX, end, 0), extent);
 }
@@ -49,7 +49,7 @@ static struct type evaluate_subscripts(struct generator *g, struct access *acces
             *limit = limit_of(g, subscript, *limit);
             continue;
         }
-        *index = narrow_index(g, gen_expression(g, subscript), "an index");
+        *index = gen_index(g, gen_expression(g, subscript), "an index");
         if (!shape_join(gathered, (*index)->type, &gathered))
             gen_fail(g, &subscript->place, "cannot broadcast indices of shapes %s and %s together",
                      shape_text(g, gathered), shape_text(g, (*index)->type));
@@ -66,6 +66,33 @@ static void spread_indices(struct generator *g, struct access *access, int end) 
         for (int i = 0; i < own.rank; i++) placed.bits[end - own.rank + i] = own.bits[i];
         *index = ir_broadcast(&g->b, ir_reshape(&g->b, *index, placed), access->type);
     }
+}
+
+/* A window with a step becomes an index for each element. One that would wrap is put outside. */
+static void apply_step(struct generator *g, struct access *access, int axis,
+                       const struct expr *expr) {
+    struct builder *b = &g->b;
+    struct node *step = scalar_index(g, expr, "the step of a window");
+    if (ir_equals(step, 1)) return;
+    struct node *start = access->operands[axis], *down = ir_binary_imm(b, OP_LT, step, 0);
+    struct node *end = ir_select(b, down, ir_i32(b, INT32_MIN), ir_i32(b, INT32_MAX));
+    struct node *room =
+        ir_binary(b, OP_SUB, ir_select(b, down, start, end), ir_select(b, down, end, start));
+    struct node *size =
+        ir_binary_imm(b, OP_MAX, ir_cast(b, TILEC_U32, ir_unary(b, OP_ABS, step)), 1);
+    struct node *steps = ir_binary(b, OP_DIV, ir_cast(b, TILEC_U32, room), size);
+    struct node *still = ir_binary_imm(b, OP_EQ, step, 0);
+    steps = ir_select(b, still, ir_integer(b, TILEC_U32, UINT32_MAX), steps);
+
+    int along = (int)access->at.along[axis];
+    struct type line = {.rank = access->type.rank};
+    line.bits[along] = access->type.bits[along];
+    struct node *number = gen_coordinates(g, line, along);
+    struct node *index = ir_binary(b, OP_ADD, start, ir_binary(b, OP_MUL, number, step));
+    index = ir_select(b, ir_binary(b, OP_LE, ir_cast(b, TILEC_U32, number), steps), index,
+                      ir_i32(b, -1));
+    access->operands[axis] = ir_broadcast(b, index, access->type);
+    access->at.along[axis] = -1;
 }
 
 static struct access access_of(struct generator *g, struct value tensor, const struct expr *index) {
@@ -99,6 +126,9 @@ static struct access access_of(struct generator *g, struct value tensor, const s
     }
     g->b.place = access.place;
     spread_indices(g, &access, gathered_end);
+    for (int axis = 0; axis < rank; axis++)
+        if (subscripts[axis]->kind == EXPR_WINDOW && subscripts[axis]->parts[WINDOW_STEP])
+            apply_step(g, &access, axis, subscripts[axis]->parts[WINDOW_STEP]);
     return access;
 }
 

@@ -6,8 +6,9 @@
 #include <string.h>
 
 static const struct builtin *find_builtin(const char *name) {
-    static const struct builtin *const tables[] = {tile_builtins, access_builtins, host_builtins,
-                                                   debug_builtins};
+    static const struct builtin *const tables[] = {tile_builtins,   access_builtins,
+                                                   host_builtins,   debug_builtins,
+                                                   select_builtins, reinterpret_builtins};
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const struct builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0) return builtin;
@@ -48,7 +49,7 @@ static void take_arguments(struct generator *g, struct invocation *call, int cou
     if (call->count != count)
         gen_fail(g, call->place, "'%s' takes %d argument%s, but is given %d", call->name, count,
                  count == 1 ? "" : "s", call->count);
-    evaluate_arguments(g, call);
+    if (call->syntax) evaluate_arguments(g, call);
 }
 
 static struct value call_type(struct generator *g, const struct expr *expr, struct value callee) {
@@ -99,20 +100,38 @@ static struct value inline_function(struct generator *g, struct invocation *call
     return results;
 }
 
+/* Returns false if the name is of neither a function nor an elementwise built-in one. */
+static bool apply(struct generator *g, const struct expr *callee, struct invocation *call,
+                  struct value *result) {
+    const struct function *function = find_function(g, callee);
+    const struct operation *operation = operation_named(call->name);
+    if (function) {
+        *result = inline_function(g, call, function);
+    } else if (operation) {
+        take_arguments(g, call, operation_arity(operation));
+        *result = gen_operation(g, operation, call->place, call->args);
+    }
+    return function || operation;
+}
+
+struct value gen_apply(struct generator *g, const struct expr *name, int count,
+                       struct value *args) {
+    struct value result;
+    struct invocation call = {.expr = name, .place = &name->place, .count = count, .args = args};
+    if (name->kind == EXPR_NAME) call.name = name->symbol->text;
+    if (call.name && apply(g, name, &call, &result)) return result;
+    gen_fail(g, call.place, "this must be the name of a function");
+}
+
 struct value gen_call(struct generator *g, const struct expr *expr) {
     const struct expr *callee = expr->parts[0];
     if (callee->kind != EXPR_NAME ||
         (callee->slot >= 0 && g->frame->slots[callee->slot].kind == VALUE_TYPE))
         return call_type(g, expr, gen_expression(g, callee));
 
+    struct value result;
     struct invocation call = invocation_of(g, expr, callee->symbol->text);
-    const struct function *function = find_function(g, callee);
-    if (function) return inline_function(g, &call, function);
-    const struct operation *operation = operation_named(call.name);
-    if (operation) {
-        take_arguments(g, &call, operation_arity(operation));
-        return gen_operation(g, operation, call.place, call.args);
-    }
+    if (apply(g, callee, &call, &result)) return result;
     const struct builtin *builtin = find_builtin(call.name);
     if (builtin) return call_builtin(g, &call, builtin);
     if (callee->slot >= 0) return call_type(g, expr, gen_expression(g, callee));

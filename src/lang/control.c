@@ -23,7 +23,7 @@ static struct value bound(struct generator *g, const struct expr *expr, enum sta
 static struct bounds bounds_of(struct generator *g, const struct range *range, enum stage latest) {
     struct builder *b = &g->b;
     const struct place *place = &g->frame->function->locals.items[range->slot].place;
-    const char *what = latest == STAGE_RUN ? "a part of a range" : "a part of a grid's range";
+    const char *what = latest == STAGE_LAUNCH ? "a part of a grid's range" : "a part of a range";
     struct value parts[3];
     parts[0] = bound(g, range->low, latest, what);
     parts[1] = bound(g, range->high, latest, what);
@@ -155,6 +155,21 @@ void gen_for(struct generator *g, const struct stmt *stmt) {
     set_counter(g, range, bounds, g->b.block->args[0]);
     gen_statements(g, stmt->body);
     leave_loop(g, stmt, loop);
+}
+
+void gen_for_const(struct generator *g, const struct stmt *stmt) {
+    const struct range *range = &stmt->ranges.items[0];
+    struct bounds bounds = bounds_of(g, range, STAGE_COMPILE);
+    tilec_type type = bounds.low->type.elem;
+    int64_t high = number_to_integer(type, bounds.high->at.imm);
+    int64_t step = number_to_integer(type, bounds.step->at.imm);
+    for (int64_t at = number_to_integer(type, bounds.low->at.imm); at < high;) {
+        gen_grow(g, &stmt->place, 1);
+        g->frame->slots[range->slot] =
+            value_of_node(ir_integer(&g->b, bounds.counter, at), STAGE_COMPILE);
+        gen_statements(g, stmt->body);
+        if (__builtin_add_overflow(at, step, &at)) break;
+    }
 }
 
 void gen_while(struct generator *g, const struct stmt *stmt) {

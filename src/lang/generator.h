@@ -66,6 +66,7 @@ struct generator {
     const char *speculating;          /* the operator whose side runs whatever its condition is */
     struct requirement *requirement;  /* being evaluated, in the frame `requirer` */
     const struct frame *requirer;
+    struct known_view *views;
     int log; /* the log's index in kernel->tensors, or -1 */
 };
 
@@ -187,7 +188,7 @@ struct invocation {
     const struct place *place;
     int variant; /* from the function's table */
     int count;
-    struct expr *const *syntax; /* the arguments */
+    struct expr *const *syntax; /* the arguments, or NULL if they come as values */
     struct value *args;         /* and their values */
 };
 
@@ -203,14 +204,24 @@ struct builtin {
 
 enum { MANY = MAX_PARAMETERS };
 
-extern const struct builtin tile_builtins[], access_builtins[], host_builtins[], debug_builtins[];
+extern const struct builtin tile_builtins[], access_builtins[], host_builtins[], debug_builtins[],
+    select_builtins[], reinterpret_builtins[];
 
 struct value gen_call(struct generator *g, const struct expr *expr);
+
+/* Calls the function or the elementwise built-in one that an expression names. */
+struct value gen_apply(struct generator *g, const struct expr *name, int count, struct value *args);
 
 /* A name that is no local. */
 struct value gen_global(struct generator *g, const struct expr *name);
 
-/* ---- tile.c, access.c ---- */
+/* ---- tile.c, select.c, access.c ---- */
+
+/* Each element's coordinate on an axis. */
+struct node *gen_coordinates(struct generator *g, struct type shape, int axis);
+
+/* An index of any integer type, as an i32 that is outside whatever the original is outside of. */
+struct node *gen_index(struct generator *g, struct value value, const char *what);
 
 struct node *gen_reduce(struct generator *g, enum op combine, struct node *x, int axis);
 struct value gen_slice(struct generator *g, struct value tile, const struct expr *index);
@@ -230,5 +241,6 @@ void gen_statements(struct generator *g, const struct stmt *first);
 struct node *gen_program(struct generator *g, int axis);
 void gen_grid(struct generator *g, const struct stmt *stmt);
 void gen_for(struct generator *g, const struct stmt *stmt);
+void gen_for_const(struct generator *g, const struct stmt *stmt);
 void gen_while(struct generator *g, const struct stmt *stmt);
 void gen_if(struct generator *g, const struct stmt *stmt);

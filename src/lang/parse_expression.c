@@ -76,16 +76,16 @@ static struct expr *primary(struct parser *p) {
     }
 }
 
-/* subscript = expression ["+:" expression ["until" expression]] */
+/* subscript = expression ["+:" expression ["by" expression] ["until" expression]] */
 static struct expr *subscript(struct parser *p) {
-    struct expr *parts[3] = {parse_expression(p)};
+    struct expr *parts[4] = {parse_expression(p)};
     if (p->token.kind == TOKEN_COLON || p->token.kind == TOKEN_RANGE)
         parse_fail(p, &p->token.place, "a window is written 'start +: size'");
     if (!parse_accept(p, TOKEN_WINDOW)) return parts[0];
-    int count = 1;
-    parts[count++] = parse_expression(p);
-    if (parse_accept_word(p, "until")) parts[count++] = parse_expression(p);
-    return new_expr(p, EXPR_WINDOW, parts[0]->place, count, parts);
+    parts[1] = parse_expression(p);
+    if (parse_accept_word(p, "by")) parts[WINDOW_STEP] = parse_expression(p);
+    if (parse_accept_word(p, "until")) parts[WINDOW_END] = parse_expression(p);
+    return new_expr(p, EXPR_WINDOW, parts[0]->place, COUNT_OF(parts), parts);
 }
 
 /* postfix = primary {"(" list(expression) ")" | "[" list(subscript) "]"} */

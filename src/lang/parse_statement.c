@@ -80,10 +80,10 @@ static void require(struct parser *p, struct stmt *stmt) {
     parse_expect(p, TOKEN_SEMICOLON);
 }
 
-/* for = "for" range block */
+/* for = "for" ["const"] range block */
 static void for_loop(struct parser *p, struct stmt *stmt) {
     int scope = p->scope.count;
-    stmt->kind = STMT_FOR;
+    stmt->kind = parse_accept(p, TOKEN_CONST) ? STMT_FOR_CONST : STMT_FOR;
     range(p, stmt);
     stmt->body = block(p);
     parse_leave_scope(p, scope);

@@ -76,6 +76,7 @@ static void statement(struct generator *g, const struct stmt *stmt) {
     case STMT_CALL: gen_results(g, stmt->value); break;
     case STMT_IF: gen_if(g, stmt); break;
     case STMT_FOR: gen_for(g, stmt); break;
+    case STMT_FOR_CONST: gen_for_const(g, stmt); break;
     case STMT_WHILE: gen_while(g, stmt); break;
     case STMT_GRID: gen_grid(g, stmt); break;
     case STMT_REQUIRE: gen_require(g, stmt); break;

@@ -22,8 +22,10 @@ enum expr_kind {
     EXPR_CHOICE, /* condition, if true, if false */
     EXPR_CALL,   /* callee, arguments... */
     EXPR_INDEX,  /* tensor or tile, subscripts... */
-    EXPR_WINDOW, /* start, size[, end]: only as a subscript */
+    EXPR_WINDOW, /* start, size, step, end: only as a subscript */
 };
+
+enum { WINDOW_STEP = 2, WINDOW_END }; /* these parts may be NULL */
 
 struct expr {
     enum expr_kind kind;
@@ -52,6 +54,7 @@ enum stmt_kind {
     STMT_CALL,
     STMT_IF,
     STMT_FOR,
+    STMT_FOR_CONST,
     STMT_WHILE,
     STMT_GRID,
     STMT_REQUIRE,

@@ -40,28 +40,8 @@ static struct value full(struct generator *g, const struct invocation *call) {
     return tile_value(ir_broadcast(&g->b, value, shape_of(g, call, 2)));
 }
 
-static struct node *iota_of(struct generator *g, int count) {
-    return ir_node(&g->b, OP_IOTA, vector_type(TILEC_I32, count), NO_ATTRS, NO_ARGS);
-}
-
 static struct value iota(struct generator *g, const struct invocation *call) {
-    return tile_value(iota_of(g, type_count(shape_of(g, call, 0))));
-}
-
-static struct value bitcast(struct generator *g, const struct invocation *call) {
-    tilec_type to = value_type(g, call->args[0], role(g, call, 0));
-    struct value x = call->args[1];
-    if (x.kind == VALUE_LITERAL && !x.literal->real) { /* a pattern of bits, such as 0xff800000 */
-        uint64_t bits;
-        tilec_type pattern = elem_unsigned(elem_bytes(to));
-        if (literal_convert(x.literal, pattern, &bits)) x = gen_cast(g, pattern, x);
-    }
-    struct node *node = value_node(g, x, role(g, call, 1));
-    tilec_type from = node->type.elem;
-    if (to == TILEC_BOOL || from == TILEC_BOOL || elem_bytes(to) != elem_bytes(from))
-        gen_fail(g, call->place, "'bitcast' needs numbers of one size, but is given %s and %s",
-                 tilec_type_name(to), type_text(gen_arena(g), node->type));
-    return value_of_node(ir_bitcast(&g->b, to, node), x.stage);
+    return tile_value(gen_coordinates(g, shape_of(g, call, 0), 0));
 }
 
 /* ---- Shapes ---- */
@@ -112,8 +92,10 @@ static struct value concat(struct generator *g, const struct invocation *call) {
 static struct node *slice_axis(struct generator *g, struct node *x, int axis,
                                const struct expr *subscript) {
     bool window = subscript->kind == EXPR_WINDOW;
-    if (window && subscript->count > 2)
-        gen_fail(g, &subscript->parts[2]->place, "'until' is for tensors, not for tiles");
+    for (int i = WINDOW_STEP; window && i <= WINDOW_END; i++)
+        if (subscript->parts[i])
+            gen_fail(g, &subscript->parts[i]->place, "'%s' is for tensors, not for tiles",
+                     i == WINDOW_STEP ? "by" : "until");
     struct value at = gen_expression(g, window ? subscript->parts[0] : subscript);
     int64_t start = value_integer(g, at, "an index into a tile");
     struct type part = {0};
@@ -127,12 +109,8 @@ static struct node *slice_axis(struct generator *g, struct node *x, int axis,
         gen_fail(g, at.place,
                  "a slice must be aligned, but its start %" PRId64 " is no multiple of its size %d",
                  start, size);
-    struct type type = x->type;
-    type.bits[axis] = part.bits[0];
-    if (same_shape(type, x->type)) return x;
     g->b.place = &subscript->place;
-    return ir_node(&g->b, OP_SLICE, type, (struct attrs){.imm = (uint64_t)start, .axis = axis},
-                   ARGS(x));
+    return ir_slice(&g->b, x, axis, (int)start, size);
 }
 
 struct value gen_slice(struct generator *g, struct value tile, const struct expr *index) {
@@ -193,9 +171,7 @@ static struct value locate(struct generator *g, const struct invocation *call) {
     struct node *extreme = ir_broadcast(b, gen_reduce(g, call->variant, x, axis), x->type);
     struct node *found = ir_binary(b, OP_EQ, x, extreme);
 
-    struct type line = {.rank = x->type.rank};
-    line.bits[axis] = x->type.bits[axis];
-    struct node *indices = ir_broadcast(b, ir_reshape(b, iota_of(g, extent), line), x->type);
+    struct node *indices = gen_coordinates(g, x->type, axis);
     struct node *lowest =
         gen_reduce(g, OP_MIN, ir_select(b, found, indices, ir_i32(b, extent)), axis);
     return tile_value(ir_binary_imm(b, OP_AND, lowest, extent - 1));
@@ -203,20 +179,49 @@ static struct value locate(struct generator *g, const struct invocation *call) {
 
 /* ---- Products ---- */
 
+static struct node *matrix_of(struct builder *b, struct node *x, int index) {
+    struct type matrix = {x->type.elem, 2, {x->type.bits[1], x->type.bits[2]}};
+    return ir_reshape(b, ir_slice(b, x, 0, x->type.bits[0] ? index : 0, 1), matrix);
+}
+
+static struct node *multiply(struct generator *g, struct node *x, struct node *y) {
+    struct type type = {elem_widened(x->type.elem), 2, {x->type.bits[0], y->type.bits[1]}};
+    return ir_node(&g->b, OP_DOT, type, NO_ATTRS, ARGS(x, y, zeros_like(g, type)));
+}
+
+/* The products from `first` on, as many as the type has room for. */
+static struct node *multiply_batch(struct generator *g, struct node *x, struct node *y,
+                                   struct type type, int first) {
+    struct builder *b = &g->b;
+    if (!type.bits[0])
+        return ir_reshape(b, multiply(g, matrix_of(b, x, first), matrix_of(b, y, first)), type);
+    struct type half = type;
+    half.bits[0]--;
+    struct node *lower = multiply_batch(g, x, y, half, first);
+    struct node *upper = multiply_batch(g, x, y, half, first + type_extent(half, 0));
+    return ir_node(b, OP_CONCAT, type, NO_ATTRS, ARGS(lower, upper));
+}
+
 static struct value dot(struct generator *g, const struct invocation *call) {
     struct node *x = tile_argument(g, call, 0), *y = tile_argument(g, call, 1);
     tilec_type elem = gen_common_type(g, call->name, call->place, 2, call->args);
-    if (elem == TILEC_BOOL || x->type.rank != 2 || y->type.rank != 2 ||
-        x->type.bits[1] != y->type.bits[0])
+    const uint8_t *left = x->type.bits, *right = y->type.bits;
+    int rank = x->type.rank, m = rank - 2;
+    if (elem == TILEC_BOOL || rank < 2 || rank > 3 || y->type.rank != rank ||
+        left[m + 1] != right[m] || (m && left[0] && right[0] && left[0] != right[0]))
         gen_fail(g, call->place,
-                 "'dot' multiplies numbers, [M, K] by [K, N], but is given %s and %s",
+                 "'dot' multiplies numbers, [M, K] by [K, N] or [B, M, K] by [B, K, N], but is "
+                 "given %s and %s",
                  value_text(g, call->args[0]), value_text(g, call->args[1]));
-    struct type type = {elem_widened(elem), 2, {x->type.bits[0], y->type.bits[1]}};
+    struct type type = {elem_widened(elem), (uint8_t)rank, {(uint8_t)max_int(left[0], right[0])}};
+    type.bits[m] = left[m];
+    type.bits[m + 1] = right[m + 1];
     shape_check_size(g, type, call->place);
     x = ir_cast(&g->b, elem, x);
     y = ir_cast(&g->b, elem, y);
-    struct node *zero = zeros_like(g, type);
-    return tile_value(ir_node(&g->b, OP_DOT, type, NO_ATTRS, ARGS(x, y, zero)));
+    if (!m) return tile_value(multiply(g, x, y));
+    gen_grow(g, call->place, 100 * type_extent(type, 0));
+    return tile_value(multiply_batch(g, x, y, type, 0));
 }
 
 static struct value accum(struct generator *g, const struct invocation *call) {
@@ -227,7 +232,6 @@ const struct builtin tile_builtins[] = {
     {"zeros", "TYPE, extents...", 1, MANY, .generate = zeros},
     {"full", "TYPE, value, extents...", 2, MANY, .generate = full},
     {"iota", "extent", 1, 1, .generate = iota},
-    {"bitcast", "TYPE, x", 2, 2, .generate = bitcast},
     {"reshape", "x, extents...", 2, MANY, .generate = reshape},
     {"broadcast", "x, extents...", 2, MANY, .generate = broadcast},
     {"transpose", "x", 1, 1, .generate = transpose},

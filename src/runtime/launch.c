@@ -53,6 +53,14 @@ static tilec_status dispatch(tilec_stream *stream, const struct loaded *loaded, 
 
 /* ---- A kernel of a module ---- */
 
+static tilec_status add_views(const struct plan *plan, struct call *call) {
+    for (int i = 0; i < plan->views.count; i++) {
+        const struct derived_view *view = &plan->views.items[i];
+        TRY(view_derive(view, call, &call->arguments[view->argument]));
+    }
+    return TILEC_OK;
+}
+
 static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
                                   size_t count, const tilec_compile_options *options) {
     const struct signature *signature = kernel->signature;
@@ -63,6 +71,7 @@ static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, co
     TRY(views_resolve(stream->device, signature, &binding.call));
     TRY(variant_get(stream->device, kernel, &binding, options, &loaded));
     TRY(lang_check_requirements(signature, loaded->program.plan, &binding.call));
+    TRY(add_views(loaded->program.plan, &binding.call));
     TRY(find_grid(signature, loaded->program.plan, &binding.call, grid));
     for (int axis = 0; axis < MAX_GRID_AXES; axis++)
         if (grid[axis] == 0) return TILEC_OK;

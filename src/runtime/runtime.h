@@ -65,8 +65,6 @@ tilec_status view_check_form(const char *name, const tilec_tensor *view);
 /* Gives row-major strides to a tensor that has its type and extents. `bytes` may be NULL. */
 tilec_status view_make_dense(tilec_tensor *view, uint64_t *bytes);
 
-bool view_is_empty(const tilec_tensor *view);
-
 /* "f32[2, 3]", for a message. */
 struct view_text {
     char text[16 + 24 * TILEC_MAX_RANK];

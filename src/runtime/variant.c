@@ -66,6 +66,12 @@ static bool suits(const struct variant *variant, const struct key *key, const st
     for (int i = 0; i < plan->guards.count; i++)
         if (formula_value(plan->guards.items[i].formula, call) != plan->guards.items[i].value)
             return false;
+    for (int i = 0; i < plan->views.count; i++) {
+        const struct derived_view *view = &plan->views.items[i];
+        struct argument derived;
+        if (view_derive(view, call, &derived) != TILEC_OK) return false;
+        if (facts_word(derived.facts) != facts_word(view->facts)) return false;
+    }
     return true;
 }
 

@@ -1,13 +1,8 @@
-/* Views of buffers. The checks here are what keeps a kernel inside its arguments' memory, and the
- * facts are what its code may assume about them. */
+/* Views of buffers. The checks here are what keeps a kernel inside its arguments' memory. */
 #include "runtime/runtime.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-enum { VECTOR_BYTES = 16 };
-#define SMALL_EXTENT (INT64_C(1) << 28)
-#define SMALL_STRIDE (INT64_C(1) << 36)
 
 struct view_text view_text(const tilec_tensor *view) {
     struct view_text out;
@@ -17,12 +12,6 @@ struct view_text view_text(const tilec_tensor *view) {
         at += snprintf(at, (size_t)(end - at), "%s%" PRId64, axis ? ", " : "", view->extents[axis]);
     snprintf(at, (size_t)(end - at), "]");
     return out;
-}
-
-bool view_is_empty(const tilec_tensor *view) {
-    for (int axis = 0; axis < view->rank; axis++)
-        if (view->extents[axis] == 0) return true;
-    return false;
 }
 
 tilec_status view_check_form(const char *name, const tilec_tensor *view) {
@@ -114,32 +103,6 @@ static tilec_status locate(const tilec_device *device, const struct parameter *p
                     bytes);
 }
 
-/* Any stride suits an axis of extent 1, so one can stand in where no longer axis has stride 1. */
-static int find_unit_axis(const tilec_tensor *view) {
-    int single = -1;
-    for (int axis = view->rank - 1; axis >= 0; axis--) {
-        if (view->extents[axis] > 1 && view->strides[axis] == 1) return axis;
-        if (view->extents[axis] == 1 && single < 0) single = axis;
-    }
-    return single;
-}
-
-/* Strides that no element depends on get fixed values first, so that they spoil no fact. */
-static void find_facts(struct argument *argument, bool empty) {
-    tilec_tensor *view = &argument->view;
-    int unit = empty ? -1 : find_unit_axis(view);
-    uint64_t bytes = (uint64_t)elem_bytes(view->type), distances = argument->address;
-    bool small = true;
-    for (int axis = 0; axis < view->rank; axis++) {
-        if (empty || view->extents[axis] == 1) view->strides[axis] = axis == unit;
-        if (axis != unit) distances |= (uint64_t)view->strides[axis] * bytes;
-        small &= view->extents[axis] < SMALL_EXTENT && view->strides[axis] < SMALL_STRIDE;
-    }
-    bool aligned = !empty && distances % VECTOR_BYTES == 0;
-    bool whole = aligned && unit >= 0 && (uint64_t)view->extents[unit] * bytes % VECTOR_BYTES == 0;
-    argument->facts = (struct facts){(int8_t)unit, aligned, whole, small, .aliased = false};
-}
-
 /* ---- Pairs of arguments ---- */
 
 static bool same_layout(const tilec_tensor *a, const tilec_tensor *b) {
@@ -178,9 +141,8 @@ static tilec_status resolve_all(const tilec_device *device, const struct signatu
         argument->address = 0;
         if (!parameter_is_tensor(parameter) || !argument->present) continue;
 
-        bool empty = view_is_empty(&argument->view);
-        if (!empty) TRY(locate(device, parameter, argument));
-        find_facts(argument, empty);
+        if (!view_is_empty(&argument->view)) TRY(locate(device, parameter, argument));
+        argument_find_facts(argument);
         if (!argument->memory) continue;
         for (int j = 0; j < i; j++)
             if (call->arguments[j].memory && call->arguments[j].address == argument->address)
