@@ -79,6 +79,7 @@ static void try_choices(struct job *job, void *data) {
     case CODE_C: emit_c(kernel, &code); break;
     case CODE_SPIRV: emit_spirv(kernel, &code); break;
     case CODE_PTX: emit_ptx(kernel, &code); break;
+    case CODE_MSL: emit_msl(kernel, &code); break;
     default: break;
     }
 

@@ -241,9 +241,10 @@ struct kernel {
     struct hints hints;
     bool lenient; /* no choice of tiles fits well, so put up with spills and short rings */
     enum level level;
-    int workers;                 /* on a GPU: the group's first threads, which share the tiles */
-    int registers;               /* for each of them */
-    LIST(struct tensor) tensors; /* in the order of plan->tensors */
+    int workers;   /* on a GPU: the group's first threads, which share the tiles */
+    int registers; /* for each of them */
+    const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log */
+    LIST(struct tensor) tensors;               /* in the order of plan->tensors */
     LIST(struct array) arrays;
     struct block *body;
     int node_count;

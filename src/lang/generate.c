@@ -90,6 +90,7 @@ static struct value parameter_value(struct generator *g, int index) {
     const struct parameter *parameter = &g->signature->parameters[index];
     const struct argument *argument = &g->binding->call.arguments[index];
     tilec_type type = argument->view.type;
+    g->kernel->argument_names[index] = parameter->name;
     if (parameter->kind == TILEC_PARAM_CONST)
         return value_of_node(ir_const(&g->b, type, argument->bits), STAGE_COMPILE);
     if (parameter->kind == TILEC_PARAM_SCALAR)

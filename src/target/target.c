@@ -53,7 +53,7 @@ enum {
      .thread_registers = 255, .group_registers = 65536, UNITS(list), .native_units = true}
 /* Metal counts the threads of a dispatch in 32 bits. */
 #define APPLE(number, gpu_cores)                                                                   \
-    {"apple" #number, TARGET_GPU, CODE_NONE, METAL, .cores = (gpu_cores), .max_programs = 1 << 21, \
+    {"apple" #number, TARGET_GPU, CODE_MSL, METAL, .cores = (gpu_cores), .max_programs = 1 << 21,  \
      .subgroup = 32, .max_threads = 1024, .shared_bytes = 32768, .thread_registers = 128,          \
      .group_registers = 49152, .apple = {.family = (number)}}
 #define VULKAN(version)                                                                            \
