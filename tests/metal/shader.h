@@ -14,6 +14,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#pragma GCC visibility push(default)
+
 enum {
     SHADER_SLOTS = 31,
     SHADER_SIMD_WIDTH = 32,
@@ -54,7 +56,9 @@ struct shader_dispatch {
 };
 
 /* Runs to the end, or to the first fault: an empty slot, an access outside the buffers or not
- * aligned, a race in threadgroup memory, or a barrier or SIMD-group function that only some of its
- * threads reach. */
+ * aligned, undefined arithmetic, a race between a threadgroup's threads, or a barrier or SIMD-group
+ * function that only some of its threads reach. */
 bool shader_run(const struct shader_function *function, const struct shader_dispatch *dispatch,
                 char **error);
+
+#pragma GCC visibility pop
