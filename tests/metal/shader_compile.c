@@ -169,8 +169,9 @@ static char *find_variables(struct shader_library *library, const char *file, ch
         const Elf64_Sym *symbol = &symbols[i];
         if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_size &&
             sections[symbol->st_shndx].sh_flags & SHF_WRITE)
-            error = take_variable(library, file + sections[table->sh_link].sh_offset + symbol->st_name,
-                                  (struct span){base + symbol->st_value, symbol->st_size});
+            error =
+                take_variable(library, file + sections[table->sh_link].sh_offset + symbol->st_name,
+                              (struct span){base + symbol->st_value, symbol->st_size});
     }
     return error;
 }
@@ -200,7 +201,8 @@ struct shader_library *shader_compile(const char *text, struct shader_options op
     size_t bytes = 0;
     FILE *out = checked(open_memstream(&source, &bytes));
     fprintf(out, "#define __METAL_VERSION__ %u%u0\n%s", options.language_version >> 16,
-            options.language_version & 0xffff, options.fast_math ? "#define __FAST_MATH__ 1\n" : "");
+            options.language_version & 0xffff,
+            options.fast_math ? "#define __FAST_MATH__ 1\n" : "");
     *error = translate(text, library, out);
     fclose(out);
 

@@ -114,7 +114,8 @@ static struct region *region_of(int thread, uintptr_t address, size_t bytes, boo
 void memory_fence(int simdgroup, int fences) {
     memory.now++;
     for (int space = 0; space < SPACES; space++) {
-        if (!(fences & (space == DEVICE ? SHADER_FENCE_DEVICE : SHADER_FENCE_THREADGROUP))) continue;
+        if (!(fences & (space == DEVICE ? SHADER_FENCE_DEVICE : SHADER_FENCE_THREADGROUP)))
+            continue;
         *(simdgroup < 0 ? &memory.group_fences[space] : &memory.simd_fences[space][simdgroup]) =
             memory.now;
     }
@@ -184,7 +185,7 @@ static void touch(const void *address, size_t bytes, bool writes) {
     HOOK(void *, name, (void *to, int value, size_t bytes), touch(to, bytes, true);                \
          return memset(to, value, bytes))
 
-HOOK(void, tsan_init, (void), return)
+HOOK(void, tsan_init, (void), return )
 ACCESS_HOOKS(1)
 ACCESS_HOOKS(2)
 ACCESS_HOOKS(4)
