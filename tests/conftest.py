@@ -2,7 +2,7 @@
 
 A test that takes `device` runs once on each device under test. Marks choose fewer:
 
-    @pytest.mark.devices("cpu*", "cuda*")   only those that match
+    @pytest.mark.devices("cpu*", "cuda*")   only those that match; "gpu" is any real GPU
     @pytest.mark.few_devices                one of each kind
     @pytest.mark.spread(3)                  ref, real GPUs, and 3 others that change with the case
 
@@ -43,7 +43,9 @@ def _device_name(item):
 
 def _suits(item, name):
     mark = item.get_closest_marker("devices")
-    return not mark or any(fnmatch.fnmatchcase(name, pattern) for pattern in mark.args)
+    if not mark or ("gpu" in mark.args and harness.is_gpu(name)):
+        return True
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in mark.args)
 
 
 def _share(item, name, cases):

@@ -41,7 +41,7 @@ def test_sizes_from_1_to_64(device, power, dtype):
     check_products(device, dtype, sizes, a, b)
 
 
-@pytest.mark.devices("ref", "cpu", "cuda*", "sim:sm_80", "sim:sm_90a")
+@pytest.mark.devices("ref", "cpu", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a")
 @pytest.mark.parametrize(
     ("size", "count"),
     [
@@ -140,13 +140,13 @@ class Loop:
         pytest.param(
             ("bf16", 128, {}),
             id="bf16-128",
-            marks=pytest.mark.devices("ref", "cuda*", "sim:sm_80", "sim:sm_90a"),
+            marks=pytest.mark.devices("ref", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a"),
         ),
         pytest.param(("f32", 32, {"threads": 64}), id="f32-32-t64", marks=pytest.mark.spread(1)),
         pytest.param(
             ("f16", 128, {"threads": 128, "stages": 2}),
             id="f16-128-t128-s2",
-            marks=pytest.mark.devices("cuda*", "sim:sm_90a"),
+            marks=pytest.mark.devices("cuda*", "vulkan*", "sim:sm_90a"),
         ),
         pytest.param(
             ("bf16", 16, {"threads": 256, "stages": 3}),

@@ -37,14 +37,19 @@ def launch(device, what, stream=None, **arguments):
 
 # ---- Limits ----
 
-large_memory = pytest.mark.devices("ref", "cpu*", "cuda*")
+large_memory = pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*")
 
 
 def huge_buffer(device, size):
     """Host memory that is never touched costs nothing, so these tests write only what they read."""
     if device.memory_bytes < 2 * size:
         pytest.skip(f"{device.name} has no room for {size >> 20} MiB")
-    return ctilec.Buffer(device, size)
+    try:
+        return ctilec.Buffer(device, size)
+    except ctilec.Error as refusal:
+        if "the limit on" not in refusal.message:
+            raise
+        pytest.skip(refusal.message)
 
 
 @large_memory
@@ -128,7 +133,7 @@ def test_extents_up_to_2_to_the_31(device):
         run(device, source, x=dataclasses.replace(one, shape=(2**31,), strides=(0,)))
 
 
-@pytest.mark.devices("cuda*")
+@pytest.mark.devices("gpu")
 def test_long_attention(device):
     q, k = np.zeros((1, 32, 1024, 128), np.float16), np.zeros((1, 1, 65536, 128), np.float16)
     assert_same(run(device, "attention", q=q, k=k, v=k + 1)["o"], q + 1)
@@ -343,7 +348,7 @@ def test_launch_from_a_second_thread(device):
         assert_same(pool.submit(run, device, PLUS_ONE, x=x).result()["y"], x + 1)
 
 
-@pytest.mark.devices("cpu", "cuda*")
+@pytest.mark.devices("cpu", "cuda*", "vulkan*")
 def test_buffer_released_while_in_use(device):
     count = 1 << 22
     source, copy = device.tensor(np.full(count, 7, np.int32)), device.empty((count,), "i32")

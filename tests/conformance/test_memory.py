@@ -115,7 +115,7 @@ def test_grid_visits_each_point_once(device):
         check(device, body, {"visits": visits}, visits=zeros.copy(), low=low, high=high, step=step)
 
 
-@pytest.mark.devices("ref", "cpu*", "cuda*", "sim:vulkan1.2+i64+subgroup4")
+@pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*", "sim:vulkan1.2+i64+subgroup4")
 def test_more_programs_than_one_dispatch_holds(device):
     y = np.arange(2 * 66000, dtype=np.int32).reshape(2, -1)
     check(device, "grid i in 0..Y0, j in 0..Y1; y[i, j] = i * Y1 + j;", {"y": y})

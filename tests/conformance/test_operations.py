@@ -12,7 +12,7 @@ from .views import lay_out
 pytestmark = pytest.mark.conformance
 
 each_type = pytest.mark.parametrize("dtype", LIBRARY_TYPES)
-fast_devices = pytest.mark.devices("cpu*", "cuda*")
+fast_devices = pytest.mark.devices("cpu*", "cuda*", "vulkan*")
 
 # ---- matmul ----
 
@@ -70,7 +70,7 @@ def test_matmul_shapes_and_layouts(device, dtype, a, b, layouts):
     check_matmul(device, dtype, a, b, layouts)
 
 
-@pytest.mark.devices("ref", "cpu*", "cuda*", "sim:sm_80", "sim:sm_90a")
+@pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a")
 @pytest.mark.parametrize(("dtype", "for_b"), [("bf16", "dense"), ("f16", "columns")])
 def test_matmul_round_the_ring(device, dtype, for_b):
     check_matmul(device, dtype, (256, 576), (576, 512), f"dense {for_b} dense")
@@ -152,7 +152,7 @@ def test_attention_takes_any_scale(device, causal):
         check_attention(device, "f16", (1, 1, 20, 16), (1, 1, 150, 16), scale=scale, causal=causal)
 
 
-@pytest.mark.devices("ref", "cpu*", "cuda*", "sim:sm_80", "sim:sm_90a")
+@pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a")
 @pytest.mark.parametrize(("dtype", "causal"), [("f16", False), ("bf16", True)])
 def test_attention_round_the_ring(device, dtype, causal):
     check_attention(device, dtype, (1, 1, 256, 128), (1, 1, 1152, 128), causal=causal)

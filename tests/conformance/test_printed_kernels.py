@@ -12,7 +12,7 @@ pytestmark = pytest.mark.conformance
 
 each_type = pytest.mark.parametrize("dtype", LIBRARY_TYPES)
 # The simulator takes seconds for these sizes, so it runs them only where a ring of stages exists.
-with_rings = pytest.mark.devices("ref", "cpu*", "cuda*", "sim:sm_80", "sim:sm_90a")
+with_rings = pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a")
 
 
 def check_linear(device, dtype, sizes, layouts="dense dense dense", **more):

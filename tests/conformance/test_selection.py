@@ -154,7 +154,7 @@ def test_a_store_through_a_view_is_seen_through_the_tensor(device):
     check(device, body, {"x": expected, "y": expected}, x=x)
 
 
-@pytest.mark.devices("ref", "sim:sm_90a", "cuda*")
+@pytest.mark.devices("ref", "sim:sm_90a", "cuda*", "vulkan*")
 def test_a_view_is_compiled_for_its_own_alignment(device):
     body = "y[0 +: 4, 0 +: 16] = view(x, f32, 4, width)[0 +: 4, 0 +: 16];"
     source = f"kernel k(x: in f32[N], y: out f32[4, 16], width: i32) {{ {body} }}"

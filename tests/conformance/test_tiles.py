@@ -72,7 +72,7 @@ def test_along_each_axis(device, shape, layout, count):
     )
 
 
-@pytest.mark.devices("cuda*", "sim:sm_80")
+@pytest.mark.devices("gpu", "sim:sm_80")
 @pytest.mark.parametrize("count", [32, 512, 1024])
 def test_fewest_and_most_threads(device, count):
     x = integers((32, 64), "f32", low=-1, high=31)
