@@ -24,7 +24,7 @@ endif()
 
 find_package(Threads REQUIRED)
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.tile)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.tile kernels/tuning.txt)
 add_custom_command(OUTPUT kernels.c
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=kernels.c -P ${PROJECT_SOURCE_DIR}/kernels/embed.cmake
     DEPENDS kernels/embed.cmake ${kernel_sources} VERBATIM)

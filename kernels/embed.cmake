@@ -2,10 +2,18 @@
 file(GLOB names RELATIVE ${CMAKE_CURRENT_LIST_DIR} ${CMAKE_CURRENT_LIST_DIR}/*.tile)
 list(SORT names)
 
-set(code "#include \"ops/library.h\"\n\nconst struct builtin_file library_files[] = {\n")
-foreach(name ${names})
+function(read_as_literal name)
     file(READ ${CMAKE_CURRENT_LIST_DIR}/${name} hex HEX)
     string(REGEX REPLACE "(..)" "\\\\x\\1" text "${hex}")
-    string(APPEND code "    {\"${name}\", \"${text}\"},\n")
+    set(literal "\"${text}\"" PARENT_SCOPE)
+endfunction()
+
+set(code "#include \"ops/library.h\"\n\nconst struct builtin_file library_files[] = {\n")
+foreach(name ${names})
+    read_as_literal(${name})
+    string(APPEND code "    {\"${name}\", ${literal}},\n")
 endforeach()
-file(WRITE ${OUTPUT} "${code}    {NULL, NULL},\n};\n")
+
+read_as_literal(tuning.txt)
+file(WRITE ${OUTPUT} "${code}    {NULL, NULL},\n};\n\nstatic const char table[] = ${literal};\n"
+     "const struct source library_table = {\"tuning.txt\", table, sizeof table - 1};\n")

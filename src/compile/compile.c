@@ -1,6 +1,7 @@
 /* The pipeline, and the search for tile sizes that fit. */
 #include "compile/compile.h"
 
+#include "compile/table.h"
 #include "cpu/cpu.h"
 #include "emit/emit.h"
 #include "gpu/passes.h"
@@ -19,6 +20,7 @@ static const struct pass {
     unsigned targets;
 } pipeline[] = {
     {"generate",   pass_prune,      REF | CPU | GPU},
+    {"truncate",   pass_truncate,   CPU | GPU},
     {"accumulate", pass_accumulate, CPU | GPU},
     {"skip_masks", pass_skip_masks, CPU | GPU},
     {"widen",      pass_widen,      CPU},
@@ -142,8 +144,7 @@ static tilec_status search(struct attempt *attempt) {
 
 /* The demands fall until some choices meet them. At the lowest, the last choices go first, since
  * they are usually the smallest. */
-tilec_status compile(const struct request *request, struct program *program) {
-    TRY(check_request(request));
+static tilec_status compile_what_fits(const struct request *request, struct program *program) {
     struct attempt attempt = {request, program, .demand = FITS_WELL};
     tilec_status status = search(&attempt);
     attempt.demand = NO_LOADS_AHEAD;
@@ -151,4 +152,17 @@ tilec_status compile(const struct request *request, struct program *program) {
     attempt.demand = ANYHOW;
     if (status == TILEC_TOO_LARGE) status = run_attempt(&attempt);
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;
+}
+
+/* A row was made for other extents, with which its choices may not fit or not even be offered. */
+tilec_status compile(const struct request *request, struct program *program) {
+    TRY(check_request(request));
+    const struct row *row = table_find(request);
+    if (row) {
+        struct binding binding;
+        struct request advised = row_applied(row, *request, &binding);
+        tilec_status status = compile_what_fits(&advised, program);
+        if (status != TILEC_TOO_LARGE && status != TILEC_INVALID_ARGUMENT) return status;
+    }
+    return compile_what_fits(request, program);
 }

@@ -10,6 +10,7 @@ struct request {
     tilec_compile_options options;
     const char *ir_after; /* give the IR after this pass as the code */
     struct hints hints;
+    const struct table *table; /* of tuned choices, for what is left open; or NULL */
 };
 
 /* Starts as {0}, must not move, and is freed with job_free(&program->job), also after a failure.

@@ -6,6 +6,9 @@
 /* Drops nodes, carried values and results that no effect depends on. Any level. */
 void pass_prune(struct kernel *kernel);
 
+/* Makes casts to bf16 that are only stored truncate, if the options allow that. */
+void pass_truncate(struct kernel *kernel);
+
 /* Adds products into their accumulators, so that x + dot(a, b, 0) becomes dot(a, b, x). */
 void pass_accumulate(struct kernel *kernel);
 

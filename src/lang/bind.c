@@ -106,11 +106,19 @@ static const char *argument_name(const struct kernel_syntax *syntax, int index) 
     return index - slots < syntax->tunes.count ? syntax->tunes.items[index - slots]->text : NULL;
 }
 
-bool lang_has_name(const struct signature *signature, const char *name) {
-    const char *own;
-    for (int i = 0; (own = argument_name(signature->syntax, i)); i++)
-        if (*own == *name && strcmp(own, name) == 0) return true;
-    return false;
+struct meaning lang_find_name(const struct signature *signature, const char *name) {
+    const struct kernel_syntax *syntax = signature->syntax;
+    const int counts[] = {[NAME_TYPE] = syntax->type_count,
+                          [NAME_PARAMETER] = syntax->parameters.count,
+                          [NAME_EXTENT] = syntax->extent_count,
+                          [NAME_TUNE] = syntax->tunes.count};
+    for (int kind = NAME_TYPE, next = 0; kind <= NAME_TUNE; kind++) {
+        for (int i = 0; i < counts[kind]; i++) {
+            const char *own = argument_name(syntax, next++);
+            if (*own == *name && strcmp(own, name) == 0) return (struct meaning){kind, i};
+        }
+    }
+    return (struct meaning){NAME_UNKNOWN, 0};
 }
 
 static tilec_status refuse_name(const struct binder *b, const char *name) {

@@ -79,8 +79,16 @@ enum bind_mode {
 tilec_status lang_bind(const struct signature *signature, const tilec_arg *args, size_t count,
                        enum bind_mode mode, struct binding *binding);
 
-/* Whether lang_bind takes an argument of this name. */
-bool lang_has_name(const struct signature *signature, const char *name);
+/* What an argument of this name is to lang_bind, and which one of its kind. */
+struct meaning {
+    enum { NAME_UNKNOWN, NAME_TYPE, NAME_PARAMETER, NAME_EXTENT, NAME_TUNE } kind;
+    int index;
+};
+struct meaning lang_find_name(const struct signature *signature, const char *name);
+
+static inline bool lang_has_name(const struct signature *signature, const char *name) {
+    return lang_find_name(signature, name).kind != NAME_UNKNOWN;
+}
 
 /* The open choices of `tune`, in the order in which a compilation meets them. */
 struct tuning {

@@ -150,7 +150,7 @@ static void make_signature(struct entry *entry) {
     }
     entry->signature = (struct signature){
         .name = operation->name, .count = count, .parameters = entry->parameters};
-    entry->kernel = (tilec_kernel){&operation_functions, &entry->signature, NULL};
+    entry->kernel = (tilec_kernel){&operation_functions, .signature = &entry->signature};
 }
 
 static tilec_status parse_source(struct entry *entry) {
@@ -159,8 +159,9 @@ static tilec_status parse_source(struct entry *entry) {
     for (const struct builtin_file *file = library_files; file->path; file++) {
         if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
             continue;
-        return module_parse(file->path, file->text, strlen(file->text), library_files,
-                            &entry->module);
+        TRY(module_parse(file->path, file->text, strlen(file->text), library_files,
+                         &entry->module));
+        return module_read_table(entry->module, library_table);
     }
     return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
 }

@@ -4,3 +4,4 @@
 #include "lang/lang.h"
 
 extern const struct builtin_file library_files[];
+extern const struct source library_table; /* tuning.txt */

@@ -107,6 +107,7 @@ static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, 
     TRY(views_resolve(NULL, kernel->signature, &binding.call));
     request.signature = kernel->signature;
     request.binding = &binding;
+    request.table = kernel->table;
     return compile(&request, program);
 }
 

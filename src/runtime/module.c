@@ -1,5 +1,6 @@
 /* Modules, and what can be asked of their kernels without any arguments. */
 #include "base/file.h"
+#include "compile/table.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -24,7 +25,8 @@ static void parse(struct job *job, void *data) {
     module->kernels = NEW_ARRAY(&job->kept, tilec_kernel, parsed->count);
     module->count = parsed->count;
     for (int i = 0; i < parsed->count; i++)
-        module->kernels[i] = (tilec_kernel){&source_kernel_functions, &parsed->kernels[i], NULL};
+        module->kernels[i] =
+            (tilec_kernel){&source_kernel_functions, .signature = &parsed->kernels[i]};
 }
 
 tilec_status module_parse(const char *path, const char *text, size_t length,
@@ -38,6 +40,21 @@ tilec_status module_parse(const char *path, const char *text, size_t length,
         *module = made;
     else
         tilec_module_release(made);
+    return status;
+}
+
+static void parse_table(struct job *job, void *data) {
+    const struct parsing *parsing = data;
+    for (int i = 0; i < parsing->module->count; i++) {
+        tilec_kernel *kernel = &parsing->module->kernels[i];
+        kernel->table = table_parse(job, &parsing->source, kernel->signature);
+    }
+}
+
+tilec_status module_read_table(tilec_module *module, struct source source) {
+    tilec_status status =
+        job_run(&module->job, parse_table, &(struct parsing){module, source, NULL});
+    arena_free(&module->job.scratch);
     return status;
 }
 

@@ -131,6 +131,7 @@ extern const struct kernel_functions source_kernel_functions;
 struct tilec_kernel {
     const struct kernel_functions *functions;
     const struct signature *signature;
+    const struct table *table; /* of tuned choices, or NULL */
     struct variant *variants;
 };
 
@@ -143,6 +144,10 @@ struct tilec_module {
 
 tilec_status module_parse(const char *path, const char *text, size_t length,
                           const struct builtin_file *builtins, tilec_module **module);
+
+/* Gives each kernel its rows of a table of tuned choices. No kernel may be in use yet. */
+tilec_status module_read_table(tilec_module *module, struct source source);
+
 tilec_status module_find(tilec_module *module, const char *name, tilec_kernel **kernel);
 
 /* ---- Variants: a kernel compiled and loaded for a device and a class of arguments ---- */

@@ -157,7 +157,7 @@ tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struc
 
     if (!found) {
         struct request request = {kernel->signature, binding, &device->opened->target, *options,
-                                  .ir_after = NULL};
+                                  .table = kernel->table};
         struct variant *made = NULL;
         TRY(make(device, &request, &made));
         made->key = key;
