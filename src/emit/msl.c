@@ -143,7 +143,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_POW: case OP_PROGRAM: case OP_IOTA: case OP_BROADCAST: case OP_RESHAPE:
     case OP_TRANSPOSE: case OP_SLICE: case OP_CONCAT: case OP_REDUCE: case OP_CUMSUM: case OP_DOT:
     case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_STAGE: case OP_SLOT: case OP_FETCH:
-    case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_MATRIX_LOAD:
+    case OP_TAKE: case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_MATRIX_LOAD:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_SIGNAL_INIT:
     case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: case OP_ASYNC_FENCE: case OP_BOX_LOAD:
     case OP_BOX_STORE: case OP_BOX_WAIT: case OP_TEAM_MMA: case OP_TEAM_FENCE: case OP_TEAM_COMMIT:
@@ -163,7 +163,8 @@ static void check_slots(const struct kernel *kernel) {
     int slots = plan->tensors.count + (plan->params.count > 0);
     if (slots > MSL_BUFFER_SLOTS)
         fail(kernel->job, TILEC_UNSUPPORTED, kernel->place,
-             "the kernel needs %d buffer slots, and the limit on %s is %d: each tensor takes one, "
+             "the kernel needs %d buffer slots, and the limit on %s is %d: each tensor or view "
+             "takes one, "
              "as do all scalars and extents together, and `print` and `assert` together",
              slots, kernel->target->name, MSL_BUFFER_SLOTS);
 }
@@ -184,9 +185,10 @@ static void print_signature(const struct printer *p, struct text *out) {
                 plan->threads, MSL_ENTRY_PREFIX, plan->name);
     for (int i = 0; i < kernel->tensors.count; i++) {
         const struct tensor *tensor = &kernel->tensors.items[i];
+        if (msl_view(p, tensor->argument)) continue;
         text_printf(out, "    device %s%s *%s [[buffer(%d)]],\n",
                     tensor->access == TILEC_PARAM_IN ? "const " : "", msl_elem_name(tensor->elem),
-                    msl_tensor_name(p, tensor), i);
+                    msl_tensor_name(p, tensor->argument), i);
     }
     if (plan->params.count)
         text_printf(out, "    constant arguments &args [[buffer(%d)]],\n", msl_param_slot(plan));

@@ -17,7 +17,9 @@ static const char *address(struct printer *p, const struct node *node, const cha
     } else {
         const struct tensor *tensor = access_tensor(p->kernel, node);
         p->helpers |= tensor->access == TILEC_PARAM_IN ? HELPER_AT_CONST : HELPER_AT_DEVICE;
-        base = msl_tensor_name(p, tensor);
+        /* Metal takes two slots never to overlap, so a view goes through its tensor's pointer. */
+        const struct derived_view *view = msl_view(p, tensor->argument);
+        base = msl_tensor_name(p, view ? view->base : tensor->argument);
     }
     const struct node *offset = node->args[OFFSET];
     tilec_type elem = offset->type.elem;

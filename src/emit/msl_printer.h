@@ -74,7 +74,8 @@ const char *msl_new_name(struct printer *p, char letter);
 
 const char *msl_elem_name(tilec_type elem);
 const char *msl_type_name(struct printer *p, struct type type, bool matrix);
-const char *msl_tensor_name(const struct printer *p, const struct tensor *tensor);
+const struct derived_view *msl_view(const struct printer *p, int argument); /* or NULL */
+const char *msl_tensor_name(const struct printer *p, int argument);
 const char *msl_param_name(const struct printer *p, const struct param *param);
 
 /* A node's value: as it was made; with this element type; and as text that holds this tightly. */

@@ -78,22 +78,31 @@ const char *msl_type_name(struct printer *p, struct type type, bool matrix) {
     return FORMAT(p, "pack<%s, %d>", elem, count);
 }
 
-const char *msl_tensor_name(const struct printer *p, const struct tensor *tensor) {
-    const char *name = p->kernel->argument_names[tensor->argument];
+const struct derived_view *msl_view(const struct printer *p, int argument) {
+    const struct plan *plan = p->kernel->plan;
+    for (int i = 0; i < plan->views.count; i++)
+        if (plan->views.items[i].argument == argument) return &plan->views.items[i];
+    return NULL;
+}
+
+const char *msl_tensor_name(const struct printer *p, int argument) {
+    const char *name = p->kernel->argument_names[argument];
+    const struct derived_view *view = msl_view(p, argument);
+    if (view) return FORMAT(p, "view%td", view - p->kernel->plan->views.items);
     return name ? FORMAT(p, "t_%s", name) : "messages";
 }
 
 const char *msl_param_name(const struct printer *p, const struct param *param) {
-    const char *name = p->kernel->argument_names[param->argument];
+    const char *tensor = msl_tensor_name(p, param->argument);
     switch (param->kind) {
-    case PARAM_SCALAR: return FORMAT(p, "s_%s", name);
-    case PARAM_EXTENT: return FORMAT(p, "extent%d_%s", param->axis, name);
-    case PARAM_STRIDE: return FORMAT(p, "stride%d_%s", param->axis, name);
+    case PARAM_SCALAR: return FORMAT(p, "s_%s", p->kernel->argument_names[param->argument]);
+    case PARAM_EXTENT: return FORMAT(p, "%s_extent%d", tensor, param->axis);
+    case PARAM_STRIDE: return FORMAT(p, "%s_stride%d", tensor, param->axis);
     case PARAM_GRID_START: return FORMAT(p, "grid_start%d", param->axis);
     case PARAM_GRID_COUNT: return FORMAT(p, "grid_count%d", param->axis);
     case PARAM_MISALIGNMENT: break;
     }
-    return FORMAT(p, "misalignment_%s", name);
+    return FORMAT(p, "%s_misalignment", tensor);
 }
 
 /* ---- Values ---- */

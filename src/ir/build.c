@@ -176,6 +176,11 @@ struct node *ir_bitcast(struct builder *b, tilec_type type, struct node *x) {
     return elementwise(b, OP_BITCAST, type, ARGS(x));
 }
 
+struct node *ir_truncate_to_bf16(struct builder *b, struct node *x) {
+    struct node *upper = ir_binary_imm(b, OP_SHR, ir_bitcast(b, TILEC_U32, x), 16);
+    return ir_bitcast(b, TILEC_BF16, ir_cast(b, TILEC_U16, upper));
+}
+
 struct node *ir_reshape(struct builder *b, struct node *x, struct type shape) {
     return ir_node(b, OP_RESHAPE, type_with(shape, x->type.elem), NO_ATTRS, ARGS(x));
 }

@@ -54,6 +54,7 @@ struct node *ir_fma(struct builder *b, struct node *x, struct node *y, struct no
 struct node *ir_select(struct builder *b, struct node *condition, struct node *x, struct node *y);
 struct node *ir_cast(struct builder *b, tilec_type type, struct node *x);
 struct node *ir_bitcast(struct builder *b, tilec_type type, struct node *x);
+struct node *ir_truncate_to_bf16(struct builder *b, struct node *x); /* of an f32 */
 
 /* x op value, with the value in x's type. */
 struct node *ir_binary_imm(struct builder *b, enum op op, struct node *x, int64_t value);

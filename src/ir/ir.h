@@ -243,7 +243,7 @@ struct kernel {
     enum level level;
     int workers;   /* on a GPU: the group's first threads, which share the tiles */
     int registers; /* for each of them */
-    const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log */
+    const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log and views */
     LIST(struct tensor) tensors;               /* in the order of plan->tensors */
     LIST(struct array) arrays;
     struct block *body;

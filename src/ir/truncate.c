@@ -10,11 +10,7 @@ static bool truncate_cast(struct rewriter *r, struct node *cast) {
     const struct uses *uses = (const struct uses *)r->data + cast->id;
     for (int i = 0; i < uses->users.count; i++)
         if (uses->users.items[i]->op != OP_STORE) return false;
-
-    struct builder *b = &r->b;
-    struct node *bits = ir_bitcast(b, TILEC_U32, rewritten(r, cast->args[0]));
-    bits = ir_cast(b, TILEC_U16, ir_binary_imm(b, OP_SHR, bits, 16));
-    return rewrite_as(r, cast, ir_bitcast(b, TILEC_BF16, bits));
+    return rewrite_as(r, cast, ir_truncate_to_bf16(&r->b, rewritten(r, cast->args[0])));
 }
 
 void pass_truncate(struct kernel *kernel) {

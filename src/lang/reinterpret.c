@@ -67,11 +67,8 @@ static struct value bitcast(struct generator *g, const struct invocation *call) 
 }
 
 static struct value bf16_truncate(struct generator *g, const struct invocation *call) {
-    struct builder *b = &g->b;
     struct node *x = value_as(g, call->args[0], TILEC_F32, "the argument of 'bf16_truncate'");
-    struct node *upper = ir_binary_imm(b, OP_SHR, ir_bitcast(b, TILEC_U32, x), 16);
-    return value_of_node(ir_bitcast(b, TILEC_BF16, ir_cast(b, TILEC_U16, upper)),
-                         call->args[0].stage);
+    return value_of_node(ir_truncate_to_bf16(&g->b, x), call->args[0].stage);
 }
 
 /* ---- Tensors. A view is one more argument, which the host makes at each launch. ---- */
