@@ -123,11 +123,18 @@ static struct expression choice(struct printer *p, const char *condition, struct
     return (struct expression){text, CHOICE, x.elem, false};
 }
 
+/* The cast means nothing to Metal. Where bfloat is a class, as in our tests, it keeps a choice
+ * between a variable and a temporary from turning into a float. */
+static struct expression arm(struct printer *p, const struct node *node, tilec_type elem) {
+    struct expression value = msl_value_as(p, node, elem);
+    return elem == TILEC_BF16 && node->op != OP_CONST ? converted(p, elem, value.text) : value;
+}
+
 static struct expression select_of(struct printer *p, const struct node *node) {
     const struct node *x = node->args[1], *y = node->args[2];
     tilec_type elem = spelled(p, EITHER, x, y);
-    return choice(p, msl_text(p, msl_value(p, node->args[0]), LOGICAL), msl_value_as(p, x, elem),
-                  msl_value_as(p, y, elem));
+    return choice(p, msl_text(p, msl_value(p, node->args[0]), LOGICAL), arm(p, x, elem),
+                  arm(p, y, elem));
 }
 
 /* ---- Functions ---- */

@@ -1,6 +1,11 @@
 // Atomics. Threads take turns, so these are plain accesses that the search for races does not see.
 #pragma once
 
+// OpenCL has types of these names.
+#define atomic_int shader_atomic_int
+#define atomic_uint shader_atomic_uint
+#define atomic_float shader_atomic_float
+
 namespace metal {
 enum memory_order { memory_order_relaxed };
 
