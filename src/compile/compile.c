@@ -6,11 +6,13 @@
 #include "emit/emit.h"
 #include "gpu/passes.h"
 #include "ir/passes.h"
+#include "target/vulkan.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { REF = 1 << TARGET_REFERENCE, CPU = 1 << TARGET_CPU, GPU = 1 << TARGET_GPU };
+enum { WHOLE = GPU << 1 }; /* a GPU that keeps tiles whole */
 
 /* The reference interpreter runs what the front end made, so that it checks every other pass. */
 /* clang-format off */
@@ -19,14 +21,15 @@ static const struct pass {
     void (*run)(struct kernel *);
     unsigned targets;
 } pipeline[] = {
-    {"generate",   pass_prune,      REF | CPU | GPU},
-    {"truncate",   pass_truncate,   CPU | GPU},
-    {"accumulate", pass_accumulate, CPU | GPU},
-    {"skip_masks", pass_skip_masks, CPU | GPU},
+    {"generate",   pass_prune,      REF | CPU | GPU | WHOLE},
+    {"truncate",   pass_truncate,   CPU | GPU | WHOLE},
+    {"accumulate", pass_accumulate, CPU | GPU | WHOLE},
+    {"skip_masks", pass_skip_masks, CPU | GPU | WHOLE},
     {"widen",      pass_widen,      CPU},
+    {"whole",      pass_whole,      WHOLE},
     {"divide",     pass_divide,     GPU},
     {"split",      pass_split,      GPU},
-    {"order",      pass_order,      GPU},
+    {"order",      pass_order,      GPU | WHOLE},
     {"rings",      pass_rings,      GPU},
     {"pipeline",   pass_pipeline,   GPU},
     {"stage",      pass_stage,      GPU},
@@ -35,8 +38,8 @@ static const struct pass {
     {"pack",       pass_pack,       GPU},
     {"barriers",   pass_barriers,   GPU},
     {"turns",      pass_turns,      GPU},
-    {"expand",     pass_expand,     CPU | GPU},
-    {"prune",      pass_prune,      CPU | GPU},
+    {"expand",     pass_expand,     CPU | GPU | WHOLE},
+    {"prune",      pass_prune,      CPU | GPU | WHOLE},
 };
 /* clang-format on */
 
@@ -46,7 +49,7 @@ struct attempt {
     const struct request *request;
     struct program *program;
     struct tuning tuning;
-    enum { FITS_WELL, NO_LOADS_AHEAD, ANYHOW } demand;
+    enum { WHOLE_TILES, FITS_WELL, NO_LOADS_AHEAD, ANYHOW } demand;
 };
 
 static bool applies(const struct pass *pass, const struct target *target) {
@@ -54,11 +57,11 @@ static bool applies(const struct pass *pass, const struct target *target) {
 }
 
 /* Even when only one pass's IR is wanted the rest must run, to tell whether the tiles fit. */
-static void run_passes(struct kernel *kernel, const char *shown, struct text *out) {
+static void run_passes(struct kernel *kernel, bool whole, const char *shown, struct text *out) {
     bool verify = getenv("TILEC_VERIFY");
     if (verify) ir_verify(kernel, "the front end");
     for (const struct pass *pass = pipeline; pass < pipeline + COUNT_OF(pipeline); pass++) {
-        if (!applies(pass, kernel->target)) continue;
+        if (whole ? !(pass->targets & WHOLE) : !applies(pass, kernel->target)) continue;
         pass->run(kernel);
         if (shown && strcmp(shown, pass->name) == 0) ir_print(kernel, out);
         if (verify) ir_verify(kernel, pass->name);
@@ -76,7 +79,7 @@ static void try_choices(struct job *job, void *data) {
     if (attempt->demand == NO_LOADS_AHEAD) kernel->options.stages = 1;
 
     struct text code = {.arena = &job->scratch};
-    run_passes(kernel, request->ir_after, &code);
+    run_passes(kernel, attempt->demand == WHOLE_TILES, request->ir_after, &code);
     switch (request->ir_after ? CODE_NONE : request->target->format) {
     case CODE_C: emit_c(kernel, &code); break;
     case CODE_SPIRV: emit_spirv(kernel, &code); break;
@@ -142,9 +145,25 @@ static tilec_status search(struct attempt *attempt) {
     }
 }
 
+/* The kernel may not suit, nor may this call's strides, which the pass `whole` guards. */
+static tilec_status compile_whole(const struct request *request, struct program *program) {
+    struct attempt attempt = {request, program, .demand = WHOLE_TILES};
+    TRY(search(&attempt));
+    for (int i = 0; i < program->plan->guards.count; i++) {
+        const struct guard *guard = &program->plan->guards.items[i];
+        if (formula_value(guard->formula, &request->binding->call) != guard->value)
+            return TILEC_UNSUPPORTED;
+    }
+    return TILEC_OK;
+}
+
 /* The demands fall until some choices meet them. At the lowest, the last choices go first, since
  * they are usually the smallest. */
 static tilec_status compile_what_fits(const struct request *request, struct program *program) {
+    if (vulkan_has(request->target, VULKAN_MATRIX_2) && !request->ir_after) {
+        tilec_status status = compile_whole(request, program);
+        if (status != TILEC_UNSUPPORTED && status != TILEC_TOO_LARGE) return status;
+    }
     struct attempt attempt = {request, program, .demand = FITS_WELL};
     tilec_status status = search(&attempt);
     attempt.demand = NO_LOADS_AHEAD;

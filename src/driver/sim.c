@@ -1,6 +1,7 @@
 /* The devices `sim:ARCH`: the simulator of a GPU, on host memory. */
 #include "driver/host.h"
 #include "interp/interp.h"
+#include "target/vulkan.h"
 
 #include <stdlib.h>
 
@@ -20,6 +21,7 @@ static tilec_status sim_open(int index, const char *arch, struct device **opened
     if (target.kind != TARGET_GPU)
         return error_set(TILEC_INVALID_ARGUMENT, "the simulator runs GPUs, and '%s' is not one",
                          arch);
+    target.vulkan.features &= ~(unsigned)VULKAN_MATRIX_2; /* it runs threads, not whole tiles */
     target.max_threads = min_int(target.max_threads, SIM_MAX_SUBGROUPS * target.subgroup);
     return host_open(&target, "GPU simulator", opened);
 }

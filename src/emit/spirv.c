@@ -234,6 +234,10 @@ static void write_operation(struct emitter *e, const struct node *node) {
 }
 
 static void write_node(struct emitter *e, const struct node *node) {
+    if (e->kernel->level != LEVEL_THREADS && (node->type.rank || op_is(node->op, TILES))) {
+        spirv_tile_node(e, node);
+        return;
+    }
     write_operation(e, node);
     if (node->type.rank && node->op != OP_VARIABLE) spirv_prepare_fragments(e, node);
 }
@@ -277,6 +281,7 @@ void emit_spirv(struct kernel *kernel, struct text *out) {
                         .uses = ir_find_uses(kernel)};
     if (kernel->target->subgroup > 1) ir_walk(kernel->body, look_for_lanes, &e);
     spirv_survey_memory(&e);
+    if (kernel->level != LEVEL_THREADS) spirv_survey_tiles(&e);
     write_entry(&e);
 
     spirv_entry(m, e.entry, arena_printf(arena, SPIRV_ENTRY_PREFIX "%s", kernel->plan->name));

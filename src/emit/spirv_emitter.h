@@ -193,6 +193,11 @@ spv spirv_tile_type(struct emitter *e, const struct node *tile);
 spv spirv_tile(struct emitter *e, const struct node *tile);
 void spirv_define_tile(struct emitter *e, const struct node *tile, spv id);
 
+/* ---- spirv_windows.c ---- */
+
+spv spirv_load_window(struct emitter *e, const struct node *load, spv type, bool transposed);
+void spirv_store_window(struct emitter *e, const struct node *store, spv matrix);
+
 /* ---- spirv_debug.c. These do nothing without TILEC_DEBUG_INFO. ---- */
 
 void spirv_name(struct emitter *e, spv id, const char *name);

@@ -4,6 +4,7 @@
 
 enum {
     SpvOpNop = 0,
+    SpvOpUndef = 1,
     SpvOpName = 5,
     SpvOpMemberName = 6,
     SpvOpString = 7,
@@ -30,6 +31,7 @@ enum {
     SpvOpConstant = 43,
     SpvOpConstantComposite = 44,
     SpvOpFunction = 54,
+    SpvOpFunctionParameter = 55,
     SpvOpFunctionEnd = 56,
     SpvOpVariable = 59,
     SpvOpLoad = 61,
@@ -108,6 +110,7 @@ enum {
     SpvOpBranch = 249,
     SpvOpBranchConditional = 250,
     SpvOpReturn = 253,
+    SpvOpReturnValue = 254,
     SpvOpExecutionModeId = 331,
     SpvOpGroupNonUniformShuffle = 345,
     SpvOpGroupNonUniformShuffleXor = 346,
@@ -115,6 +118,18 @@ enum {
     SpvOpCooperativeMatrixLoadKHR = 4457,
     SpvOpCooperativeMatrixStoreKHR = 4458,
     SpvOpCooperativeMatrixMulAddKHR = 4459,
+    SpvOpCooperativeMatrixReduceNV = 5366,
+    SpvOpCooperativeMatrixLoadTensorNV = 5367,
+    SpvOpCooperativeMatrixStoreTensorNV = 5368,
+    SpvOpCooperativeMatrixPerElementOpNV = 5369,
+    SpvOpTypeTensorLayoutNV = 5370,
+    SpvOpTypeTensorViewNV = 5371,
+    SpvOpCreateTensorLayoutNV = 5372,
+    SpvOpTensorLayoutSetDimensionNV = 5373,
+    SpvOpTensorLayoutSetStrideNV = 5374,
+    SpvOpTensorLayoutSliceNV = 5375,
+    SpvOpTensorLayoutSetClampValueNV = 5376,
+    SpvOpCreateTensorViewNV = 5377,
     SpvOpAtomicFMinEXT = 5614,
     SpvOpAtomicFMaxEXT = 5615,
     SpvOpAtomicFAddEXT = 6035,
@@ -231,6 +246,11 @@ enum {
     SpvCapabilityAtomicFloat16VectorNV = 5404,
     SpvCapabilityLongVectorEXT = 5425,
     SpvCapabilityShader64BitIndexingEXT = 5426,
+    SpvCapabilityCooperativeMatrixReductionsNV = 5430,
+    SpvCapabilityCooperativeMatrixConversionsNV = 5431,
+    SpvCapabilityCooperativeMatrixPerElementOperationsNV = 5432,
+    SpvCapabilityCooperativeMatrixTensorAddressingNV = 5433,
+    SpvCapabilityTensorAddressingNV = 5439,
     SpvCapabilityAtomicFloat32MinMaxEXT = 5612,
     SpvCapabilityAtomicFloat64MinMaxEXT = 5613,
     SpvCapabilityCooperativeMatrixKHR = 6022,
@@ -256,6 +276,19 @@ enum {
     SpvCooperativeMatrixUseMatrixAKHR = 0,
     SpvCooperativeMatrixUseMatrixBKHR = 1,
     SpvCooperativeMatrixUseMatrixAccumulatorKHR = 2,
+};
+
+enum {
+    SpvCooperativeMatrixReduceRowMask = 0x1,
+};
+
+enum {
+    SpvTensorClampModeUndefined = 0,
+    SpvTensorClampModeConstant = 1,
+};
+
+enum {
+    SpvTensorAddressingOperandsTensorViewMask = 0x1,
 };
 
 enum {
@@ -305,7 +338,19 @@ enum {
     {SpvOpTypeCooperativeMatrixKHR, SpvCapabilityCooperativeMatrixKHR}, \
     {SpvOpCooperativeMatrixLoadKHR, SpvCapabilityCooperativeMatrixKHR}, \
     {SpvOpCooperativeMatrixStoreKHR, SpvCapabilityCooperativeMatrixKHR}, \
-    {SpvOpCooperativeMatrixMulAddKHR, SpvCapabilityCooperativeMatrixKHR},
+    {SpvOpCooperativeMatrixMulAddKHR, SpvCapabilityCooperativeMatrixKHR}, \
+    {SpvOpCooperativeMatrixReduceNV, SpvCapabilityCooperativeMatrixReductionsNV}, \
+    {SpvOpCooperativeMatrixLoadTensorNV, SpvCapabilityCooperativeMatrixTensorAddressingNV}, \
+    {SpvOpCooperativeMatrixStoreTensorNV, SpvCapabilityCooperativeMatrixTensorAddressingNV}, \
+    {SpvOpCooperativeMatrixPerElementOpNV, SpvCapabilityCooperativeMatrixPerElementOperationsNV}, \
+    {SpvOpTypeTensorLayoutNV, SpvCapabilityTensorAddressingNV}, \
+    {SpvOpTypeTensorViewNV, SpvCapabilityTensorAddressingNV}, \
+    {SpvOpCreateTensorLayoutNV, SpvCapabilityTensorAddressingNV}, \
+    {SpvOpTensorLayoutSetDimensionNV, SpvCapabilityTensorAddressingNV}, \
+    {SpvOpTensorLayoutSetStrideNV, SpvCapabilityTensorAddressingNV}, \
+    {SpvOpTensorLayoutSliceNV, SpvCapabilityTensorAddressingNV}, \
+    {SpvOpTensorLayoutSetClampValueNV, SpvCapabilityTensorAddressingNV}, \
+    {SpvOpCreateTensorViewNV, SpvCapabilityTensorAddressingNV},
 
 /* Each has the minor version from which the extension is not needed. */
 #define SPIRV_CAPABILITY_EXTENSIONS \
@@ -326,6 +371,11 @@ enum {
     {SpvCapabilityAtomicFloat16VectorNV, "SPV_NV_shader_atomic_fp16_vector", 99}, \
     {SpvCapabilityLongVectorEXT, "SPV_EXT_long_vector", 99}, \
     {SpvCapabilityShader64BitIndexingEXT, "SPV_EXT_shader_64bit_indexing", 99}, \
+    {SpvCapabilityCooperativeMatrixReductionsNV, "SPV_NV_cooperative_matrix2", 99}, \
+    {SpvCapabilityCooperativeMatrixConversionsNV, "SPV_NV_cooperative_matrix2", 99}, \
+    {SpvCapabilityCooperativeMatrixPerElementOperationsNV, "SPV_NV_cooperative_matrix2", 99}, \
+    {SpvCapabilityCooperativeMatrixTensorAddressingNV, "SPV_NV_cooperative_matrix2", 99}, \
+    {SpvCapabilityTensorAddressingNV, "SPV_NV_tensor_addressing", 99}, \
     {SpvCapabilityAtomicFloat32MinMaxEXT, "SPV_EXT_shader_atomic_float_min_max", 99}, \
     {SpvCapabilityAtomicFloat64MinMaxEXT, "SPV_EXT_shader_atomic_float_min_max", 99}, \
     {SpvCapabilityCooperativeMatrixKHR, "SPV_KHR_cooperative_matrix", 99}, \

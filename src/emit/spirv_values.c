@@ -214,10 +214,16 @@ void spirv_define_words(struct emitter *e, const struct node *node, const spv *w
 
 /* ---- Variables ---- */
 
+static bool is_whole_tile(const struct emitter *e, const struct node *node) {
+    return node->type.rank && e->kernel->level != LEVEL_THREADS;
+}
+
 struct variable spirv_new_variable(struct emitter *e, const struct node *model) {
     struct spirv_module *m = e->m;
     struct variable variable = {model, .count = 1};
-    if (model->at.unit)
+    if (is_whole_tile(e, model))
+        variable.type = spirv_tile_type(e, model);
+    else if (model->at.unit)
         variable.type = spirv_fragment_type(e, model->at.unit, USE_ACCUMULATOR);
     else if (model->type.rank)
         variable.type = spirv_word_type(m), variable.count = word_count(model->type);
@@ -238,7 +244,9 @@ void spirv_get(struct emitter *e, const struct variable *variable, const struct 
     spv *ids = NEW_ARRAY(e->m->arena, spv, variable->count);
     for (int i = 0; i < variable->count; i++)
         ids[i] = spirv_op(e->m, SpvOpLoad, variable->type, IDS(variable->ids[i]));
-    if (variable->model->at.unit)
+    if (is_whole_tile(e, result))
+        spirv_define_tile(e, result, ids[0]);
+    else if (variable->model->at.unit)
         spirv_define_fragment(e, result, variable->model->at.unit, USE_ACCUMULATOR, ids[0]);
     else if (result->type.rank)
         spirv_define_words(e, result, ids);
@@ -249,7 +257,9 @@ void spirv_get(struct emitter *e, const struct variable *variable, const struct 
 void spirv_set(struct emitter *e, const struct variable *variable, const struct node *value) {
     spv one;
     const spv *ids = &one;
-    if (variable->model->at.unit)
+    if (is_whole_tile(e, value))
+        one = spirv_tile(e, value);
+    else if (variable->model->at.unit)
         one = spirv_fragment(e, value, variable->model->at.unit, USE_ACCUMULATOR);
     else if (value->type.rank)
         ids = spirv_words(e, value);

@@ -12,6 +12,9 @@ void pass_pipeline(struct kernel *kernel);   /* other operands are loaded iterat
 void pass_stage(struct kernel *kernel);      /* the rest go to shared memory when they are due */
 void pass_box_stores(struct kernel *kernel); /* products' results leave by box copies */
 
+/* In place of all the others but `order`, where the device keeps tiles whole. */
+void pass_whole(struct kernel *kernel);
+
 void pass_lower(struct kernel *kernel);    /* tiles become each thread's registers */
 void pass_pack(struct kernel *kernel);     /* arrays get their offsets */
 void pass_barriers(struct kernel *kernel); /* the hazards that remain get barriers */

@@ -40,7 +40,8 @@ static const struct suffix {
      * are given */
     {"shared_layout",     HAS_SHARED_ALIASING, 0, NULL},
     /* VK_NV_cooperative_matrix2 with all its features but block loads. For the type of each
-     * +matrix of floats, groups of 128 and of 256 threads take any multiple of 32 x 32 x 16. */
+     * +matrix of floats, groups of 128 and of 256 threads take any multiple of 32 x 32 x 16, with
+     * accumulators of f32, and for f16 also of f16. */
     {"matrix2",           0, VULKAN_MATRIX_2, "i64"},
     {"long_vectors",      0, VULKAN_LONG_VECTORS, NULL}, /* longVector */
     {"indexing64",        0, VULKAN_INDEXING_64, "i64"}, /* shader64BitIndexing */
@@ -121,6 +122,8 @@ static tilec_status check_needs(const struct target *target) {
         if (suffix->needs && is_given(target, suffix->name) && !is_given(target, suffix->needs))
             return error_set(TILEC_INVALID_ARGUMENT, "the feature '%s' needs '%s' too",
                              suffix->name, suffix->needs);
+    if (vulkan_has(target, VULKAN_MATRIX_2) && vulkan_spirv_minor(target) < 6)
+        return error_set(TILEC_INVALID_ARGUMENT, "the feature 'matrix2' needs vulkan1.3 or later");
     if (target_has(target, HAS_SHARED_ALIASING) && vulkan_spirv_minor(target) < 4)
         return error_set(TILEC_INVALID_ARGUMENT,
                          "the feature 'shared_layout' needs vulkan1.2 or later");
