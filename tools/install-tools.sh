@@ -28,6 +28,8 @@ has_toolkit() {
 packages=()
 has_header cmocka.h || packages+=(cmocka)
 has_toolkit || packages+=(cuda-nvcc-tools=13 cuda-cudart-dev=13)
+# A system's own are rarely new enough for the latest extensions.
+[ -x "$tools/conda/bin/spirv-val" ] || packages+=("spirv-tools>=2026.2" "spirv-headers>=1.4.350")
 has clang || packages+=(clang=14)
 is_version_14 clang-format || packages+=(clang-format=14)
 is_version_14 clang-tidy || packages+=(clang-tools=14)

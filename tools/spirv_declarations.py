@@ -76,7 +76,12 @@ def declarations(folder: Path) -> str:
         "/* clang-format off */",
     ]
     for entries in filter(None, used.values()):
-        lines += ["", "enum {", *(f"    {name} = {number(e)}," for name, e in entries.items()), "};"]
+        lines += [
+            "",
+            "enum {",
+            *(f"    {name} = {number(e)}," for name, e in entries.items()),
+            "};",
+        ]
     rows = [f"{{{name}, {capability}}}," for name, capability in enabling.items()]
     lines += table("SPIRV_ENABLING_CAPABILITIES", "Instructions that just one enables.", rows)
     for kind, name in (("Capability", "CAPABILITY"), ("Op", "INSTRUCTION")):

@@ -113,6 +113,11 @@ static spv integer_type(struct emitter *e, int bytes) {
     return spirv_declare(e->m, SpvOpTypeInt, 0, IDS(8 * (spv)bytes, 0));
 }
 
+/* For a use of a narrow integer that is more than a load, a store or a conversion. */
+static void need_integer(struct emitter *e, int bytes) {
+    if (bytes < 4) spirv_need(e->m, bytes == 1 ? SpvCapabilityInt8 : SpvCapabilityInt16);
+}
+
 static spv block_of(struct spirv_module *m, spv member) {
     spv block = spirv_declare_new(m, SpvOpTypeStruct, 0, IDS(member));
     spirv_decorate(m, IDS(block, SpvDecorationBlock));
@@ -179,6 +184,8 @@ static spv tensor_pointer(struct emitter *e, const struct location *at, spv type
                                   index);
     }
     spv address = address_of(e, at);
+    if (is_pair(e, TILEC_I64) && at->access->op != OP_GLOBAL_ATOMIC)
+        need_integer(e, at->width); /* to bitcast the pair to a pointer to one */
     if (at->width > at->bytes)
         address = spirv_op(m, SpvOpBitwiseAnd, i64,
                            IDS(address, spirv_constant(e, TILEC_I64, ~UINT64_C(3))));
@@ -205,7 +212,7 @@ static spv shared_view(struct emitter *e, const struct location *at, spv type) {
         *view = spirv_global(m, SpvStorageClassWorkgroup, block_of(m, array));
         LIST_PUSH(m->arena, e->shared_views, *view);
     } else {
-        if (width < 4) spirv_need(m, width == 1 ? SpvCapabilityInt8 : SpvCapabilityInt16);
+        need_integer(e, width);
         *view = spirv_global(m, SpvStorageClassWorkgroup, array);
     }
     spirv_name(e, *view, "shared");
@@ -420,7 +427,8 @@ static spv integer_atomic(struct emitter *e, const struct location *at) {
     };
     const struct node *node = at->access;
     if (at->bytes == 8) spirv_need(e->m, SpvCapabilityInt64Atomics);
-    spv type = spirv_plain_type(e, node->type.elem), pointer = tensor_pointer(e, at, type);
+    spv type = spirv_plain_type(e, node->type.elem);
+    spv pointer = at->bytes == 4 ? pointer_to(e, at, 0) : tensor_pointer(e, at, type);
     spv scope = atomic_scope(e, at), order = relaxed(e), value = spirv_operand(e, node, 2);
     if (node->at.atomic == ATOMIC_CAS)
         return spirv_op(e->m, SpvOpAtomicCompareExchange, type,

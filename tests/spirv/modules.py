@@ -1,0 +1,58 @@
+"""Emits SPIR-V modules, and looks at them with Khronos's tools."""
+
+import functools
+import re
+import subprocess
+from pathlib import Path
+
+import ctilec
+import harness
+
+DEBUG_INFO, FAST_MATH = 1, 2
+
+
+def headers():
+    """The folder of Khronos's headers and grammars, which is installed beside the tools."""
+    folder = Path(harness.tool("spirv-val")).parent.parent / "include" / "spirv" / "unified1"
+    return folder if folder.is_dir() else harness.unavailable("spirv-headers")
+
+
+def objection(code, target):
+    """What spirv-val has against the module, or ""."""
+    words = [harness.tool("spirv-val"), "--target-env", target.split("+")[0], "-"]
+    done = subprocess.run(words, input=code, capture_output=True, check=False)
+    return (done.stdout + done.stderr).decode() or ("failed" if done.returncode else "")
+
+
+class Module:
+    """A module that spirv-val has accepted."""
+
+    def __init__(self, what, target, flags=0, threads=0, **arguments):
+        options = ctilec.Options(flags=flags, threads=threads)
+        self.target = target
+        self.code = harness.find_kernel(what).emit_bytes(
+            target, ctilec.Arguments(**arguments), options
+        )
+        message = objection(self.code, target)
+        assert not message, message
+
+    @functools.cached_property
+    def text(self):
+        words = [harness.tool("spirv-dis"), "--no-header", "--no-indent", "-"]
+        return subprocess.run(
+            words, input=self.code, capture_output=True, check=True
+        ).stdout.decode()
+
+    def find(self, pattern):
+        return re.findall(pattern, self.text, re.MULTILINE)
+
+    @property
+    def capabilities(self):
+        return set(self.find(r"^OpCapability (\w+)"))
+
+    def instructions(self):
+        """Each as (result or None, operation, operands)."""
+        for line in self.find(r"^(?:%|Op).*"):
+            words = line.replace('"', "").split()
+            result = words.pop(0) if words[1:2] == ["="] else None
+            yield (result, words[1], words[2:]) if result else (None, words[0], words[1:])
