@@ -48,6 +48,7 @@ static void survey_access(struct survey *survey, const struct node *access) {
     bool suits =
         access->op == OP_LOAD ? tensor_is_constant(tensor) : !*stored && !tensor->facts.aliased;
     *stored = access->op == OP_STORE;
+    suits &= !kernel->plan->views.count; /* guards are checked before a view has its strides */
     int windows = 0;
     for (int axis = 0; axis < tensor->rank; axis++) {
         suits &= !access_index(access, axis)->type.rank;
