@@ -74,6 +74,20 @@ static _Noreturn void fail_value(const tilec_kernel *kernel, const struct settin
                name, value, name, tensors);
 }
 
+static tilec_arg read_choice(const tilec_param_info *param, const char *value) {
+    char *names = allocate_text("%s", "");
+    for (int i = 0; param->choices[i]; i++) {
+        if (strcmp(param->choices[i], value) == 0) {
+            free(names);
+            return tilec_integer_arg(param->name, i);
+        }
+        char *longer = allocate_text("%s%s%s", names, i ? ", " : "", param->choices[i]);
+        free(names);
+        names = longer;
+    }
+    fail_usage("%s=%s: expected one of %s", param->name, value, names);
+}
+
 static struct operand *add_operand(struct call *call, const tilec_param_info *param) {
     struct operand *operand = &call->operands[call->operand_count++];
     *operand = (struct operand){.name = param->name, .kind = param->kind};
@@ -99,7 +113,9 @@ void call_read_arguments(struct call *call, const struct request *request, bool 
     for (size_t i = 0; i < request->setting_count; i++) {
         const char *name = request->settings[i].name, *value = request->settings[i].value;
         tilec_param_info param = param_named(call->kernel, name);
-        if (!is_tensor(param.kind)) {
+        if (param.choices) {
+            call->args[call->arg_count++] = read_choice(&param, value);
+        } else if (!is_tensor(param.kind)) {
             if (!parse_scalar(name, value, param.type, &call->args[call->arg_count++]))
                 fail_value(call->kernel, &request->settings[i], &param);
         } else if (param.optional && strcmp(value, "none") == 0) {

@@ -216,6 +216,8 @@ typedef struct tilec_param_info {
     tilec_type type;  /* TILEC_NO_TYPE where the arguments decide it */
     int32_t rank;     /* of a tensor; -1 where the arguments decide it */
     int32_t optional; /* it has a default, or may be left out */
+    /* NULL, or the names of an integer's values from 0 up, and then NULL. */
+    const char *const *choices;
 } tilec_param_info;
 
 TILEC_API size_t tilec_kernel_param_count(const tilec_kernel *kernel);

@@ -19,14 +19,25 @@
 extern "C" {
 #endif
 
-/* c[..., M, N] = a[..., M, K] times b[..., K, N]. The batch axes of a and b broadcast. */
+typedef enum tilec_activation {
+    TILEC_NO_ACTIVATION = 0,
+    TILEC_RELU = 1,
+    TILEC_SILU = 2,
+    TILEC_GELU = 3,
+    TILEC_GELU_TANH = 4
+} tilec_activation;
+
+/* c[..., M, N] = activation(a[..., M, K] times b[..., K, N] + bias[N]). The batch axes of a and b
+ * broadcast. They may also be 8-bit floats; or i8, with c and bias of i32 and no activation.
+ * [bias, activation = TILEC_NO_ACTIVATION] */
 TILEC_API tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a,
                                     const tilec_tensor *b, const tilec_tensor *c,
                                     const tilec_arg *more, size_t count);
 
 /* o = softmax(q k' scale) v, for q and o [..., H, L, D] and k and v [..., G, S, D], where G divides
  * H and D is at most 256. With `causal`, query i sees the keys up to i + S - L. A query that sees
- * none gives zeros.  [scale = 1 / sqrt(D), causal = false] */
+ * none gives zeros. The manual's page on operations defines the rest.
+ * [scale = 1 / sqrt(D), causal = false, mask, window = 0, softcap = 0, kv_len, block_table, lse] */
 TILEC_API tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q,
                                        const tilec_tensor *k, const tilec_tensor *v,
                                        const tilec_tensor *o, const tilec_arg *more, size_t count);

@@ -90,7 +90,7 @@ HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
         ("matmul", PRODUCT | {"b": zeros(3, 4, dtype="f16")}, "type T differs: 'a' is f32[2, 3]"),
         ("matmul", PRODUCT | {"b": zeros(3)}, "'b' is f32[3], but must have rank 2 or more"),
         ("matmul", PRODUCT | {"c": zeros(5, 2, 4)}, "batch axes differ"),
-        ("matmul", PRODUCT | {"c": zeros(2, 4, dtype="i32")}, "must be f16, bf16 or f32"),
+        ("matmul", PRODUCT | {"c": zeros(2, 4, dtype="u8")}, "must be i32, f16, bf16 or f32"),
         ("matmul", PRODUCT | {"M": 7}, "M is given as 7, but 'a' is f32[2, 3]"),
         ("matmul", PRODUCT | {"M": -1}, "'M' must be an integer from 0"),
         ("matmul", PRODUCT | {"T": 1}, "'T' must be a type"),

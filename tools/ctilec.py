@@ -148,6 +148,7 @@ class _ParamInfo(_Sized):
         ("type", c_int),
         ("rank", c_int32),
         ("optional", c_int32),
+        ("choices", POINTER(c_char_p)),
     ]
 
 
@@ -496,6 +497,7 @@ class Param:
     dtype: np.dtype[Any] | None
     rank: int
     optional: bool
+    choices: tuple[str, ...]  # the names of an integer's values, from 0 up
 
 
 class Module(_Owner):
@@ -537,8 +539,14 @@ class Kernel:
             info = _ParamInfo()
             check(library().tilec_kernel_param(self.handle, c_size_t(index), byref(info)))
             kind, dtype = ParamKind(info.kind), _DTYPES.get(info.type)
-            params.append(Param(info.name.decode(), kind, dtype, info.rank, bool(info.optional)))
+            names = itertools.takewhile(bool, info.choices) if info.choices else ()
+            name, choices = info.name.decode(), tuple(map(bytes.decode, names))
+            params.append(Param(name, kind, dtype, info.rank, bool(info.optional), choices))
         return params
+
+    def choice(self, param: str, name: str) -> int:
+        """The number that a parameter takes for one of its named choices."""
+        return next(each for each in self.params if each.name == param).choices.index(name)
 
     def output(self, name: str, /, **named: Value) -> Tensor:
         """The layout that the other arguments imply for an `out` tensor, with no buffer."""

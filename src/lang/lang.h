@@ -25,7 +25,8 @@ struct parameter {
     tilec_type type; /* TILEC_NO_TYPE for a type parameter */
     int rank;
     bool optional;
-    uint64_t may_alias; /* a bit for each parameter whose view this one may share */
+    uint64_t may_alias;         /* a bit for each parameter whose view this one may share */
+    const char *const *choices; /* as in tilec_param_info */
 };
 
 static inline bool parameter_is_tensor(const struct parameter *parameter) {

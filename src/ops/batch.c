@@ -8,16 +8,11 @@
 /* Merging stops short of an extent for which a kernel would lose the fact `small`. */
 #define LONGEST_MERGED ((INT64_C(1) << 28) - 1)
 
-static bool takes_part(const struct invocation *in, int operand) {
-    return operand_is_batched(&in->operation->operands[operand]) &&
-           in->call.arguments[operand].present;
-}
-
 /* A tensor that is broadcast along the axis, or has no batch at all, has the stride 0. */
 static struct batch_axis read_axis(const struct invocation *in, int index) {
     struct batch_axis axis = {.extent = in->batch[index]};
     for (int i = 0; i < in->call.count; i++) {
-        if (!takes_part(in, i)) continue;
+        if (!invocation_is_batched(in, i)) continue;
         const tilec_tensor *view = &in->call.arguments[i].view;
         int own = index + view->rank - operand_rank(&in->operation->operands[i]) - in->batch_rank;
         if (own >= 0 && view->extents[own] > 1) axis.strides[i] = view->strides[own];
@@ -127,7 +122,7 @@ void batch_begin(struct invocation *in, struct batch_loop *loop) {
         remove_axis(&kept, shortest);
     }
     for (int i = 0; i < in->call.count; i++)
-        if (takes_part(in, i)) rewrite_view(in, i, &kept);
+        if (invocation_is_batched(in, i)) rewrite_view(in, i, &kept);
 }
 
 bool batch_next(struct invocation *in, struct batch_loop *loop) {
@@ -137,7 +132,7 @@ bool batch_next(struct invocation *in, struct batch_loop *loop) {
         loop->at[index] += steps;
         for (int i = 0; i < in->call.count; i++) {
             tilec_tensor *view = &in->call.arguments[i].view;
-            if (takes_part(in, i))
+            if (invocation_is_batched(in, i))
                 view->offset += (uint64_t)(steps * axis->strides[i] * elem_bytes(view->type));
         }
         if (steps > 0) return true;

@@ -7,14 +7,24 @@
 
 enum { SAMPLE_EXTENT = 128 };
 
-static int find_operand(const struct invocation *in, const char *name) {
+int invocation_index(const struct invocation *in, const char *name) {
     for (int i = 0; i < in->signature->count; i++)
         if (strcmp(in->operation->operands[i].name, name) == 0) return i;
     return -1;
 }
 
 const struct argument *invocation_argument(const struct invocation *in, const char *name) {
-    return &in->call.arguments[find_operand(in, name)];
+    return &in->call.arguments[invocation_index(in, name)];
+}
+
+double invocation_real(const struct invocation *in, const char *name, double fallback) {
+    for (const tilec_arg *arg = in->args; arg < in->args + in->count; arg++) {
+        if (strcmp(arg->name, name) != 0) continue;
+        return arg->kind == TILEC_ARG_REAL      ? arg->value.real
+               : arg->kind == TILEC_ARG_INTEGER ? (double)arg->value.integer
+                                                : (double)arg->value.unsigned_integer;
+    }
+    return fallback;
 }
 
 tilec_status invocation_pass(struct invocation *in, tilec_arg arg) {
@@ -112,6 +122,16 @@ static tilec_status take_letter(struct invocation *in, const tilec_arg *arg) {
     return TILEC_OK;
 }
 
+static tilec_status check_choice(const struct invocation *in, int index) {
+    const char *const *choices = in->operation->operands[index].choices;
+    for (uint64_t i = 0; choices[i]; i++)
+        if (i == in->call.arguments[index].bits) return TILEC_OK;
+    tilec_status status = invocation_refuse(in, "%s; the choices are", describe(in, index).text);
+    for (int i = 0; choices[i]; i++)
+        error_set(status, "%s%s %s (%d)", tilec_error(), i ? "," : "", choices[i], i);
+    return status;
+}
+
 /* A route may go by a scalar before any kernel has looked at it. */
 static tilec_status take_scalar(struct invocation *in, int index, tilec_arg arg) {
     const struct operand *operand = &in->operation->operands[index];
@@ -126,6 +146,7 @@ static tilec_status take_scalar(struct invocation *in, int index, tilec_arg arg)
     in->call.arguments[index].bits = arg.value.unsigned_integer;
     if (flag && arg.value.unsigned_integer > 1)
         return invocation_refuse(in, "%s, but must be 0 or 1", describe(in, index).text);
+    if (operand->choices) TRY(check_choice(in, index));
     return invocation_pass(in, arg);
 }
 
@@ -157,7 +178,7 @@ static tilec_status take_arguments(struct invocation *in, const tilec_arg *args,
         if (!name && i == (size_t)in->signature->count)
             return invocation_refuse(in, "too many arguments: it takes %d", in->signature->count);
 
-        int index = name ? find_operand(in, name) : (int)i;
+        int index = name ? invocation_index(in, name) : (int)i;
         if (index < 0) {
             TRY(is_own_letter(in, name) ? take_letter(in, &args[i]) : invocation_pass(in, args[i]));
             continue;
@@ -182,7 +203,7 @@ static tilec_status bind_letter(struct invocation *in, char letter, int64_t valu
 
 tilec_status invocation_learn(struct invocation *in, char letter, int64_t value,
                               const char *operand) {
-    int index = find_operand(in, operand);
+    int index = invocation_index(in, operand);
     return bind_letter(in, letter, value, index);
 }
 
@@ -191,6 +212,7 @@ static tilec_status bind_tensor(struct invocation *in, int index) {
     const tilec_tensor *view = &in->call.arguments[index].view;
     int rank = operand_rank(operand);
     bool batched = operand_is_batched(operand);
+    if (in->aside >> index & 1) rank = 0;
     if (batched ? view->rank < rank : view->rank != rank) {
         invocation_refuse(in, "%s, but must have rank %d%s", describe(in, index).text, rank,
                           batched ? " or more" : "");
@@ -259,7 +281,7 @@ static tilec_status refuse_batch(const struct invocation *in, int last, bool bro
     tilec_status status =
         invocation_refuse(in, "the batch axes %s:", broadcasts ? "do not broadcast" : "differ");
     for (int i = 0; i < last; i++)
-        if (in->call.arguments[i].present && operand_is_batched(&in->operation->operands[i]))
+        if (invocation_is_batched(in, i))
             error_set(status, "%s %s,", tilec_error(), describe(in, i).text);
     error_set(status, "%s but %s", tilec_error(), describe(in, last).text);
     return add_form(in);
@@ -271,7 +293,7 @@ static tilec_status bind_batch(struct invocation *in) {
     for (int i = 0; i < in->signature->count; i++) {
         const struct operand *operand = &in->operation->operands[i];
         const struct argument *argument = &in->call.arguments[i];
-        if (!operand_is_batched(operand)) continue;
+        if (!operand_is_batched(operand) || in->aside >> i & 1) continue;
         if (!argument->present) {
             complete &= operand->optional;
             continue;
@@ -283,6 +305,27 @@ static tilec_status bind_batch(struct invocation *in) {
             return refuse_batch(in, i, broadcasts);
         first = false;
     }
+    return TILEC_OK;
+}
+
+tilec_status invocation_broadcast(struct invocation *in, const char *name,
+                                  const tilec_tensor *shape) {
+    int index = invocation_index(in, name);
+    tilec_tensor *view = &in->call.arguments[index].view, wide = *view;
+    bool fits = view->rank <= shape->rank;
+    wide.rank = shape->rank;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int own = axis + view->rank - shape->rank;
+        bool repeats = own < 0 || view->extents[own] == 1;
+        fits &= repeats || view->extents[own] == shape->extents[axis];
+        wide.extents[axis] = shape->extents[axis];
+        wide.strides[axis] = repeats ? 0 : view->strides[own];
+    }
+    if (!fits)
+        return invocation_refuse(in, "%s, which does not broadcast to %s", describe(in, index).text,
+                                 view_text(&wide).text);
+    *view = wide;
+    in->aside &= ~(1u << index);
     return TILEC_OK;
 }
 
@@ -322,10 +365,11 @@ tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_
                              enum bind_mode mode) {
     const struct operand *operands = in->operation->operands;
     in->call.count = in->signature->count;
-    in->known = 0;
+    in->known = in->aside = 0;
     in->batch_rank = in->count = 0;
     for (int i = 0; i < in->call.count; i++) in->call.arguments[i].present = false;
     TRY(take_arguments(in, args, count));
+    if (in->operation->set_aside) in->operation->set_aside(in);
 
     for (int i = 0; i < in->call.count; i++) {
         if (!operands[i].axes) continue;

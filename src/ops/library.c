@@ -145,6 +145,7 @@ static void make_signature(struct entry *entry) {
             .type = operand->type,
             .rank = operand_is_batched(operand) ? -1 : rank,
             .optional = operand->optional,
+            .choices = operand->choices,
             .may_alias = operation->in_place && operand->kind == TILEC_PARAM_OUT ? inputs : 0,
         };
     }

@@ -21,7 +21,8 @@ struct operand {
     const char *axes;
     int length; /* of `axes` */
     bool optional;
-    unsigned types; /* what its type letter may be, if not the operation's `types` */
+    unsigned types;             /* what its type letter may be, if not the operation's `types` */
+    const char *const *choices; /* the names of an integer's values from 0 up, and then NULL */
 };
 
 struct route;
@@ -39,6 +40,8 @@ struct operation {
 
     const char *file; /* FILE.tile has its kernels; by default NAME.tile */
 
+    /* Optional: names the tensors to which the table's shapes do not apply in this call. */
+    void (*set_aside)(struct invocation *in);
     /* Optional: checks what the shapes cannot say, and adds letters and arguments. */
     tilec_status (*prepare)(struct invocation *in);
     /* Optional: makes the launches. By default there is one, of the kernel NAME. */
@@ -73,6 +76,8 @@ struct invocation {
         int operand; /* which gave it, or -1 if it was given by name */
     } letters[LETTERS];
 
+    uint32_t aside; /* a bit for each tensor that has no batch, and whose shape `prepare` checks */
+
     int batch_rank;
     int64_t batch[TILEC_MAX_RANK];
 
@@ -100,11 +105,28 @@ static inline int64_t invocation_value(const struct invocation *in, char letter)
 tilec_status invocation_learn(struct invocation *in, char letter, int64_t value,
                               const char *operand);
 
+/* Gives a tensor that was set aside the extents of `shape`, as NumPy would, and takes it back. */
+tilec_status invocation_broadcast(struct invocation *in, const char *name,
+                                  const tilec_tensor *shape);
+
+int invocation_index(const struct invocation *in, const char *name);
 const struct argument *invocation_argument(const struct invocation *in, const char *name);
 
 static inline bool invocation_has(const struct invocation *in, const char *name) {
     return invocation_argument(in, name)->present;
 }
+
+static inline void invocation_set_aside(struct invocation *in, const char *name) {
+    if (invocation_has(in, name)) in->aside |= 1u << invocation_index(in, name);
+}
+
+/* Whether the caller gave this operand, and it has the batch axes. */
+static inline bool invocation_is_batched(const struct invocation *in, int index) {
+    return operand_is_batched(&in->operation->operands[index]) &&
+           in->call.arguments[index].present && !(in->aside >> index & 1);
+}
+
+double invocation_real(const struct invocation *in, const char *name, double fallback);
 
 /* The value of an integer or bool operand. */
 static inline int64_t invocation_integer(const struct invocation *in, const char *name,

@@ -1,5 +1,9 @@
 #include "ops/route.h"
 
+#include <math.h>
+
+enum { PROGRAMS_FOR_A_CORE = 2, MOST_SPLITS = 128 };
+
 const tilec_tensor *route_tensor(const struct route *route, const char *name) {
     const struct argument *argument = invocation_argument(route->in, name);
     return argument->present ? &argument->view : NULL;
@@ -19,6 +23,21 @@ tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const
     bytes += -bytes % SCRATCH_ALIGNMENT;
     if (__builtin_add_overflow(route->used, bytes, &route->used)) route->used = UINT64_MAX;
     return tensor;
+}
+
+tilec_status route_splits(const struct route *route, double programs, int64_t most, double words,
+                          int64_t *splits) {
+    double wanted = fmin(PROGRAMS_FOR_A_CORE * route->target->cores / programs, (double)most);
+    for (const tilec_arg *arg = route->in->args; arg < route->in->args + route->in->count; arg++) {
+        if (strcmp(arg->name, "SPLITS") != 0) continue;
+        if (arg->kind != TILEC_ARG_INTEGER || arg->value.integer < 1 ||
+            arg->value.integer > MOST_SPLITS)
+            return invocation_refuse(route->in, "'SPLITS' must be from 1 to %d", MOST_SPLITS);
+        wanted = (double)arg->value.integer;
+    }
+    double fitting = ((double)route_room(route) - 3 * SCRATCH_ALIGNMENT) / (4 * words);
+    *splits = (int64_t)fmax(1, fmin(fmin(wanted, fitting), MOST_SPLITS));
+    return TILEC_OK;
 }
 
 static bool is_among(const char *name, const tilec_arg *args, size_t count) {

@@ -38,6 +38,12 @@ tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const
 
 enum { SCRATCH_ALIGNMENT = 256 };
 
+/* Into how many shares, from 1 to `most`, to cut the loop of each of so many programs, so that all
+ * cores have work. Each share of them all needs `words` of 4 bytes, in up to three scratch tensors.
+ * A caller who is tuning may ask for a number, as SPLITS. */
+tilec_status route_splits(const struct route *route, double programs, int64_t most, double words,
+                          int64_t *splits);
+
 /* Launches a kernel of the operation's file. It gets `more`, and those of the call's arguments
  * whose names it has and `more` has not. */
 tilec_status route_launch(struct route *route, const char *kernel, const tilec_arg *more,

@@ -1,27 +1,5 @@
 /* The table of operations. The C functions, the command and tilec_kernel_param all go by it. */
-#include "ops/operation.h"
-
-#include <inttypes.h>
-#include <math.h>
-
-enum { LARGEST_HEAD = 256 };
-
-static tilec_status prepare_attention(struct invocation *in) {
-    if (invocation_knows(in, 'H') && invocation_knows(in, 'G')) {
-        int64_t heads = invocation_value(in, 'H');
-        int64_t groups = invocation_value(in, 'G');
-        if (groups ? heads % groups : heads)
-            return invocation_refuse(
-                in, "G = %" PRId64 " heads of keys must divide H = %" PRId64 ": %s, and %s", groups,
-                heads, invocation_origin(in, 'G').text, invocation_origin(in, 'H').text);
-    }
-    int64_t size = invocation_knows(in, 'D') ? invocation_value(in, 'D') : 0;
-    if (size > LARGEST_HEAD)
-        return invocation_refuse(in, "the head size D is at most %d, but %s", LARGEST_HEAD,
-                                 invocation_origin(in, 'D').text);
-    if (invocation_has(in, "scale")) return TILEC_OK;
-    return invocation_pass(in, tilec_real_arg("scale", size ? 1 / sqrt((double)size) : 1));
-}
+#include "ops/products.h"
 
 /* clang-format off */
 
@@ -31,25 +9,39 @@ static tilec_status prepare_attention(struct invocation *in) {
 #define OUT(name, letter, axes)          {name, TILEC_PARAM_OUT, letter, AXES(axes)}
 #define OPTIONAL_IN(name, letter, axes)  {name, TILEC_PARAM_IN,  letter, AXES(axes), .optional = true}
 #define OPTIONAL_OUT(name, letter, axes) {name, TILEC_PARAM_OUT, letter, AXES(axes), .optional = true}
+#define INPUT(name, letter, axes, ...)   {name, TILEC_PARAM_IN,  letter, AXES(axes), .types = __VA_ARGS__}
 #define INDICES(name, axes)              {name, TILEC_PARAM_IN,  'I', AXES(axes), .types = INDEX_TYPES}
 #define IDS(name, axes)                  {name, TILEC_PARAM_OUT, .type = TILEC_I64, AXES(axes)}
 #define REAL(name)                       {name, TILEC_PARAM_SCALAR, .type = TILEC_F32, .optional = true}
 #define INTEGER(name)                    {name, TILEC_PARAM_SCALAR, .type = TILEC_I32, .optional = true}
+#define CHOICE(name, names)              {name, TILEC_PARAM_CONST, .type = TILEC_I32, .optional = true, .choices = (names)}
 #define FLAG(name)                       {name, TILEC_PARAM_CONST, .type = TILEC_BOOL, .optional = true}
 
 enum {
     FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32,
+    BYTES = 1 << TILEC_I8 | 1 << TILEC_F8E4M3 | 1 << TILEC_F8E5M2,
     INDEX_TYPES = 1 << TILEC_I32 | 1 << TILEC_I64,
 };
 
+/* In the order of the enums of tilec_ops.h. */
+static const char *const activations[] = {"none", "relu", "silu", "gelu", "gelu_tanh", NULL};
+
 const struct operation operations[] = {
     {"matmul",
-     {IN("a", 'T', "...MK"), IN("b", 'T', "...KN"), OUT("c", 'U', "...MN")},
-     FLOATS, .batch_axes = 2, .broadcasts = true, .joins_batch = 'M'},
+     {INPUT("a", 'T', "...MK", FLOATS | BYTES), INPUT("b", 'T', "...KN", FLOATS | BYTES),
+      OUT("c", 'U', "...MN"), OPTIONAL_IN("bias", 'W', "N"), CHOICE("activation", activations)},
+     FLOATS | 1 << TILEC_I32, .batch_axes = 2, .broadcasts = true, .joins_batch = 'M',
+     .prepare = matmul_prepare, .route = matmul_route},
     {"attention",
      {IN("q", 'T', "...HLD"), IN("k", 'T', "...GSD"), IN("v", 'T', "...GSD"),
-      OUT("o", 'T', "...HLD"), REAL("scale"), FLAG("causal")},
-     FLOATS, .batch_axes = 1, .prepare = prepare_attention},
+      OUT("o", 'T', "...HLD"), REAL("scale"), FLAG("causal"),
+      INPUT("mask", 'E', "...HLS", FLOATS | 1 << TILEC_BOOL, .optional = true),
+      INTEGER("window"), REAL("softcap"),
+      INPUT("kv_len", 'I', "...", INDEX_TYPES, .optional = true),
+      INPUT("block_table", 'J', "...N", INDEX_TYPES, .optional = true),
+      {"lse", TILEC_PARAM_OUT, .type = TILEC_F32, AXES("...HL"), .optional = true}},
+     FLOATS, .batch_axes = 1,
+     .set_aside = attention_set_aside, .prepare = attention_prepare, .route = attention_route},
     {"rms_norm",
      {IN("x", 'T', "...N"), IN("weight", 'W', "N"), OUT("y", 'T', "...N"), REAL("eps"),
       OPTIONAL_IN("residual", 'T', "...N"), OPTIONAL_OUT("total", 'T', "...N")},

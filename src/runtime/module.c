@@ -128,6 +128,7 @@ tilec_status tilec_kernel_param(const tilec_kernel *kernel, size_t index, tilec_
                              .kind = parameter->kind,
                              .type = parameter->type,
                              .rank = parameter->rank,
-                             .optional = parameter->optional};
+                             .optional = parameter->optional,
+                             .choices = parameter->choices};
     return WRITE_SIZED(tilec_param_info, &ours, info);
 }

@@ -4,15 +4,27 @@ The bounds are first-order worst cases from the language's promises: a sum of n 
 of the sum of their magnitudes, and a function or a division loses its stated tolerance.
 """
 
+import math
+
 import ml_dtypes
 import numpy as np
 
 from .precision import DIVIDE, FUNCTION, SMALLEST_NORMAL, ULP, exact
 
 
-def matmul(a, b):
-    a, b = exact(a), exact(b)
-    return a @ b, (a.shape[-1] + 1) * ULP * (np.abs(a) @ np.abs(b))
+def matmul(a, b, bias=None, activation="none"):
+    a, b, bias = exact(a), exact(b), exact(0 if bias is None else bias)
+    x, error = a @ b + bias, (a.shape[-1] + 1) * ULP * (np.abs(a) @ np.abs(b) + np.abs(bias))
+    if activation == "none":
+        return x, error
+    share = {
+        "relu": x > 0,
+        "silu": (1 + np.tanh(x / 2)) / 2,
+        "gelu": (1 + np.vectorize(math.erf)(x / np.sqrt(2))) / 2,
+        "gelu_tanh": (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2,
+    }[activation]
+    steepest = 1.13  # no activation's slope is greater
+    return x * share, steepest * error + np.abs(x) * (FUNCTION + 2 * DIVIDE)
 
 
 def _scaled_by_root(y):
@@ -52,21 +64,40 @@ def softmax(x, scale=1.0):
     return y, y * relative + np.where(y > 0, SMALLEST_NORMAL, 0)
 
 
-def attention(q, k, v, scale=None, causal=False):
-    """The weights are rounded to the inputs' type before they meet v, as matrix units need."""
-    info = ml_dtypes.finfo(q.dtype)
-    heads, length, size = q.shape[-3:]
-    groups, keys = k.shape[-3:-1]
-    k, v = (np.repeat(exact(x), heads // max(groups, 1), axis=-3) for x in (k, v))
+def _for_each_head(q, cache):
+    return np.repeat(exact(cache), q.shape[-3] // max(cache.shape[-3], 1), axis=-3)
+
+
+def _scores(q, k, *, scale=None, causal=False, mask=None, window=0, softcap=0, kv_len=None):
+    """They are -inf for the keys that are not seen."""
+    (length, size), keys = q.shape[-2:], k.shape[-2]
     scale = 1 / np.sqrt(max(size, 1)) if scale is None else scale
-    scores, error = matmul(q, k.swapaxes(-1, -2))
-    scores = scores * scale
-    if causal:
-        scores[..., np.arange(keys) > np.arange(length)[:, None] + keys - length] = -np.inf
-    weights, relative = _weights(scores, error * abs(scale))
-    relative = relative + float(info.eps) / 2 + keys * ULP
+    scores, error = matmul(q, _for_each_head(q, k).swapaxes(-1, -2))
+    scores, error = scores * scale, error * abs(scale)
+    if softcap:
+        scores, error = softcap * np.tanh(scores / softcap), error + softcap * (FUNCTION + DIVIDE)
+    if mask is not None:
+        scores = scores + (np.where(mask, 0, -np.inf) if mask.dtype == bool else exact(mask))
+    used = keys if kv_len is None else np.clip(kv_len, 0, keys)[..., None, None, None]
+    ahead = np.arange(keys) - (np.arange(length)[:, None] + used - length)
+    seen = (np.arange(keys) < used) & ((ahead <= 0) | (not causal))
+    return np.where(seen & (np.abs(ahead) < (window or np.inf)), scores, -np.inf), error
+
+
+def attention(q, k, v, **options):
+    """The weights are rounded to the inputs' type before they meet v, as matrix units need."""
+    info, v = ml_dtypes.finfo(q.dtype), _for_each_head(q, v)
+    weights, relative = _weights(*_scores(q, k, **options))
+    relative = relative + float(info.eps) / 2 + k.shape[-2] * ULP
     underflow = max(float(info.smallest_subnormal) / 2, SMALLEST_NORMAL) * (weights > 0)
     return weights @ v, (weights * relative + underflow) @ np.abs(v)
+
+
+def attention_lse(q, k, **options):
+    """A relative error in the sum is an absolute one in its logarithm."""
+    scores, error = _scores(q, k, **options)
+    lse = np.logaddexp.reduce(scores, -1, initial=-np.inf)
+    return lse, _weights(scores, error)[1][..., 0] + FUNCTION * max(1, np.log(k.shape[-2]))
 
 
 def swiglu(gate, up):
