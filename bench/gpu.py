@@ -17,6 +17,8 @@ from compare import Side, Workload
 
 SIDE = 4096
 ATTENTION = (4, 16, 4096, 128)
+DECODE = (16, 32, 8, 8192, 128)  # sequences, heads of queries and of keys, keys, head size
+WEIGHTS = (14336, 4096)
 ROWS = (16384, 4096)
 COPY_BYTES = 1 << 30
 FILLER_WORDS = 64 << 20  # far more than L2 holds
@@ -44,9 +46,10 @@ class Gpu:
         return ctilec.Stream(self.device, borrowed=torch.cuda.current_stream().cuda_stream)
 
     def borrow(self, array: torch.Tensor) -> ctilec.Tensor:
-        """For a bf16 tensor without gaps, in any order of axes."""
+        """For a tensor without gaps, in any order of axes."""
+        name = {torch.bfloat16: "bf16", torch.int32: "i32", torch.uint8: "u8"}[array.dtype]
         buffer = ctilec.Buffer(self.device, array.nbytes, borrowed=array.data_ptr(), keep=array)
-        return ctilec.Tensor(buffer, ctilec.TYPES["bf16"], tuple(array.shape), array.stride())
+        return ctilec.Tensor(buffer, ctilec.TYPES[name], tuple(array.shape), array.stride())
 
     def collect(self, array: torch.Tensor) -> None:
         self.stream.wait()
@@ -86,6 +89,15 @@ def matmul(transposed: bool) -> Workload:
     return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer)
 
 
+def skinny(rows: int, transposed: bool) -> Workload:
+    """Work that memory bounds: the weights are read once."""
+    a, c, theirs = normal(rows, WEIGHTS[1]), normal(rows, WEIGHTS[0]), normal(rows, WEIGHTS[0])
+    b = normal(*WEIGHTS).T if transposed else normal(*reversed(WEIGHTS))
+    peer = Side("cuBLAS", lambda: torch.mm(a, b, out=theirs), b.nbytes)
+    expected = a.double() @ b.double()
+    return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, b.nbytes, "B", peer)
+
+
 def attention(causal: bool) -> Workload:
     q, k, v, o = (normal(*ATTENTION) for _ in range(4))
     batch, heads, length, size = ATTENTION
@@ -105,6 +117,31 @@ def attention(causal: bool) -> Workload:
     work = (2 if causal else 4) * q.numel() * length
     arguments = {"q": q, "k": k, "v": v, "o": o, "causal": causal}
     return Workload("attention", arguments, o, expected, work, "FLOP", Side("cuDNN", cudnn, work))
+
+
+def decode(page: int | None) -> Workload:
+    """One query for each head. With pages, they are shuffled, and cuDNN still reads flat keys."""
+    batch, heads, groups, keys, size = DECODE
+    q, o = (normal(batch, heads, 1, size) for _ in range(2))
+    k, v = (normal(batch, groups, keys, size) for _ in range(2))
+    scores = q.view(batch, groups, -1, size).double() @ k.double().mT / size**0.5
+    expected = (scores.softmax(-1) @ v.double()).view(o.shape)
+
+    arguments = {"q": q, "k": k, "v": v, "o": o}
+    if page:
+        order = torch.randperm(batch * keys // page, device="cuda")
+        for name, flat in (("k", k), ("v", v)):
+            pages = flat.view(batch, groups, -1, page, size).transpose(1, 2).flatten(0, 1)
+            arguments[name] = pages[order].contiguous()
+        arguments["block_table"] = order.argsort().int().view(batch, -1)
+        arguments["kv_len"] = torch.full((batch,), keys, dtype=torch.int32, device="cuda")
+
+    def cudnn() -> None:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+
+    work = k.nbytes + v.nbytes
+    return Workload("attention", arguments, o, expected, work, "B", Side("cuDNN", cudnn, work))
 
 
 def against_copy(operation: str, expected: torch.Tensor, **inputs: torch.Tensor) -> Workload:
@@ -140,8 +177,15 @@ SUITE = compare.Suite(
     {
         "matmul_kn": functools.partial(matmul, transposed=False),  # B lies in memory as [K, N]
         "matmul_nk": functools.partial(matmul, transposed=True),
+        "matmul_1_kn": functools.partial(skinny, 1, transposed=False),
+        "matmul_1_nk": functools.partial(skinny, 1, transposed=True),
+        "matmul_16_kn": functools.partial(skinny, 16, transposed=False),
+        "matmul_16_nk": functools.partial(skinny, 16, transposed=True),
         "attention": functools.partial(attention, causal=False),
         "attention_causal": functools.partial(attention, causal=True),
+        "decode": functools.partial(decode, page=None),
+        "decode_pages_16": functools.partial(decode, page=16),
+        "decode_pages_256": functools.partial(decode, page=256),
         "rms_norm": rms_norm,
         "softmax": softmax,
         "swiglu": swiglu,
