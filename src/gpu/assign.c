@@ -53,6 +53,21 @@ struct layout access_layout(const struct kernel *kernel, const struct node *acce
     return layout_coalesced(kernel, type, axis, vector_bits);
 }
 
+struct layout pieces_layout(const struct kernel *kernel, const struct node *access) {
+    const struct array *array = &kernel->arrays.items[access->at.array];
+    struct type pieces = array->tile;
+    int vector_bits = full_vector_bits(pieces.elem), axis = array->fast_axis;
+    pieces.bits[axis] = (uint8_t)(pieces.bits[axis] - vector_bits);
+    struct layout layout = layout_coalesced(kernel, pieces, axis, 0);
+
+    struct index_map to_elements;
+    for (int bit = 0; bit < MAX_TILE_BITS; bit++)
+        to_elements.bits[bit] = 1U << (bit < type_shift(pieces, axis) ? bit : bit + vector_bits);
+    layout = layout_mapped(&layout, &to_elements);
+    layout_add_registers(&layout, tile_mask(array->tile));
+    return layout;
+}
+
 /* ---- Spreading ---- */
 
 static void settle(struct assignment *a, struct node *node, struct layout layout) {
@@ -160,6 +175,8 @@ static void survey_node(struct node *node, void *data) {
     struct arena *arena = &a->kernel->job->scratch;
     if (node->type.rank) classify(a, node);
     if (node->op == OP_DOT) settle(a, node, product_layout(a->kernel, node));
+    for (int i = 0; node->op == OP_FETCH && i < node->arg_count; i++)
+        ask(a, node->args[i], pieces_layout(a->kernel, node)); /* indices, where they are used */
     if (node->op == OP_LOAD || node->op == OP_STORE || node->op == OP_ATOMIC)
         LIST_PUSH(arena, a->accesses, node);
     else if (node->op == OP_REDUCE || node->op == OP_CUMSUM)

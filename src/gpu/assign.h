@@ -29,3 +29,7 @@ struct layout access_layout(const struct kernel *kernel, const struct node *acce
 /* The layout of a product's result, and that of k values of an operand from 0 on. */
 struct layout product_layout(const struct kernel *kernel, const struct node *dot);
 struct layout operand_layout(const struct kernel *kernel, const struct node *dot, int side, int k);
+
+/* For an access whose window is in shared memory. Every thread has whole 16-byte pieces, even if
+ * that leaves some threads with copies. */
+struct layout pieces_layout(const struct kernel *kernel, const struct node *access);

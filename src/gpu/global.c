@@ -200,19 +200,8 @@ struct tile lower_atomic(struct lowering *l, struct node *atomic) {
 
 /* ---- Windows in shared memory ---- */
 
-/* Every thread has whole 16-byte pieces, even if that leaves some threads with copies. */
 static struct window open_pieces(struct lowering *l, const struct node *access) {
-    const struct array *array = &l->kernel->arrays.items[access->at.array];
-    struct type pieces = array->tile;
-    int vector_bits = full_vector_bits(pieces.elem), axis = array->fast_axis;
-    pieces.bits[axis] = (uint8_t)(pieces.bits[axis] - vector_bits);
-    struct layout layout = layout_coalesced(l->kernel, pieces, axis, 0);
-
-    struct index_map to_elements;
-    for (int bit = 0; bit < MAX_TILE_BITS; bit++)
-        to_elements.bits[bit] = 1U << (bit < type_shift(pieces, axis) ? bit : bit + vector_bits);
-    layout = layout_mapped(&layout, &to_elements);
-    layout_add_registers(&layout, tile_mask(array->tile));
+    struct layout layout = pieces_layout(l->kernel, access);
     return open_window(l, access, &layout);
 }
 
