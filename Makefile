@@ -52,6 +52,8 @@ bench: all tools
 	build/bench/compile
 	python3 bench/cpu.py
 	if build/tilec devices | grep -q '^cuda'; then $(PYTHON_WITH_TORCH) bench/gpu.py; fi
+	if [ $$(build/tilec devices | grep -Ec '^(cuda|vulkan):0 .*NVIDIA') = 2 ]; then \
+	    $(PYTHON_WITH_TORCH) bench/vulkan.py; fi
 
 # The GPU's peers come from the user's own PyTorch, which is too large to install here.
 bench: PYTHON_WITH_TORCH ?= PATH="$${PATH\#*:}" python3

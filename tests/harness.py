@@ -12,6 +12,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import re
 import shutil
 import subprocess
 import zlib
@@ -70,6 +71,12 @@ def is_gpu(name):
         listed, number = ctilec.devices(), [*name.split(":"), "0"][1]
         return f"vulkan:{number}" in listed[: listed.index("cpu")]
     return name.split(":")[0] not in ("ref", "cpu", "sim")
+
+
+def most_threads(device):
+    """In a group. Only Vulkan's targets allow fewer than 1,024, and their names say how many."""
+    named = re.search(r"\+threads(\d+)", device.target)
+    return int(named[1]) if named else 256 if device.target.startswith("vulkan") else 1024
 
 
 def chosen_devices():

@@ -25,6 +25,23 @@ has_toolkit() {
     [ -f "$prefix/include/cuda.h" ] || compgen -G "$prefix/targets/*/include/cuda.h" >/dev/null
 }
 
+# install FOLDER PACKAGE...
+install() {
+    local folder=$1 verb=create conda
+    shift
+    [ $# -gt 0 ] || return 0
+    conda=$(type -P micromamba mamba conda | head -n 1) || true
+    if [ -z "$conda" ]; then
+        echo "Without micromamba, mamba or conda, these cannot be installed: $*" >&2
+        return
+    fi
+    echo "Installing $* into .tools/$folder"
+    [ ! -d "$tools/$folder/conda-meta" ] || verb=install
+    CONDA_PKGS_DIRS=$tools/downloads "$conda" $verb --quiet --yes --prefix "$tools/$folder" \
+        --override-channels --channel conda-forge "$@" ||
+        echo "These could not be installed: $*" >&2
+}
+
 packages=()
 has_header cmocka.h || packages+=(cmocka)
 has_toolkit || packages+=(cuda-nvcc-tools=13 cuda-cudart-dev=13)
@@ -38,19 +55,11 @@ if [ "$(uname -m)" != aarch64 ]; then
         packages+=(gcc_impl_linux-aarch64)
     has qemu-aarch64 || packages+=(qemu-execve-aarch64)
 fi
-[ ${#packages[@]} -gt 0 ] || exit 0
+install conda "${packages[@]}"
 
-conda=$(type -P micromamba mamba conda | head -n 1) || true
-if [ -z "$conda" ]; then
-    echo "Without micromamba, mamba or conda, these cannot be installed: ${packages[*]}" >&2
-    exit 0
-fi
-echo "Installing ${packages[*]} into .tools/conda"
-verb=create
-[ ! -d "$tools/conda/conda-meta" ] || verb=install
-CONDA_PKGS_DIRS=$tools/downloads "$conda" $verb --quiet --yes --prefix "$tools/conda" \
-    --override-channels --channel conda-forge "${packages[@]}" ||
-    echo "These could not be installed: ${packages[*]}" >&2
+# Lavapipe has a folder of its own, as it brings another LLVM than clang's.
+compgen -G "$tools/vulkan/share/vulkan/icd.d/lvp_*.json" >/dev/null ||
+    install vulkan mesa-lavapipe=26.2 {libvulkan-{headers,loader},vulkan-validation-layers}=1.4.341
 
 # The tests call qemu by its usual name.
 qemu=$tools/conda/bin/qemu-execve-aarch64

@@ -11,7 +11,7 @@ if [ "${1:-}" = --fix ]; then
     exit
 fi
 
-# The mock of the CUDA driver is compiled against the toolkit's own header.
+# The mocks of the drivers are compiled against the official headers.
 toolkit=$(dirname "$(command -v ptxas)")/..
 cuda_headers=()
 for folder in "$toolkit"/include "$toolkit"/targets/*/include; do
@@ -21,7 +21,8 @@ done
 # One file to a process: clang-tidy 14 misjudges va_list in any but the first.
 tidy() {
     xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p build \
-        "--extra-arg=-I$PWD/src" "${cuda_headers[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
+        "--extra-arg=-I$PWD/src" "--extra-arg=-isystem$PWD/.tools/vulkan/include" \
+        "${cuda_headers[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
 }
 
 failed=()

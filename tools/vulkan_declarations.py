@@ -1,6 +1,6 @@
 """Writes src/driver/vulkan_api.h: what the Vulkan driver's sources name, from Khronos's vk.xml.
 
-    python3 tools/vulkan_declarations.py .tools/vulkan/share/vulkan/registry/vk.xml
+python3 tools/vulkan_declarations.py .tools/vulkan/share/vulkan/registry/vk.xml
 """
 
 import re

@@ -205,8 +205,9 @@ struct pace {
 
 tilec_status pace_start(const struct kernel *kernel, struct pace *pace);
 
-/* Whether this launch has to be timed. If not, gives the most that each program should take. */
-bool pace_is_unknown(const struct pace *pace, const struct call *call, int programs,
+/* Whether a launch, after `queued` seconds of the open batch, has to be timed. If not, gives the
+ * most that each program should take. */
+bool pace_is_unknown(const struct pace *pace, const struct call *call, int programs, double queued,
                      double *seconds);
 void pace_learn(struct pace *pace, const struct call *call, int programs, double seconds);
 

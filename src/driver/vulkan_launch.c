@@ -29,6 +29,11 @@ static struct range range_of(const struct argument *argument, bool written) {
     return (struct range){argument->address / 4 * 4, (end + 3) / 4 * 4, written};
 }
 
+/* Fewer programs than there are cores take no less time than that many. */
+static int weight_of(const struct launch *launch, int programs) {
+    return max_int(programs, launch->vulkan->base.target.cores);
+}
+
 /* ---- One dispatch ---- */
 
 static tilec_status find_room(const struct launch *launch, double seconds, struct batch **batch) {
@@ -65,7 +70,8 @@ static tilec_status dispatch(struct launch *launch, const struct call *call, int
                              double seconds_each) {
     struct vulkan *vulkan = launch->vulkan;
     struct batch *batch;
-    TRY(find_room(launch, programs * seconds_each, &batch));
+    double seconds = weight_of(launch, programs) * seconds_each;
+    TRY(find_room(launch, seconds, &batch));
     if (!launch->done) queue_order(vulkan, launch->ranges, launch->range_count);
     queue_touch(vulkan, launch->ranges, launch->range_count);
     vulkan->api.vkCmdBindPipeline(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
@@ -74,7 +80,7 @@ static tilec_status dispatch(struct launch *launch, const struct call *call, int
     vulkan->api.vkCmdDispatch(batch->commands, (uint32_t)programs, 1, 1);
 
     launch->done += programs;
-    batch->seconds += programs * seconds_each;
+    batch->seconds += seconds;
     launch->stream->last_use = launch->code->last_use = batch->serial;
     for (int i = 0; i < launch->plan->tensors.count; i++) {
         const struct piece *piece = call->arguments[launch->plan->tensors.items[i]].memory;
@@ -109,7 +115,7 @@ static tilec_status run_slice(struct launch *launch, int programs, double second
     return TILEC_OK;
 }
 
-/* Fewer programs than there are cores would take no less time, so no slice is that small. */
+/* No slice leaves a core idle. */
 static int slice_size(const struct launch *launch, double wanted) {
     int least = launch->vulkan->base.target.cores, left = launch->programs - launch->done;
     wanted = fmax(wanted, least);
@@ -145,7 +151,8 @@ static tilec_status run_timed(struct launch *launch) {
         programs = slice_size(launch, programs * fmin(BATCH_SECONDS / seconds, MAX_GROWTH));
     }
     int counted = first < launch->programs ? launch->programs - first : first;
-    pace_learn(&launch->code->pace, launch->call, launch->programs, total / counted);
+    pace_learn(&launch->code->pace, launch->call, weight_of(launch, launch->programs),
+               total / weight_of(launch, counted));
     return TILEC_OK;
 }
 
@@ -159,10 +166,12 @@ tilec_status vulkan_launch(struct device *device, void *stream, const struct pro
             launch.ranges[launch.range_count++] = range_of(argument, launch.code->written >> i & 1);
     }
 
-    double seconds_each = 0;
-    pthread_mutex_lock(&launch.vulkan->queue.lock);
-    bool unknown = pace_is_unknown(&launch.code->pace, call, launch.programs, &seconds_each);
+    struct queue *queue = &launch.vulkan->queue;
+    pthread_mutex_lock(&queue->lock);
+    double queued = queue->open ? queue->open->seconds : 0, seconds_each = 0;
+    bool unknown = pace_is_unknown(&launch.code->pace, call, weight_of(&launch, launch.programs),
+                                   queued, &seconds_each);
     tilec_status status = unknown ? run_timed(&launch) : run_paced(&launch, seconds_each);
-    pthread_mutex_unlock(&launch.vulkan->queue.lock);
+    pthread_mutex_unlock(&queue->lock);
     return status;
 }

@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+enum { MAX_CHANGE = 4 }; /* between launches that are much alike */
+
 struct trace {
     const struct kernel *kernel;
     struct pace *pace;
@@ -58,20 +60,19 @@ static double length_in(const struct param *param, const struct call *call) {
     return fmax(1, fabs(number_to_real(param->type, param_value(param, call))));
 }
 
-/* The first measurement is not trusted to cut a launch up: a driver may compile in it. */
-bool pace_is_unknown(const struct pace *pace, const struct call *call, int programs,
+/* The first measurement is not trusted to end a batch: a driver may have compiled during it. */
+bool pace_is_unknown(const struct pace *pace, const struct call *call, int programs, double queued,
                      double *seconds) {
     if (!pace->measurements) return true;
-    double growth = 1, shrinkage = 1;
+    double growth = 1, change = fmax(1, (double)programs / pace->programs);
     for (int i = 0; i < pace->length_count; i++) {
         double ratio = length_in(pace->lengths[i], call) / pace->measured[i];
         growth *= fmax(ratio, 1);
-        shrinkage *= fmax(1 / ratio, 1);
+        change *= fmax(ratio, 1 / ratio);
     }
     *seconds = pace->seconds * growth;
-    bool trusted = pace->measurements > 1 &&
-                   growth * shrinkage * fmax(1, (double)programs / pace->programs) <= 4;
-    return *seconds * programs > BATCH_SECONDS && !trusted;
+    if (pace->measurements == 1) return queued + *seconds * programs > BATCH_SECONDS;
+    return *seconds * programs > BATCH_SECONDS && change > MAX_CHANGE;
 }
 
 void pace_learn(struct pace *pace, const struct call *call, int programs, double seconds) {

@@ -256,6 +256,9 @@ def test_float_literals_in_generated_code(device, dtype):
 @forms(FLOATS)
 def test_float_operators(device, dtype, form):
     edges = float_edges(dtype)
+    flushes = dtype == "f64" and device.name.startswith("vulkan")  # Vulkan leaves that open
+    if flushes:
+        edges[edges == np.finfo(float).smallest_subnormal] = np.finfo(float).tiny
     operators = float_operators(dtype)
     wide = "f64" if dtype == "f64" else "f32"
     if not has(device, dtype):
@@ -268,6 +271,8 @@ def test_float_operators(device, dtype, form):
     for got, (text, function) in zip(table, operators.items(), strict=True):
         with np.errstate(all="ignore"):
             result = exact(function(*inputs))
+            if flushes:
+                result *= (got != 0) | ~(np.abs(result) < np.finfo(float).tiny)
         ulp = np.finfo(got.dtype)
         inexact = "/" in text or "sqrt" in text
         bound = 4 * np.maximum(np.abs(result) * ulp.eps, ulp.smallest_subnormal) if inexact else 0

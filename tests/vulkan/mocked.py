@@ -1,0 +1,411 @@
+"""The Vulkan driver on lavapipe, behind mock.c. test_vulkan.py runs this in its own process."""
+
+import ctypes
+import dataclasses
+import gc
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import ctilec
+from ctilec import Arguments, Status
+from harness import assert_same, find_kernel, integers, raises, run
+
+LIBRARY = ctypes.CDLL("libvulkan.so.1")
+OUT_OF_HOST_MEMORY, DEVICE_LOST = -1, -4
+PLAIN = "vulkan:0:vulkan1.2+i64"
+
+ADD = """
+kernel add(x: in i32[N], y: out i32[N], amount: i32) {
+    grid i in 0..N by 64;
+    y[i +: 64] = x[i +: 64] + amount;
+}"""
+BUMP = "kernel bump(x: inout i32[N]) { grid i in 0..N by 64; x[i +: 64] = x[i +: 64] + 1; }"
+
+
+def variable(name, kind=ctypes.c_int):
+    return kind.in_dll(LIBRARY, f"mock_{name}")
+
+
+def unread():
+    return ctypes.string_at(ctypes.addressof(variable("trace")), variable("trace_length").value)
+
+
+def trace(*kinds):
+    """What the driver has been asked since the last look."""
+    lines = unread().decode()
+    variable("trace_length").value = 0
+    return [line for line in lines.splitlines() if line.startswith(kinds)]
+
+
+def fail_after(calls, result):
+    variable("failure").value = result
+    variable("calls_left").value = calls
+
+
+@pytest.fixture(autouse=True)
+def _fresh_mock(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEC_CACHE", str(tmp_path))
+    trace()
+    yield
+    fail_after(-1, 0)
+    variable("largest_allocation", ctypes.c_int64).value = -1
+    for name in ("group_microseconds", "scrambles"):
+        variable(name).value = 0
+    gc.collect()  # closes the devices, upon which the validation layer lists what is left
+
+
+@pytest.fixture
+def card():
+    return ctilec.Device(PLAIN)
+
+
+def launch(stream, what, **arguments):
+    stream.launch(find_kernel(what), Arguments(**arguments))
+
+
+def zeros(card, count=64):
+    return card.tensor(np.zeros(count, np.int32))
+
+
+# ---- Features ----
+
+
+def test_only_what_the_target_has_is_enabled():
+    ctilec.Device("vulkan:0:vulkan1.1")
+    assert trace("extension") == []
+    ctilec.Device("vulkan:0:vulkan1.3+atomic_add_f32")
+    assert trace("extension") == ["extension VK_EXT_shader_atomic_float"]
+
+
+def test_the_target_can_be_given_back_as_an_architecture():
+    own = ctilec.Device("vulkan:0:-probe").target
+    assert {"subgroup8", "matrix_f16_8x8x8", "f64", "push256"} <= set(own.split("+"))
+    assert ctilec.Device(f"vulkan:0:{own}").target == own
+
+
+def test_a_feature_is_withheld_with_those_that_need_it():
+    own, rest = (ctilec.Device(f"vulkan:0:-probe{less}").target for less in ("", "-f64-matrix*"))
+    gone = set(own.split("+")) - set(rest.split("+"))
+    assert gone == {word for word in own.split("+") if "f64" in word or "matrix" in word}
+
+
+@pytest.mark.parametrize(
+    ("arch", "word"),
+    [
+        ("vulkan1.3+subgroup64", "'subgroup64'"),
+        ("vulkan1.3+storage8+f8", "'f8'"),
+        ("vulkan1.3+subgroup8+storage16+matrix_f16_16x16x16", "'matrix_f16_16x16x16'"),
+        ("vulkan1.3+wings", "'wings'"),
+        ("-wings", "'wings'"),
+        ("sm_80", "'sm_80'"),
+    ],
+)
+def test_an_architecture_that_the_card_cannot_run(arch, word):
+    with raises(Status.INVALID_ARGUMENT, word):
+        ctilec.Device(f"vulkan:0:{arch}")
+
+
+def test_borrowing_is_refused(card):
+    with raises(Status.UNSUPPORTED, "cannot borrow memory"):
+        ctilec.Buffer(card, 16, borrowed=4096)
+    with raises(Status.UNSUPPORTED, "cannot borrow a stream"):
+        ctilec.Stream(card, borrowed=4096)
+
+
+# ---- The probe and the caches ----
+
+CHAIN = """
+kernel chain(a: in f16[16, 16], y: out f32[16, 16]) {
+    let tile = a[0 +: 16, 0 +: 16];
+    y[0 +: 16, 0 +: 16] = dot(f16(dot(tile, tile) + f32(iota(16))), tile);
+}"""
+F16_UNIT = "vulkan:0:-matrix_?8*"
+
+
+def module_for_products(name):
+    """Checks two products, and gives the checksum of their code."""
+    device, a = ctilec.Device(name), integers((16, 16), "f16")
+    wide = a.astype(np.float64)
+    variable("scrambles").value = 0
+    assert_same(run(device, CHAIN, a=a)["y"], (wide @ wide + np.arange(16)) @ wide)
+    return trace("module")[-1]
+
+
+def test_maps_are_probed_once(tmp_path):
+    probed = module_for_products(F16_UNIT)
+    assert probed != module_for_products(f"{F16_UNIT}-probe")
+    ctilec.Device(F16_UNIT)
+    assert trace("module", "submit", "create VkDeviceMemory") == []
+    (entry,) = tmp_path.glob("vulkan/*.maps")
+    entry.write_bytes(entry.read_bytes()[:-1])
+    ctilec.Device(F16_UNIT)
+    assert len(trace("module")) == 1
+    assert module_for_products(F16_UNIT) == probed
+
+
+def test_a_map_that_is_no_permutation_of_bits_leaves_its_unit_opaque():
+    variable("scrambles").value = 1
+    assert module_for_products(F16_UNIT) == module_for_products(f"{F16_UNIT}-probe")
+
+
+def test_pipelines_are_cached(tmp_path):
+    def bytes_given():
+        assert_same(run(ctilec.Device(PLAIN), BUMP, x=np.int32([4]))["x"], [5])
+        return trace("cache")
+
+    assert [bytes_given(), bytes_given()] == [["cache 0"], ["cache 100"]]
+    (entry,) = tmp_path.glob("vulkan/*.pipeline")
+    entry.write_bytes(b"x" + entry.read_bytes()[1:])
+    assert [bytes_given(), bytes_given()] == [["cache 0"], ["cache 100"]]
+
+
+# ---- Memory ----
+
+
+def test_small_buffers_share_an_allocation_and_keep_their_contents(card):
+    random, live = np.random.default_rng(0), []
+    for _ in range(200):
+        data = random.integers(0, 256, random.integers(1, 3000), np.uint8)
+        live.append((card.tensor(data), data))
+        if random.random() < 0.4:
+            live.pop(random.integers(len(live)))[0].buffer.release()
+    for tensor, data in live:
+        assert_same(tensor.numpy(), data)
+    assert len(trace("create VkDeviceMemory")) == 2  # one is for copies
+
+
+def test_memory_is_given_back_but_for_one_spare(card):
+    buffers = [ctilec.Buffer(card, size << 20) for size in (30, 30, 30, 30, 30, 100)]
+    assert len(trace("create VkDeviceMemory")) == 4
+    for buffer in buffers:
+        buffer.release()
+    assert len(trace("free")) == 3
+
+
+def test_a_copy_larger_than_the_staging_buffer(card):
+    data = np.arange(2_500_001, dtype=np.int32).view(np.uint8)
+    buffer = ctilec.Buffer(card, data.size + 3)
+    buffer.write(data, 3)
+    assert_same(buffer.read(4), data[1:])
+
+
+def test_short_memory(card):
+    variable("largest_allocation", ctypes.c_int64).value = 5 << 20
+    with raises(Status.OUT_OF_MEMORY, "8388608 bytes", "the device is out of memory"):
+        ctilec.Buffer(card, 8 << 20)
+    with raises(Status.OUT_OF_MEMORY, "the limit on"):
+        ctilec.Buffer(card, 2**64 - 1)
+    assert_same(run(card, ADD, x=np.int32([1, 2, 3, 4]), amount=1)["y"], [2, 3, 4, 5])
+
+
+def test_a_buffer_larger_than_the_binding_range(card):
+    size = variable("binding_range", ctypes.c_uint32).value + (1 << 20) & ~3
+    x, y = np.arange(16, dtype=np.int32), zeros(card, 16)
+    end = ctilec.Tensor.like(ctilec.Buffer(card, size), x, size - x.nbytes)
+    end.buffer.write(x, end.offset)
+    launch(card.stream, ADD, x=end, y=y, amount=0)
+    assert_same(y.numpy(), x)
+
+
+@pytest.mark.parametrize("count", [1 << 12, 9 << 20], ids=["shared", "own"])
+def test_a_buffer_and_a_kernel_are_released_while_in_use(card, count):
+    sevens, y = np.full(count, 7, np.int32), zeros(card, 1 << 12)
+    source, stream, module = card.tensor(sevens), ctilec.Stream(card), ctilec.Module(ADD)
+    x = dataclasses.replace(source, shape=y.shape)
+    for amount in (1, 0):
+        stream.launch(module.kernel(), Arguments(x=x, y=y, amount=amount))
+    for owner in (source.buffer, stream, module):
+        owner.release()
+    card.tensor(sevens + 2)
+    assert_same(y.numpy(), sevens[: 1 << 12])
+
+
+# ---- Order ----
+
+
+def test_barriers_stand_only_between_launches_that_depend_on_each_other(card):
+    a, b, c, whole = zeros(card), zeros(card), zeros(card), zeros(card, 128)
+    low, high, middle = (dataclasses.replace(whole, shape=(64,), offset=o) for o in (0, 256, 16))
+    for first, second, ordered in [
+        ((a, b), (a, c), False),
+        ((a, low), (a, high), False),
+        ((a, b), (b, c), True),
+        ((a, b), (c, a), True),
+        ((a, b), (c, b), True),
+        ((a, high), (middle, b), True),
+    ]:
+        a.numpy()
+        trace()
+        for x, y in (first, second):
+            launch(card.stream, ADD, x=x, y=y, amount=1)
+        between = ["barrier"] if ordered else []
+        assert trace("dispatch", "barrier") == ["dispatch 1", *between, "dispatch 1"]
+
+
+def test_a_dependence_is_not_forgotten_among_many_launches(card):
+    x, outputs = zeros(card), [zeros(card) for _ in range(300)]
+    trace()
+    for y in outputs:
+        launch(card.stream, ADD, x=x, y=y, amount=1)
+    launch(card.stream, ADD, x=outputs[0], y=zeros(card), amount=1)
+    assert 1 <= len(trace("barrier")) <= 8
+
+
+def test_warm_launches_share_submissions_and_create_nothing(card):
+    x, kernel = zeros(card), find_kernel(BUMP)
+    arguments = Arguments(x=x)
+    card.stream.launch(kernel, arguments)
+    trace()
+    for _ in range(3000):
+        card.stream.launch(kernel, arguments)
+    assert_same(x.numpy(), np.full(64, 3001))
+    lines = trace("create", "submit")
+    assert set(lines) == {"submit"}
+    assert len(lines) < 3000
+
+
+def test_work_starts_though_nobody_waits(card):
+    x = zeros(card)
+    for _ in range(3):
+        card.stream.wait()
+        trace()
+        launch(card.stream, BUMP, x=x)
+    while b"submit" not in unread():
+        time.sleep(0.001)
+    assert trace("dispatch", "submit", "wait") == ["dispatch 1", "submit"]
+
+
+def test_threads_with_streams_of_their_own(card):
+    def work(amount):
+        stream, x = ctilec.Stream(card), np.arange(500, dtype=np.int32)
+        start, end = ctilec.Event(card), ctilec.Event(card)
+        tensor = card.tensor(x)
+        for _ in range(40):
+            fresh = card.empty((500,), "i32")
+            stream.record(start)
+            launch(stream, ADD, x=tensor, y=fresh, amount=amount)
+            stream.record(end)
+            tensor = fresh
+        assert end.seconds_since(start) > 0
+        assert_same(tensor.numpy(stream), x + 40 * amount)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(8)))
+
+
+def test_events_come_in_order_across_batches(card):
+    x, events = zeros(card), [ctilec.Event(card) for _ in range(200)]
+    for event in events:
+        card.stream.record(event)
+        card.stream.record(ctilec.Event(card))  # gone before its time is known
+    launch(card.stream, BUMP, x=x)
+    card.stream.record(events[0])
+    assert all(b.seconds_since(a) >= 0 for a, b in itertools.pairwise(events[1:]))
+    assert events[0].seconds_since(events[-1]) == -events[-1].seconds_since(events[0]) > 0
+
+
+# ---- Limits ----
+
+
+def test_a_grid_past_the_limit_of_a_dispatch(card):
+    source = "kernel count(y: out i32[M, N]) { grid i in 0..M, j in 0..N; y[i, j] = i * N + j; }"
+    shape = (2, 66000)
+    y = run(card, source, y=np.zeros(shape, np.int32))["y"]
+    assert_same(y, np.arange(y.size).reshape(shape))
+
+
+def test_arguments_past_128_bytes():
+    names = [f"s{i}" for i in range(50)]
+    source = f"""
+        kernel total(y: inout i64[1], {", ".join(f"{name}: i64" for name in names)}) {{
+            y[0] = y[0] + {" + ".join(f"{name} * {i}" for i, name in enumerate(names))};
+        }}"""
+    card, kernel = ctilec.Device(f"{PLAIN}+push128"), find_kernel(source)
+    y, values = card.tensor(np.int64([0])), integers((1500, 50), "i64", high=1 << 40)
+    for row in [Arguments(y, *row) for row in values.tolist()]:
+        card.stream.launch(kernel, row)
+    assert y.numpy() == (values * np.arange(50)).sum()
+
+
+SLOW = """
+kernel slow(y: inout i32[A, B, C], trips: i32) {
+    grid a in 0..A, b in 0..B, c in 0..C;
+    for k in 0..trips { y[a, b, c] = y[a, b, c] + (a * B + b) * C + c; }
+}"""
+
+
+def test_long_launches_are_cut_short_of_the_watchdog(card):
+    """The mock loses the device in a submission of 0.64 s. The long launches take 0.84."""
+    shape = (3, 5, 28)
+    y = card.tensor(np.zeros(shape, np.int32))
+    for trips in (1, 200, 200, 1):
+        trace()
+        variable("group_microseconds").value = 10 * trips
+        launch(card.stream, SLOW, y=y, trips=trips)
+        card.stream.wait()
+        assert len(trace("barrier")) <= 1
+    assert_same(y.numpy(), 402 * np.arange(420).reshape(shape))
+
+
+def test_many_short_launches_do_not_add_up_past_the_watchdog(card):
+    x, kernel = zeros(card), find_kernel(BUMP)
+    variable("group_microseconds").value = 50000
+    for _ in range(16):
+        card.stream.launch(kernel, Arguments(x=x))
+    assert_same(x.numpy(), np.full(64, 16))
+
+
+def test_a_warm_launch_on_a_fast_card_is_one_dispatch_and_no_wait(card):
+    x = zeros(card, 64 * 50)
+    for _ in range(3):
+        card.stream.wait()
+        trace()
+        launch(card.stream, BUMP, x=x)
+    assert trace("dispatch", "wait") == ["dispatch 50"]
+
+
+# ---- Failures ----
+
+
+def test_a_lost_device(card):
+    x, event = zeros(card), ctilec.Event(card)
+    launch(card.stream, BUMP, x=x)
+    card.stream.record(event)
+    fail_after(0, DEVICE_LOST)
+    for attempt in (
+        lambda: (launch(card.stream, BUMP, x=x), card.stream.wait()),
+        lambda: launch(card.stream, BUMP, x=x),
+        lambda: event.seconds_since(event),
+        x.numpy,
+    ):
+        with raises(Status.DEVICE_ERROR, "VK_ERROR_DEVICE_LOST", "opened again"):
+            attempt()
+    assert_same(run(ctilec.Device(PLAIN), BUMP, x=np.int32([1]))["x"], [2])
+
+
+def test_each_call_fails_in_turn(monkeypatch):
+    """The result is right or the error is clear, and the validation layer finds nothing left."""
+    monkeypatch.setenv("TILEC_CACHE", "/dev/null")
+
+    def job():
+        card = ctilec.Device("vulkan:0:-matrix_[fu]*")
+        x, event = card.tensor(np.int32([1, 2])), ctilec.Event(card)
+        launch(card.stream, BUMP, x=x)
+        card.stream.record(event)
+        return event.seconds_since(event), x.numpy().tolist()
+
+    outcomes = set()
+    for calls in itertools.count():
+        fail_after(calls, OUT_OF_HOST_MEMORY)
+        try:
+            outcomes.add(repr(job()))
+        except ctilec.Error as error:
+            outcomes.add((error.status, error.message.rpartition(": ")[2]))
+        gc.collect()
+        if variable("calls_left").value >= 0:
+            break
+    assert outcomes == {"(0.0, [2, 3])", (Status.OUT_OF_MEMORY, "the host is out of memory")}
