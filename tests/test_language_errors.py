@@ -496,3 +496,29 @@ def test_an_extent_that_overflows_matches_nothing():
     source = "kernel k(x: in u8[n * n], n: i64) {}"
     with harness.raises(Status.INVALID_ARGUMENT, "n * n of 'x' overflows", "'n' is 4294967296"):
         harness.run(harness.open_device("ref"), source, x=np.zeros(0, "u1"), n=2**32)
+
+
+@cases("""
+    if t < 40 { s[t] = t; @barrier(); }                 => every thread of the group => 'if' on line 3
+    for i in 0..t { y[0] = @group_sum(i); }             => every thread of the => 'for'
+    var i = 0; while i < 4 { @barrier(); i += t; }      => the group => 'while'
+    var i = 0; if t == 0 { i = 1; } if i == 0 { @barrier(); }  => the group
+    if y[0] > 0 { @barrier(); }                         => the group
+    if subgroup_id() == 0 { @barrier(); }               => the group
+    if lane_id() == 0 { y[0] = @shuffle(t, 1); }        => the subgroup
+    let a = @iota(4);                                   => a scalar => i32[4]
+    @y[0 +: 4] = 0;                                     => no windows
+    shared big: f32[@1 << 30];                          => 16 MiB
+    shared flat: @f32;                                  => type and extents
+    shared sized: f32[@t];                              => an extent of a shared array
+""")
+def test_thread_kernels(source, words):
+    start = "kernel k(y: inout i32[N]) threads(64) {\n shared s: i32[64]; let t = thread_id();\n"
+    refused(start + source + "}", *words)
+
+
+def test_threads_need_a_thread_kernel():
+    refused(in_kernel("@barrier();"), "thread kernels", "threads(N)")
+    refused(in_kernel("@shared s: f32[4];"), "thread kernels")
+    refused("kernel k() threads(@0) {}", "from 1 to 1024")
+    refused("kernel k() threads(@512) {}", "256", status=Status.TOO_LARGE, target="vulkan1.2")

@@ -6,6 +6,7 @@
 #include "emit/emit.h"
 #include "gpu/passes.h"
 #include "ir/passes.h"
+#include "ir/threads.h"
 #include "target/vulkan.h"
 
 #include <stdlib.h>
@@ -14,7 +15,7 @@
 enum { REF = 1 << TARGET_REFERENCE, CPU = 1 << TARGET_CPU, GPU = 1 << TARGET_GPU };
 enum { WHOLE = GPU << 1 }; /* a GPU that keeps tiles whole */
 
-/* The reference interpreter runs what the front end made, so that it checks every other pass. */
+/* The reference interpreter runs tiles as the front end made them, to check every other pass. */
 /* clang-format off */
 static const struct pass {
     const char *name;
@@ -22,6 +23,8 @@ static const struct pass {
     unsigned targets;
 } pipeline[] = {
     {"generate",   pass_prune,      REF | CPU | GPU | WHOLE},
+    {"serialise",  pass_serialise,  REF | CPU},
+    {"members",    pass_members,    GPU},
     {"truncate",   pass_truncate,   CPU | GPU | WHOLE},
     {"accumulate", pass_accumulate, CPU | GPU | WHOLE},
     {"skip_masks", pass_skip_masks, CPU | GPU | WHOLE},

@@ -136,6 +136,8 @@ const struct lowering *cpu_lower(struct kernel *kernel) {
     struct arena *arena = &kernel->job->scratch;
     struct lowering *l = NEW(arena, struct lowering);
     *l = (struct lowering){kernel, arena, .values = NODE_TABLE(kernel, struct value)};
+    l->scratch_bytes =
+        (size_t)kernel->plan->shared_bytes; /* a thread kernel has arrays, not tiles */
     cpu_fuse(l);
     cpu_plan_products(l);
     cpu_assign_buffers(l);

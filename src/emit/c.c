@@ -44,6 +44,12 @@ struct term c_scalar(struct emitter *e, const struct node *node) {
     return e->known[node->id].term;
 }
 
+const char *c_array_element(struct emitter *e, const struct node *access) {
+    const struct array *array = &e->kernel->arrays.items[access->at.array];
+    return FORMAT(e, "AT(%s, scratch + %d + %s)", c_type(e, array->elem, false), array->offset,
+                  c_scalar(e, access->args[0]).text);
+}
+
 /* ---- Nodes ---- */
 
 static void put_block(struct emitter *e, const struct block *block);
@@ -179,6 +185,9 @@ static void put_block(struct emitter *e, const struct block *block) {
         } else if (node->op == OP_STORE) {
             put_comment(e, node, "store", access_type(e->kernel, node));
             c_store(e, node);
+        } else if (node->op == OP_SHARED_STORE) {
+            c_line(e, "if (%s) %s = %s;", c_scalar(e, node->args[1]).text, c_array_element(e, node),
+                   c_scalar(e, node->args[2]).text);
         } else if (node->op == OP_ATOMIC || value_of(e->l, node)->stored) {
             put_stored(e, node);
         } else if (!node->type.rank) {

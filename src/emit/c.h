@@ -128,3 +128,6 @@ void c_after_filling(struct emitter *e, const struct buffer *buffer);
 
 PRINTF_LIKE(2, 3) void c_line(struct emitter *e, const char *format, ...);
 struct term c_scalar(struct emitter *e, const struct node *node);
+
+/* What a load or a store of a thread kernel's array touches. */
+const char *c_array_element(struct emitter *e, const struct node *access);

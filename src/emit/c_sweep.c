@@ -267,6 +267,8 @@ static struct term concatenate(struct sweep *s, struct node *node, struct view v
 struct term sweep_compute(struct sweep *s, struct node *node, struct view view) {
     switch (node->op) {
     case OP_LOAD: return c_load(s, node, view);
+    case OP_SHARED_LOAD:
+        return sweep_let(s, node->type.elem, false, 0, c_array_element(s->e, node));
     case OP_CONCAT: return concatenate(s, node, view);
     case OP_RESHAPE: return sweep_value(s, node->args[0], view);
     case OP_BROADCAST:

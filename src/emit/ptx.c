@@ -17,6 +17,7 @@ static bool is_shared_offset(const struct node *node, int operand) {
     switch (node->op) {
     case OP_SHARED_LOAD:
     case OP_SHARED_STORE:
+    case OP_SHARED_ATOMIC:
     case OP_MATRIX_LOAD:
     case OP_MATRIX_STORE:
     case OP_COPY:
@@ -205,7 +206,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_BARRIER: case OP_ARRIVE:            print_barrier(p, node); break;
 
     case OP_GLOBAL_LOAD:                        ptx_global_load(p, node); break;
-    case OP_GLOBAL_ATOMIC:                      ptx_global_atomic(p, node); break;
+    case OP_GLOBAL_ATOMIC: case OP_SHARED_ATOMIC: ptx_atomic(p, node); break;
     case OP_SHARED_LOAD:                        ptx_shared_load(p, node); break;
     case OP_GLOBAL_STORE: case OP_SHARED_STORE: ptx_store(p, node); break;
     case OP_MATRIX_LOAD: case OP_MATRIX_STORE:  ptx_matrix_move(p, node); break;

@@ -126,19 +126,22 @@ static const char *atomic_suffix(const struct node *node) {
 }
 
 /* Atomics are relaxed and reach the whole device unless they say otherwise. */
-void ptx_global_atomic(struct printer *p, const struct node *node) {
+void ptx_atomic(struct printer *p, const struct node *node) {
     static const char *const names[] = {[ATOMIC_ADD] = "add",
                                         [ATOMIC_MIN] = "min",
                                         [ATOMIC_MAX] = "max",
                                         [ATOMIC_SWAP] = "exch",
                                         [ATOMIC_CAS] = "cas"};
-    const char *address = global_address(p, node, 0, node->at.imm), *guard = guard_of(p, node);
+    bool global = node->op == OP_GLOBAL_ATOMIC;
+    const char *address =
+        global ? global_address(p, node, 0, node->at.imm) : array_address(p, node);
+    const char *guard = guard_of(p, node);
     const char *values = ptx_operand(p, node, 2), *result = ptx_define(p, node);
     if (node->at.atomic == ATOMIC_CAS)
         values = arena_printf(p->arena, "%s, %s", ptx_operand(p, node, 3), values);
     if (*guard) ptx_line(p, "mov.%s %s, 0", ptx_part_type(node->type), result);
-    ptx_line(p, "%satom.global.%s.%s %s, %s, %s", guard, names[node->at.atomic],
-             atomic_suffix(node), result, address, values);
+    ptx_line(p, "%satom.%s.%s.%s %s, %s, %s", guard, global ? "global" : "shared",
+             names[node->at.atomic], atomic_suffix(node), result, address, values);
 }
 
 void ptx_matrix_move(struct printer *p, const struct node *node) {

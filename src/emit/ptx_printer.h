@@ -92,7 +92,7 @@ void ptx_cast(struct printer *p, const struct node *node);
 const struct node *ptx_offset_base(const struct node *offset);
 
 void ptx_global_load(struct printer *p, const struct node *node);
-void ptx_global_atomic(struct printer *p, const struct node *node);
+void ptx_atomic(struct printer *p, const struct node *node);
 void ptx_shared_load(struct printer *p, const struct node *node);
 void ptx_store(struct printer *p, const struct node *node);
 void ptx_matrix_move(struct printer *p, const struct node *node);

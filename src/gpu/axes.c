@@ -12,7 +12,7 @@ static struct tile fold_basis(struct lowering *l, enum op op, const struct tile 
         uint32_t index = layout_element(&layout, reg);
         struct node *own = tile_element(tile, index);
         struct node *other =
-            lane < 0 ? tile_element(tile, index | basis) : shuffle(l->b, own, NULL, 1 << lane);
+            lane < 0 ? tile_element(tile, index | basis) : ir_shuffle(l->b, own, NULL, 1 << lane);
         folded.registers[reg] = ir_binary(l->b, op, own, other);
     }
     return folded;

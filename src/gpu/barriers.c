@@ -147,6 +147,7 @@ static bool copy_node(struct rewriter *r, struct node *old) {
 }
 
 void pass_barriers(struct kernel *kernel) {
+    if (kernel->group_size) return; /* its author places them */
     struct hazards h = {kernel, .divergent = NODE_TABLE(kernel, bool)};
     ir_rewrite(kernel, copy_node, &h);
 }

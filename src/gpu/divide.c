@@ -99,6 +99,7 @@ static bool should_hold(const struct kernel *kernel, const struct node *dot) {
 }
 
 void pass_divide(struct kernel *kernel) {
+    if (kernel->group_size) return; /* its author has */
     const struct target *target = kernel->target;
     struct survey survey = {kernel, find_products_results(kernel), .largest = 1};
     ir_walk(kernel->body, survey_node, &survey);

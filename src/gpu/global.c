@@ -139,7 +139,8 @@ struct tile lower_load(struct lowering *l, struct node *load) {
     struct window w = open_window(l, load, &layout);
 
     /* Another program may be changing it, and all threads must agree on a scalar. */
-    if (type_count(w.type) == 1 && w.tensor->access == TILEC_PARAM_INOUT) {
+    if (!l->kernel->group_size && type_count(w.type) == 1 &&
+        w.tensor->access == TILEC_PARAM_INOUT) {
         struct tile first = load_vectors(&w, 0, is_owner(l, &layout));
         return exchange_tile(l, &first, &layout);
     }
@@ -194,7 +195,7 @@ struct tile lower_atomic(struct lowering *l, struct node *atomic) {
         old.registers[reg] =
             ir_node(b, OP_GLOBAL_ATOMIC, scalar_type(w.tensor->elem), address.at, 2 + count, args);
     }
-    bool wanted = l->uses[atomic->id].users.count;
+    bool wanted = l->uses[atomic->id].users.count && !l->kernel->group_size;
     return wanted && layout_copy_mask(&layout) ? exchange_tile(l, &old, &layout) : old;
 }
 

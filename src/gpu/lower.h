@@ -82,9 +82,6 @@ struct node *thread_index(struct lowering *l, const struct layout *layout, uint3
 /* Whether this thread is the first of those that hold the same elements. */
 struct node *is_owner(struct lowering *l, const struct layout *layout);
 
-/* OP_SHUFFLE from a lane, or with a NULL lane OP_SHUFFLE_XOR, for a scalar of any type. */
-struct node *shuffle(struct builder *b, struct node *x, struct node *lane, int flip);
-
 /* The same elements in another layout, by the cheapest way. */
 struct tile move_tile(struct lowering *l, const struct tile *tile, const struct layout *layout);
 

@@ -2,6 +2,8 @@
  * renaming; lanes' too, shuffles; otherwise a trip through shared memory. */
 #include "gpu/lower.h"
 
+#include "ir/threads.h"
+
 #include <string.h>
 
 struct node *combine_at_run_time(struct builder *b, struct node *number, const uint32_t *bases,
@@ -27,29 +29,13 @@ struct node *thread_index(struct lowering *l, const struct layout *layout, uint3
 }
 
 struct node *is_owner(struct lowering *l, const struct layout *layout) {
+    if (l->kernel->group_size) return ir_is_member(l->b); /* its scalars are each thread's own */
     struct node *copy =
         ir_binary_imm(l->b, OP_AND, thread_number(l->b, OP_THREAD), layout_copy_mask(layout));
     return ir_binary_imm(l->b, OP_EQ, copy, 0);
 }
 
 /* ---- Within a subgroup ---- */
-
-struct node *shuffle(struct builder *b, struct node *x, struct node *lane, int flip) {
-    tilec_type elem = x->type.elem;
-    if (elem_bytes(elem) == 4) {
-        if (lane) return ir_node(b, OP_SHUFFLE, x->type, NO_ATTRS, ARGS(x, lane));
-        return ir_node(b, OP_SHUFFLE_XOR, x->type, (struct attrs){.imm = (uint64_t)flip}, ARGS(x));
-    }
-    tilec_type raw = elem == TILEC_BOOL ? elem : elem_unsigned(elem_bytes(elem));
-    struct node *bits = ir_bitcast(b, raw, x);
-    struct node *moved = ir_cast(b, raw, shuffle(b, ir_cast(b, TILEC_U32, bits), lane, flip));
-    if (raw == TILEC_U64) {
-        struct node *high = ir_cast(b, TILEC_U32, ir_binary_imm(b, OP_SHR, bits, 32));
-        high = ir_cast(b, raw, shuffle(b, high, lane, flip));
-        moved = ir_binary(b, OP_OR, moved, ir_binary_imm(b, OP_SHL, high, 32));
-    }
-    return ir_bitcast(b, elem, moved);
-}
 
 /* The lane that has an element, as far as the element's bits are the layout's lanes'. */
 static uint32_t lane_of(const struct layout *layout, int lanes, uint32_t index) {
@@ -85,7 +71,8 @@ struct tile move_tile(struct lowering *l, const struct tile *tile, const struct 
         uint32_t index = layout_element(layout, reg);
         struct node *x = tile_element(tile, index);
         if (own)
-            x = shuffle(l->b, x, ir_binary_imm(l->b, OP_OR, own, lane_of(from, lanes, index)), 0);
+            x = ir_shuffle(l->b, x, ir_binary_imm(l->b, OP_OR, own, lane_of(from, lanes, index)),
+                           0);
         moved.registers[reg] = x;
     }
     return moved;

@@ -58,9 +58,10 @@ static bool clash(const struct life *x, const struct life *y, bool tight) {
 static _Noreturn void does_not_fit(const struct kernel *kernel, const struct life *life) {
     const struct array *array = life->array;
     fail(kernel->job, TILEC_TOO_LARGE, life->first->place,
-         "the tile %s is too large for %s: with the others it needs %d bytes of shared memory, and "
+         "the %s%s is too large for %s: with the others it needs %d bytes of shared memory, and "
          "the limit is %d",
-         array->tile.elem ? type_text(&kernel->job->scratch, array->tile) : "here",
+         array->tile.elem ? "tile " : "array here",
+         array->tile.elem ? type_text(&kernel->job->scratch, array->tile) : "",
          kernel->target->name, array->offset + array->bytes, kernel->target->shared_bytes);
 }
 
@@ -92,6 +93,7 @@ void pass_pack(struct kernel *kernel) {
     for (int i = 0; i < count; i++) {
         struct array *array = p.lives[i].array = &kernel->arrays.items[i];
         if (!p.lives[i].first) array->bytes = 0;
+        if (kernel->group_size) p.lives[i].start = 0, p.lives[i].end = p.now; /* see `barriers` */
         if (!target_has(kernel->target, HAS_SHARED_ALIASING))
             p.lives[i].pool = elem_bytes(array->elem);
     }

@@ -3,6 +3,8 @@
 
 #include "ir/ir.h"
 
+void pass_members(struct kernel *kernel); /* a thread kernel's spare threads and shared atomics */
+
 /* The schedule: tile IR in, tile IR with threads' business spelled out. */
 void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */
 void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */

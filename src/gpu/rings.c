@@ -8,6 +8,7 @@
 #include "gpu/passes.h"
 #include "gpu/schedule.h"
 #include "ir/passes.h"
+#include "ir/spread.h"
 
 enum {
     PREFERRED_STAGES = 4,
@@ -27,8 +28,7 @@ struct ring {
 struct rings {
     struct kernel *kernel;
     const struct uses *uses;
-    bool *needs_workers; /* for each node's id: the producer cannot compute or follow it */
-    bool changed;
+    const uint8_t *needs_workers; /* by a node's id */
     struct ring items[MAX_RINGS];
     int count;
     int signals; /* the array */
@@ -36,40 +36,13 @@ struct rings {
 
 /* ---- Which loads ---- */
 
-static void taint(struct rings *rings, const struct node *node, bool tainted) {
-    rings->changed |= tainted && !rings->needs_workers[node->id];
-    rings->needs_workers[node->id] |= tainted;
-}
-
-static void taint_control(struct rings *rings, const struct node *node) {
-    const bool *needs = rings->needs_workers;
-    const struct control *control = node->control;
-    for (int i = 0; i < node->arg_count - (node->op == OP_IF ? 0 : control->result_count); i++)
-        taint(rings, node, needs[node->args[i]->id]);
-    for (int i = 0; i < control->result_count; i++) {
-        const struct node *result = control->results[i];
-        taint(rings, result, needs[node->id] || result->type.rank);
-        for (int j = 0; j < control->block_count; j++)
-            taint(rings, result, needs[control->blocks[j]->last->args[i]->id]);
-        if (node->op == OP_IF) continue;
-        taint(rings, result, needs[loop_initial(node, i)->id]);
-        taint(rings, loop_carried(node, i), needs[result->id]);
-    }
-}
-
-static void taint_node(struct node *node, void *data) {
-    struct rings *rings = data;
-    if (node->control) {
-        taint_control(rings, node);
-        return;
-    }
-    const struct node *affected = node->op == OP_TEST ? node->block->owner : node;
-    for (int i = 0; i < node->arg_count; i++)
-        taint(rings, affected, rings->needs_workers[node->args[i]->id]);
-    bool changing =
-        op_is(node->op, IN_TENSOR) && !tensor_is_constant(access_tensor(rings->kernel, node));
+/* 1 for what the producer cannot compute or follow. */
+static int needs_workers(const struct kernel *kernel, const struct node *node,
+                         const uint8_t *levels, int inherited) {
+    (void)levels;
+    bool changing = op_is(node->op, IN_TENSOR) && !tensor_is_constant(access_tensor(kernel, node));
     bool may_fuse = node->op == OP_MUL && elem_is_float(node->type.elem); /* in one role only */
-    taint(rings, node, changing || may_fuse || node->type.rank);
+    return inherited || changing || may_fuse || node->type.rank;
 }
 
 static struct node *last_use_of(const struct uses *uses, const struct node *tile,
@@ -92,8 +65,7 @@ static void consider_load(struct node *load, void *data) {
     if (!tensor_is_constant(tensor) || !find_consumers(rings->uses, load).only_teams) return;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (rings->needs_workers[access_index(load, axis)->id]) return;
-    for (const struct node *owner = load->block->owner; owner; owner = owner->block->owner)
-        if (rings->needs_workers[owner->id]) return;
+    if (ir_control_level(rings->needs_workers, load)) return;
     rings->items[rings->count++] =
         (struct ring){.load = load, .last_use = last_use_of(rings->uses, load, load->block)};
 }
@@ -286,11 +258,8 @@ static void make_roles(struct kernel *kernel, struct attrs *producer, struct att
 void pass_rings(struct kernel *kernel) {
     if (!target_has(kernel->target, HAS_BOX_COPY)) return;
     if (kernel->workers == kernel->target->max_threads) return;
-    struct rings rings = {kernel, ir_find_uses(kernel), NODE_TABLE(kernel, bool), .changed = true};
-    while (rings.changed) {
-        rings.changed = false;
-        ir_walk(kernel->body, taint_node, &rings);
-    }
+    struct rings rings = {kernel, ir_find_uses(kernel), ir_spread(kernel, needs_workers),
+                          .count = 0};
     ir_walk(kernel->body, consider_load, &rings);
     if (!rings.count) return;
 

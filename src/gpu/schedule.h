@@ -68,11 +68,6 @@ int choose_stages(const struct kernel *kernel, int stage_bytes, int preferred);
 /* The slot after this one in a ring. */
 struct node *next_slot(struct builder *b, struct node *slot, int slots);
 
-/* OP_GROUP, OP_SUBGROUP or OP_THREAD. */
-static inline struct node *thread_number(struct builder *b, enum op op) {
-    return ir_node(b, op, scalar_type(TILEC_I32), NO_ATTRS, NO_ARGS);
-}
-
 void workers_barrier(struct builder *b);
 
 /* ---- Box copies ---- */

@@ -9,6 +9,7 @@ struct reference {
     const struct call *call;
     struct arena *arena;
     int32_t program[MAX_GRID_AXES];
+    char *shared;      /* a thread kernel's arrays */
     uint64_t **values; /* by node id; each is made when first needed, and then used again */
     void **workspaces; /* likewise, for the nodes that need more room than their value */
 };
@@ -215,6 +216,15 @@ static void run_atomic(struct reference *r, const struct node *node) {
     }
 }
 
+static void run_shared_access(struct reference *r, const struct node *node) {
+    const struct array *array = &r->kernel->arrays.items[node->at.array];
+    char *element = r->shared + array->offset + integer_of(r, node->args[0]);
+    if (node->op == OP_SHARED_LOAD)
+        *value_of(r, node) = number_load(array->elem, element);
+    else if (integer_of(r, node->args[1]))
+        number_store(array->elem, element, *value_of(r, node->args[2]));
+}
+
 /* ---- Control ---- */
 
 static bool run_block(struct reference *r, const struct block *block);
@@ -278,6 +288,8 @@ static void run_node(struct reference *r, const struct node *node) {
     case OP_LOAD: run_load(r, node); break;
     case OP_STORE: run_store(r, node); break;
     case OP_ATOMIC: run_atomic(r, node); break;
+    case OP_SHARED_LOAD:
+    case OP_SHARED_STORE: run_shared_access(r, node); break;
     default:
         if (!op_is(node->op, EACH))
             fail(r->arena->job, TILEC_INTERNAL_ERROR, node->place,
@@ -313,6 +325,7 @@ static void run_call(struct job *job, void *data) {
     r->arena = &job->scratch;
     r->values = NEW_ARRAY(r->arena, uint64_t *, r->kernel->node_count);
     r->workspaces = NEW_ARRAY(r->arena, void *, r->kernel->node_count);
+    r->shared = NEW_ARRAY(r->arena, char, r->kernel->plan->shared_bytes);
     run_programs(r, 0);
 }
 

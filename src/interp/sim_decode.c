@@ -125,6 +125,7 @@ static handler *handler_for(const struct decoder *d, const struct node *node) {
     case OP_GLOBAL_ATOMIC: return sim_global_atomic;
     case OP_SHARED_LOAD: return sim_shared_load;
     case OP_SHARED_STORE: return sim_shared_store;
+    case OP_SHARED_ATOMIC: return sim_shared_atomic;
     case OP_MATRIX_LOAD: return sim_matrix_load;
     case OP_MATRIX_STORE: return sim_matrix_store;
     case OP_FRAGMENT_LOAD: return sim_fragment_load;

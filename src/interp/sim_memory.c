@@ -80,6 +80,21 @@ void sim_shared_store(struct subgroup *s, const struct instruction *in) {
     }
 }
 
+void sim_shared_atomic(struct subgroup *s, const struct instruction *in) {
+    const struct node *node = in->node;
+    EACH_ACTIVE_LANE(lane, s, in) {
+        uint64_t old = 0;
+        if (operand_i32(s, in, ACTIVE, lane)) {
+            struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
+            old = apply_atomic(node->at.atomic, node->type.elem,
+                               sim_write_shared(&by, shared_offset(s, in, lane), 4),
+                               lane_get(s, in->operands[VALUE], 4, 0, lane),
+                               lane_get(s, in->operands[node->arg_count - 1], 4, 0, lane));
+        }
+        lane_set(s, in->result, 4, 0, lane, old);
+    }
+}
+
 /* ---- Tensors ---- */
 
 /* The `bytes` at an offset in the node's tensor. The first or last `slack` may lie outside it. */

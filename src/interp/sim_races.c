@@ -121,16 +121,21 @@ static int find_cells(struct machine *m, int address, int bytes, struct shadow *
     return bytes >> m->history->grain_bits;
 }
 
+static void check_written(const struct accessor *by, const struct shadow *cell, int address) {
+    const struct machine *m = by->subgroup->machine;
+    if (!cell->write.node || cell->write.array != by->access.array)
+        sim_fault(m, by->access.node, "unwritten memory: %s reads %s, which %s",
+                  sim_actor_text(m, by->actor), shared_text(by, address),
+                  cell->write.node ? "holds another array's data" : "nothing has written yet");
+}
+
 void sim_note_shared_read(const struct accessor *by, int address, int bytes) {
     struct machine *m = by->subgroup->machine;
     bool ordinary = by->access.entry < m->actor_count;
     int slot = by->subgroup->index + (ordinary ? 0 : m->subgroup_count);
     struct shadow *cell;
     for (int count = find_cells(m, address, bytes, &cell); count--; cell++) {
-        if (!cell->write.node || cell->write.array != by->access.array)
-            sim_fault(m, by->access.node, "unwritten memory: %s reads %s, which %s",
-                      sim_actor_text(m, by->actor), shared_text(by, address),
-                      cell->write.node ? "holds another array's data" : "nothing has written yet");
+        check_written(by, cell, address);
         if (!sim_is_ordered(by, &cell->write))
             report_race(by, "reads", shared_text(by, address), &cell->write);
         struct access *read = &reads_of(m, cell)[slot];
@@ -150,7 +155,10 @@ void sim_note_shared_write(const struct accessor *by, int address, int bytes) {
             if (!sim_is_ordered(&after_reads, read))
                 report_race(by, "writes", shared_text(by, address), read);
         }
-        if (cell->write.node && !sim_is_ordered(by, &cell->write))
+        bool atomic = by->access.node->op == OP_SHARED_ATOMIC;
+        if (atomic) check_written(by, cell, address);
+        bool may_race = cell->write.node && !(atomic && cell->write.node->op == OP_SHARED_ATOMIC);
+        if (may_race && !sim_is_ordered(by, &cell->write))
             report_race(by, "writes", shared_text(by, address), &cell->write);
         cell->write = by->access;
     }

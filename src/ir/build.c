@@ -300,6 +300,23 @@ struct node *ir_extract(struct builder *b, struct node *vector, int index) {
                    (struct attrs){.imm = (uint64_t)index}, ARGS(vector));
 }
 
+struct node *ir_shuffle(struct builder *b, struct node *x, struct node *lane, int flip) {
+    tilec_type elem = x->type.elem;
+    if (elem_bytes(elem) == 4) {
+        if (lane) return ir_node(b, OP_SHUFFLE, x->type, NO_ATTRS, ARGS(x, lane));
+        return ir_node(b, OP_SHUFFLE_XOR, x->type, (struct attrs){.imm = (uint64_t)flip}, ARGS(x));
+    }
+    tilec_type raw = elem == TILEC_BOOL ? elem : elem_unsigned(elem_bytes(elem));
+    struct node *bits = ir_bitcast(b, raw, x);
+    struct node *moved = ir_cast(b, raw, ir_shuffle(b, ir_cast(b, TILEC_U32, bits), lane, flip));
+    if (raw == TILEC_U64) {
+        struct node *high = ir_cast(b, TILEC_U32, ir_binary_imm(b, OP_SHR, bits, 32));
+        high = ir_cast(b, raw, ir_shuffle(b, high, lane, flip));
+        moved = ir_binary(b, OP_OR, moved, ir_binary_imm(b, OP_SHL, high, 32));
+    }
+    return ir_bitcast(b, elem, moved);
+}
+
 struct node *ir_variable(struct builder *b, struct node *initial) {
     struct node *variable = ir_node(b, OP_VARIABLE, initial->type, NO_ATTRS, NO_ARGS);
     ir_set(b, variable, initial);

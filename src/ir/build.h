@@ -82,6 +82,14 @@ struct node **ir_end(struct builder *b, int count, struct node *const *yields);
 
 /* ---- Threads ---- */
 
+/* OP_GROUP, OP_SUBGROUP or OP_THREAD. */
+static inline struct node *thread_number(struct builder *b, enum op op) {
+    return ir_node(b, op, scalar_type(TILEC_I32), NO_ATTRS, NO_ARGS);
+}
+
+/* OP_SHUFFLE from a lane, or with a NULL lane OP_SHUFFLE_XOR, for a scalar of any type. */
+struct node *ir_shuffle(struct builder *b, struct node *x, struct node *lane, int flip);
+
 /* A single element stays a scalar, and a scalar is its own element 0. */
 struct node *ir_vector(struct builder *b, int count, struct node *const *elements);
 struct node *ir_extract(struct builder *b, struct node *vector, int index);

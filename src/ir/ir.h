@@ -241,8 +241,9 @@ struct kernel {
     struct hints hints;
     bool lenient; /* no choice of tiles fits well, so put up with spills and short rings */
     enum level level;
-    int workers;   /* on a GPU: the group's first threads, which share the tiles */
-    int registers; /* for each of them */
+    int group_size; /* of a thread kernel, and else 0: see threads.h */
+    int workers;    /* on a GPU: the group's first threads, which share the tiles */
+    int registers;  /* for each of them */
     const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log and views */
     LIST(struct tensor) tensors;               /* in the order of plan->tensors */
     LIST(struct array) arrays;

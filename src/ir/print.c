@@ -74,7 +74,8 @@ static void print_attributes(const struct printer *p, const struct node *node) {
     struct text *out = p->out;
     enum op op = node->op;
     if (op == OP_REDUCE) text_printf(out, " %s", op_table[at->combine].text);
-    if (op == OP_ATOMIC || op == OP_GLOBAL_ATOMIC) text_printf(out, " %s", atomics[at->atomic]);
+    if (op == OP_ATOMIC || op == OP_GLOBAL_ATOMIC || op == OP_SHARED_ATOMIC)
+        text_printf(out, " %s", atomics[at->atomic]);
     if (op_is(op, IN_TENSOR) && op_is(op, THREADS))
         text_printf(out, " %s", access_tensor(p->kernel, node)->name);
     if (op_is(op, IN_ARRAY)) text_printf(out, " shared%d", at->array);

@@ -99,7 +99,8 @@ static void check_node(struct verifier *v, const struct node *node) {
             "a variable is the first operand of `get`, `set` and `team_mma`, and of nothing else");
     }
     bool gives_value = op_is(node->op, PURE | READS) || node->op == OP_ATOMIC ||
-                       node->op == OP_GLOBAL_ATOMIC || node->op == OP_STAGE;
+                       node->op == OP_GLOBAL_ATOMIC || node->op == OP_SHARED_ATOMIC ||
+                       node->op == OP_STAGE;
     check(v, gives_value == (node->type.elem != TILEC_NO_TYPE),
           gives_value ? "it must have a value" : "it must have no value");
     verify_rule(v);

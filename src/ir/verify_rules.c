@@ -189,7 +189,13 @@ static void check_shared_access(const struct verifier *v) {
     check_movable(v, value);
     check(v, value.elem == array_of(v, node->at.array)->elem,
           "an access must have its array's element type");
-    if (node->op == OP_SHARED_STORE) check_scalar(v, 1, TILEC_BOOL);
+    if (node->arg_count > 2) check_scalar(v, 1, TILEC_BOOL);
+    if (node->op == OP_SHARED_ATOMIC) {
+        check_count(v, 3 + (node->at.atomic == ATOMIC_CAS));
+        check_result(v, operand(v, 2));
+        check(v, v->kernel->level != LEVEL_THREADS || elem_is_integer(value.elem),
+              "a shared atomic is on integers");
+    }
     if (node->op == OP_MATRIX_LOAD || node->op == OP_MATRIX_STORE)
         check(v, type_bytes(value) >= 4, "a matrix access moves 4, 8 or 16 bytes");
 }
@@ -411,6 +417,7 @@ static void check_own_rule(const struct verifier *v) {
     case OP_GLOBAL_ATOMIC: check_global_access(v); break;
     case OP_SHARED_LOAD:
     case OP_SHARED_STORE:
+    case OP_SHARED_ATOMIC:
     case OP_MATRIX_LOAD:
     case OP_MATRIX_STORE: check_shared_access(v); break;
     case OP_FRAGMENT_LOAD:

@@ -5,6 +5,7 @@
 struct access {
     const struct place *place;
     struct tensor tensor;
+    bool shared; /* then the tensor stands for a shared array */
     struct attrs at;
     struct type type; /* of the tile that moves */
     struct node *operands[2 * MAX_AXES + 2];
@@ -99,10 +100,13 @@ static struct access access_of(struct generator *g, struct value tensor, const s
     if (tensor.kind == VALUE_NONE && tensor.text)
         gen_fail(g, tensor.place, "'%s' is left out of this launch; use it under 'if has(%s)'",
                  tensor.text, tensor.text);
-    if (tensor.kind != VALUE_TENSOR) value_refuse(g, tensor, "what is indexed", "a tensor");
-    struct access access = {.place = &index->place,
-                            .tensor = g->kernel->tensors.items[tensor.tensor],
-                            .at = {.tensor = (uint8_t)tensor.tensor}};
+    bool shared = tensor.kind == VALUE_SHARED;
+    if (tensor.kind != VALUE_TENSOR && !shared)
+        value_refuse(g, tensor, "what is indexed", "a tensor");
+    struct access access = {&index->place,
+                            shared ? *tensor.shared : g->kernel->tensors.items[tensor.tensor],
+                            .shared = shared};
+    if (!shared) access.at.tensor = (uint8_t)tensor.tensor;
     int rank = access.tensor.rank, given = index->count - 1;
     if (given != rank)
         gen_fail(g, access.place, "'%s' has rank %d, but is given %d %s", access.tensor.name, rank,
@@ -124,6 +128,8 @@ static struct access access_of(struct generator *g, struct value tensor, const s
             gathered_end = access.type.rank;
         }
     }
+    if (g->kernel->group_size && access.type.rank)
+        gen_fail(g, access.place, "a thread kernel has no windows; give each axis one index");
     g->b.place = access.place;
     spread_indices(g, &access, gathered_end);
     for (int axis = 0; axis < rank; axis++)
@@ -146,6 +152,9 @@ static struct node *perform(struct generator *g, enum op op, struct access *acce
     int first = 2 * access->tensor.rank;
     for (int i = 0; i < count; i++) access->operands[first + i] = values[i];
     g->b.place = access->place;
+    if (access->shared)
+        return gen_shared_access(g, op, &access->tensor, access->at.atomic, access->operands, count,
+                                 values);
     return ir_node(&g->b, op, op == OP_STORE ? scalar_type(TILEC_NO_TYPE) : access->type,
                    access->at, first + count, access->operands);
 }
@@ -231,6 +240,9 @@ static void check_atomic(struct generator *g, const struct invocation *call,
 
 static struct value atomic(struct generator *g, const struct invocation *call) {
     struct access access = window_argument(g, call);
+    if (access.shared && elem_bytes(access.tensor.elem) == 8)
+        gen_exit(g,
+                 error_at(TILEC_UNSUPPORTED, call->place, "shared arrays have no 64-bit atomics"));
     check_atomic(g, call, &access.tensor);
     access.at.atomic = (uint8_t)call->variant;
 

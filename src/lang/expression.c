@@ -94,6 +94,8 @@ struct value gen_results(struct generator *g, const struct expr *expr) {
     struct value value = evaluate(g, expr);
     g->nesting--;
     value.place = &expr->place;
+    if (g->kernel->group_size && value.kind == VALUE_NODE && value.node->type.rank)
+        value_refuse(g, value, "a thread kernel's value", "a scalar");
     return value;
 }
 

@@ -162,8 +162,10 @@ struct kernel *lang_generate(struct job *job, const struct signature *signature,
     tuning->count = 0;
 
     enter_signature(&g);
+    if (signature->syntax->threads) gen_begin_threads(&g, signature->syntax->threads);
     gen_statements(&g, function->body);
     ir_end_body(&g.b);
+    if (signature->syntax->threads) gen_end_threads(&g);
     check_types(&g);
     return g.kernel;
 }

@@ -21,6 +21,7 @@ struct value {
         VALUE_LITERAL,
         VALUE_TYPE,
         VALUE_TENSOR,
+        VALUE_SHARED,
         VALUE_NONE,    /* an optional tensor that was left out */
         VALUE_UNBOUND, /* a type or an extent that only such tensors have */
         VALUE_TEXT,
@@ -32,8 +33,9 @@ struct value {
         struct node *node;
         const struct literal *literal;
         tilec_type type;
-        int tensor;       /* an index in kernel->tensors */
-        const char *text; /* also the name of what was left out */
+        int tensor;                  /* an index in kernel->tensors */
+        const struct tensor *shared; /* whose `argument` is an index in kernel->arrays */
+        const char *text;            /* also the name of what was left out */
         struct {
             int count;
             const struct value *items;
@@ -205,7 +207,7 @@ struct builtin {
 enum { MANY = MAX_PARAMETERS };
 
 extern const struct builtin tile_builtins[], access_builtins[], host_builtins[], debug_builtins[],
-    select_builtins[], reinterpret_builtins[];
+    select_builtins[], reinterpret_builtins[], thread_builtins[];
 
 struct value gen_call(struct generator *g, const struct expr *expr);
 
@@ -227,6 +229,19 @@ struct node *gen_reduce(struct generator *g, enum op combine, struct node *x, in
 struct value gen_slice(struct generator *g, struct value tile, const struct expr *index);
 struct value gen_load(struct generator *g, struct value tensor, const struct expr *index);
 void gen_store(struct generator *g, const struct stmt *assignment);
+
+/* ---- threads.c ---- */
+
+/* The second refuses barriers and shuffles that only some threads would reach. */
+void gen_begin_threads(struct generator *g, const struct expr *size);
+void gen_end_threads(struct generator *g);
+
+void gen_shared(struct generator *g, const struct stmt *stmt);
+
+/* What OP_LOAD, OP_STORE or OP_ATOMIC with those values is, for a shared array. */
+struct node *gen_shared_access(struct generator *g, enum op op, const struct tensor *array,
+                               enum atomic atomic, struct node *const *indices, int count,
+                               struct node *const *values);
 
 /* ---- host.c: what the host works out ---- */
 

@@ -36,7 +36,7 @@ static void function(struct parser *p) {
     parse_body(p);
 }
 
-/* kernel = "kernel" NAME signature body */
+/* kernel = "kernel" NAME signature ["threads" "(" expression ")"] body */
 static void kernel(struct parser *p) {
     p->kernel = NEW(&p->job->kept, struct kernel_syntax);
     struct symbol *symbol = begin_function(p, &p->kernel->function);
@@ -44,6 +44,11 @@ static void kernel(struct parser *p) {
         refuse_second(p, "kernel", symbol->kernel);
     symbol->kernel = p->function;
     parse_signature(p);
+    if (parse_accept_word(p, "threads")) {
+        parse_expect(p, TOKEN_OPEN_PAREN);
+        p->kernel->threads = parse_expression(p);
+        parse_expect(p, TOKEN_CLOSE_PAREN);
+    }
     parse_body(p);
     LIST_PUSH(&p->job->scratch, p->kernels, p->kernel);
     p->kernel = NULL;

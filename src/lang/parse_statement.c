@@ -159,7 +159,20 @@ static _Noreturn void refuse_return(struct parser *p, const struct place *place)
                          : "'return' must be the last statement of its function");
 }
 
-/* statement = declaration | grid | require | control | simple */
+/* shared = "shared" NAME ":" element "[" list(expression) "]" ";" */
+static void shared(struct parser *p, struct stmt *stmt) {
+    parse_take(p);
+    struct token name = parse_name(p);
+    parse_expect(p, TOKEN_COLON);
+    stmt->kind = STMT_SHARED;
+    stmt->value = parse_expression(p);
+    if (stmt->value->kind != EXPR_INDEX)
+        parse_fail(p, &stmt->value->place, "expected a type and extents, as in 'f32[256]'");
+    parse_expect(p, TOKEN_SEMICOLON);
+    stmt->slot = parse_declare(p, name, LOCAL_LET);
+}
+
+/* statement = declaration | shared | grid | require | control | simple */
 static struct stmt *statement(struct parser *p) {
     struct stmt *stmt = NEW(&p->job->kept, struct stmt);
     stmt->place = p->token.place;
@@ -175,7 +188,8 @@ static struct stmt *statement(struct parser *p) {
     case TOKEN_END:
     case TOKEN_FN:
     case TOKEN_KERNEL: parse_expected(p, "'}'");
-    default: simple(p, stmt);
+    default:
+        (parse_sees_word(p, "shared") && p->next.kind == TOKEN_NAME ? shared : simple)(p, stmt);
     }
     return stmt;
 }

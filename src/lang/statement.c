@@ -79,6 +79,7 @@ static void statement(struct generator *g, const struct stmt *stmt) {
     case STMT_FOR_CONST: gen_for_const(g, stmt); break;
     case STMT_WHILE: gen_while(g, stmt); break;
     case STMT_GRID: gen_grid(g, stmt); break;
+    case STMT_SHARED: gen_shared(g, stmt); break;
     case STMT_REQUIRE: gen_require(g, stmt); break;
     }
 }

@@ -58,6 +58,7 @@ enum stmt_kind {
     STMT_WHILE,
     STMT_GRID,
     STMT_REQUIRE,
+    STMT_SHARED,
 };
 
 struct range {
@@ -134,6 +135,7 @@ enum { MAX_EXTENT_NAMES = MAX_PARAMETERS * MAX_AXES };
 struct kernel_syntax {
     struct function function;
     int type_count, extent_count;
+    const struct expr *threads; /* or NULL */
     LIST(struct parameter) parameters;
     LIST(struct parameter_syntax) details;
     LIST(const struct symbol *) tunes; /* each NAME of a `const NAME = tune(...)` */

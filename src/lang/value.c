@@ -34,6 +34,7 @@ const char *value_text(struct generator *g, struct value value) {
     case VALUE_TYPE: return arena_printf(arena, "the type %s", tilec_type_name(value.type));
     case VALUE_TENSOR:
         return arena_printf(arena, "the tensor '%s'", g->kernel->tensors.items[value.tensor].name);
+    case VALUE_SHARED: return arena_printf(arena, "the shared array '%s'", value.shared->name);
     case VALUE_NONE:
         return value.text ? arena_printf(arena, "'%s', which is left out", value.text) : "none";
     case VALUE_TEXT: return "a string";
