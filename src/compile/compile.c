@@ -79,6 +79,8 @@ static void try_choices(struct job *job, void *data) {
     kernel->options = request->options;
     kernel->hints = request->hints;
     kernel->lenient = attempt->demand == ANYHOW;
+    for (int i = 0; i < attempt->tuning.count; i++)
+        kernel->backed_off |= attempt->tuning.picked[i] > 0;
     if (attempt->demand == NO_LOADS_AHEAD) kernel->options.stages = 1;
 
     struct text code = {.arena = &job->scratch};

@@ -211,7 +211,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
 
     case OP_GLOBAL_LOAD: case OP_SHARED_LOAD:   spirv_load(e, node); break;
     case OP_GLOBAL_STORE: case OP_SHARED_STORE: spirv_store(e, node); break;
-    case OP_GLOBAL_ATOMIC:  spirv_atomic(e, node); break;
+    case OP_GLOBAL_ATOMIC: case OP_SHARED_ATOMIC: spirv_atomic(e, node); break;
     case OP_FRAGMENT_LOAD:  spirv_fragment_load(e, node); break;
     case OP_FRAGMENT_STORE: spirv_fragment_store(e, node); break;
     case OP_MMA:            spirv_mma(e, node); break;

@@ -110,6 +110,9 @@ void pass_divide(struct kernel *kernel) {
     for (int i = 0; i < survey.dots.count; i++) {
         struct node *dot = survey.dots.items[i];
         dot->at.unit = best_unit(target, dot, kernel->workers);
+        bool has_unit = target_matrix_support(target, dot->args[0]->type.elem);
+        if (!dot->at.unit && has_unit && kernel->backed_off && !kernel->lenient)
+            fail(kernel->job, TILEC_TOO_LARGE, dot->place, "these choices lose the matrix unit");
         if (!dot->at.unit) continue;
         split_product(&survey, dot);
         dot->at.held = should_hold(kernel, dot);

@@ -225,10 +225,11 @@ static void lower_stage(struct lowering *l, struct node *stage) {
 static bool lower_node(struct rewriter *r, struct node *old) {
     struct lowering *l = r->data;
     if (old->control ? old->op == OP_ROLE : !old->type.rank && !op_is(old->op, TILES)) return false;
+    if (old->control) {
+        lower_control(l, old);
+        return true;
+    }
     switch (old->op) {
-    case OP_FOR:
-    case OP_WHILE:
-    case OP_IF: lower_control(l, old); break;
     case OP_LOAD: define(l, old, lower_load(l, old)); break;
     case OP_ATOMIC: define(l, old, lower_atomic(l, old)); break;
     case OP_DOT: define(l, old, lower_dot(l, old)); break;

@@ -93,7 +93,7 @@ static struct transfer plan_transfer(const struct lowering *l, const struct shar
                                      const struct layout *layout, bool has_matrix) {
     struct transfer t = {.layout = *layout, .addresses = *layout};
     int bytes = elem_bytes(l->kernel->arrays.items[shared->array].elem);
-    int widest = 1 << trailing_zeros((uint64_t)shared->pitch | 16);
+    int widest = (shared->pitch | 16) & -(shared->pitch | 16); /* that keeps every row aligned */
     while (bytes << t.bits < widest &&
            layout_lead_with(&t.layout, t.bits,
                             map_source(&shared->offsets, (uint32_t)bytes << t.bits)))

@@ -145,6 +145,7 @@ static bool copy_loop_twice(struct rewriter *r, struct node *loop) {
 }
 
 void pass_whole(struct kernel *kernel) {
+    if (kernel->group_size) refuse(kernel, TILEC_UNSUPPORTED, kernel->body->first);
     struct arena *arena = &kernel->job->scratch;
     int tensors = kernel->tensors.count;
     struct rewriter r = rewrite_begin(kernel, copy_loop_twice, NULL);

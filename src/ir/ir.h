@@ -239,7 +239,8 @@ struct kernel {
     struct plan *plan;
     tilec_compile_options options;
     struct hints hints;
-    bool lenient; /* no choice of tiles fits well, so put up with spills and short rings */
+    bool backed_off; /* the first choices of tiles did not fit */
+    bool lenient;    /* no choice of tiles fits well, so put up with spills and short rings */
     enum level level;
     int group_size; /* of a thread kernel, and else 0: see threads.h */
     int workers;    /* on a GPU: the group's first threads, which share the tiles */
