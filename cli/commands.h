@@ -10,7 +10,7 @@ struct setting { /* NAME=VALUE */
 
 /* An option that was not given is NULL or zero. */
 struct request {
-    const char **subjects; /* WHAT, or the files to check */
+    const char **subjects; /* WHAT, the files to check, or the operations to test */
     size_t subject_count;
     struct setting *settings;
     size_t setting_count;
@@ -25,3 +25,4 @@ int command_run(const struct request *request);
 int command_emit(const struct request *request);
 int command_bench(const struct request *request);
 int command_check(const struct request *request);
+int command_selftest(const struct request *request);

@@ -18,14 +18,16 @@ static const char help[] =
     "  tilec emit  WHAT --target ARCH [-o FILE] [--ir PASS] NAME=VALUE...\n"
     "  tilec bench WHAT [--device D] [--json] NAME=VALUE...\n"
     "  tilec check [FILE...] [--target ARCH] NAME=VALUE...\n"
+    "  tilec selftest [OPERATION...] [--device D]\n"
     "  tilec --help | --version\n"
     "\n"
     "Commands:\n"
-    "  devices  list this machine's devices, best first\n"
-    "  run      launch a kernel, and print or save its results\n"
-    "  emit     write the code for an architecture\n"
-    "  bench    time a kernel: the median of warm launches\n"
-    "  check    compile every kernel in the files, or in the library, without running\n"
+    "  devices   list this machine's devices, best first\n"
+    "  run       launch a kernel, and print or save its results\n"
+    "  emit      write the code for an architecture\n"
+    "  bench     time a kernel: the median of warm launches\n"
+    "  check     compile every kernel in the files, or in the library, without running\n"
+    "  selftest  check the library on a device against the reference, and write a report\n"
     "\n"
     "WHAT is FILE.tile, FILE.tile:KERNEL or a library operation. NAME=VALUE gives a tensor, a\n"
     "scalar, a const, a type or an extent. A tensor is FILE.npy or random:64x128, with an "
@@ -33,8 +35,8 @@ static const char help[] =
     ":TYPE to convert to. emit and check need no tensors: give types and extents (T=f16 N=4096).\n"
     "\n"
     "Options:\n"
-    "  --device D     auto, cpu, cuda[:N], vulkan[:N], ref or sim:ARCH; the default is\n"
-    "                 $TILEC_DEVICE or auto\n"
+    "  --device D     auto, cpu, cuda[:N], metal[:N], vulkan[:N], ref or sim:ARCH; the default\n"
+    "                 is $TILEC_DEVICE or auto\n"
     "  --out DIR      save each result as DIR/NAME.npy\n"
     "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4, aarch64,\n"
     "                 or vulkan1.1 to vulkan1.4 with +FEATURE suffixes\n"
@@ -82,6 +84,7 @@ static const struct command {
     {"emit", command_emit, ONE_SUBJECT, 1 << TARGET | 1 << OUT_FILE | 1 << IR | COMPILE_OPTIONS},
     {"bench", command_bench, ONE_SUBJECT, 1 << DEVICE | 1 << JSON | COMPILE_OPTIONS},
     {"check", command_check, ANY_SUBJECTS, 1 << TARGET | COMPILE_OPTIONS},
+    {"selftest", command_selftest, ANY_SUBJECTS, 1 << DEVICE},
 };
 
 static const struct command *find_command(const char *name) {

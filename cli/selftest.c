@@ -1,0 +1,117 @@
+/* tilec selftest: sets each library operation on a device against the reference interpreter. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "commands.h"
+#include "report.h"
+#include "trial.h"
+
+static const tilec_type float_types[] = {TILEC_F32, TILEC_F16, TILEC_BF16};
+
+/* The operations, their parameters and their outputs come from the library, which cannot say what
+ * extents suit each other. An operation with no rows of its own takes those with no name. Each has
+ * a ragged case, and an aligned one with whole tiles for the fast paths. See trial.h for the words.
+ */
+static const struct row {
+    const char *operation;
+    const char *inputs;
+    tilec_type only; /* where not every float type is needed */
+} rows[] = {
+    {NULL, .inputs = "*=3x5x77 ?=3x5x77"},
+    {NULL, .inputs = "*=16x512"},
+    {NULL, .inputs = "*=2x20000", TILEC_F16},
+    {"matmul", .inputs = "a=2x67x45 b=45x35"},
+    {"matmul", .inputs = "a=256x192 b=192x128"},
+    {"matmul", .inputs = "a=128x256 b=256x128'", TILEC_BF16},
+    {"matmul", .inputs = "a=1x512 b=512x96'", TILEC_F16},
+    {"attention", .inputs = "q=1x4x19x40 k=1x2x75x40 v=1x2x75x40"},
+    {"attention", .inputs = "q=1x1x128x128 k=1x1x256x128 v=1x1x256x128 causal=true"},
+    {"attention", .inputs = "q=1x4x1x64 k=1x1x700x64 v=1x1x700x64", TILEC_F16},
+};
+
+enum { ROW_COUNT = sizeof rows / sizeof *rows };
+
+static struct site open_site(const char *name) {
+    struct site site;
+    must(tilec_device_open(name, &site.device));
+    must(tilec_stream_create(site.device, NULL, &site.stream));
+    return site;
+}
+
+static void close_site(struct site site) {
+    tilec_stream_release(site.stream);
+    tilec_device_release(site.device);
+}
+
+static void print_heading(const tilec_device *device) {
+    struct utsname system = {0};
+    tilec_device_info info = {.size = sizeof info};
+    uname(&system);
+    must(tilec_device_describe(device, &info));
+    printf("version  tilec %s\n", tilec_version());
+    printf("system   %s %s %s\n", system.sysname, system.release, system.machine);
+    printf("device   %s, %s\n", info.name, info.description);
+    printf("target   %s\n\n", info.target);
+}
+
+static bool is_for(const struct row *row, const char *operation) {
+    if (row->operation) return strcmp(row->operation, operation) == 0;
+    for (const struct row *other = rows; other < rows + ROW_COUNT; other++)
+        if (other->operation && strcmp(other->operation, operation) == 0) return false;
+    return true;
+}
+
+/* The name is shown first, so that a crash or a hang has one. Only the first fault is spelled out.
+ */
+static bool test_operation(const char *name, struct site tested, struct site reference) {
+    printf("%-14s ", name);
+    fflush(stdout);
+    struct trial trial;
+    must(tilec_module_kernel(NULL, name, &trial.operation));
+
+    int cases = 0, faults = 0;
+    char *first = NULL;
+    for (const struct row *row = rows; row < rows + ROW_COUNT; row++) {
+        for (size_t i = 0; i < sizeof float_types / sizeof *float_types && is_for(row, name); i++) {
+            trial.inputs = row->inputs;
+            trial.type = float_types[i];
+            if (row->only && row->only != trial.type) continue;
+            char *fault = trial_run(&trial, tested, reference);
+            cases++;
+            if (fault && faults++ == 0)
+                first = allocate_text("%s %s: %s", tilec_type_name(trial.type), row->inputs, fault);
+            free(fault);
+        }
+    }
+    if (faults)
+        printf("FAILED %d of %d cases\n  %s\n", faults, cases, first);
+    else
+        printf("ok, %d cases\n", cases);
+    free(first);
+    return !faults;
+}
+
+static const char *operation_at(const struct request *request, size_t index) {
+    if (!request->subject_count) return tilec_module_kernel_name(NULL, index);
+    return index < request->subject_count ? request->subjects[index] : NULL;
+}
+
+int command_selftest(const struct request *request) {
+    if (request->setting_count) fail_usage("selftest does not take NAME=VALUE");
+    for (size_t i = 0; i < request->subject_count; i++) {
+        tilec_kernel *operation;
+        must(tilec_module_kernel(NULL, request->subjects[i], &operation));
+    }
+    struct site tested = open_site(request->device), reference = open_site("ref");
+    print_heading(tested.device);
+
+    size_t count = 0, passed = 0;
+    for (const char *name; (name = operation_at(request, count)); count++)
+        passed += test_operation(name, tested, reference);
+    printf("\n%zu passed, %zu failed\n", passed, count - passed);
+    close_site(tested);
+    close_site(reference);
+    return passed == count ? EXIT_SUCCESS : EXIT_FAILURE;
+}
