@@ -36,11 +36,15 @@ add_subdirectory(src/emit)
 
 # An archive has no hidden symbols, so ours would clash with the program's. It holds one object in
 # which they are local; Apple's linker does that by itself.
-if(NOT APPLE)
+if(APPLE)
+    list(TRANSFORM CMAKE_OSX_ARCHITECTURES PREPEND "-arch;" OUTPUT_VARIABLE architectures)
+    set(linker ${CMAKE_C_COMPILER} ${architectures} -nostdlib) # which tells ld the platform
+else()
+    set(linker ${CMAKE_LINKER})
     set(localize COMMAND ${CMAKE_OBJCOPY} --localize-hidden tilec.o)
 endif()
 add_custom_command(OUTPUT tilec.o
-    COMMAND ${CMAKE_LINKER} -r -o tilec.o $<TARGET_OBJECTS:tilec_objects> ${localize}
+    COMMAND ${linker} -r -o tilec.o $<TARGET_OBJECTS:tilec_objects> ${localize}
     DEPENDS tilec_objects $<TARGET_OBJECTS:tilec_objects> COMMAND_EXPAND_LISTS VERBATIM)
 add_library(tilec_static STATIC ${PROJECT_BINARY_DIR}/tilec.o)
 set_target_properties(tilec_static PROPERTIES LINKER_LANGUAGE C)
@@ -55,7 +59,7 @@ add_subdirectory(cli)
 add_subdirectory(examples)
 add_subdirectory(bench)
 
-if(NOT APPLE)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
     add_subdirectory(tests/metal)
 endif()
 if(TILEC_TESTS)

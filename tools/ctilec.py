@@ -19,6 +19,7 @@ import enum
 import functools
 import itertools
 import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import (
@@ -194,11 +195,13 @@ class _Arg(ctypes.Structure):
 
 # ---- Calls ----
 
+FILE_NAME = "libtilec.dylib" if sys.platform == "darwin" else "libtilec.so"
+
 
 @functools.cache
 def library() -> ctypes.CDLL:
     """The raw library. Pass handles and 64-bit numbers as ctypes objects, never as plain ints."""
-    built = Path(__file__).resolve().parent.parent / "build" / "libtilec.so"
+    built = Path(__file__).resolve().parent.parent / "build" / FILE_NAME
     loaded = ctypes.CDLL(os.environ.get("TILEC_LIBRARY") or str(built))
     for function in (loaded.tilec_version, loaded.tilec_error, loaded.tilec_module_kernel_name):
         function.restype = c_char_p

@@ -44,13 +44,16 @@ install() {
 
 packages=()
 has_header cmocka.h || packages+=(cmocka)
-has_toolkit || packages+=(cuda-nvcc-tools=13 cuda-cudart-dev=13)
 # A system's own are rarely new enough for the latest extensions.
 [ -x "$tools/conda/bin/spirv-val" ] || packages+=("spirv-tools>=2026.2" "spirv-headers>=1.4.350")
 has clang || packages+=(clang=14)
 is_version_14 clang-format || packages+=(clang-format=14)
 is_version_14 clang-tidy || packages+=(clang-tools=14)
-if [ "$(uname -m)" != aarch64 ]; then
+if [ "$(uname -s)" = Linux ]; then
+    has_toolkit || packages+=(cuda-nvcc-tools=13 cuda-cudart-dev=13)
+    has zig || packages+=(zig=0.15)
+fi
+if [ "$(uname -sm)" = "Linux x86_64" ]; then
     has aarch64-linux-gnu-gcc || has aarch64-conda-linux-gnu-gcc ||
         packages+=(gcc_impl_linux-aarch64)
     has qemu-aarch64 || packages+=(qemu-execve-aarch64)

@@ -77,23 +77,23 @@ void *cache_read(const struct cache_entry *entry, size_t *bytes) {
     return NULL;
 }
 
-bool cache_adopt(const struct cache_entry *entry, const char *path) {
-    char *contents;
-    size_t bytes;
-    if (!*entry->path || file_read(path, MAX_ENTRY_BYTES, &contents, &bytes) != TILEC_OK)
-        return false;
-    uint8_t seal[SHA256_BYTES];
-    make_seal(entry, contents, bytes, seal);
-    free(contents);
-    return file_append(path, seal, sizeof seal) && chmod(path, 0600) == 0 &&
-           rename(path, entry->path) == 0;
-}
-
 void cache_write(const struct cache_entry *entry, const void *contents, size_t bytes) {
     char path[PATH_MAX];
     if (!*entry->path || !path_join(path, entry->folder, "tilec-XXXXXX")) return;
     int file = mkstemp(path);
     if (file < 0) return;
     close(file);
-    if (!file_append(path, contents, bytes) || !cache_adopt(entry, path)) unlink(path);
+    uint8_t seal[SHA256_BYTES];
+    make_seal(entry, contents, bytes, seal);
+    if (!file_append(path, contents, bytes) || !file_append(path, seal, sizeof seal) ||
+        rename(path, entry->path) != 0)
+        unlink(path);
+}
+
+void cache_copy(const struct cache_entry *entry, const char *path) {
+    char *contents;
+    size_t bytes;
+    if (file_read(path, MAX_ENTRY_BYTES, &contents, &bytes) != TILEC_OK) return;
+    cache_write(entry, contents, bytes);
+    free(contents);
 }

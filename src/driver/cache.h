@@ -23,5 +23,6 @@ bool cache_locate(struct cache_entry *entry, const char *driver, struct sha256 *
 void *cache_read(const struct cache_entry *entry, size_t *bytes);
 void cache_write(const struct cache_entry *entry, const void *contents, size_t bytes);
 
-/* Seals a file that lies somewhere under the entry's folder, and moves it into place. */
-bool cache_adopt(const struct cache_entry *entry, const char *path);
+/* Writes the contents of a file. That is left as it is, since it may be loaded, and macOS ends a
+ * process whose code changes on disk. */
+void cache_copy(const struct cache_entry *entry, const char *path);

@@ -63,7 +63,7 @@ static tilec_status build_under(const struct build *build, const char *parent, b
     if (!path_join(shop.folder, parent, "tilec-XXXXXX") || !mkdtemp(shop.folder))
         return cannot_write(parent);
     tilec_status status = build_in(build, &shop, library);
-    if (status == TILEC_OK && keep) cache_adopt(&build->entry, shop.object);
+    if (status == TILEC_OK && keep) cache_copy(&build->entry, shop.object);
     unlink(shop.source);
     unlink(shop.object);
     unlink(shop.log);

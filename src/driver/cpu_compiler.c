@@ -13,6 +13,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#if defined(__APPLE__)
+#include <crt_externs.h>
+#define environ (*_NSGetEnviron()) /* which a shared library cannot name there */
+#define st_mtim st_mtimespec
+#endif
+
 enum { MAX_LOG_BYTES = 16 << 20 };
 
 /* The code is vectorised already, and its results must not depend on what the compiler fuses. */

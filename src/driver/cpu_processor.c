@@ -6,6 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
 /* Each family lists its architectures oldest first, and counts how many of them are usable. */
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -68,7 +72,13 @@ static int count_usable(void) {
 #endif
 }
 
-void cpu_describe(char *text, size_t capacity) { snprintf(text, capacity, "Arm processor"); }
+void cpu_describe(char *text, size_t capacity) {
+#if defined(__APPLE__)
+    size_t length = capacity;
+    if (sysctlbyname("machdep.cpu.brand_string", text, &length, NULL, 0) == 0) return;
+#endif
+    snprintf(text, capacity, "Arm processor");
+}
 
 #endif
 

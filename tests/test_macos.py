@@ -1,0 +1,53 @@
+"""The project's own build, run with zig as the compiler, makes a library and a command for a Mac.
+
+That checks every call against Apple's headers and libSystem's symbols. Nothing is run.
+"""
+
+import os
+import shlex
+import struct
+import subprocess
+
+import pytest
+
+import harness
+
+pytestmark = [harness.needs_linux, pytest.mark.unsanitized]
+
+FOLDER = harness.BUILD / "macos"
+MACH_O_64, ARM_64, EXECUTABLE, DYLIB = 0xFEEDFACF, 0x0100000C, 2, 6
+
+
+def zig_tool(name, *flags):
+    """CMake wants each tool to be one word."""
+    path = FOLDER / f"zig-{name}"
+    path.write_text(f'#!/bin/sh\nexec {shlex.join([harness.tool("zig"), name, *flags])} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
+def test_the_library_and_the_command_link_for_macos():
+    FOLDER.mkdir(exist_ok=True)
+    settings = {
+        "CMAKE_SYSTEM_NAME": "Darwin",
+        "CMAKE_BUILD_TYPE": "None",
+        "CMAKE_C_COMPILER": zig_tool("cc", "-target", "aarch64-macos", "-fno-sanitize=all", "-g0"),
+        "CMAKE_AR": zig_tool("ar"),
+        "CMAKE_RANLIB": zig_tool("ranlib"),
+        "CMAKE_INSTALL_NAME_TOOL": harness.tool("false"),
+        "TILEC_WERROR": "ON",
+    }
+    cmake = harness.tool("cmake")
+    env = {"PATH": os.environ["PATH"]}
+    env |= dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(FOLDER / "cache"))
+    for words in (
+        ["-S", harness.ROOT, "-B", FOLDER, *(f"-D{key}={it}" for key, it in settings.items())],
+        ["--build", FOLDER, "--parallel", "2", "--target", "tilec_command", "tilec_shared"],
+    ):
+        done = subprocess.run([cmake, *words], capture_output=True, text=True, check=False, env=env)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    for name, kind in (("tilec", EXECUTABLE), ("libtilec.dylib", DYLIB)):
+        made = (FOLDER / name).read_bytes()
+        assert struct.unpack_from("<II4xI", made) == (MACH_O_64, ARM_64, kind)
+        assert b"/Metal.framework/Metal" in made
