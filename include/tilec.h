@@ -82,9 +82,9 @@ TILEC_API tilec_status tilec_convert(tilec_type to_type, void *to, tilec_type fr
 
 typedef struct tilec_device tilec_device;
 
-/* Opens "auto", "cpu[:ARCH]", "cuda[:N[:ARCH]]", "vulkan[:N[:ARCH]]", "ref" or "sim:ARCH". NULL
- * means $TILEC_DEVICE, or else "auto". An ARCH after a real device runs the code made for that
- * older architecture. */
+/* Opens "auto", "cpu[:ARCH]", "cuda[:N[:ARCH]]", "metal[:N[:ARCH]]", "vulkan[:N[:ARCH]]", "ref" or
+ * "sim:ARCH". NULL means $TILEC_DEVICE, or else "auto". An ARCH after a real device runs the code
+ * made for that older architecture. */
 TILEC_API tilec_status tilec_device_open(const char *name, tilec_device **device);
 TILEC_API void tilec_device_release(tilec_device *device);
 
@@ -143,7 +143,7 @@ typedef struct tilec_buffer tilec_buffer;
 typedef struct tilec_buffer_options {
     size_t size;
     /* Points to the address of the caller's own memory (a void * or a CUdeviceptr), which must
-     * outlive the buffer and the work that uses it. */
+     * outlive the buffer and the work that uses it. For Metal it must start a page. */
     const void *borrowed;
 } tilec_buffer_options;
 

@@ -22,12 +22,28 @@ import ctilec
 import harness
 
 FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+i64+subgroup8")
+STANDIN_RARITY = 5  # clang compiles each kernel for the Metal stand-in, so it takes few cases
 HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
 
 @pytest.fixture
-def device(request):
+def device(request, monkeypatch):
+    if harness.is_stood_in(request.param):
+        harness.tool("clang")
+        request.getfixturevalue("no_leaks_in_the_standin")
+        number = zlib.crc32(request.node.name.encode())
+        order = ("forward", "reverse", f"random:{number}")[number % 3]
+        monkeypatch.setenv("TILEC_METAL_ORDER", os.environ.get("TILEC_METAL_ORDER", order))
     return harness.open_device(request.param)
+
+
+@pytest.fixture(scope="session")
+def no_leaks_in_the_standin(request):
+    """A failed test keeps its frames, and with them its buffers."""
+    yield
+    if not request.session.testsfailed:
+        harness.close_devices()
+        assert harness.standin().standin_live_objects() == 0
 
 
 def pytest_generate_tests(metafunc):
@@ -52,17 +68,20 @@ def _share(item, name, cases):
     """Whether the device has a turn at this case. Cases take the devices in rotation."""
     if harness.chosen_devices() or name == "ref" or harness.is_gpu(name):
         return True
+    function = f"{item.path.name}::{item.originalname}"
+    case = repr([value for key, value in item.callspec.params.items() if key != "device"])
+    numbers = cases.setdefault(function, {})
+    first = zlib.crc32(function.encode()) + numbers.setdefault(case, len(numbers))
+    if harness.is_stood_in(name):
+        turn, idle = divmod(first, STANDIN_RARITY)
+        return not idle and name == harness.STOOD_IN[turn % len(harness.STOOD_IN)]
     if item.get_closest_marker("few_devices"):
         return name in FEW
     mark = item.get_closest_marker("spread")
     if not mark:
         return True
     pool = [n for n in harness.devices_under_test() if n != "ref" and not harness.is_gpu(n)]
-    pool = [n for n in pool if _suits(item, n)]
-    function = f"{item.path.name}::{item.originalname}"
-    case = repr([value for key, value in item.callspec.params.items() if key != "device"])
-    numbers = cases.setdefault(function, {})
-    first = zlib.crc32(function.encode()) + numbers.setdefault(case, len(numbers))
+    pool = [n for n in pool if _suits(item, n) and not harness.is_stood_in(n)]
     return name in [
         pool[(first + i * len(pool) // mark.args[0]) % len(pool)] for i in range(mark.args[0])
     ]

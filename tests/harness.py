@@ -9,12 +9,15 @@ conftest.py says how a test chooses its devices.
 """
 
 import contextlib
+import ctypes
 import dataclasses
 import functools
+import gc
 import os
 import re
 import shutil
 import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -29,9 +32,14 @@ BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve()
 COMMAND = BUILD / "tilec"
 KERNELS = ROOT / "tests" / "kernels"
 
-os.environ.setdefault("TILEC_LIBRARY", str(BUILD / "libtilec.so"))
+os.environ.setdefault("TILEC_LIBRARY", str(BUILD / ctilec.FILE_NAME))
 os.environ.setdefault("TILEC_CACHE", str(BUILD / "cache"))
 os.environ["TILEC_VERIFY"] = "1"
+
+LINUX = sys.platform == "linux"
+needs_linux = pytest.mark.skipif(not LINUX, reason="it needs Linux")
+if LINUX:
+    os.environ.setdefault("TILEC_METAL_LIBRARY", str(BUILD / "metal-standin.so"))
 
 # ---- Tools ----
 
@@ -64,13 +72,29 @@ SIMULATED = [
 ]
 
 
+STOOD_IN = [f"metal:0:apple{name}" for name in (7, 8, 9, 10, "10+tensor_ops", "8+opaque")]
+
+
+def is_stood_in(name):
+    """Whether the device of this name is the Metal driver on the stand-in in tests/metal/."""
+    return name.startswith("metal") and bool(os.environ.get("TILEC_METAL_LIBRARY"))
+
+
+@functools.cache
+def standin():
+    library = ctypes.CDLL(os.environ["TILEC_METAL_LIBRARY"])
+    for name in ("standin_live_objects", "standin_sent", "standin_last_argument"):
+        getattr(library, name).restype = ctypes.c_long
+    return library
+
+
 @functools.cache
 def is_gpu(name):
     """Whether the device of this name is a real GPU. One in software is listed after `cpu`."""
     if name.startswith("vulkan"):
         listed, number = ctilec.devices(), [*name.split(":"), "0"][1]
         return f"vulkan:{number}" in listed[: listed.index("cpu")]
-    return name.split(":")[0] not in ("ref", "cpu", "sim")
+    return name.split(":")[0] not in ("ref", "cpu", "sim") and not is_stood_in(name)
 
 
 def most_threads(device):
@@ -88,12 +112,26 @@ def devices_under_test():
     if chosen_devices():
         return chosen_devices()
     baseline = ["cpu:x86-64"] if os.uname().machine == "x86_64" else []
-    return ["ref", "cpu", *baseline, *SIMULATED, *filter(is_gpu, ctilec.devices())]
+    stood_in = filter(is_stood_in, STOOD_IN)
+    return ["ref", "cpu", *baseline, *SIMULATED, *stood_in, *filter(is_gpu, ctilec.devices())]
 
 
-@functools.cache
+_opened = {}
+
+
 def open_device(name):
-    return ctilec.Device(name)
+    if name not in _opened:
+        _opened[name] = ctilec.Device(name)
+    return _opened[name]
+
+
+def close_devices():
+    """What is left of a device after this, a test has kept."""
+    while _opened:
+        _, device = _opened.popitem()
+        device.stream.release()
+        device.release()
+    gc.collect()
 
 
 # ---- Launches ----

@@ -128,6 +128,7 @@ def test_failures_name_their_cause(line, words):
 
 
 @pytest.mark.parametrize("line", ["--help", "devices", "run k.tile:count N=1000"])
+@harness.needs_linux
 def test_a_failed_write_to_standard_output_is_a_failure(line):
     reader, closed_pipe = os.pipe()
     os.close(reader)
@@ -250,6 +251,7 @@ def test_bad_values_are_refused(kernel, text, status):
     assert "value" in command("run", f"k.tile:{kernel}", f"value={text}", status=status).stderr
 
 
+@harness.needs_linux
 def test_a_locale_with_a_decimal_comma_changes_nothing(folder):
     made = [harness.tool("localedef"), "-i", "de_DE", "-f", "ISO-8859-1", folder / "de_DE"]
     if subprocess.run(made, capture_output=True, check=False).returncode:

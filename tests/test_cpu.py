@@ -67,6 +67,7 @@ def machine(tmp_path):
 # ---- Architectures ----
 
 
+@harness.needs_linux
 def test_the_best_architecture_is_chosen():
     with open("/proc/cpuinfo") as info:
         flags = set(info.read().split())
@@ -86,6 +87,7 @@ def test_other_architectures_are_refused():
         ctilec.Device("cpu:sm_80")
 
 
+@harness.needs_linux
 def test_cores_are_those_of_the_affinity_mask():
     allowed = os.sched_getaffinity(0)
     assert ctilec.Device("cpu").cores == len(allowed)
@@ -239,6 +241,7 @@ def test_threads_may_launch_at_once():
         list(pool.map(increment_often, [10, 130, 500, 1000]))
 
 
+@harness.needs_linux
 def test_a_forked_child_can_launch():
     device = ctilec.Device("cpu")
     check_each_program_runs_once(device, (7, 11, 13))

@@ -44,6 +44,7 @@ def test_against_a_mock_driver(compiler, tmp_path):
     )
 
 
+@harness.needs_linux
 def test_a_driver_that_cannot_be_used_is_no_device(tmp_path):
     source = tmp_path / "old.c"
     source.write_text("int cuInit(unsigned flags) { return (int)flags; }\n")

@@ -130,11 +130,12 @@ class Reader:
 def test_code_runs(page, tmp_path):
     blocks = blocks_of(page)
     reader, has_gpu = Reader(tmp_path, blocks), any(map(harness.is_gpu, ctilec.devices()))
+    lacking = {flag for flag, has in (("gpu", has_gpu), ("linux", harness.LINUX)) if not has}
     failures = []
     for block in blocks:
         try:
             assert block.language in ("text", "tile", "c", "python", "sh", "console"), "what kind?"
-            if block.language != "text" and (has_gpu or "gpu" not in block.flags):
+            if block.language != "text" and not lacking & set(block.flags):
                 getattr(reader, block.language)(block)
         except AssertionError as error:
             failures.append(f"{page.relative_to(ROOT)}:{block.line}: {error}")

@@ -664,6 +664,7 @@ def test_a_byte_order_mark_crlf_tabs_and_utf8(ref):
     assert run(ref, source)["y"] == 3
 
 
+@harness.needs_linux
 def test_the_locale_changes_nothing(ref, tmp_path, monkeypatch):
     definition = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3\nEND LC_NUMERIC\n'
     (tmp_path / "definition").write_text(definition)

@@ -51,6 +51,7 @@ def symbols(which):
     return {line.split()[-1].split("@")[0] for line in lines}
 
 
+@harness.needs_linux
 def test_the_library_exports_exactly_the_public_functions():
     text = "".join(path.read_text() for path in (ROOT / "include").glob("*.h"))
     declared = set(re.findall(r"^TILEC_API [^(;]*?(\w+)\(", text, re.MULTILINE))
@@ -58,6 +59,7 @@ def test_the_library_exports_exactly_the_public_functions():
     assert symbols("--defined-only") == declared
 
 
+@harness.needs_linux
 def test_the_library_cannot_print_exit_or_abort():
     needed = symbols("--undefined-only")
     assert "malloc" in needed

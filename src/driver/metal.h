@@ -68,5 +68,8 @@ tilec_status metal_event_seconds(struct device *device, void *start, void *end, 
 
 /* ---- metal_probe.c ---- */
 
-/* Whether the GPU's lanes are seen to hold the elements that the target's units say. */
-bool metal_probe(struct device *device);
+enum probe_outcome { PROBE_PASSED, PROBE_FAILED, PROBE_BROKEN, PROBE_NEEDLESS };
+
+/* Looks whether the GPU's lanes hold the elements that the target's units say. A probe that cannot
+ * run is no error: if Metal itself is broken, the first launch will say how. */
+enum probe_outcome metal_probe(struct device *device);

@@ -98,11 +98,15 @@ static tilec_status attach(struct metal_device *metal, int index, const char *ar
     metal->placeholder = SEND(api, metal->gpu, new_buffer, PLACEHOLDER_BYTES, MTL_STORAGE_SHARED);
     if (!metal->placeholder) return error_set(TILEC_OUT_OF_MEMORY, "the %s has no memory", name);
 
-    bool probed = !device->target.apple.opaque, passed = probed && metal_probe(device);
-    const char *outcome = passed ? "passed" : "failed";
+    static const char *const outcomes[] = {[PROBE_PASSED] = "passed",
+                                           [PROBE_FAILED] = "failed",
+                                           [PROBE_BROKEN] = "could not run",
+                                           [PROBE_NEEDLESS] = "not needed"};
+    enum probe_outcome outcome = device->target.apple.opaque ? PROBE_NEEDLESS : metal_probe(device);
     snprintf(device->description, sizeof device->description, "%.80s (family %d, lane probe %s)",
-             name, family, probed ? outcome : "not run");
-    return probed && !passed ? make_opaque(&device->target) : TILEC_OK;
+             name, family, outcomes[outcome]);
+    bool doubted = outcome == PROBE_FAILED || outcome == PROBE_BROKEN;
+    return doubted ? make_opaque(&device->target) : TILEC_OK;
 }
 
 static void detach(struct metal_device *metal) {

@@ -12,11 +12,11 @@ static const char text[] =
     "#include <metal_stdlib>\n"
     "using namespace metal;\n"
     "\n"
-    "template <typename T> void look(const device T *matrix, device float *held) {\n"
-    "    simdgroup_matrix<T, 8, 8> fragment;\n"
-    "    simdgroup_load(fragment, matrix, 8);\n"
-    "    held[0] = float(fragment.thread_elements()[0]);\n"
-    "    held[1] = float(fragment.thread_elements()[1]);\n"
+    "template <typename T> void look(const device T *numbers, device float *held) {\n"
+    "    simdgroup_matrix<T, 8, 8> loaded;\n"
+    "    simdgroup_load(loaded, numbers, 8);\n"
+    "    held[0] = float(loaded.thread_elements()[0]);\n"
+    "    held[1] = float(loaded.thread_elements()[1]);\n"
     "}\n"
     "\n"
     "kernel void " MSL_ENTRY_PREFIX "probe(const device half *halves [[buffer(0)]],\n"
@@ -79,23 +79,23 @@ static bool all_agree(const struct target *target, struct sheet *sheet) {
     return all;
 }
 
-/* A probe that cannot run has not passed. If Metal is broken, the first launch will say how. */
-bool metal_probe(struct device *device) {
+enum probe_outcome metal_probe(struct device *device) {
     const struct metal_api *api = api_of(device);
     struct metal_source source = {text, "probe", .threads = LANES};
     object pipeline = NULL;
     void *stream;
-    if (metal_stream_create(device, NULL, &stream) != TILEC_OK) return false;
+    if (metal_stream_create(device, NULL, &stream) != TILEC_OK) return PROBE_BROKEN;
 
     object buffer =
         SEND(api, metal_of(device)->gpu, new_buffer, sizeof(struct sheet), MTL_STORAGE_SHARED);
     struct sheet *sheet = SEND(api, buffer, contents);
+    enum probe_outcome outcome = PROBE_BROKEN;
     if (sheet) fill_in(sheet);
-    bool passed = sheet && metal_pipeline(device, &source, &pipeline) == TILEC_OK &&
-                  run(device, stream, pipeline, buffer) == TILEC_OK &&
-                  all_agree(&device->target, sheet);
+    if (sheet && metal_pipeline(device, &source, &pipeline) == TILEC_OK &&
+        run(device, stream, pipeline, buffer) == TILEC_OK)
+        outcome = all_agree(&device->target, sheet) ? PROBE_PASSED : PROBE_FAILED;
     SEND(api, pipeline, release);
     SEND(api, buffer, release);
     metal_stream_destroy(device, stream);
-    return passed;
+    return outcome;
 }
