@@ -61,5 +61,6 @@ SHADER_INTEGER(ulong)
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline half fma(half x, half y, half z) { return half(fma(float(x), float(y), float(z))); }
 inline float dot(float4 x, float4 y) { return x.x * y.x + x.y * y.y + x.z * y.z + x.w * y.w; }
+template <typename T> T select(T if_false, T if_true, bool which) { return which ? if_true : if_false; }
 inline bool isnan(float x) { return x != x; }
 } // namespace metal

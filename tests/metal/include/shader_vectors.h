@@ -26,6 +26,12 @@ struct bfloat {
     ushort shader_bits;
 };
 
+#define SHADER_OPERATOR(op) inline bfloat operator op(bfloat x, bfloat y) { return bfloat(float(x) op float(y)); }
+SHADER_OPERATOR(+)
+SHADER_OPERATOR(-)
+SHADER_OPERATOR(*)
+SHADER_OPERATOR(/)
+
 template <int N> struct alignas(2 * N) shader_bfloats {
     bfloat &operator[](int i) { return shader_items[i]; }
     bfloat operator[](int i) const { return shader_items[i]; }

@@ -1,0 +1,161 @@
+/* Tables of tuned choices: their format, and which row a compilation gets. */
+#include "compile/table.h"
+
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#define HEADING "tilec tuning 1\n"
+
+static const char kernel_source[] =
+    "kernel copy<T>(x: in T[N], y: out T[N], offset: i32 = 0, const wide: bool = false) {\n"
+    "    const BLOCK = tune(256, 512, 1048576);\n"
+    "    grid i in 0..N by BLOCK;\n"
+    "    y[i +: BLOCK] = x[i + offset +: BLOCK];\n"
+    "}\n";
+
+struct trial {
+    const char *text;
+    size_t length; /* if the text has a NUL in it */
+    const char *target;
+    tilec_type type;
+    bool wide;
+    int block, threads; /* the caller's; and afterwards, what the kernel was compiled with */
+    struct hints hints;
+    int stages;
+
+    const struct signature *signature;
+    const struct table *table;
+};
+
+static void parse(struct job *job, void *data) {
+    struct trial *t = data;
+    struct source source = {"table.txt", t->text, t->length ? t->length : strlen(t->text)};
+    t->signature = lang_parse(job, "copy.tile", kernel_source, strlen(kernel_source), NULL)->kernels;
+    t->table = table_parse(job, &source, t->signature);
+}
+
+static void compile_trial(struct trial *t) {
+    const tilec_arg args[] = {tilec_type_arg("T", t->type ? t->type : TILEC_F32),
+                              tilec_integer_arg("N", 1 << 20), tilec_integer_arg("wide", t->wide),
+                              tilec_integer_arg("BLOCK", t->block)};
+    struct binding binding = {0};
+    struct target target;
+    struct program program = {0};
+    assert_int_equal(lang_bind(t->signature, args, t->block ? 4 : 3, BIND_SAMPLE, &binding), 0);
+    assert_int_equal(target_find(t->target ? t->target : "apple8", &target), TILEC_OK);
+    struct request request = {t->signature, &binding, &target, {.threads = t->threads},
+                              .table = t->table};
+    assert_int_equal(compile(&request, &program), TILEC_OK);
+    t->block = (1 << 20) / (int)formula_value(program.plan->grid[0], &binding.call);
+    t->threads = program.plan->threads;
+    t->stages = program.kernel->options.stages;
+    t->hints = program.kernel->hints;
+    job_free(&program.job);
+}
+
+static struct trial tried(struct trial t) {
+    struct job job = {0};
+    assert_int_equal(job_run(&job, parse, &t), TILEC_OK);
+    compile_trial(&t);
+    job_free(&job);
+    return t;
+}
+
+#define TRIED(...) tried((struct trial){.text = __VA_ARGS__})
+
+static void test_a_row_fills_in_what_the_caller_leaves_open(void **state) {
+    (void)state;
+    const char *text =
+        HEADING "copy * -> BLOCK=512 .threads=64 .stages=3 .padding=4 .operands=reloaded measured";
+    struct trial t = TRIED(text);
+    assert_true(t.block == 512 && t.threads == 64 && t.stages == 3);
+    assert_true(t.hints.padding == 4 && t.hints.operands == OPERANDS_RELOADED);
+    t = TRIED(text, .block = 256);
+    assert_true(t.block == 256 && t.threads == 64);
+    t = TRIED(text, .threads = 32);
+    assert_true(t.block == 512 && t.threads == 32);
+}
+
+static void test_the_first_row_that_matches_is_taken(void **state) {
+    (void)state;
+    const char *text = HEADING "other * U=i8            -> SIDE=2 .padding=1 measured\n"
+                               "copy apple1             -> .padding=2 measured\n"
+                               "copy apple10+tensor_ops -> .padding=3 measured\n"
+                               "copy apple8 T=f16 wide=true -> .padding=4 published\n"
+                               "copy apple8 T=f16       -> .padding=5 inferred\n"
+                               "copy apple*+opaque      -> .padding=6 inferred\n"
+                               "copy apple*             -> .padding=7 inferred\n";
+    assert_int_equal(TRIED(text, .target = "apple10+opaque+tensor_ops").hints.padding, 3);
+    assert_int_equal(TRIED(text, .type = TILEC_F16, .wide = true).hints.padding, 4);
+    assert_int_equal(TRIED(text, .target = "apple8+opaque", .type = TILEC_F16).hints.padding, 5);
+    assert_int_equal(TRIED(text, .target = "apple9+opaque").hints.padding, 6);
+    assert_int_equal(TRIED(text, .target = "apple10", .type = TILEC_F16).hints.padding, 7);
+    assert_int_equal(TRIED(text, .wide = true).hints.padding, 7);
+    assert_int_equal(TRIED(text, .target = "sm_80").hints.padding, 0);
+}
+
+static void test_a_row_that_cannot_be_compiled_is_left_out(void **state) {
+    (void)state;
+    assert_int_equal(TRIED(HEADING "copy * -> BLOCK=1048576 .threads=32 measured").block, 256);
+    assert_int_equal(TRIED(HEADING "copy * -> BLOCK=100 measured").block, 256);
+}
+
+static void test_any_editors_text_is_read(void **state) {
+    (void)state;
+    const char *text = "\xef\xbb\xbf# caf\xc3\xa9\r\n\r\n  tilec\ttuning 1 # new\r\n\t\r"
+                       "copy\t*\t->\tBLOCK=512\tmeasured#no blank, and no end of line";
+    assert_int_equal(TRIED(text).block, 512);
+    assert_int_equal(TRIED("tilec tuning 1").block, 256);
+}
+
+static void assert_refused(struct trial t, const char *words) {
+    struct job job = {0};
+    assert_int_equal(job_run(&job, parse, &t), TILEC_INVALID_ARGUMENT);
+    job_free(&job);
+    if (!strstr(tilec_error(), words)) fail_msg("'%s' is not in: %s", words, tilec_error());
+}
+
+static void test_mistakes_are_named_and_placed(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"", "1:1: a table starts with"},
+        {"copy * -> measured", "1:1: a table starts with"},
+        {"tilec tuning 2\n", "1:14: the table's version is '2'"},
+        {"tilec tuning 1 copy", "1:16: expected the end of the line"},
+        {HEADING "copy\n", "2:5: expected an architecture"},
+        {HEADING "copy T=f16 -> measured", "2:6: expected an architecture"},
+        {HEADING "copy sm_*a -> measured", "2:6: a * may only end"},
+        {HEADING "copy * measured", "2:8: expected NAME=VALUE, or ->"},
+        {HEADING "copy * T = f16 -> measured", "2:8: expected NAME=VALUE"},
+        {HEADING "copy * T= -> measured", "2:8: expected NAME=VALUE, with no blanks"},
+        {HEADING "copy * T=f17 -> measured", "2:10: expected a type"},
+        {HEADING "copy * N=8 -> measured", "2:8: copy has no type parameter or const"},
+        {HEADING "copy * offset=8 -> measured", "2:8: copy has no type parameter or const"},
+        {HEADING "copy * -> SIDE=8 measured", "2:11: copy has no 'const SIDE = tune"},
+        {HEADING "copy * -> BLOCK=1 BLOCK=2 measured", "2:19: 'BLOCK' is given twice"},
+        {HEADING "copy * -> BLOCK=1.5 measured", "2:17: expected an integer"},
+        {HEADING "copy * -> BLOCK=9223372036854775808 measured", "2:17: expected an integer"},
+        {HEADING "copy * -> .threads=48 measured", "2:20: .threads is a power of two"},
+        {HEADING "copy * -> .stages=0 measured", "2:19: .stages is from 1 to 8"},
+        {HEADING "copy * -> .operands=kept measured", "2:21: .operands is held or reloaded"},
+        {HEADING "other * -> .warps=4 measured", "2:12: unknown setting '.warps'"},
+        {HEADING "copy * -> BLOCK=256\r\n", "2:20: expected NAME=VALUE, or the row's basis"},
+        {HEADING "copy * -> measured today", "2:20: expected the end of the line"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_refused((struct trial){.text = cases[i][0]}, cases[i][1]);
+    assert_refused((struct trial){.text = HEADING "#\0 ", .length = sizeof HEADING + 2}, "NUL");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_row_fills_in_what_the_caller_leaves_open),
+        cmocka_unit_test(test_the_first_row_that_matches_is_taken),
+        cmocka_unit_test(test_a_row_that_cannot_be_compiled_is_left_out),
+        cmocka_unit_test(test_any_editors_text_is_read),
+        cmocka_unit_test(test_mistakes_are_named_and_placed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
