@@ -19,7 +19,6 @@ def emit(what, target="apple8", options=None, **arguments):
     return kernel.emit(target, Arguments(**arguments), Options(**(options or {})))
 
 
-
 def run_on(target, what, **arguments):
     if not harness.is_stood_in("metal"):
         pytest.skip("it needs the Metal stand-in")

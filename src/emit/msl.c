@@ -135,7 +135,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_SHUFFLE: case OP_SHUFFLE_XOR:          msl_declare(p, node, msl_shuffle(p, node)); break;
     case OP_GLOBAL_LOAD: case OP_SHARED_LOAD:      msl_load(p, node); break;
     case OP_GLOBAL_STORE: case OP_SHARED_STORE:    msl_store(p, node); break;
-    case OP_GLOBAL_ATOMIC:                         msl_atomic(p, node); break;
+    case OP_GLOBAL_ATOMIC: case OP_SHARED_ATOMIC:  msl_atomic(p, node); break;
     case OP_FRAGMENT_LOAD: case OP_FRAGMENT_STORE: msl_move_fragment(p, node); break;
 
     case OP_CONST: case OP_PARAM: case OP_BLOCK_ARG: case OP_RESULT:

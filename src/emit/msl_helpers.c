@@ -12,6 +12,17 @@
     "    return u" type "(end) - u" type "(counter) > u" type "(by) ? counter + by : end;\n"       \
     "}\n"
 
+#define COMPARE_AND_SWAP(space)                                                                    \
+    "// Metal has only the weak form, which may fail although it finds what is expected.\n"        \
+    "template <typename T>\n"                                                                      \
+    "inline T compare_and_swap(" space " atomic<T> *cell, T expected, T next) {\n"                 \
+    "    T found = expected;\n"                                                                    \
+    "    while (!atomic_compare_exchange_weak_explicit(\n"                                         \
+    "        cell, &found, next, memory_order_relaxed, memory_order_relaxed))\n"                   \
+    "        if (found != expected) break;\n"                                                      \
+    "    return found;\n"                                                                          \
+    "}\n"
+
 static const struct {
     enum helper helper;
     const char *text;
@@ -24,16 +35,8 @@ static const struct {
     {HELPER_PACK, "template <typename T, int N> struct alignas(N * sizeof(T)) pack {\n"
                   "    T items[N];\n"
                   "};\n"},
-    {HELPER_COMPARE_AND_SWAP,
-     "// Metal has only the weak form, which may fail although it finds what is expected.\n"
-     "template <typename T> inline T compare_and_swap(device atomic<T> *cell, T expected, T next) "
-     "{\n"
-     "    T found = expected;\n"
-     "    while (!atomic_compare_exchange_weak_explicit(cell, &found, next, memory_order_relaxed,\n"
-     "                                                  memory_order_relaxed))\n"
-     "        if (found != expected) break;\n"
-     "    return found;\n"
-     "}\n"},
+    {HELPER_SWAP_DEVICE, COMPARE_AND_SWAP("device")},
+    {HELPER_SWAP_THREADGROUP, COMPARE_AND_SWAP("threadgroup")},
     {HELPER_MATRIX_OF,
      "template <typename T> inline simdgroup_matrix<T, 8, 8> matrix_of(T first, T second) {\n"
      "    simdgroup_matrix<T, 8, 8> made;\n"
@@ -47,8 +50,7 @@ static const struct {
      "inline pack<float, 16> multiply_add(pack<T, 8> a, pack<T, 16> b, pack<float, 16> c) {\n"
      "    using namespace mpp::tensor_ops;\n"
      "    constexpr auto shape = matmul2d_descriptor(16, 32, 16, false, false, true,\n"
-     "                                               "
-     "matmul2d_descriptor::mode::multiply_accumulate);\n"
+     "        matmul2d_descriptor::mode::multiply_accumulate);\n"
      "    matmul2d<shape, execution_simdgroup> product;\n"
      "    auto left = product.template get_left_input_cooperative_tensor<T, T, float>();\n"
      "    auto right = product.template get_right_input_cooperative_tensor<T, T, float>();\n"

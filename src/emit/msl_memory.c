@@ -72,7 +72,7 @@ static const char *atomic_call(struct printer *p, const struct node *node) {
     if (node->at.atomic != ATOMIC_CAS)
         return FORMAT(p, "atomic_%s_explicit(%s, %s, memory_order_relaxed)",
                       functions[node->at.atomic], pointer, value);
-    p->helpers |= HELPER_COMPARE_AND_SWAP;
+    p->helpers |= op_is(node->op, IN_ARRAY) ? HELPER_SWAP_THREADGROUP : HELPER_SWAP_DEVICE;
     return FORMAT(p, "compare_and_swap(%s, %s, %s)", pointer, msl_operand(p, node->args[EXPECTED]),
                   value);
 }
@@ -103,7 +103,7 @@ struct traffic {
     bool device, threadgroup;                /* threads may depend on each other through it */
 };
 
-/* All that the pass `barriers` leaves unordered: constant tensors, and outputs with one store. */
+/* No barrier is there for a constant tensor, nor for an output that one store of tiles writes. */
 static void note_access(struct node *node, void *data) {
     struct traffic *traffic = data;
     traffic->threadgroup |= op_is(node->op, IN_ARRAY);
@@ -112,7 +112,7 @@ static void note_access(struct node *node, void *data) {
     const struct node **first = &traffic->first[node->at.tensor];
     if (!*first) *first = node;
     bool written_once = tensor->access == TILEC_PARAM_OUT && !tensor->facts.aliased &&
-                        (*first)->at.site == node->at.site;
+                        (*first)->at.site == node->at.site && !traffic->kernel->group_size;
     traffic->device |= !tensor_is_constant(tensor) && !written_once;
 }
 

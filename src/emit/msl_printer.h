@@ -39,9 +39,10 @@ enum helper {
     HELPER_PACK = 1 << 3,
     HELPER_STEP_INT = 1 << 4,
     HELPER_STEP_LONG = 1 << 5,
-    HELPER_COMPARE_AND_SWAP = 1 << 6,
-    HELPER_MATRIX_OF = 1 << 7,
-    HELPER_MATMUL2D = 1 << 8,
+    HELPER_SWAP_DEVICE = 1 << 6,
+    HELPER_SWAP_THREADGROUP = 1 << 7,
+    HELPER_MATRIX_OF = 1 << 8,
+    HELPER_MATMUL2D = 1 << 9,
 };
 
 struct printer {

@@ -32,7 +32,8 @@ struct trial {
 static void parse(struct job *job, void *data) {
     struct trial *t = data;
     struct source source = {"table.txt", t->text, t->length ? t->length : strlen(t->text)};
-    t->signature = lang_parse(job, "copy.tile", kernel_source, strlen(kernel_source), NULL)->kernels;
+    t->signature =
+        lang_parse(job, "copy.tile", kernel_source, strlen(kernel_source), NULL)->kernels;
     t->table = table_parse(job, &source, t->signature);
 }
 
@@ -45,8 +46,8 @@ static void compile_trial(struct trial *t) {
     struct program program = {0};
     assert_int_equal(lang_bind(t->signature, args, t->block ? 4 : 3, BIND_SAMPLE, &binding), 0);
     assert_int_equal(target_find(t->target ? t->target : "apple8", &target), TILEC_OK);
-    struct request request = {t->signature, &binding, &target, {.threads = t->threads},
-                              .table = t->table};
+    struct request request = {
+        t->signature, &binding, &target, {.threads = t->threads}, .table = t->table};
     assert_int_equal(compile(&request, &program), TILEC_OK);
     t->block = (1 << 20) / (int)formula_value(program.plan->grid[0], &binding.call);
     t->threads = program.plan->threads;

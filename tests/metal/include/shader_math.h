@@ -37,8 +37,8 @@ SHADER_BINARY(pow, __builtin_powf(x, y))
 } // namespace precise
 
 namespace fast = precise;
-using precise::sqrt, precise::rsqrt, precise::exp, precise::exp2, precise::log, precise::log2;
 using precise::sin, precise::cos, precise::tanh, precise::pow;
+using precise::sqrt, precise::rsqrt, precise::exp, precise::exp2, precise::log, precise::log2;
 
 SHADER_UNARY(abs, __builtin_fabsf(x))
 SHADER_UNARY(fabs, __builtin_fabsf(x))
@@ -61,6 +61,8 @@ SHADER_INTEGER(ulong)
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline half fma(half x, half y, half z) { return half(fma(float(x), float(y), float(z))); }
 inline float dot(float4 x, float4 y) { return x.x * y.x + x.y * y.y + x.z * y.z + x.w * y.w; }
-template <typename T> T select(T if_false, T if_true, bool which) { return which ? if_true : if_false; }
+template <typename T> T select(T if_false, T if_true, bool which) {
+    return which ? if_true : if_false;
+}
 inline bool isnan(float x) { return x != x; }
 } // namespace metal

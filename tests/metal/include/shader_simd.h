@@ -2,11 +2,13 @@
 #pragma once
 
 #define SHADER_SITE                                                                                \
-    int site = __builtin_LINE() << SHADER_COLUMN_BITS | __builtin_COLUMN() % (1 << SHADER_COLUMN_BITS)
+    int site =                                                                                     \
+        __builtin_LINE() << SHADER_COLUMN_BITS | __builtin_COLUMN() % (1 << SHADER_COLUMN_BITS)
 
 namespace shader {
 // SIMD-group functions take no bool, no bfloat and nothing of 64 bits.
-template <typename T> constexpr bool crosses_lanes =
+template <typename T>
+constexpr bool crosses_lanes =
     !__is_class(T) && !same<T, bool> && !same<T, long> && !same<T, ulong>;
 
 template <typename T> T shuffle(int site, T value, uint lane) {
@@ -25,7 +27,9 @@ enum class mem_flags {
 };
 constexpr mem_flags operator|(mem_flags x, mem_flags y) { return mem_flags(int(x) | int(y)); }
 
-inline void threadgroup_barrier(mem_flags flags, SHADER_SITE) { shader_barrier(site, 1, int(flags)); }
+inline void threadgroup_barrier(mem_flags flags, SHADER_SITE) {
+    shader_barrier(site, 1, int(flags));
+}
 inline void simdgroup_barrier(mem_flags flags, SHADER_SITE) { shader_barrier(site, 0, int(flags)); }
 
 template <typename T> T simd_shuffle(T value, ushort lane, SHADER_SITE) {

@@ -26,7 +26,8 @@ struct bfloat {
     ushort shader_bits;
 };
 
-#define SHADER_OPERATOR(op) inline bfloat operator op(bfloat x, bfloat y) { return bfloat(float(x) op float(y)); }
+#define SHADER_OPERATOR(op)                                                                        \
+    inline bfloat operator op(bfloat x, bfloat y) { return bfloat(float(x) op float(y)); }
 SHADER_OPERATOR(+)
 SHADER_OPERATOR(-)
 SHADER_OPERATOR(*)
@@ -64,13 +65,14 @@ SHADER_VECTORS(float)
 
 // OpenCL has no constructors for vectors. These take each element, one for all, or a vector.
 namespace shader {
-template <typename T, int N, typename... Elements>
-metal::vec<T, N> make(Elements... elements) {
+template <typename T, int N, typename... Elements> metal::vec<T, N> make(Elements... elements) {
     static_assert(sizeof...(Elements) == N, "a vector needs one value, or one for each element");
     return {T(elements)...};
 }
-template <typename T, int N, typename From> auto make_from(From from, int) -> decltype(from[0], metal::vec<T, N>()) {
-    static_assert(sizeof(From) / sizeof(from[0]) == (N == 3 ? 4 : N), "the vectors differ in length");
+template <typename T, int N, typename From>
+auto make_from(From from, int) -> decltype(from[0], metal::vec<T, N>()) {
+    static_assert(sizeof(From) / sizeof(from[0]) == (N == 3 ? 4 : N),
+                  "the vectors differ in length");
     metal::vec<T, N> made;
     for (int i = 0; i < N; i++) made[i] = T(from[i]);
     return made;
