@@ -57,7 +57,7 @@ def test_the_limit_on_threadgroup_memory():
     }"""
     assert int(re.search(r"char memory\[(\d+)\]", emit(source, SIDE=32))[1]) <= 32768
     with raises(Status.TOO_LARGE, "too large for apple8"):
-        emit(source, SIDE=512)
+        emit(source, SIDE=256)
 
 
 # ---- The text ----
@@ -111,9 +111,9 @@ def test_a_value_is_read_before_its_variable_changes():
     assert_same(run_on("apple8", source, turns=9)["y"], np.array([a, b, c], "i4"))
 
 
-ROW_SUM = "kernel total(x: in f32[256], y: out f32[1]) { y[0] = sum(x[0 +: 256]); }"
+ROW_SUM = "kernel total(x: in f32[256], y: out f32[1]) { y[0] = sum(x[0 +: 256], 0); }"
 REVERSE = "kernel reverse(x: inout f32[256]) { x[255 - iota(256)] = x[0 +: 256]; }"
-CENTRE = "kernel centre(x: inout f32[256]) { x[255 - iota(256)] = x[0 +: 256] - sum(x[0 +: 256]); }"
+CENTRE = REVERSE.replace(";", " - sum(x[0 +: 256], 0);")
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ REFUSED = [
     ("body", "float *p = &f;", "thread float *p = &f;", "address space"),
     ("body", "const float &r = f;", "thread const float &r = f;", "address space"),
     ("body", "f = *(float *)x;", "f = *(device float *)x;", "address space"),
-    ("body", "threadgroup float *p = x;", "threadgroup float *p = tile;", "address space"),
+    ("body", "threadgroup float *p = x;", "threadgroup float *p = tile;", "cannot initialize"),
     ("body", "f = *(threadgroup int *)x;", "f = *(device int *)x;", "address space"),
     ("body", "threadgroup float t = 1;", "threadgroup float t;", "initializer"),
     ("body", "static int calls; calls++;", "int calls = 0; calls++;", "constant"),
@@ -61,7 +61,7 @@ REFUSED = [
     ("body", "f = f % f;", "i = i % lane;", "invalid operands"),
     ("body", "f = erf(f);", "f = precise::tanh(f);", "erf"),
     ("body", "f = expf(f);", "f = exp(f);", "expf"),
-    ("body", "int half = 1;", "int local = 1;", "error"),
+    ("body", "int half = 1;", "int local = 1;", "cannot combine"),
     ("body", "int fragment = 1;", "int global = 1;", "poisoned"),
     ("body", "goto end; end:;", "while (true) break;", "not supported"),
     ("body", "simd_sum(long(i));", "simd_sum(int(i));", "SIMD-group"),
@@ -106,7 +106,7 @@ REFUSED = [
         "one length",
     ),
     ("parameter", "int s [[threads_per_simdgroup]]", "uint s [[threads_per_simdgroup]]", "type"),
-    ("parameter", "uint t [[lane]]", "uint t [[thread_index_in_threadgroup]]", "unknown"),
+    ("parameter", "uint u [[lane]]", "uint u [[thread_index_in_threadgroup]]", "unknown"),
     ("heading", "kernel int", "kernel void", "returns void"),
 ]
 

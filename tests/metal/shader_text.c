@@ -137,6 +137,13 @@ static void check_token(struct reader *r, const struct token *at) {
     if (names_type(r, at)) check_pointer(r, at);
 }
 
+/* Once compiled, a static variable would pass for threadgroup memory. */
+static void check_body(struct reader *r, const struct token *at) {
+    for (const struct token *end = past_brackets(at, "{", "}"); at < end; at++)
+        if (is(at, "static") && !is(at + 1, "constant"))
+            refuse(r, at, "a static variable must be in the constant space");
+}
+
 /* ---- Signatures ---- */
 
 struct parameter {
@@ -260,6 +267,7 @@ static const struct token *read_kernel(struct reader *r, const struct token *at)
     fputs("); }\n", r->entries);
     at += is(at, ")") ? 1 : 2;
     if (!is(at, "{")) refuse(r, at, "expected the kernel's body");
+    check_body(r, at);
     return at;
 }
 
@@ -286,6 +294,12 @@ static bool reads_well(struct reader *r) {
     return true;
 }
 
+/* The first comment names the GPU's family, which should not make the cache compile again. */
+static const char *past_heading(const char *text) {
+    size_t length = strcspn(text, "\\\n");
+    return strncmp(text, "//", 2) == 0 && text[length] == '\n' ? text + length : text;
+}
+
 char *translate(const char *text, struct shader_library *library, FILE *out) {
     char *entries = NULL;
     size_t bytes = 0;
@@ -297,7 +311,7 @@ char *translate(const char *text, struct shader_library *library, FILE *out) {
                        .entries = checked(open_memstream(&entries, &bytes))};
     bool good = reads_well(&r);
     fclose(r.entries);
-    if (good) fprintf(out, "#line 1 \"program_source\"\n%s\n%s", r.copy, entries);
+    if (good) fprintf(out, "#line 1 \"program_source\"\n%s\n%s", past_heading(r.copy), entries);
     free(entries);
     free(r.copy);
     free(r.tokens);
