@@ -29,6 +29,14 @@ static const struct row {
     {"attention", .inputs = "q=1x4x19x40 k=1x2x75x40 v=1x2x75x40"},
     {"attention", .inputs = "q=1x1x128x128 k=1x1x256x128 v=1x1x256x128 causal=true"},
     {"attention", .inputs = "q=1x4x1x64 k=1x1x700x64 v=1x1x700x64", TILEC_F16},
+    {"topk", .inputs = "x=16x8 k=2"},
+    {"topk", .inputs = "x=2x1100 k=20 largest=false"},
+    {"rope", .inputs = "x=2x3x5x22 positions=2x5:i32<50 dims=12 interleaved=true"},
+    {"rope", .inputs = "x=1x2x16x128 positions=1x16:i32<50"},
+    {"gather_rows", .inputs = "table=20x77 ids=3x5:i64<25"},
+    {"gather_rows", .inputs = "table=20x512 ids=16:i32<20"},
+    {"scatter_rows", .inputs = "table=20x77 ids=3x5:i64<25 x=3x5x77"},
+    {"scatter_rows", .inputs = "table=20x512 ids=16:i32<20 x=16x512"},
 };
 
 enum { ROW_COUNT = sizeof rows / sizeof *rows };

@@ -7,8 +7,9 @@
  *     tilec_arg causal = tilec_integer_arg("causal", 1);
  *     tilec_attention(stream, &q, &k, &v, &o, &causal, 1);
  *
- * Tensors are f32, f16 or bf16, with any strides, alignment and size; "..." stands for any batch
- * axes. Sums are kept in f32. tilec_kernel_output gives the shape of a result beforehand.
+ * Tensors are f32, f16 or bf16 unless more is said, with any strides, alignment and size; "..."
+ * stands for any batch axes. Sums are kept in f32. tilec_kernel_output gives the shape of a result
+ * beforehand, and tilec_kernel_scratch the scratch memory that it takes.
  */
 #ifndef TILEC_OPS_H
 #define TILEC_OPS_H
@@ -50,26 +51,94 @@ TILEC_API tilec_status tilec_rms_norm(tilec_stream *stream, const tilec_tensor *
                                       const tilec_tensor *weight, const tilec_tensor *y,
                                       const tilec_arg *more, size_t count);
 
-/* y = softmax(x * scale). A row of nothing but -inf gives zeros.  [scale = 1] */
-TILEC_API tilec_status tilec_softmax(tilec_stream *stream, const tilec_tensor *x,
-                                     const tilec_tensor *y, const tilec_arg *more, size_t count);
+/* y = (x - mean(x)) / sqrt(variance(x) + eps) * weight[N] + bias[N].  [bias, eps = 1e-5] */
+TILEC_API tilec_status tilec_layer_norm(tilec_stream *stream, const tilec_tensor *x,
+                                        const tilec_tensor *weight, const tilec_tensor *y,
+                                        const tilec_arg *more, size_t count);
 
 /* y = x / |x|, however tiny or huge the row. A row of zeros stays zeros. */
 TILEC_API tilec_status tilec_l2_normalize(tilec_stream *stream, const tilec_tensor *x,
                                           const tilec_tensor *y, const tilec_arg *more,
                                           size_t count);
 
-/* ids[...], of type i64, is the place of the first largest element of x[..., N]. NaN is skipped,
- * and a row with nothing else gives 0. */
+/* y = softmax(x * scale), and its logarithm. A row of nothing but -inf gives zeros, and -inf.
+ * [scale = 1] */
+TILEC_API tilec_status tilec_softmax(tilec_stream *stream, const tilec_tensor *x,
+                                     const tilec_tensor *y, const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_log_softmax(tilec_stream *stream, const tilec_tensor *x,
+                                         const tilec_tensor *y, const tilec_arg *more,
+                                         size_t count);
+
+/* y[...] is the sum of x[..., N], and may have another type. */
+TILEC_API tilec_status tilec_sum(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *y,
+                                 const tilec_arg *more, size_t count);
+
+/* ids[...], of type i64, is the place of the first smallest or largest element of x[..., N]. NaN is
+ * skipped, and a row with nothing else gives 0. */
+TILEC_API tilec_status tilec_argmin(tilec_stream *stream, const tilec_tensor *x,
+                                    const tilec_tensor *ids, const tilec_arg *more, size_t count);
 TILEC_API tilec_status tilec_argmax(tilec_stream *stream, const tilec_tensor *x,
                                     const tilec_tensor *ids, const tilec_arg *more, size_t count);
 
+/* values[..., K] are the K largest or smallest elements of x[..., N], best first, and ids[..., K],
+ * of type i64, their places. Ties go by place, and NaN is worst.  [k = K, largest = true] */
+TILEC_API tilec_status tilec_topk(tilec_stream *stream, const tilec_tensor *x,
+                                  const tilec_tensor *values, const tilec_tensor *ids,
+                                  const tilec_arg *more, size_t count);
+
+/* Turns pair k of each x[..., H, L, D] through positions[..., L] * frequencies[k]. The pair is
+ * elements k and k + dims / 2, or with `interleaved` 2k and 2k + 1; elements from `dims` on are
+ * copied. Positions are i32 or i64.
+ * [base = 10000, interleaved = false, dims = D, frequencies = f32 base^(-2k / dims)] */
+TILEC_API tilec_status tilec_rope(tilec_stream *stream, const tilec_tensor *x,
+                                  const tilec_tensor *positions, const tilec_tensor *y,
+                                  const tilec_arg *more, size_t count);
+
+/* ---- Rows of a table[R, N], by ids[...] of i32 or i64. Any type converts to any other. ---- */
+
+/* y[..., N] = table[ids]. An id outside the table gives zeros. */
+TILEC_API tilec_status tilec_gather_rows(tilec_stream *stream, const tilec_tensor *table,
+                                         const tilec_tensor *ids, const tilec_tensor *y,
+                                         const tilec_arg *more, size_t count);
+
+/* table[ids] = x[..., N]. An id outside the table is skipped. */
+TILEC_API tilec_status tilec_scatter_rows(tilec_stream *stream, const tilec_tensor *table,
+                                          const tilec_tensor *ids, const tilec_tensor *x,
+                                          const tilec_arg *more, size_t count);
+
 /* ---- Elementwise. An output may be the same view as an input. ---- */
 
-/* y = silu(gate) * up. */
+/* y = x, from any type to any other, as a kernel's cast does. */
+TILEC_API tilec_status tilec_copy(tilec_stream *stream, const tilec_tensor *x,
+                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
+
+/* y = a + b and so on, where a and b broadcast. Integers wrap, and their quotient truncates. */
+TILEC_API tilec_status tilec_add(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
+                                 const tilec_tensor *y, const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_sub(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
+                                 const tilec_tensor *y, const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_mul(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
+                                 const tilec_tensor *y, const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_div(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
+                                 const tilec_tensor *y, const tilec_arg *more, size_t count);
+
+/* gelu is the exact form, with erf, and gelu_tanh the approximation. */
+TILEC_API tilec_status tilec_relu(tilec_stream *stream, const tilec_tensor *x,
+                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_silu(tilec_stream *stream, const tilec_tensor *x,
+                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_gelu(tilec_stream *stream, const tilec_tensor *x,
+                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_gelu_tanh(tilec_stream *stream, const tilec_tensor *x,
+                                       const tilec_tensor *y, const tilec_arg *more, size_t count);
+
+/* y = silu(gate) * up, and y = gelu(gate) * up. */
 TILEC_API tilec_status tilec_swiglu(tilec_stream *stream, const tilec_tensor *gate,
                                     const tilec_tensor *up, const tilec_tensor *y,
                                     const tilec_arg *more, size_t count);
+TILEC_API tilec_status tilec_geglu(tilec_stream *stream, const tilec_tensor *gate,
+                                   const tilec_tensor *up, const tilec_tensor *y,
+                                   const tilec_arg *more, size_t count);
 
 #ifdef __cplusplus
 }

@@ -9,7 +9,7 @@ import ctilec
 from ctilec import Arguments, Status, Tensor
 from harness import ROOT, assert_close, assert_same, generator, integers, open_device, raises, run
 
-NAMES = ["matmul", "attention", "rms_norm", "softmax", "l2_normalize", "argmax", "swiglu"]
+NAMES = ctilec.operation_names()
 
 
 def on_ref(name, **arguments):
@@ -38,12 +38,14 @@ def test_the_header_and_the_manual_agree_with_the_table(name):
     assert re.findall(r"tilec_tensor \*(\w+)", declared) == required
 
     manual = (ROOT / "docs" / "operations.md").read_text()
-    tensors, optional = re.search(rf"^\| `{name}` \|(.*?)\|(.*?)\|", manual, re.MULTILINE).groups()
+    row = rf"^\| [^|]*`{name}`[^|]* \|(.*?)\|(.*?)\|"
+    tensors, optional = re.search(row, manual, re.MULTILINE).groups()
     assert re.findall(r"`(\w+)`", optional) == [param.name for param in params if param.optional]
     with raises(Status.INVALID_ARGUMENT, "the form is " + tensors.strip().replace("`", "")):
-        ranks = {tensor: layout(*[2] * i) for i, tensor in enumerate(required)}
-        if name == "argmax":
-            ranks["ids"] = layout(dtype="i64")
+        tensors = [param for param in params if not param.optional and param.rank]
+        ranks = {
+            p.name: layout(*[2 + i] * 8, dtype=p.dtype or "f32") for i, p in enumerate(tensors)
+        }
         ctilec.operation(name).emit("ref", Arguments(**ranks))
 
 

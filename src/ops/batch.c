@@ -84,9 +84,30 @@ static void join_letter(struct invocation *in, struct batch_loop *loop, char let
     }
 }
 
-static int shortest_axis(const struct batch_loop *axes) {
+static bool is_elementwise(const struct invocation *in) {
+    for (int i = 0; i < in->call.count; i++)
+        if (in->operation->operands[i].axes && operand_rank(&in->operation->operands[i]))
+            return false;
+    return true;
+}
+
+/* An elementwise tile spans the last two axes, and the last is the output's densest. If an input
+ * is dense along another, that one goes beside it. */
+static void gather_dense_axes(const struct invocation *in, struct batch_loop *loop) {
+    int beside = loop->rank - 2;
+    for (int index = beside; index >= 0; index--)
+        for (int i = 0; i < in->call.count; i++) {
+            struct batch_axis axis = loop->axes[index];
+            if (axis.strides[i] != 1 || loop->axes[beside + 1].strides[i] <= 1) continue;
+            loop->axes[index] = loop->axes[beside];
+            loop->axes[beside] = axis;
+            return;
+        }
+}
+
+static int shortest_axis(const struct batch_loop *axes, int among) {
     int shortest = 0;
-    for (int axis = 1; axis < axes->rank; axis++)
+    for (int axis = 1; axis < among; axis++)
         if (axes->axes[axis].extent < axes->axes[shortest].extent) shortest = axis;
     return shortest;
 }
@@ -114,9 +135,11 @@ void batch_begin(struct invocation *in, struct batch_loop *loop) {
         if (merge(&kept.axes[axis - 1], &kept.axes[axis], in->call.count))
             remove_axis(&kept, axis - 1);
     if (in->operation->joins_batch) join_letter(in, &kept, in->operation->joins_batch);
+    int tiled = is_elementwise(in) ? 2 : 0;
+    if (tiled) gather_dense_axes(in, &kept);
 
     for (loop->rank = 0; kept.rank > in->operation->batch_axes; loop->rank++) {
-        int shortest = shortest_axis(&kept);
+        int shortest = shortest_axis(&kept, kept.rank - tiled);
         loop->axes[loop->rank] = kept.axes[shortest];
         loop->at[loop->rank] = 0;
         remove_axis(&kept, shortest);

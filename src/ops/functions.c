@@ -20,45 +20,50 @@ static tilec_status run(const char *name, tilec_stream *stream, const tilec_arg 
 
 static tilec_arg unnamed(const tilec_tensor *tensor) { return tilec_tensor_arg(NULL, tensor); }
 
-tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
-                          const tilec_tensor *c, const tilec_arg *more, size_t count) {
-    tilec_arg tensors[] = {unnamed(a), unnamed(b), unnamed(c)};
-    return run("matmul", stream, tensors, COUNT_OF(tensors), more, count);
-}
+#define RUN(name, ...)                                                                             \
+    tilec_arg tensors[] = {__VA_ARGS__};                                                           \
+    return run(#name, stream, tensors, COUNT_OF(tensors), more, count)
+
+#define TAKES_2(name, a, b)                                                                        \
+    tilec_status tilec_##name(tilec_stream *stream, const tilec_tensor *(a),                       \
+                              const tilec_tensor *(b), const tilec_arg *more, size_t count) {      \
+        RUN(name, unnamed(a), unnamed(b));                                                         \
+    }
+#define TAKES_3(name, a, b, c)                                                                     \
+    tilec_status tilec_##name(tilec_stream *stream, const tilec_tensor *(a),                       \
+                              const tilec_tensor *(b), const tilec_tensor *(c),                    \
+                              const tilec_arg *more, size_t count) {                               \
+        RUN(name, unnamed(a), unnamed(b), unnamed(c));                                             \
+    }
+
+TAKES_3(matmul, a, b, c)
 
 tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q, const tilec_tensor *k,
                              const tilec_tensor *v, const tilec_tensor *o, const tilec_arg *more,
                              size_t count) {
-    tilec_arg tensors[] = {unnamed(q), unnamed(k), unnamed(v), unnamed(o)};
-    return run("attention", stream, tensors, COUNT_OF(tensors), more, count);
+    RUN(attention, unnamed(q), unnamed(k), unnamed(v), unnamed(o));
 }
 
-tilec_status tilec_rms_norm(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *weight,
-                            const tilec_tensor *y, const tilec_arg *more, size_t count) {
-    tilec_arg tensors[] = {unnamed(x), unnamed(weight), unnamed(y)};
-    return run("rms_norm", stream, tensors, COUNT_OF(tensors), more, count);
-}
-
-tilec_status tilec_softmax(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *y,
-                           const tilec_arg *more, size_t count) {
-    tilec_arg tensors[] = {unnamed(x), unnamed(y)};
-    return run("softmax", stream, tensors, COUNT_OF(tensors), more, count);
-}
-
-tilec_status tilec_l2_normalize(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *y,
-                                const tilec_arg *more, size_t count) {
-    tilec_arg tensors[] = {unnamed(x), unnamed(y)};
-    return run("l2_normalize", stream, tensors, COUNT_OF(tensors), more, count);
-}
-
-tilec_status tilec_argmax(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *ids,
-                          const tilec_arg *more, size_t count) {
-    tilec_arg tensors[] = {unnamed(x), unnamed(ids)};
-    return run("argmax", stream, tensors, COUNT_OF(tensors), more, count);
-}
-
-tilec_status tilec_swiglu(tilec_stream *stream, const tilec_tensor *gate, const tilec_tensor *up,
-                          const tilec_tensor *y, const tilec_arg *more, size_t count) {
-    tilec_arg tensors[] = {unnamed(gate), unnamed(up), unnamed(y)};
-    return run("swiglu", stream, tensors, COUNT_OF(tensors), more, count);
-}
+TAKES_3(rms_norm, x, weight, y)
+TAKES_3(layer_norm, x, weight, y)
+TAKES_2(l2_normalize, x, y)
+TAKES_2(softmax, x, y)
+TAKES_2(log_softmax, x, y)
+TAKES_2(sum, x, y)
+TAKES_2(argmin, x, ids)
+TAKES_2(argmax, x, ids)
+TAKES_3(topk, x, values, ids)
+TAKES_3(rope, x, positions, y)
+TAKES_3(gather_rows, table, ids, y)
+TAKES_3(scatter_rows, table, ids, x)
+TAKES_2(copy, x, y)
+TAKES_3(add, a, b, y)
+TAKES_3(sub, a, b, y)
+TAKES_3(mul, a, b, y)
+TAKES_3(div, a, b, y)
+TAKES_2(relu, x, y)
+TAKES_2(silu, x, y)
+TAKES_2(gelu, x, y)
+TAKES_2(gelu_tanh, x, y)
+TAKES_3(swiglu, gate, up, y)
+TAKES_3(geglu, gate, up, y)

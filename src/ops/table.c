@@ -1,5 +1,6 @@
 /* The table of operations. The C functions, the command and tilec_kernel_param all go by it. */
 #include "ops/products.h"
+#include "ops/rows.h"
 
 /* clang-format off */
 
@@ -21,7 +22,14 @@ enum {
     FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32,
     BYTES = 1 << TILEC_I8 | 1 << TILEC_F8E4M3 | 1 << TILEC_F8E5M2,
     INDEX_TYPES = 1 << TILEC_I32 | 1 << TILEC_I64,
+    INTEGERS = (2 << TILEC_U64) - (1 << TILEC_I8),
+    ALL_TYPES = (2 << TILEC_F64) - (1 << TILEC_BOOL),
 };
+
+#define ELEMENTWISE .batch_axes = 4, .in_place = true, .file = "elementwise", .route = elementwise_route
+#define ARITHMETIC  {IN("a", 'T', "..."), IN("b", 'T', "..."), OUT("y", 'T', "...")}, FLOATS | INTEGERS, .broadcasts = true, ELEMENTWISE
+#define ACTIVATION  {IN("x", 'T', "..."), OUT("y", 'T', "...")}, FLOATS, ELEMENTWISE
+#define GATED       {IN("gate", 'T', "..."), IN("up", 'T', "..."), OUT("y", 'T', "...")}, FLOATS, ELEMENTWISE
 
 /* In the order of the enums of tilec_ops.h. */
 static const char *const activations[] = {"none", "relu", "silu", "gelu", "gelu_tanh", NULL};
@@ -46,18 +54,55 @@ const struct operation operations[] = {
      {IN("x", 'T', "...N"), IN("weight", 'W', "N"), OUT("y", 'T', "...N"), REAL("eps"),
       OPTIONAL_IN("residual", 'T', "...N"), OPTIONAL_OUT("total", 'T', "...N")},
      FLOATS, .batch_axes = 2, .in_place = true},
-    {"softmax",
-     {IN("x", 'T', "...N"), OUT("y", 'T', "...N"), REAL("scale")},
+    {"layer_norm",
+     {IN("x", 'T', "...N"), IN("weight", 'W', "N"), OUT("y", 'T', "...N"),
+      OPTIONAL_IN("bias", 'W', "N"), REAL("eps")},
      FLOATS, .batch_axes = 2, .in_place = true},
     {"l2_normalize",
      {IN("x", 'T', "...N"), OUT("y", 'T', "...N")},
      FLOATS, .batch_axes = 2, .in_place = true},
+    {"softmax",
+     {IN("x", 'T', "...N"), OUT("y", 'T', "...N"), REAL("scale")},
+     FLOATS, .batch_axes = 2, .in_place = true, .route = softmax_route},
+    {"log_softmax",
+     {IN("x", 'T', "...N"), OUT("y", 'T', "...N"), REAL("scale")},
+     FLOATS, .batch_axes = 2, .in_place = true, .file = "softmax", .route = log_softmax_route},
+    {"sum",
+     {IN("x", 'T', "...N"), OUT("y", 'U', "...")},
+     FLOATS, .batch_axes = 2, .route = sum_route},
+    {"argmin",
+     {IN("x", 'T', "...N"), IDS("ids", "...")},
+     FLOATS, .batch_axes = 2, .file = "argmax", .route = argmin_route},
     {"argmax",
      {IN("x", 'T', "...N"), IDS("ids", "...")},
-     FLOATS, .batch_axes = 2},
-    {"swiglu",
-     {IN("gate", 'T', "..."), IN("up", 'T', "..."), OUT("y", 'T', "...")},
-     FLOATS, .batch_axes = 3, .in_place = true},
+     FLOATS, .batch_axes = 2, .route = argmax_route},
+    {"topk",
+     {IN("x", 'T', "...N"), OUT("values", 'T', "...K"), IDS("ids", "...K"), INTEGER("k"),
+      FLAG("largest")},
+     FLOATS, .batch_axes = 2, .prepare = topk_prepare, .route = topk_route},
+    {"rope",
+     {IN("x", 'T', "...HLD"), INDICES("positions", "...L"), OUT("y", 'T', "...HLD"), REAL("base"),
+      FLAG("interleaved"), INTEGER("dims"),
+      {"frequencies", TILEC_PARAM_IN, .type = TILEC_F32, AXES("F"), .optional = true}},
+     FLOATS, .batch_axes = 1, .broadcasts = true, .in_place = true,
+     .prepare = rope_prepare, .route = rope_route},
+    {"gather_rows",
+     {IN("table", 'T', "RN"), INDICES("ids", "..."), OUT("y", 'U', "...N")},
+     ALL_TYPES, .batch_axes = 2, .file = "table_rows"},
+    {"scatter_rows",
+     {{"table", TILEC_PARAM_INOUT, 'T', AXES("RN")}, INDICES("ids", "..."), IN("x", 'U', "...N")},
+     ALL_TYPES, .batch_axes = 2, .file = "table_rows"},
+    {"copy", {IN("x", 'T', "..."), OUT("y", 'U', "...")}, ALL_TYPES, ELEMENTWISE},
+    {"add", ARITHMETIC},
+    {"sub", ARITHMETIC},
+    {"mul", ARITHMETIC},
+    {"div", ARITHMETIC},
+    {"relu", ACTIVATION},
+    {"silu", ACTIVATION},
+    {"gelu", ACTIVATION},
+    {"gelu_tanh", ACTIVATION},
+    {"swiglu", GATED},
+    {"geglu", GATED},
     {0},
 };
 

@@ -44,6 +44,37 @@ def l2_normalize(x):
     return _scaled_by_root(x / np.where(length == 0, 1, length))
 
 
+def layer_norm(x, weight, bias=0.0, eps=1e-5):
+    """The mean's error goes by the row's range, and not by its distance from zero."""
+    x, length = exact(x), max(x.shape[-1], 1)
+    centred = x - np.sum(x, -1, keepdims=True) / length
+    gain = exact(weight) / np.sqrt(np.sum(centred**2, -1, keepdims=True) / length + eps)
+    y, bound = _scaled_by_root(centred * gain)
+    reach = np.max(np.abs(x - x[..., :1]), -1, keepdims=True, initial=0)
+    shift = (math.sqrt(length) + 8) * ULP * reach * np.abs(gain)
+    return y + exact(bias), bound + shift + ULP * np.abs(y + exact(bias))
+
+
+def sum(x):
+    x = exact(x)
+    return np.sum(x, -1), x.shape[-1] * ULP * np.sum(np.abs(x), -1)
+
+
+def rope(x, positions, base=10000, interleaved=False, dims=None, frequencies=None):
+    """The angle is an f32, and pair k's frequency is a product with k roundings."""
+    x, dims = exact(x), x.shape[-1] if dims is None else dims
+    pair = np.arange(dims // 2)
+    rates = float(base) ** (-2 * pair / max(dims, 1)) if frequencies is None else exact(frequencies)
+    angle = exact(positions)[..., None, :, None] * rates
+    first, second = (2 * pair, 2 * pair + 1) if interleaved else (pair, pair + dims // 2)
+    turned = (x[..., first] + 1j * x[..., second]) * np.exp(1j * angle)
+    error = np.abs(turned) * (2 * FUNCTION + (pair + 1) * ULP * np.abs(angle))
+    y, bound = x.copy(), np.zeros(x.shape)
+    y[..., first], y[..., second] = turned.real, turned.imag
+    bound[..., first] = bound[..., second] = error
+    return y, bound
+
+
 def _weights(scores, error):
     """Softmax of scores that are each off by `error`, and the relative error of a row's weights.
 
@@ -62,6 +93,13 @@ def _weights(scores, error):
 def softmax(x, scale=1.0):
     y, relative = _weights(exact(x) * scale, 0.0)
     return y, y * relative + np.where(y > 0, SMALLEST_NORMAL, 0)
+
+
+def log_softmax(x, scale=1.0):
+    scores = exact(x) * scale
+    total = np.logaddexp.reduce(scores, -1, keepdims=True, initial=-np.inf)
+    y = scores - np.where(total == -np.inf, 0, total)
+    return y, _weights(scores, 0.0)[1] + FUNCTION * (1 + math.log(max(x.shape[-1], 1)))
 
 
 def _for_each_head(q, cache):
@@ -100,15 +138,51 @@ def attention_lse(q, k, **options):
     return lse, _weights(scores, error)[1][..., 0] + FUNCTION * max(1, np.log(k.shape[-2]))
 
 
-def swiglu(gate, up):
-    gate, up = exact(gate), exact(up)
+def relu(x):
+    return np.maximum(exact(x), 0), 0.0
+
+
+def _times_sigmoid(x, u):
+    """Where exp overflows f32, the quotient is lost whole."""
     with np.errstate(over="ignore"):
-        y = gate / (1 + np.exp(-gate)) * up
-    # Where exp overflows f32, the quotient is lost whole.
-    return y, np.abs(y) * (FUNCTION + 2 * DIVIDE) + SMALLEST_NORMAL * np.abs(gate * up)
+        y = x / (1 + np.exp(-u))
+    relative = FUNCTION + DIVIDE + 4 * ULP * np.clip(-u, 1, 100)
+    return y, np.abs(y) * relative + SMALLEST_NORMAL * np.abs(x)
+
+
+def silu(x):
+    return _times_sigmoid(exact(x), exact(x))
+
+
+def gelu(x):
+    x = exact(x)
+    return x * np.vectorize(math.erfc, "d")(-x / math.sqrt(2)) / 2, np.abs(x) * FUNCTION
+
+
+def gelu_tanh(x):
+    """x (1 + tanh(u)) / 2, in a form that float64 does not cancel."""
+    x = exact(x)
+    return _times_sigmoid(x, 2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+
+
+def _gated(activated, up):
+    y, bound = activated
+    return y * exact(up), (bound + ULP * np.abs(y)) * np.abs(exact(up))
+
+
+def swiglu(gate, up):
+    return _gated(silu(gate), up)
+
+
+def geglu(gate, up):
+    return _gated(gelu(gate), up)
 
 
 def argmax(x, axis=-1):
     """The first largest element that is not NaN, or 0."""
     x = exact(x)
     return np.argmax(x == np.fmax.reduce(x, axis, keepdims=True), axis)
+
+
+def argmin(x):
+    return argmax(-exact(x))
