@@ -27,6 +27,7 @@ from ctilec import Array
 SIDE = 2048
 ATTENTION = (1, 8, 2048, 64)
 ROWS = (8192, 4096)
+LONG_ROWS = (256, 131072)
 
 random = np.random.default_rng(0)
 
@@ -118,7 +119,7 @@ def attention_causal() -> Workload:
 
 def against_copy(operation: str, expected: Array, **inputs: Array) -> Workload:
     """Work that memory bounds: each input is read once, and the output is written once."""
-    y, source = np.empty(ROWS, np.float32), np.ones(ROWS, np.float32)
+    y, source = np.empty(expected.shape, np.float32), np.ones(ROWS, np.float32)
     cores = machine().device.cores
     threads = concurrent.futures.ThreadPoolExecutor(cores)
     targets, sources = np.array_split(np.empty_like(source), cores), np.array_split(source, cores)
@@ -133,9 +134,33 @@ def rms_norm() -> Workload:
     return against_copy("rms_norm", x / np.sqrt(mean_square + 1e-6) * weight, x=x, weight=weight)
 
 
-def softmax() -> Workload:
-    x = normal(*ROWS)
+def softmax(shape: tuple[int, ...]) -> Workload:
+    x = normal(*shape)
     return against_copy("softmax", softmax_in_float64(x), x=x)
+
+
+def layer_norm() -> Workload:
+    x, weight, bias = normal(*ROWS), normal(ROWS[1]), normal(ROWS[1])
+    centred = x - x.mean(-1, np.float64, keepdims=True)
+    expected = centred / np.sqrt(centred.var(-1, keepdims=True) + 1e-5) * weight + bias
+    return against_copy("layer_norm", expected, x=x, weight=weight, bias=bias)
+
+
+def add(shape: tuple[int, ...]) -> Workload:
+    a, b = normal(*ROWS), normal(*shape)
+    return against_copy("add", np.add(a, b, dtype=np.float64), a=a, b=b)
+
+
+def gelu_tanh() -> Workload:
+    x = normal(*ROWS)
+    wide = x.astype(np.float64)
+    expected = wide * (1 + np.tanh((2 / np.pi) ** 0.5 * wide * (1 + 0.044715 * wide**2))) / 2
+    return against_copy("gelu_tanh", expected, x=x)
+
+
+def transpose() -> Workload:
+    x = normal(*ROWS).T
+    return against_copy("copy", x.astype(np.float64, order="C"), x=x)
 
 
 def swiglu() -> Workload:
@@ -151,7 +176,13 @@ SUITE = compare.Suite(
         "matmul_nk": functools.partial(matmul, transposed=True),
         "attention_causal": attention_causal,
         "rms_norm": rms_norm,
-        "softmax": softmax,
+        "softmax": functools.partial(softmax, ROWS),
+        "softmax_long": functools.partial(softmax, LONG_ROWS),
+        "layer_norm": layer_norm,
+        "add": functools.partial(add, ROWS),
+        "add_row": functools.partial(add, ROWS[1:]),
+        "gelu_tanh": gelu_tanh,
+        "transpose": transpose,
         "swiglu": swiglu,
     },
 )

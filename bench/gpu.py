@@ -20,6 +20,7 @@ ATTENTION = (4, 16, 4096, 128)
 DECODE = (16, 32, 8, 8192, 128)  # sequences, heads of queries and of keys, keys, head size
 WEIGHTS = (14336, 4096)
 ROWS = (16384, 4096)
+LONG_ROWS = (512, 131072)
 COPY_BYTES = 1 << 30
 FILLER_WORDS = 64 << 20  # far more than L2 holds
 BURST_SECONDS = 0.01  # longer ones reach the power limit, and then vary by 5%
@@ -146,7 +147,7 @@ def decode(page: int | None) -> Workload:
 
 def against_copy(operation: str, expected: torch.Tensor, **inputs: torch.Tensor) -> Workload:
     """Work that memory bounds: each input is read once, and the output is written once."""
-    y = normal(*ROWS)
+    y = normal(*expected.shape)
     source = normal(COPY_BYTES // 2)
     target = torch.empty_like(source)
     peer = Side("copy of 1 GiB", lambda: target.copy_(source), 2 * COPY_BYTES)
@@ -164,6 +165,34 @@ def rms_norm() -> Workload:
 def softmax() -> Workload:
     x = normal(*ROWS)
     return against_copy("softmax", x.double().softmax(-1), x=x)
+
+
+def softmax_long() -> Workload:
+    x, y, theirs = (normal(*LONG_ROWS) for _ in range(3))
+    work = x.nbytes + y.nbytes
+    peer = Side("PyTorch", lambda: torch.softmax(x, -1, out=theirs), work)
+    return Workload("softmax", {"x": x, "y": y}, y, x.double().softmax(-1), work, "B", peer)
+
+
+def layer_norm() -> Workload:
+    x, weight, bias = normal(*ROWS), normal(ROWS[1]), normal(ROWS[1])
+    expected = torch.layer_norm(x.double(), ROWS[1:], weight.double(), bias.double())
+    return against_copy("layer_norm", expected, x=x, weight=weight, bias=bias)
+
+
+def add(shape: tuple[int, ...]) -> Workload:
+    a, b = normal(*ROWS), normal(*shape)
+    return against_copy("add", a.double() + b.double(), a=a, b=b)
+
+
+def gelu() -> Workload:
+    x = normal(*ROWS)
+    return against_copy("gelu", torch.nn.functional.gelu(x.double()), x=x)
+
+
+def transpose() -> Workload:
+    x = normal(*ROWS).T
+    return against_copy("copy", x.double(), x=x)
 
 
 def swiglu() -> Workload:
@@ -188,6 +217,12 @@ SUITE = compare.Suite(
         "decode_pages_256": functools.partial(decode, page=256),
         "rms_norm": rms_norm,
         "softmax": softmax,
+        "softmax_long": softmax_long,
+        "layer_norm": layer_norm,
+        "add": functools.partial(add, ROWS),
+        "add_row": functools.partial(add, ROWS[1:]),
+        "gelu": gelu,
+        "transpose": transpose,
         "swiglu": swiglu,
     },
 )

@@ -41,12 +41,13 @@ def test_the_header_and_the_manual_agree_with_the_table(name):
     row = rf"^\| [^|]*`{name}`[^|]* \|(.*?)\|(.*?)\|"
     tensors, optional = re.search(row, manual, re.MULTILINE).groups()
     assert re.findall(r"`(\w+)`", optional) == [param.name for param in params if param.optional]
+    clashing = {
+        param.name: layout(*[2 + i] * 8, dtype=param.dtype or "f32")
+        for i, param in enumerate(params)
+        if param.rank and not param.optional
+    }
     with raises(Status.INVALID_ARGUMENT, "the form is " + tensors.strip().replace("`", "")):
-        tensors = [param for param in params if not param.optional and param.rank]
-        ranks = {
-            p.name: layout(*[2 + i] * 8, dtype=p.dtype or "f32") for i, p in enumerate(tensors)
-        }
-        ctilec.operation(name).emit("ref", Arguments(**ranks))
+        ctilec.operation(name).emit("ref", Arguments(**clashing))
 
 
 def test_an_unknown_operation_lists_the_others():
@@ -78,6 +79,7 @@ def test_the_type_of_a_product_may_be_given_by_name():
 # ---- Errors ----
 
 PRODUCT = {"a": zeros(2, 3), "b": zeros(3, 4)}
+TURNS = {"x": zeros(2, 3, 8), "positions": zeros(3, dtype="i32")}
 HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
 
 
@@ -110,6 +112,25 @@ HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
         ("softmax", {"x": zeros(3, dtype="f64")}, "'x' is f64[3], but its type must be"),
         ("argmax", {"x": zeros(2, 3), "ids": zeros(2, dtype="i32")}, "of type i64"),
         ("swiglu", {"gate": zeros(2, 3), "up": zeros(3)}, "batch axes differ"),
+        ("add", {"a": zeros(2, 3), "b": zeros(2)}, "'a' is f32[2, 3], but 'b' is f32[2]"),
+        ("div", dict.fromkeys("ab", zeros(2, dtype="bool")), "'a' is bool[2], but its type must"),
+        ("relu", {"x": zeros(2, dtype="i32")}, "'x' is i32[2], but its type must be"),
+        ("log_softmax", {"x": zeros(0), "scale": "f32"}, "'scale' must be a number"),
+        ("softmax", {"x": zeros(2), "logarithm": True}, "no argument 'logarithm'"),
+        ("layer_norm", {"x": zeros(3), "weight": zeros(3), "bias": zeros(4)}, "'bias' is f32[4]"),
+        ("rope", TURNS | {"dims": 3}, "'dims' must be even and from 0 to D, but is 3"),
+        ("rope", TURNS | {"dims": 10}, "but is 10; 'x' is f32[2, 3, 8]"),
+        ("rope", TURNS | {"dims": 2.0}, "'dims' must be an integer"),
+        ("rope", TURNS | {"base": 0}, "'base' must be"),
+        ("rope", TURNS | {"frequencies": zeros(8)}, "'frequencies' is f32[8], but 'dims' is 8"),
+        ("rope", TURNS | {"positions": zeros(3)}, "must be i32 or i64"),
+        ("gather_rows", {"table": zeros(3), "ids": zeros(dtype="i32")}, "must have rank 2"),
+        ("gather_rows", {"table": zeros(1, 1), "ids": zeros(*[1] * 8, dtype="i32")}, "above 8"),
+        (
+            "scatter_rows",
+            {"table": zeros(5, 3), "ids": zeros(2, dtype="i64"), "x": zeros(4, 3)},
+            "'ids' is i64[2], but 'x' is f32[4, 3]",
+        ),
     ],
 )
 def test_errors_speak_of_the_callers_arguments(name, arguments, words):
@@ -182,6 +203,37 @@ def test_either_output_of_rms_norm_may_replace_either_input(width, y, total):
     root = np.sqrt(np.mean(both * both, -1, keepdims=True) + 1e-6)
     assert_same(made["total"], both)
     assert_close(made["y"], both / root * weight.astype(np.float64), 1e-3)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
+def test_a_transpose_takes_square_tiles_whichever_axis_is_dense(order):
+    x = Tensor.like(None, zeros(200, 300, 400)[:199, :299].transpose(order))
+    assert ("f32[64, 64]" in ctilec.operation("copy").emit("ref", Arguments(x=x))) == (
+        order[2] != 2
+    )
+
+
+# ---- Scratch memory ----
+
+
+def scratch(name, limit=0, **arguments):
+    stream = ctilec.Stream(open_device("sim:sm_90a"), scratch_limit=limit)
+    return stream.scratch(ctilec.operation(name), Arguments(**arguments))
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "sum", "argmin", "argmax"])
+def test_only_few_and_long_rows_need_scratch_and_a_cap_holds(name):
+    huge = Tensor.dense(None, (2, 10**8), "bf16")
+    assert scratch(name, x=layout(2, 16384)) == 0
+    assert scratch(name, x=Tensor.dense(None, (10**5, 10**5), "f16")) == 0
+    assert 1000 < scratch(name, x=huge) <= 16384
+    assert 0 < scratch(name, 1000, x=huge) <= 1000
+    assert scratch(name, 1, x=huge) == 0
+
+
+def test_asking_for_scratch_checks_the_arguments():
+    with raises(Status.INVALID_ARGUMENT, "the tensor 'x' is missing"):
+        scratch("sum")
 
 
 # ---- Emitting ----

@@ -471,7 +471,9 @@ def is_whole(module):
 def run_whole(what, counts, arrays, scalars=(), **constants):
     """Gives the machine, after it has written the outputs among the arrays."""
     tensors = {name: ctilec.Tensor.like(None, array) for name, array in arrays.items()}
-    module = Module(what, WHOLE.replace("non_semantic", "push256"), DEBUG_INFO, **tensors, **constants)
+    module = Module(
+        what, WHOLE.replace("non_semantic", "push256"), DEBUG_INFO, **tensors, **constants
+    )
     assert is_whole(module)
     machine = Machine(module, arrays, scalars)
     machine.run(counts)

@@ -15,10 +15,11 @@ struct entry {
 
 /* ---- What an operation does as a kernel ---- */
 
+/* Of the kernels' own names, a caller may give the tunes and extents, which are in capitals. */
 static bool is_known(const struct entry *entry, const char *name) {
     for (int i = 0; i < entry->signature.count; i++)
         if (strcmp(entry->parameters[i].name, name) == 0) return true;
-    for (int i = 0; i < entry->module->count; i++)
+    for (int i = 0; *name >= 'A' && *name <= 'Z' && i < entry->module->count; i++)
         if (lang_has_name(entry->module->kernels[i].signature, name)) return true;
     return false;
 }

@@ -16,9 +16,9 @@
 static struct {
     struct driver driver;
     const struct driver *real;
-    atomic_int loads, unloads, launches, closes;
+    atomic_int loads, unloads, launches, closes, allocations;
     atomic_bool hold_a_launch, holding;
-    bool copies_calls;
+    bool copies_calls, is_full;
     struct call call;
 } spy;
 
@@ -37,6 +37,12 @@ static void spy_close(struct device *device) {
     spy.real->close(device);
 }
 
+static tilec_status spy_allocate(struct device *device, uint64_t bytes, struct memory *memory) {
+    spy.allocations++;
+    if (spy.is_full) return out_of_memory();
+    return spy.real->allocate(device, bytes, memory);
+}
+
 static tilec_status spy_launch(struct device *device, void *stream, const struct program *program,
                                void *code, const struct call *call) {
     spy.launches++;
@@ -53,6 +59,7 @@ static struct fixture watch(const char *device) {
     spy.driver = *spy.real;
     spy.driver.load = spy_load;
     spy.driver.unload = spy_unload;
+    spy.driver.allocate = spy_allocate;
     spy.driver.launch = spy_launch;
     spy.driver.close = spy_close;
     fixture.device->driver = &spy.driver;
@@ -217,7 +224,7 @@ static void batch_axes_merge_where_strides_allow(void **state) {
     permuted.strides[0] = x.strides[2];
     permuted.strides[2] = x.strides[0];
     OK(tilec_swiglu(f.stream, &permuted, &permuted, &permuted, NULL, 0));
-    assert_int_equal(extents[2], 3 * 3 * 3 * 4 * 5);
+    assert_int_equal(extents[3], 3 * 3 * 3 * 4 * 5);
 
     tilec_tensor w = fixture_ramp(&f, 0, 0, SHAPE(5, 2));
     tilec_tensor c = fixture_ramp(&f, 0, 0, SHAPE(3, 3, 3, 4, 2));
@@ -229,6 +236,48 @@ static void batch_axes_merge_where_strides_allow(void **state) {
     tilec_tensor apart = {x.buffer, 0, TILEC_F32, 4, {3, 2, 3, 5}, {180, 60, 5, 1}};
     OK(tilec_softmax(f.stream, &apart, &apart, NULL, 0));
     assert_int_equal(spy.launches, 2); /* the host takes the shortest axis */
+    fixture_close(&f);
+}
+
+/* ---- Scratch memory ---- */
+
+enum { LONG_ROW = 20000 };
+
+/* Sums rows of one value, which takes scratch on a device with enough cores. */
+static tilec_status sum_rows(tilec_stream *stream, tilec_tensor x, tilec_tensor y, int rows) {
+    x.extents[0] = y.extents[0] = rows;
+    x.strides[0] = 0;
+    return tilec_sum(stream, &x, &y, NULL, 0);
+}
+
+static void scratch_grows_only_when_it_must(void **state) {
+    (void)state;
+    struct fixture f = watch("ref");
+    f.device->opened->target.cores = 1000;
+    tilec_tensor x = fixture_ramp(&f, 1, 0, SHAPE(1, LONG_ROW));
+    tilec_tensor y = fixture_ramp(&f, 0, 0, SHAPE(64));
+    static const struct {
+        int rows, allocations;
+    } steps[] = {{32, 1}, {32, 0}, {1, 0}, {33, 1}, {64, 0}};
+    for (int i = 0; i < COUNT_OF(steps); i++) {
+        spy.allocations = 0;
+        OK(sum_rows(f.stream, x, y, steps[i].rows));
+        assert_int_equal(spy.allocations, steps[i].allocations);
+    }
+    assert_true(holds_ramp(f.stream, &y, LONG_ROW, 0));
+    fixture_close(&f);
+}
+
+static void a_stream_outlives_a_lack_of_scratch(void **state) {
+    (void)state;
+    struct fixture f = watch("ref");
+    tilec_tensor x = fixture_ramp(&f, 1, 0, SHAPE(1, LONG_ROW));
+    tilec_tensor y = fixture_ramp(&f, 0, 0, SHAPE(1));
+    spy.is_full = true;
+    FAILS(TILEC_OUT_OF_MEMORY, "sum: out of memory", sum_rows(f.stream, x, y, 1));
+    spy.is_full = false;
+    OK(sum_rows(f.stream, x, y, 1));
+    assert_true(holds_ramp(f.stream, &y, LONG_ROW, 0));
     fixture_close(&f);
 }
 
@@ -307,6 +356,33 @@ static void threads_share_kernels_and_streams(void **state) {
     fixture_close(&f);
 }
 
+static void *sum_many_times(void *data) {
+    struct worker *w = data;
+    float each = 0;
+    w->right = tilec_buffer_read(w->stream, w->x.buffer, 0, &each, sizeof each) == TILEC_OK;
+    for (int turn = 0; turn < 300 && w->right; turn++)
+        w->right = sum_rows(w->stream, w->x, w->y, 1) == TILEC_OK &&
+                   holds_ramp(w->stream, &w->y, each * LONG_ROW, 0);
+    return NULL;
+}
+
+static void threads_share_a_streams_scratch(void **state) {
+    (void)state;
+    struct fixture f = watch("cpu");
+    struct worker workers[4];
+    for (int i = 0; i < 4; i++)
+        workers[i] = (struct worker){.stream = f.stream,
+                                     .x = fixture_ramp(&f, (float)i, 0, SHAPE(1, LONG_ROW)),
+                                     .y = fixture_ramp(&f, 0, 0, SHAPE(1))};
+    spy.allocations = 0;
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(pthread_create(&workers[i].thread, NULL, sum_many_times, &workers[i]), 0);
+    for (int i = 0; i < 4; i++) pthread_join(workers[i].thread, NULL);
+    for (int i = 0; i < 4; i++) assert_true(workers[i].right);
+    assert_int_equal(spy.allocations, 1);
+    fixture_close(&f);
+}
+
 static void *release_module(void *module) {
     tilec_module_release(module);
     return NULL;
@@ -362,8 +438,11 @@ int main(void) {
         cmocka_unit_test(facts_describe_the_view),
         cmocka_unit_test(a_large_grid_is_cut_into_boxes),
         cmocka_unit_test(batch_axes_merge_where_strides_allow),
+        cmocka_unit_test(scratch_grows_only_when_it_must),
+        cmocka_unit_test(a_stream_outlives_a_lack_of_scratch),
         cmocka_unit_test(objects_may_be_released_in_any_order),
         cmocka_unit_test(threads_share_kernels_and_streams),
+        cmocka_unit_test(threads_share_a_streams_scratch),
         cmocka_unit_test(a_module_and_a_device_may_go_at_once),
         cmocka_unit_test(a_forked_child_can_use_the_cpu),
     };
