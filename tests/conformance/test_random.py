@@ -9,9 +9,11 @@ import pytest
 
 from harness import integers, normal
 
-from . import test_operations as operations
 from .bodies import check_expressions
 from .precision import LIBRARY_TYPES
+from .test_attention import check_attention
+from .test_matmul import check_matmul
+from .test_rows import NORMS, SHARED, check_rows
 from .views import LAYOUTS, WRITABLE, lay_out, load, window
 
 pytestmark = pytest.mark.conformance
@@ -204,14 +206,14 @@ def test_random_shapes(device, seed):
     batch = tuple(chance.randint(1, 2) for _ in range(chance.randrange(3)))
     if seed % 3 == 0:
         m, n, k = size(140), size(140), size(200)
-        operations.check_matmul(device, dtype, (*batch, m, k), (k, n), " ".join(layouts(2)))
+        check_matmul(device, dtype, (*batch, m, k), (k, n), " ".join(layouts(2)))
     elif seed % 3 == 1:
         groups, width = chance.randint(1, 2), size(100)
         q, kv = (1, groups * chance.randint(1, 2), size(140), width), (1, groups, size(200), width)
         causal = chance.random() < 0.5
-        operations.check_attention(device, dtype, q, kv, " ".join(layouts(3)), causal=causal)
+        check_attention(device, dtype, q, kv, " ".join(layouts(3)), causal=causal)
     else:
-        name = chance.choice(["rms_norm", "softmax", "swiglu", "l2_normalize", "argmax"])
+        name = chance.choice(NORMS + SHARED)
         for_x, for_y = layouts(1)
         x = lay_out(normal((*batch, size(8), size(5000)), dtype), for_x)
-        operations.check_rows(device, name, x, for_y)
+        check_rows(device, name, x, for_y)

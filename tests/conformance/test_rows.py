@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ctilec
-from harness import assert_close, assert_same, generator, integers, normal, poison, run
+from harness import assert_close, assert_same, generator, integers, normal, poison, raises, run
 
 from . import expected
 from .precision import LIBRARY_TYPES, assert_rounded, exact, typed
@@ -186,6 +186,63 @@ def test_extremes_with_ties_nan_and_infinities(device, dtype, width):
     for rows in (x[:2], x[2:4], x[4:6], x[6:]):  # few enough to be shared on any device
         check_rows(device, "argmax", rows)
         check_rows(device, "argmin", -rows)
+
+
+# ---- topk ----
+
+
+def check_topk(device, x, k, largest, layout="dense", stream=None):
+    shape = (*x.shape[:-1], k)
+    values, ids = (lay_out(poison(shape, dtype), layout) for dtype in (x.dtype, "i64"))
+    got = run(device, "topk", x=x, values=values, ids=ids, largest=largest, stream=stream)
+    order = np.argsort(-exact(x) if largest else exact(x), -1, kind="stable")[..., :k]
+    assert_same(got["ids"], order, "ids")
+    assert_same(got["values"], np.take_along_axis(x, order, -1), "values")
+
+
+@pytest.mark.spread(1)
+@pytest.mark.parametrize(
+    ("dtype", "shape", "k", "largest", "layout"),
+    [
+        ("f32", (1,), 1, True, "dense"),
+        ("f16", (3, 0), 0, True, "dense"),
+        ("bf16", (37, 8), 2, True, "dense"),
+        ("f16", (2, 3, 50), 50, False, "interleaved"),
+        ("f32", (3, 256), 7, True, "columns"),
+        ("f32", (2, 257), 257, True, "spaced"),
+        ("bf16", (2, 1024), 1, False, "dense"),
+        ("bf16", (1025,), 300, True, "shifted"),
+        ("f16", (2, 8500), 3, True, "odd_pitch"),
+    ],
+    ids=str,
+)
+def test_topk(device, dtype, shape, k, largest, layout):
+    check_topk(device, lay_out(normal(shape, dtype), layout), k, largest, layout)
+
+
+@pytest.mark.spread(1)
+@pytest.mark.parametrize(("width", "largest"), [(40, True), (600, False), (600, True)])
+def test_topk_with_ties_nan_and_infinities(device, width, largest):
+    choices = np.float32([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1])
+    x = generator(width).choice(choices, (2, width))
+    x[1] = np.nan
+    check_topk(device, x, width, largest)
+
+
+@fast_devices
+@pytest.mark.parametrize(("shape", "k"), [((3, 151936), 50), ((300000,), 300000)], ids=str)
+def test_topk_of_long_rows(device, shape, k):
+    check_topk(device, normal(shape, "bf16"), k, True)
+
+
+@pytest.mark.spread(2)
+def test_a_stream_goes_on_after_its_scratch_limit_is_passed(device):
+    stream = ctilec.Stream(device, scratch_limit=1 << 20)
+    with raises(ctilec.Status.OUT_OF_MEMORY, "topk: it needs", "scratch_limit is 1048576"):
+        run(device, "topk", x=normal((300000,)), k=300000, stream=stream)
+    x = np.float32([1, 2, 3, 4])
+    assert_same(run(device, "add", a=x, b=x, stream=stream)["y"], [2, 4, 6, 8])
+    check_topk(device, normal((300,)), 5, True, stream=stream)
 
 
 # ---- rope ----
