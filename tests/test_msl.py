@@ -51,13 +51,15 @@ def test_the_limit_on_buffer_slots():
 
 
 def test_the_limit_on_threadgroup_memory():
-    source = """kernel flip(x: in f32[N, N], y: out f32[N, N], const SIDE: i32) {
-        let t = x[0 +: SIDE, 0 +: SIDE];
-        y[0 +: SIDE, 0 +: SIDE] = dot(t, transpose(t));
+    source = """kernel last(y: out i32[1], const COUNT: i32) threads(32) {
+        shared cells: i32[COUNT];
+        cells[COUNT - 1 - thread_id()] = thread_id();
+        barrier();
+        y[thread_id()] = cells[COUNT - 8];
     }"""
-    assert int(re.search(r"char memory\[(\d+)\]", emit(source, SIDE=32))[1]) <= 32768
-    with raises(Status.TOO_LARGE, "too large for apple8"):
-        emit(source, SIDE=256)
+    assert run_on("apple8", source, COUNT=8192)["y"] == [7]
+    with raises(Status.TOO_LARGE, "the limit is 32768"):
+        emit(source, COUNT=8193)
 
 
 # ---- The text ----

@@ -27,7 +27,11 @@ struct bfloat {
 };
 
 #define SHADER_OPERATOR(op)                                                                        \
-    inline bfloat operator op(bfloat x, bfloat y) { return bfloat(float(x) op float(y)); }
+    inline bfloat operator op(bfloat x, bfloat y) { return bfloat(float(x) op float(y)); }         \
+    template <typename T, typename shader::only_if<shader::same<T, int>>::type = 0>                \
+    bfloat operator op(T x, bfloat y) {                                                            \
+        return bfloat(x) op y;                                                                     \
+    }
 SHADER_OPERATOR(+)
 SHADER_OPERATOR(-)
 SHADER_OPERATOR(*)
