@@ -374,7 +374,7 @@ static tilec_status cannot_run(const struct vulkan *vulkan, const char *word, co
 /* The limits in an architecture's name are not checked: fit_limits lowers them. */
 static tilec_status choose_target(struct survey *survey, const char *arch) {
     struct vulkan *vulkan = survey->vulkan;
-    struct target own, *target = &vulkan->base.target;
+    struct target own = {0}, *target = &vulkan->base.target;
     char word[WORD_BYTES];
     TRY(find_own_target(survey, &own));
     if (!arch || *arch == '-') {

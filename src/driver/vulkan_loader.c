@@ -45,8 +45,8 @@ tilec_status vulkan_created(const char *call, VkResult result, void *handle) {
 
 /* ---- The instance ---- */
 
-/* MoltenVK can stand in for the loader. The library is never closed. */
-static tilec_status open_loader(PFN_vkGetInstanceProcAddr *find) {
+/* NULL, with a message, if there is none. MoltenVK can stand in for one. It is never closed. */
+static PFN_vkGetInstanceProcAddr open_loader(void) {
     static const char *const names[] = {
 #ifdef __APPLE__
         "libvulkan.1.dylib",
@@ -63,11 +63,12 @@ static tilec_status open_loader(PFN_vkGetInstanceProcAddr *find) {
         library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
         if (!library && i == 0) error_set(TILEC_NO_DEVICE, "no Vulkan loader: %s", dlerror());
     }
-    if (!library) return TILEC_NO_DEVICE;
+    if (!library) return NULL;
     void *symbol = dlsym(library, "vkGetInstanceProcAddr");
-    if (!symbol) return error_set(TILEC_NO_DEVICE, "no Vulkan loader: %s", dlerror());
-    memcpy(find, &symbol, sizeof symbol);
-    return TILEC_OK;
+    if (!symbol) error_set(TILEC_NO_DEVICE, "no Vulkan loader: %s", dlerror());
+    PFN_vkGetInstanceProcAddr find;
+    memcpy(&find, &symbol, sizeof symbol);
+    return find;
 }
 
 /* A loader lists drivers that fall short of the standard only for those who ask. */
@@ -127,8 +128,8 @@ static tilec_status list_cards(struct instance *instance) {
 }
 
 static tilec_status start(struct instance *instance) {
-    PFN_vkGetInstanceProcAddr find = NULL;
-    TRY(open_loader(&find));
+    PFN_vkGetInstanceProcAddr find = open_loader();
+    if (!find) return TILEC_NO_DEVICE;
     instance->handle = NULL;
     tilec_status status = create_instance(instance, find);
     if (status == TILEC_OK) {

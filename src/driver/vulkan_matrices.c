@@ -30,17 +30,15 @@ static const struct {
 };
 
 /* The operands' type of a product that `dot` can use, or none. */
-static tilec_type input_of(VkComponentTypeKHR a, VkComponentTypeKHR b, VkComponentTypeKHR c,
-                           VkComponentTypeKHR result, VkBool32 saturates) {
+static tilec_type input_of(const VkCooperativeMatrixPropertiesKHR *listed) {
+    if (listed->BType != listed->AType || listed->ResultType != listed->CType ||
+        listed->saturatingAccumulation || listed->scope != VK_SCOPE_SUBGROUP_KHR)
+        return TILEC_NO_TYPE;
     for (int i = 0; i < COUNT_OF(components); i++)
-        if (a == components[i].input && c == components[i].accumulator && b == a && result == c &&
-            !saturates)
+        if (listed->AType == components[i].input && listed->CType == components[i].accumulator)
             return components[i].type;
     return TILEC_NO_TYPE;
 }
-#define INPUT_OF(entry)                                                                            \
-    input_of((entry).AType, (entry).BType, (entry).CType, (entry).ResultType,                      \
-             (entry).saturatingAccumulation)
 
 static bool is_better(struct shape x, struct shape y) {
     if (x.input != y.input) return elem_bytes(x.input) > elem_bytes(y.input);
@@ -58,15 +56,29 @@ int vulkan_list_shapes(const struct vulkan *vulkan, struct shape *shapes, int ca
 
     int count = 0;
     for (uint32_t i = 0; i < listed_count && count < capacity; i++) {
-        struct shape shape = {INPUT_OF(listed[i]), listed[i].MSize, listed[i].NSize,
+        struct shape shape = {input_of(&listed[i]), listed[i].MSize, listed[i].NSize,
                               listed[i].KSize};
-        if (!shape.input || listed[i].scope != VK_SCOPE_SUBGROUP_KHR) continue;
+        if (!shape.input) continue;
         int at = 0;
         while (at < count && !is_better(shape, shapes[at])) at++;
         memmove(&shapes[at + 1], &shapes[at], (size_t)(count++ - at) * sizeof shape);
         shapes[at] = shape;
     }
     return count;
+}
+
+static bool has_group_shape(const VkCooperativeMatrixFlexibleDimensionsPropertiesNV *listed,
+                            uint32_t count, VkComponentTypeKHR input, VkComponentTypeKHR sum) {
+    bool has_128 = false, has_256 = false;
+    for (; count--; listed++) {
+        if (listed->AType != input || listed->BType != input || listed->CType != sum ||
+            listed->ResultType != sum || listed->scope != VK_SCOPE_WORKGROUP_KHR ||
+            listed->MGranularity > 32 || listed->NGranularity > 32 || listed->KGranularity > 16)
+            continue;
+        has_128 |= listed->workgroupInvocations == 128;
+        has_256 |= listed->workgroupInvocations == 256;
+    }
+    return has_128 && has_256;
 }
 
 bool vulkan_has_group_shapes(const struct vulkan *vulkan, const struct target *target) {
@@ -78,20 +90,10 @@ bool vulkan_has_group_shapes(const struct vulkan *vulkan, const struct target *t
         vulkan->instance->vkGetPhysicalDeviceCooperativeMatrixFlexibleDimensionsPropertiesNV;
     if (!list || list(vulkan->card->handle, &count, listed) < 0) return false;
 
-    for (int unit = 0; unit < target->unit_count; unit++) {
-        tilec_type input = target->units[unit].input;
-        bool has_128 = false, has_256 = false;
-        for (uint32_t i = 0; i < count; i++) {
-            if (INPUT_OF(listed[i]) != input || listed[i].scope != VK_SCOPE_WORKGROUP_KHR ||
-                listed[i].MGranularity > 32 || listed[i].NGranularity > 32 ||
-                listed[i].KGranularity > 16)
-                continue;
-            has_128 |= listed[i].workgroupInvocations == 128;
-            has_256 |= listed[i].workgroupInvocations == 256;
-        }
-        if (elem_bytes(input) == 2 && !(has_128 && has_256)) return false;
-    }
-    return target->unit_count > 0;
+    VkComponentTypeKHR f16 = VK_COMPONENT_TYPE_FLOAT16_KHR, f32 = VK_COMPONENT_TYPE_FLOAT32_KHR;
+    return has_group_shape(listed, count, f16, f16) && has_group_shape(listed, count, f16, f32) &&
+           (!target_matrix_support(target, TILEC_BF16) ||
+            has_group_shape(listed, count, VK_COMPONENT_TYPE_BFLOAT16_KHR, f32));
 }
 
 /* ---- The probe ---- */

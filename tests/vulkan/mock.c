@@ -80,7 +80,8 @@ static VkResult my_vkCreateInstance(const VkInstanceCreateInfo *info,
 static VkResult my_vkEnumeratePhysicalDevices(VkInstance own, uint32_t *count,
                                               VkPhysicalDevice *cards) {
     VkResult result = REAL(vkEnumeratePhysicalDevices)(own, count, cards);
-    if (getenv("MOCK_CARDS")) *count = (uint32_t)strlen(getenv("MOCK_CARDS"));
+    const char *types = getenv("MOCK_CARDS");
+    if (types) *count = (uint32_t)strlen(types);
     if (getenv("MOCK_PORTABLE") && !knows_portability) *count = 0;
     for (uint32_t i = 1; i < *count; i++) cards[i] = cards[0];
     return result;
@@ -90,8 +91,9 @@ static void my_vkGetPhysicalDeviceProperties(VkPhysicalDevice card,
                                              VkPhysicalDeviceProperties *properties) {
     static int asked;
     REAL(vkGetPhysicalDeviceProperties)(card, properties);
-    if (getenv("MOCK_CARDS")) {
-        properties->deviceType = getenv("MOCK_CARDS")[asked] - '0';
+    const char *types = getenv("MOCK_CARDS");
+    if (types) {
+        properties->deviceType = types[asked] - '0';
         snprintf(properties->deviceName, sizeof properties->deviceName, "card %d", asked++);
     }
     if (getenv("MOCK_MINOR"))
