@@ -165,3 +165,13 @@ def test_a_skipped_mask_is_right_where_its_indices_wrap(device, start):
     harness.assert_same(
         harness.run(device, source, x=x, start=start)["y"], np.where(at >= 0, x, -1)
     )
+
+
+def test_a_step_that_is_a_multiple_of_the_tile_keeps_loads_wide():
+    source = """
+        kernel strided(x: in bf16[N], y: out bf16[N], programs: i32) {
+            grid p in 0..programs;
+            for j in p * 4096..N by programs * 4096 { y[j +: 4096] = x[j +: 4096]; }
+        }"""
+    code = harness.find_kernel(source).emit("sm_90a")
+    assert set(re.findall(r"ld\.global\S*", code)) == {"ld.global.nc.v4.b32"}

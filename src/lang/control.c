@@ -42,7 +42,8 @@ static struct bounds bounds_of(struct generator *g, const struct range *range, e
     if (parts[2].stage != STAGE_COMPILE) { /* a step that is not positive makes the range empty */
         struct node *stalls = ir_binary_imm(b, OP_LE, nodes[2], 0);
         nodes[1] = ir_select(b, stalls, nodes[0], nodes[1]);
-        nodes[2] = ir_binary_imm(b, OP_MAX, nodes[2], 1);
+        /* Any stand-in will do, and a round one keeps what is known of the counter's alignment. */
+        nodes[2] = ir_select(b, stalls, ir_integer(b, nodes[2]->type.elem, 1 << 16), nodes[2]);
     }
     return (struct bounds){counter, nodes[0], nodes[1], nodes[2]};
 }
