@@ -59,7 +59,7 @@ add_subdirectory(cli)
 add_subdirectory(examples)
 add_subdirectory(bench)
 
-if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     add_subdirectory(tests/metal)
 endif()
 if(TILEC_TESTS)

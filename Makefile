@@ -2,6 +2,8 @@
 
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 export PATH := $(CURDIR)/.tools/venv/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
+# With the default shell, macOS's old make would look for commands on the PATH that it started with.
+SHELL := /usr/bin/env sh
 MAKEFLAGS += --no-print-directory
 
 FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
@@ -9,7 +11,7 @@ FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
 # With groups, xdist would give a test that ended one worker to the next, again and again.
 PYTEST = python3 -m pytest -q -n $(JOBS) --dist loadgroup --max-worker-restart 0 $(PYTEST_FLAGS)
 SANITIZED = conformance test_c.py test_command.py test_npy.py test_language.py \
-            test_language_errors.py test_library.py test_gpu_lowering.py
+            test_language_errors.py test_library.py test_gpu_lowering.py test_metal.py
 
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)

@@ -22,7 +22,7 @@ import ctilec
 import harness
 
 FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+i64+subgroup8")
-STANDIN_RARITY = 5  # clang compiles each kernel for the Metal stand-in, so it takes few cases
+STANDIN_RARITY = 3  # clang compiles each kernel for the Metal stand-in, so it takes few cases
 HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
 

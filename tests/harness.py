@@ -38,7 +38,9 @@ os.environ["TILEC_VERIFY"] = "1"
 
 LINUX = sys.platform == "linux"
 needs_linux = pytest.mark.skipif(not LINUX, reason="it needs Linux")
-if LINUX:
+HAS_STANDIN = LINUX and os.uname().machine == "x86_64"
+needs_standin = pytest.mark.skipif(not HAS_STANDIN, reason="the Metal stand-in needs x86-64 Linux")
+if HAS_STANDIN:
     os.environ.setdefault("TILEC_METAL_LIBRARY", str(BUILD / "metal-standin.so"))
 
 # ---- Tools ----

@@ -130,7 +130,9 @@ class Reader:
 def test_code_runs(page, tmp_path):
     blocks = blocks_of(page)
     reader, has_gpu = Reader(tmp_path, blocks), any(map(harness.is_gpu, ctilec.devices()))
-    lacking = {flag for flag, has in (("gpu", has_gpu), ("linux", harness.LINUX)) if not has}
+    lacking = {
+        flag for flag, has in (("gpu", has_gpu), ("standin", harness.HAS_STANDIN)) if not has
+    }
     failures = []
     for block in blocks:
         try:

@@ -26,28 +26,35 @@ def zig_tool(name, *flags):
     return path
 
 
-def test_the_library_and_the_command_link_for_macos():
+def build(*words):
+    env = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(FOLDER / "cache"))
+    env["PATH"] = os.environ["PATH"]
+    done = subprocess.run(words, capture_output=True, text=True, check=False, env=env)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_library_the_command_and_cpu_kernels_link_for_macos():
     FOLDER.mkdir(exist_ok=True)
+    compiler = zig_tool("cc", "-target", "aarch64-macos", "-fno-sanitize=all", "-g0")
     settings = {
         "CMAKE_SYSTEM_NAME": "Darwin",
         "CMAKE_BUILD_TYPE": "None",
-        "CMAKE_C_COMPILER": zig_tool("cc", "-target", "aarch64-macos", "-fno-sanitize=all", "-g0"),
+        "CMAKE_C_COMPILER": compiler,
         "CMAKE_AR": zig_tool("ar"),
         "CMAKE_RANLIB": zig_tool("ranlib"),
         "CMAKE_INSTALL_NAME_TOOL": harness.tool("false"),
         "TILEC_WERROR": "ON",
     }
     cmake = harness.tool("cmake")
-    env = {"PATH": os.environ["PATH"]}
-    env |= dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(FOLDER / "cache"))
-    for words in (
-        ["-S", harness.ROOT, "-B", FOLDER, *(f"-D{key}={it}" for key, it in settings.items())],
-        ["--build", FOLDER, "--parallel", "2", "--target", "tilec_command", "tilec_shared"],
-    ):
-        done = subprocess.run([cmake, *words], capture_output=True, text=True, check=False, env=env)
-        assert done.returncode == 0, done.stdout + done.stderr
+    build(cmake, "-S", harness.ROOT, "-B", FOLDER, *(f"-D{k}={v}" for k, v in settings.items()))
+    build(cmake, "--build", FOLDER, "--parallel", "2")
+    harness.command("emit", "attention", "--target=aarch64", "T=f16", "-o", FOLDER / "kernel.c")
+    build(compiler, "-std=c11", "-shared", "-w", FOLDER / "kernel.c", "-o", FOLDER / "kernel.so")
 
-    for name, kind in (("tilec", EXECUTABLE), ("libtilec.dylib", DYLIB)):
-        made = (FOLDER / name).read_bytes()
-        assert struct.unpack_from("<II4xI", made) == (MACH_O_64, ARM_64, kind)
-        assert b"/Metal.framework/Metal" in made
+    for name, kind in (("tilec", EXECUTABLE), ("libtilec.dylib", DYLIB), ("kernel.so", DYLIB)):
+        assert struct.unpack_from("<II4xI", (FOLDER / name).read_bytes()) == (
+            MACH_O_64,
+            ARM_64,
+            kind,
+        )
+    assert b"/Metal.framework/Metal" in (FOLDER / "tilec").read_bytes()

@@ -17,7 +17,7 @@ import harness
 from ctilec import Arguments, Device, Status
 from harness import assert_same, command, integers, raises, run
 
-pytestmark = harness.needs_linux
+pytestmark = harness.needs_standin
 
 SOURCE = """kernel step(x: inout i32[N], by_how_much: i32 = 1) {
     grid i in 0..N by 1024;
@@ -202,6 +202,19 @@ def test_the_same_text_is_compiled_once():
     for _ in range(3):
         assert_same(run(device, ctilec.Module(SOURCE).kernel(), x=X)["x"], 3 * X + 1)
     assert [sent(selector) for selector in selectors] == before
+
+
+def test_the_pipeline_that_was_used_longest_ago_is_forgotten():
+    device = Device("metal")
+
+    def compiles(number):
+        source = f"kernel put(y: out i32[1]) {{ grid i in 0..1; y[i] = {number // 2}; }}"
+        options, before = {"optimization": number % 2}, sent("newLibraryWithSource:options:error:")
+        assert run(device, ctilec.Module(source).kernel(), options=options)["y"] == number // 2
+        return sent("newLibraryWithSource:options:error:") > before
+
+    assert all(map(compiles, range(64)))
+    assert [compiles(number) for number in (0, 64, 0, 2, 1)] == [False, True, False, False, True]
 
 
 @pytest.mark.parametrize(("limit", "options"), [(96, {}), (32, {"threads": 256})])

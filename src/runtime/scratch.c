@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 void scratch_create(struct scratch *scratch, tilec_device *device, uint64_t limit) {
-    *scratch = (struct scratch){.buffer = {device}, .limit = limit ? limit : UINT64_MAX};
+    *scratch = (struct scratch){.buffer.device = device, .limit = limit ? limit : UINT64_MAX};
     lock_create(&scratch->lock);
 }
 

@@ -1,6 +1,6 @@
-/* A stand-in for Metal on Linux: a small Objective-C runtime, and on it the classes that a compute
- * program meets. shader.h is the half that compiles and runs MSL. With TILEC_METAL_LIBRARY set to
- * its path, the real driver loads it in place of Apple's frameworks.
+/* A stand-in for Metal on x86-64 Linux: a small Objective-C runtime, and on it the classes that a
+ * compute program meets. shader.h is the half that compiles and runs MSL. With TILEC_METAL_LIBRARY
+ * set to its path, the real driver loads it in place of Apple's frameworks.
  *
  * Like Metal's validation layer, it meets misuse with a message and abort(). Its GPU is as late as
  * a GPU may be: committed work runs only when someone waits for it.

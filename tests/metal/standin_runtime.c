@@ -209,25 +209,11 @@ __asm__(".pushsection .text\n"
         ".hidden standin_zero\n"
         ".globl standin_zero\n"
         "objc_msgSend:\n"
-#if defined(__x86_64__)
         "    push %rdi; push %rsi; push %rdx; push %rcx; push %r8; push %r9; push %rax\n"
         "    call standin_look_up\n"
         "    pop %r11; pop %r9; pop %r8; pop %rcx; pop %rdx; pop %rsi; pop %rdi\n"
         "    jmp *%rax\n"
         "standin_zero:\n"
         "    xor %eax, %eax; xorps %xmm0, %xmm0; ret\n"
-#elif defined(__aarch64__)
-        "    stp x29, x30, [sp, -64]!; stp x0, x1, [sp, 16]; stp x2, x3, [sp, 32]\n"
-        "    stp x4, x5, [sp, 48]\n"
-        "    bl standin_look_up\n"
-        "    mov x16, x0\n"
-        "    ldp x4, x5, [sp, 48]\n"
-        "    ldp x2, x3, [sp, 32]; ldp x0, x1, [sp, 16]; ldp x29, x30, [sp], 64\n"
-        "    br x16\n"
-        "standin_zero:\n"
-        "    mov x0, 0; movi d0, 0; ret\n"
-#else
-#error "the stand-in needs x86-64 or AArch64"
-#endif
         ".popsection\n");
 /* clang-format on */
