@@ -10,6 +10,7 @@ import ctilec
 import harness
 from ctilec import Arguments, Options, Status
 from harness import assert_close, assert_same, bits, integers, normal, raises, run
+from metal.shaders import Library, ShaderError
 
 TRUNCATE_BF16 = 4
 
@@ -136,6 +137,26 @@ def test_barriers_have_the_narrowest_scope(source, threads, wanted):
     expected = {ROW_SUM: x.sum(keepdims=True), REVERSE: x[::-1], CENTRE: x[::-1] - x.sum()}[source]
     (result,) = run_on("apple8", source, x=x, options=options).values()
     assert_same(result, expected)
+
+
+@harness.needs_standin
+def test_each_barrier_is_missed_when_it_is_taken_out():
+    source = """kernel cube(x: inout f32[32, 32]) {
+        let t = x[0 +: 32, 0 +: 32];
+        x[0 +: 32, 0 +: 32] = dot(t, transpose(dot(t, t)));
+    }"""
+    text = emit(source, options={"threads": 128})
+    assert re.findall(r"    (\w+) (\w+);\n};", text) == [("long", "t_x_stride0")]
+    x, stride = integers((32, 32), "f32"), np.array([32], "i8")
+    expected = x @ (x @ x).T
+    Library(text).run("tilec_cube", x, stride, threads=128)
+    assert_same(x, expected)
+    barriers = list(re.finditer(r"threadgroup_barrier.*", text))
+    assert len(barriers) >= 2
+    for barrier in barriers:
+        library = Library(text[: barrier.start()] + text[barrier.end() :])
+        with pytest.raises(ShaderError, match="a race in"):
+            library.run("tilec_cube", x, stride, threads=128)
 
 
 def test_only_a_whole_butterfly_of_sums_becomes_one_call():

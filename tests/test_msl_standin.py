@@ -9,7 +9,7 @@ import harness
 from harness import assert_same, integers
 from metal.shaders import Library, ShaderError
 
-pytestmark = harness.needs_linux
+pytestmark = harness.needs_standin
 
 ORDERS = ["forward", "reverse", "random:1"]
 BARRIER = "threadgroup_barrier(mem_flags::mem_threadgroup);"

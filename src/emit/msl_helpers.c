@@ -32,7 +32,7 @@ static const struct {
     {HELPER_AT_THREADGROUP, AT("threadgroup", "int")},
     {HELPER_STEP_INT, STEP("int")},
     {HELPER_STEP_LONG, STEP("long")},
-    {HELPER_PACK, "template <typename T, int N> struct alignas(N * sizeof(T)) pack {\n"
+    {HELPER_WIDE, "template <typename T, int N> struct alignas(N * sizeof(T)) wide {\n"
                   "    T items[N];\n"
                   "};\n"},
     {HELPER_SWAP_DEVICE, COMPARE_AND_SWAP("device")},
@@ -47,7 +47,7 @@ static const struct {
     {HELPER_MATMUL2D,
      "// c[16, 32] + a[16, 16] * b[16, 32], held by the lanes of a SIMD-group.\n"
      "template <typename T>\n"
-     "inline pack<float, 16> multiply_add(pack<T, 8> a, pack<T, 16> b, pack<float, 16> c) {\n"
+     "inline wide<float, 16> multiply_add(wide<T, 8> a, wide<T, 16> b, wide<float, 16> c) {\n"
      "    using namespace mpp::tensor_ops;\n"
      "    constexpr auto shape = matmul2d_descriptor(16, 32, 16, false, false, true,\n"
      "        matmul2d_descriptor::mode::multiply_accumulate);\n"

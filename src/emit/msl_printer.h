@@ -36,7 +36,7 @@ enum helper {
     HELPER_AT_CONST = 1 << 0,
     HELPER_AT_DEVICE = 1 << 1,
     HELPER_AT_THREADGROUP = 1 << 2,
-    HELPER_PACK = 1 << 3,
+    HELPER_WIDE = 1 << 3,
     HELPER_STEP_INT = 1 << 4,
     HELPER_STEP_LONG = 1 << 5,
     HELPER_SWAP_DEVICE = 1 << 6,

@@ -74,8 +74,8 @@ const char *msl_type_name(struct printer *p, struct type type, bool matrix) {
     int count = type_count(type);
     if (matrix) return FORMAT(p, "simdgroup_%s8x8", elem);
     if (count <= 4) return count == 1 ? elem : FORMAT(p, "%s%d", elem, count);
-    p->helpers |= HELPER_PACK;
-    return FORMAT(p, "pack<%s, %d>", elem, count);
+    p->helpers |= HELPER_WIDE;
+    return FORMAT(p, "wide<%s, %d>", elem, count);
 }
 
 const struct derived_view *msl_view(const struct printer *p, int argument) {

@@ -1,11 +1,11 @@
-/* Vectors and matrices. A vector of up to four elements is MSL's own, and a longer one is a `pack`.
+/* Vectors and matrices. A vector of up to four elements is MSL's own, and a longer one is a `wide`.
  * A fragment of a simdgroup unit is a simdgroup_matrix wherever an instruction makes or takes it,
  * and is turned into the other form where a use needs that. */
 #include "emit/msl_printer.h"
 
 #include "target/apple.h"
 
-static bool is_pack(struct type type) { return type_count(type) > 4; }
+static bool is_wide(struct type type) { return type_count(type) > 4; }
 
 static bool is_fill(const struct node *node) {
     for (int i = 1; i < node->arg_count; i++)
@@ -24,7 +24,7 @@ static const char *construct(struct printer *p, struct type type, bool matrix,
         return FORMAT(p, "matrix_of(%s)", elements);
     }
     const char *name = msl_type_name(p, type, false);
-    return is_pack(type) ? FORMAT(p, "%s{{%s}}", name, elements)
+    return is_wide(type) ? FORMAT(p, "%s{{%s}}", name, elements)
                          : FORMAT(p, "%s(%s)", name, elements);
 }
 
@@ -34,7 +34,7 @@ static const char *vector_text(struct printer *p, const struct node *node, bool 
     if (is_fill(node) && matrix)
         return FORMAT(p, "make_filled_simdgroup_matrix<%s, 8>(%s)", msl_elem_name(node->type.elem),
                       elements);
-    if (is_fill(node) && !is_pack(node->type)) return construct(p, node->type, false, elements);
+    if (is_fill(node) && !is_wide(node->type)) return construct(p, node->type, false, elements);
     if (is_fill(node) && first->op == OP_CONST && !first->at.imm)
         return FORMAT(p, "%s{}", msl_type_name(p, node->type, false));
     for (int i = 1; i < node->arg_count; i++)
@@ -52,7 +52,7 @@ struct expression msl_vector(struct printer *p, const struct node *node) {
 struct expression msl_element(struct printer *p, const struct node *vector, int index) {
     struct expression whole = msl_value(p, vector);
     const char *member = whole.matrix            ? ".thread_elements()"
-                         : is_pack(vector->type) ? ".items"
+                         : is_wide(vector->type) ? ".items"
                                                  : "";
     return msl_primary(FORMAT(p, "%s%s[%d]", whole.text, member, index), whole.elem);
 }

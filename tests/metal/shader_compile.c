@@ -22,12 +22,13 @@
 
 /* clang-format off */
 static const char *const flags[] = {
-    "clang", "-x", "clcpp", "-cl-std=clc++", "-cl-no-stdinc", "-nostdinc", "-I" SHADER_INCLUDE,
+    "clang", "-x", "clcpp", "-cl-std=clc++", "-cl-no-stdinc", "-nostdinc", "-I", SHADER_INCLUDE,
     "-Xclang", "-cl-ext=-cl_khr_fp64,-__opencl_c_fp64", "-cl-single-precision-constant",
     "-O0", "-fPIC", "-mf16c", "-ffp-contract=off", "-fno-asynchronous-unwind-tables",
     "-Werror", "-Wno-unknown-attributes", "-Wno-pass-failed", "-Wno-parentheses-equality",
     "-ferror-limit=5",
-    "-fsanitize=thread," UNDEFINED, "-fsanitize-trap=" UNDEFINED, "-ftrap-function=shader_undefined",
+    ("-fsanitize=thread," UNDEFINED), ("-fsanitize-trap=" UNDEFINED),
+    "-ftrap-function=shader_undefined",
     "-fno-sanitize-thread-func-entry-exit", "-fno-sanitize-link-runtime",
     "-shared", "-nostdlib", "-Wl,-Bsymbolic,--wrap=memcpy,--wrap=memmove,--wrap=memset",
 };

@@ -151,7 +151,8 @@ void meet_lanes(int site, meeting *meet, void *request) {
 }
 
 static void fence_lanes(void *requests[WIDTH]) {
-    memory_fence(run.running / WIDTH, *(int *)requests[0]);
+    (void)requests;
+    memory_fence(run.running / WIDTH, run.fibres[run.running].fences);
 }
 
 void shader_barrier(int site, int whole_threadgroup, int fences) {
@@ -159,7 +160,7 @@ void shader_barrier(int site, int whole_threadgroup, int fences) {
     if (whole_threadgroup)
         stop(AT_BARRIER, site);
     else
-        meet_lanes(site, fence_lanes, &fences);
+        meet_lanes(site, fence_lanes, NULL);
 }
 
 /* ---- The scheduler ---- */

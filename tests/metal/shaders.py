@@ -42,7 +42,7 @@ class Dispatch(ctypes.Structure):
 @functools.cache
 def standin():
     harness.tool("clang")
-    library = ctypes.CDLL(str(harness.BUILD / "metal-standin.so"))
+    library = harness.standin()
     library.shader_compile.restype = c_void_p
     library.shader_find.restype = POINTER(Function)
     library.shader_run.restype = c_bool
