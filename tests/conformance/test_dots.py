@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import ctilec
+import harness
 from harness import integers, is_float
 
 from .bodies import check, check_expressions

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ctilec
+import harness
 from harness import assert_same, bits, integers, is_float, normal, poison
 
 from . import expected
