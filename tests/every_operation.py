@@ -51,6 +51,21 @@ kernel control(x: in f32[N], y: out f32[N], count: i64, step: i32) {
     y[i +: 128] = value;
 }
 """
+THREADS = """
+kernel tally(x: in u8[N], y: out f16[N], counts: inout i32[64]) threads(64) {
+    grid at in 0..N by 64;
+    shared bins: i32[64];
+    shared halves: f16[64];
+    let t = thread_id();
+    bins[t] = 0;
+    halves[t] = f16(x[at + t]);
+    barrier();
+    if x[at + t] < 64 { atomic_add(bins[x[at + t]], 1); }
+    barrier();
+    atomic_add(counts[t], subgroup_sum(bins[t]));
+    y[at + t] = halves[63 - t];
+}
+"""
 
 
 def kernels(types=TYPES):
@@ -63,6 +78,7 @@ def kernels(types=TYPES):
         "casts": kernel_of(types, casts, 128),
         "arithmetic": kernel_of(types, {t: arithmetic(t) for t in numbers} | {"bool": LOGIC}, 128),
         "atomics": kernel_of(types, {t: atomics(t) for t in (*numbers, "f16")}, 128),
+        "threads": THREADS,
         "vectors": kernel_of(types, moves, 1024),
         "control": CONTROL if "i64" in types else CONTROL.replace("i64", "i32"),
     }

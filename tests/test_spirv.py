@@ -75,7 +75,6 @@ FEATURES = {
     "i64": ("", each("here = a"), "Int64"),
     "f64": ("", each("here = a * a", "f64", "f64"), "Float64"),
     "f16": ("float_controls", each("here = f16(a)", y="f16"), "Float16 DenormPreserve"),
-    "bf16": ("storage16", each("here = bf16(a)", y="bf16"), "BFloat16TypeKHR"),
     "f8": ("storage8", each("here = f8e4m3(f32(a) * 2.0)", "f8e5m2", "f8e4m3"), "Float8EXT"),
     "atomic_i64": ("i64", atomic("min", "i64"), "Int64Atomics"),
     "atomic_add_f16": (
@@ -381,6 +380,11 @@ def test_tensors_are_read_16_bytes_at_a_time(name, target):
     assert set(loads) == {("%v4uint", "16")}
 
 
+def test_independent_loads_stand_together():
+    order = known_kernel("swiglu", PLAIN).find(r"OpLoad %v4uint|Exp2")
+    assert order.index("Exp2") == order.count("OpLoad %v4uint") > 1
+
+
 def test_barriers_order_tensors_only_where_threads_share_them():
     def semantics(access):
         source = f"kernel k(x: in f32[N], y: {access} f32[N]) {{ y[0] = sum(x[0 +: 1024], 0); }}"
@@ -401,6 +405,23 @@ def test_only_a_product_with_one_use_may_be_fused():
     flagged = "vulkan1.2+float_controls+float_controls2"
     assert len(Module(once, flagged).find("FPFastMathMode AllowContract$")) == 2
     assert not Module(twice, flagged).find("AllowContract|NoContraction")
+
+
+def test_bf16_is_never_rounded_by_the_device():
+    """NVIDIA's conversion truncates."""
+    assert not Module(each("here = bf16(a)", y="bf16"), RICH).find("OpFConvert")
+
+
+def test_a_rounding_that_could_be_undone_is_hidden():
+    """NVIDIA's compiler would drop it."""
+    source = "kernel k(x: in f32[N], y: out T[N]) { y[0] = f16(x[0]); }".replace("k(", "k<T>(")
+    assert Module(source, RICH, T="f32").find("OpBitwiseXor")
+    assert not Module(source, RICH, T="f16").find("OpBitwiseXor")
+
+
+def test_pairs_are_added_only_within_a_tensor():
+    x, target = dense((1001,), "f16"), "vulkan1.2+storage16+atomic_f16x2"
+    assert not Module(atomic("add", "f16"), target, x=x, y=x).find("OpAtomicFAdd")
 
 
 def test_fast_math_gives_up_special_values():

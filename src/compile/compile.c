@@ -40,6 +40,7 @@ static const struct pass {
     {"lower",      pass_lower,      GPU},
     {"pack",       pass_pack,       GPU},
     {"barriers",   pass_barriers,   GPU},
+    {"batch",      pass_batch,      GPU},
     {"turns",      pass_turns,      GPU},
     {"expand",     pass_expand,     CPU | GPU | WHOLE},
     {"prune",      pass_prune,      CPU | GPU | WHOLE},

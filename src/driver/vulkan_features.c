@@ -141,7 +141,6 @@ static const struct need {
     {"f16",               NULL,        FLAG(controls.shaderSignedZeroInfNanPreserveFloat16)},
     {"f16",               NULL,        FLAG(controls.shaderRoundingModeRTEFloat16)},
     {"f16",               NULL,        FLAG(controls.shaderDenormPreserveFloat16)},
-    {"bf16",              NULL,        FLAG(bf16.shaderBFloat16Type)},
     {"f8",                NULL,        FLAG(f8.shaderFloat8)},
     {"atomic_i64",        NULL,        FLAG(atomic64.shaderBufferInt64Atomics)},
     {"atomic_*f16*",      NULL,        FLAG(narrow.shaderFloat16)},
@@ -185,7 +184,7 @@ static const struct bare_need {
 
 /* Each comes after those that it depends on. */
 static const char *const plain_words[] = {
-    "storage8", "storage16", "i64", "f64", "float_controls", "float_controls2", "f16", "bf16", "f8",
+    "storage8", "storage16", "i64", "f64", "float_controls", "float_controls2", "f16", "f8",
     "atomic_i64", "atomic_add_f16", "atomic_add_f32", "atomic_add_f64", "atomic_minmax_f32",
     "atomic_minmax_f64", "atomic_f16x2", "shared_layout", "long_vectors", "indexing64",
     "non_semantic",
@@ -285,8 +284,6 @@ static const char *lack(struct survey *survey, const char *name, const char *wor
         controls->denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE ||
         controls->roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
     if (matches(word, "f16") && tied) return "independent float controls";
-    /* Vulkan does not say how a cast to bf16 rounds. */
-    if (matches(word, "bf16") && !survey->has.nvidia.shaderSMCount) return "a known rounding";
     return matches(word, "long_vectors") && survey->minor < 2 ? "Vulkan 1.2" : NULL;
 }
 

@@ -240,8 +240,6 @@ static struct scalar cast(struct emitter *e, tilec_type to, struct scalar x) {
     spv id = spirv_op(e->m, SpvOpFConvert, spirv_native_type(e, to), IDS(spirv_native(e, x)));
     if (to == TILEC_F8E4M3)
         spirv_decorate(e->m, IDS(id, SpvDecorationSaturatedToLargestFloat8NormalConversionEXT));
-    else if (elem_bytes(to) > 1 && to != TILEC_BF16 && !is_fast(e))
-        restrict_to(e, id, EXACT); /* or a driver may drop a narrowing and the widening after it */
     return (struct scalar){to, id, is_narrow(to) ? FORM_NATIVE : FORM_PLAIN, 0};
 }
 
@@ -251,6 +249,32 @@ static struct scalar bitcast(struct emitter *e, tilec_type to, struct scalar x) 
     spv type = spirv_plain_type(e, to);
     bool same = type == spirv_plain_type(e, x.type);
     return plain(to, same ? x.id : spirv_op(e->m, SpvOpBitcast, type, IDS(x.id)));
+}
+
+/* Whether the value goes only where a compiler cannot follow it. */
+static bool leaves_at_once(const struct emitter *e, const struct node *node) {
+    const struct uses *uses = &e->uses[node->id];
+    for (int i = 0; i < uses->users.count; i++) {
+        const struct node *user = uses->users.items[i];
+        bool leaves = user->op == OP_MMA || user->op == OP_FRAGMENT_STORE ||
+                      (user->op == OP_GLOBAL_STORE && !e->ordered[user->at.tensor]) ||
+                      (user->op == OP_SHARED_STORE && node->type.rank) ||
+                      (user->op == OP_VECTOR && leaves_at_once(e, user));
+        if (!leaves) return false;
+    }
+    return true;
+}
+
+/* NVIDIA's compiler drops a narrowing that it sees widened again, whatever the float controls say.
+ * So a rounded value's bits pass through an XOR that it cannot see through. */
+static struct scalar cast_for_good(struct emitter *e, const struct node *node, struct scalar x) {
+    tilec_type to = node->type.elem;
+    bool rounds = elem_is_float(to) && (is_narrow(to) || x.type == TILEC_F64);
+    x = cast(e, to, x);
+    if (!rounds || is_fast(e) || leaves_at_once(e, node)) return x;
+    spv bits = bitcast(e, elem_unsigned(elem_bytes(to)), x).id;
+    bits = spirv_word_op(e->m, SpvOpBitwiseXor, bits, spirv_secret_zero(e));
+    return bitcast(e, to, plain(elem_unsigned(elem_bytes(to)), bits));
 }
 
 /* ---- All ---- */
@@ -291,7 +315,7 @@ static spv compute_float(struct emitter *e, const struct node *node, const struc
 
 struct scalar spirv_compute(struct emitter *e, const struct node *node, const struct scalar *x) {
     tilec_type type = node->type.elem;
-    if (node->op == OP_CAST) return cast(e, type, x[0]);
+    if (node->op == OP_CAST) return cast_for_good(e, node, x[0]);
     if (node->op == OP_BITCAST) return bitcast(e, type, x[0]);
 
     spv ids[3] = {0};

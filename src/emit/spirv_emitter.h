@@ -77,6 +77,7 @@ struct emitter {
 
 enum memo_kind {
     MEMO_ARGUMENT = SPIRV_FIRST_FREE_MEMO,
+    MEMO_INPUT,
     MEMO_BUILT_IN,
     MEMO_TENSOR_VIEW,
     MEMO_SHARED_VIEW,
@@ -133,6 +134,7 @@ void spirv_set(struct emitter *e, const struct variable *variable, const struct 
 struct scalar spirv_param(struct emitter *e, int index);
 spv spirv_tensor_address(struct emitter *e, int tensor); /* a plain i64 */
 spv spirv_number(struct emitter *e, enum op op);         /* OP_GROUP, OP_SUBGROUP or OP_THREAD */
+spv spirv_secret_zero(struct emitter *e); /* a word that the driver's compiler cannot know */
 
 /* ---- spirv_arithmetic.c ---- */
 

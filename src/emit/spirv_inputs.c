@@ -105,22 +105,32 @@ spv spirv_tensor_address(struct emitter *e, int tensor) { return argument(e, ten
 
 /* ---- Numbers ---- */
 
+/* `axis` is -1 for a built-in that is a scalar. */
+static spv read_built_in(struct spirv_module *m, uint32_t which, int axis) {
+    spv type = spirv_words_type(m, axis < 0 ? 1 : 3);
+    spv *variable = spirv_memo(m, IDS(MEMO_INPUT, which));
+    if (!*variable) {
+        *variable = spirv_global(m, SpvStorageClassInput, type);
+        spirv_decorate(m, IDS(*variable, SpvDecorationBuiltIn, which));
+    }
+    spv id = spirv_op(m, SpvOpLoad, type, 1, variable);
+    if (axis < 0) return id;
+    return spirv_op(m, SpvOpCompositeExtract, spirv_word_type(m), IDS(id, (spv)axis));
+}
+
 static spv built_in(struct emitter *e, uint32_t which) {
     struct spirv_module *m = e->m;
     spv *id = spirv_memo(m, IDS(MEMO_BUILT_IN, which));
     if (*id) return *id;
-
     struct words *code = m->code;
     m->code = &e->prologue;
-    bool has_axes = which == SpvBuiltInWorkgroupId;
-    spv type = spirv_words_type(m, has_axes ? 3 : 1);
-    spv variable = spirv_global(m, SpvStorageClassInput, type);
-    spirv_decorate(m, IDS(variable, SpvDecorationBuiltIn, which));
-    *id = spirv_op(m, SpvOpLoad, type, IDS(variable));
-    if (has_axes) *id = spirv_op(m, SpvOpCompositeExtract, spirv_word_type(m), IDS(*id, 0));
+    *id = read_built_in(m, which, which == SpvBuiltInWorkgroupId ? 0 : -1);
     m->code = code;
     return *id;
 }
+
+/* A dispatch has one axis. This is read in place, since it may be wanted in another function. */
+spv spirv_secret_zero(struct emitter *e) { return read_built_in(e->m, SpvBuiltInWorkgroupId, 1); }
 
 /* Vulkan does not promise that a subgroup's threads have neighbouring local indices. */
 spv spirv_number(struct emitter *e, enum op op) {

@@ -437,7 +437,7 @@ static spv integer_atomic(struct emitter *e, const struct location *at) {
                     IDS(pointer, scope, order, value));
 }
 
-/* Adds -0, which changes nothing, to the other half of the word. */
+/* Adds -0, which changes no number, to the other half of the word. */
 static spv add_in_pair(struct emitter *e, struct location at) {
     struct spirv_module *m = e->m;
     at.width = 4;
@@ -463,8 +463,7 @@ static spv float_atomic(struct emitter *e, const struct location *at) {
     const struct node *node = at->access;
     tilec_type elem = node->type.elem;
     bool adds = node->at.atomic == ATOMIC_ADD;
-    if (elem == TILEC_F16 && adds && !vulkan_has(e->target, VULKAN_ATOMIC_F16_ADD))
-        return add_in_pair(e, *at);
+    if (elem == TILEC_F16 && !target_has(e->target, HAS_ATOMIC_F16_ADD)) return add_in_pair(e, *at);
 
     spirv_need(e->m, capabilities[elem][adds]);
     int op = adds                            ? SpvOpAtomicFAddEXT

@@ -198,19 +198,20 @@ static spv fill(struct emitter *e, spv type, spv value) {
     return spirv_op(e->m, SpvOpCompositeConstruct, type, IDS(value));
 }
 
-spv spirv_tile(struct emitter *e, const struct node *tile) {
+/* A tile of f32, or one of bf16 that is widened to that. */
+static spv work_out(struct emitter *e, const struct node *tile) {
     struct spirv_module *m = e->m;
-    spv type = spirv_tile_type(e, tile);
-    if (kept_matrix(e, tile)) return kept_matrix(e, tile);
-    if (tile->op == OP_BROADCAST && !tile->args[0]->type.rank)
-        return fill(e, type, spirv_operand(e, tile, 0));
-
+    spv type = matrix_type(e, tile, TILEC_F32, columns_of(e, tile), USE_ACCUMULATOR);
     struct formula_writer f = {e, type, .outside = m->code};
     f.row = spirv_id(m), f.column = spirv_id(m), f.element = spirv_id(m);
     spv word = spirv_word_type(m), f32 = spirv_plain_type(e, TILEC_F32);
     spirv_append(m, &f.parameters, IDS(word, f.row, word, f.column, f32, f.element));
     m->code = &f.body;
     spv result = spirv_plain(e, term_of(&f, tile, (struct axes){0, tile->type.bits[1] ? 1 : -1}));
+    if (tile->type.elem == TILEC_BF16) {
+        result = spirv_word_op(m, SpvOpShiftLeftLogical, result, spirv_word(m, 16));
+        result = spirv_op(m, SpvOpBitcast, f32, IDS(result));
+    }
     m->code = f.outside;
 
     struct words operands = {0};
@@ -219,6 +220,14 @@ spv spirv_tile(struct emitter *e, const struct node *tile) {
     spirv_append(m, &operands, f.others.list.count, f.others.list.items);
     return spirv_op(m, SpvOpCooperativeMatrixPerElementOpNV, type, operands.list.count,
                     operands.list.items);
+}
+
+spv spirv_tile(struct emitter *e, const struct node *tile) {
+    spv type = spirv_tile_type(e, tile);
+    if (kept_matrix(e, tile)) return kept_matrix(e, tile);
+    if (tile->op == OP_BROADCAST && !tile->args[0]->type.rank)
+        return fill(e, type, spirv_operand(e, tile, 0));
+    return work_out(e, tile);
 }
 
 /* ---- Narrow matrices ---- */
@@ -233,8 +242,11 @@ static spv narrow_matrix(struct emitter *e, const struct node *tile, int use) {
     bool transposed = tile->op == OP_TRANSPOSE;
     const struct node *source = transposed ? tile->args[0] : tile;
     if (source->op == OP_LOAD) return spirv_load_window(e, source, type, transposed);
-    if (tile->op != OP_CAST) refuse(e, tile);
     if (use != USE_ACCUMULATOR) spirv_need(e->m, SpvCapabilityCooperativeMatrixConversionsNV);
+
+    /* `expand` has rounded it by bits, so it does not matter that the conversion may truncate. */
+    if (tile->type.elem == TILEC_BF16) return convert(e, TILEC_BF16, type, work_out(e, tile));
+    if (tile->op != OP_CAST) refuse(e, tile);
     return convert(e, tile->type.elem, type, spirv_tile(e, tile->args[0]));
 }
 

@@ -20,4 +20,5 @@ void pass_whole(struct kernel *kernel);
 void pass_lower(struct kernel *kernel);    /* tiles become each thread's registers */
 void pass_pack(struct kernel *kernel);     /* arrays get their offsets */
 void pass_barriers(struct kernel *kernel); /* the hazards that remain get barriers */
+void pass_batch(struct kernel *kernel);    /* loads move up beside each other */
 void pass_turns(struct kernel *kernel);    /* two teams share the matrix unit by turns */

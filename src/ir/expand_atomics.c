@@ -10,7 +10,15 @@ struct word {
     struct node *shift; /* u32: the element's lowest bit; NULL if it fills the word */
 };
 
-static bool is_native(const struct target *target, enum atomic atomic, tilec_type type) {
+/* Adding to a pair may change a NaN in its other half, which must therefore be the tensor's own. */
+static bool is_native(const struct kernel *kernel, const struct node *node) {
+    const struct target *target = kernel->target;
+    enum atomic atomic = node->at.atomic;
+    tilec_type type = node->type.elem;
+    struct facts facts = access_tensor(kernel, node)->facts;
+    if (type == TILEC_F16 && target_has(target, HAS_ATOMIC_F16_PAIR_ADD) && facts.unit_axis >= 0 &&
+        facts.aligned && facts.whole)
+        return atomic == ATOMIC_ADD;
     if (atomic == ATOMIC_ADD)
         return target_has(target, type == TILEC_F16   ? HAS_ATOMIC_F16_ADD
                                   : type == TILEC_F32 ? HAS_ATOMIC_F32_ADD
@@ -77,7 +85,7 @@ static struct node *retry_until_swapped(struct builder *b, const struct node *ol
 
 struct node *expand_atomic(struct builder *b, const struct node *old, struct node **args) {
     tilec_type type = old->type.elem;
-    if (!elem_is_float(type) || is_native(b->kernel->target, old->at.atomic, type))
+    if (!elem_is_float(type) || is_native(b->kernel, old))
         return ir_node(b, OP_GLOBAL_ATOMIC, old->type, old->at, old->arg_count, args);
     if (old->at.atomic != ATOMIC_SWAP && old->at.atomic != ATOMIC_CAS)
         return retry_until_swapped(b, old, args);

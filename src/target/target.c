@@ -57,9 +57,10 @@ enum {
      .subgroup = 32, .max_threads = 1024, .shared_bytes = 32768, .thread_registers = 128,          \
      .group_registers = 49152, .apple = {.family = (number)}}
 #define VULKAN(version)                                                                            \
-    {"vulkan1." #version, TARGET_GPU, CODE_SPIRV, .cores = 16, .max_programs = 65535,              \
-     .subgroup = 1, .max_threads = 256, .shared_bytes = 32768, .thread_registers = 128,            \
-     .group_registers = 32768, .native_units = true, .vulkan = {version, .push_bytes = 128}}
+    {"vulkan1." #version, TARGET_GPU, CODE_SPIRV, HAS_BRANCHING_LOADS, .cores = 16,                \
+     .max_programs = 65535, .subgroup = 1, .max_threads = 256, .shared_bytes = 32768,              \
+     .thread_registers = 128, .group_registers = 32768, .native_units = true,                      \
+     .vulkan = {version, .push_bytes = 128}}
 #define CPU(name, has, bytes, registers)                                                           \
     {name, TARGET_CPU, CODE_C, WIDE | (has), .cores = 1, .max_programs = INT32_MAX,                \
      .subgroup = 1, .vector_bytes = (bytes), .vector_registers = (registers)}

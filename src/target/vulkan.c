@@ -20,18 +20,16 @@ static const struct suffix {
     /* shaderFloat16, shaderRoundingModeRTEFloat16 and shaderDenormPreserveFloat16, and neither
      * independence is NONE. Matrices and atomics of f16 need only the first. */
     {"f16",               HAS_F16_CASTS, 0, "float_controls"},
-    /* shaderBFloat16Type, with conversions that are known to round to nearest even */
-    {"bf16",              HAS_BF16_CASTS, 0, "storage16"},
     {"f8",                HAS_F8_CASTS, 0, "storage8"},    /* shaderFloat8 */
     {"atomic_i64",        HAS_ATOMIC_64, 0, "i64"},        /* shaderBufferInt64Atomics */
     /* shaderBufferFloat16AtomicAdd, shaderBufferFloat32AtomicMinMax, and so on */
-    {"atomic_add_f16",    HAS_ATOMIC_F16_ADD, VULKAN_ATOMIC_F16_ADD, "storage16"},
+    {"atomic_add_f16",    HAS_ATOMIC_F16_ADD, 0, "storage16"},
     {"atomic_add_f32",    HAS_ATOMIC_F32_ADD, 0, NULL},
     {"atomic_add_f64",    HAS_ATOMIC_F64_ADD, 0, "f64"},
     {"atomic_minmax_f32", HAS_ATOMIC_F32_MIN_MAX, 0, NULL},
     {"atomic_minmax_f64", HAS_ATOMIC_F64_MIN_MAX, 0, "f64"},
     /* shaderFloat16VectorAtomics */
-    {"atomic_f16x2",      HAS_ATOMIC_F16_ADD, VULKAN_ATOMIC_F16X2, "storage16"},
+    {"atomic_f16x2",      HAS_ATOMIC_F16_PAIR_ADD, 0, "storage16"},
     /* shaderSignedZeroInfNanPreserve and shaderRoundingModeRTE, for Float32, and for Float16 and
      * Float64 where +f16 and +f64 are given */
     {"float_controls",    0, VULKAN_FLOAT_CONTROLS, NULL},

@@ -19,14 +19,12 @@
 enum vulkan_feature {
     VULKAN_STORAGE_8 = 1 << 0,
     VULKAN_STORAGE_16 = 1 << 1,
-    VULKAN_ATOMIC_F16X2 = 1 << 2,
-    VULKAN_FLOAT_CONTROLS = 1 << 3,
-    VULKAN_FLOAT_CONTROLS_2 = 1 << 4,
-    VULKAN_MATRIX_2 = 1 << 5,
-    VULKAN_LONG_VECTORS = 1 << 6,
-    VULKAN_INDEXING_64 = 1 << 7,
-    VULKAN_NON_SEMANTIC = 1 << 8,
-    VULKAN_ATOMIC_F16_ADD = 1 << 9, /* of a single element */
+    VULKAN_FLOAT_CONTROLS = 1 << 2,
+    VULKAN_FLOAT_CONTROLS_2 = 1 << 3,
+    VULKAN_MATRIX_2 = 1 << 4,
+    VULKAN_LONG_VECTORS = 1 << 5,
+    VULKAN_INDEXING_64 = 1 << 6,
+    VULKAN_NON_SEMANTIC = 1 << 7,
 };
 
 static inline bool vulkan_has(const struct target *target, unsigned features) {

@@ -290,7 +290,8 @@ def test_in_place_through_may_alias(device):
 
 
 def has_atomics(device, dtype):
-    return "64" not in dtype or not device.target.startswith(("apple", "vulkan"))
+    portable = device.target.startswith(("apple", "vulkan")) and "+atomic_i64" not in device.target
+    return "64" not in dtype or not portable
 
 
 ATOMIC_TYPES = ["i32", "u32", "f32", "i64", "u64"]

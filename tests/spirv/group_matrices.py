@@ -32,7 +32,7 @@ ARITHMETIC = {
     **dict.fromkeys(("OpUConvert", "OpFConvert", "OpConvertUToPtr"), lambda x: x),
     "OpSConvert": signed,
     "OpConvertSToF": signed,
-    "OpLogicalOr": operator.or_,
+    **dict.fromkeys(("OpBitwiseOr", "OpLogicalOr"), operator.or_),
     "OpUDiv": operator.floordiv,
     "OpFDiv": operator.truediv,
     "OpShiftLeftLogical": operator.lshift,
@@ -150,7 +150,8 @@ class Machine:
         return words.view(np.uint32) if "v2" in kind else words.view(np.uint32)[0]
 
     def Bitcast(self, kind, value):
-        return np.atleast_1d(self.values[value]).view(self.dtype(kind))[0]
+        bits = np.array(self.values[value]).view(self.dtype(kind))
+        return bits[0] if bits.ndim == 1 else bits
 
     def CompositeExtract(self, kind, vector, index):
         return self.values[vector][int(index)]
