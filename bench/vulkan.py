@@ -1,7 +1,7 @@
 """Times the library's operations in f16 through Vulkan, beside cuBLAS, cuDNN and a plain copy.
 
 Needs an NVIDIA GPU, PyTorch with CUDA, and ml_dtypes. $TILEC_DEVICE may name the device, so as to
-leave a feature out: vulkan:0:-matrix2.
+change its features: vulkan:0:+matrix2.
 """
 
 import functools

@@ -200,7 +200,7 @@ struct survey {
     uint32_t extension_count;
     VkExtensionProperties *extensions;
     struct abilities has;
-    const char *withheld; /* "-word-word" */
+    const char *changes; /* to the usual features, as patterns: "-this+that" */
 };
 
 /* ---- Words ---- */
@@ -220,6 +220,13 @@ static bool matches(const char *word, const char *pattern) { return !fnmatch(pat
 static bool has_word(const char *name, const char *pattern) {
     for (char word[WORD_BYTES]; next_word(&name, word);)
         if (matches(word, pattern)) return true;
+    return false;
+}
+
+static bool is_changed(const struct survey *survey, char sign, const char *word) {
+    char pattern[WORD_BYTES];
+    for (const char *at = survey->changes, *start = at; next_word(&at, pattern); start = at)
+        if (*start == sign && matches(word, pattern)) return true;
     return false;
 }
 
@@ -308,9 +315,7 @@ static void offer(struct survey *survey, struct target *target, const char *form
     va_start(args, format);
     vsnprintf(word, sizeof word, format, args);
     va_end(args);
-    const char *withheld = survey->withheld;
-    for (char pattern[WORD_BYTES]; next_word(&withheld, pattern);)
-        if (matches(word, pattern)) return;
+    if (is_changed(survey, '-', word)) return;
 
     struct target wider;
     snprintf(name, sizeof name, "%s+%s", target->name, word);
@@ -327,7 +332,10 @@ static void offer_matrices(struct survey *survey, struct target *target) {
     for (const struct shape *shape = shapes; shape < shapes + count; shape++)
         offer(survey, target, "matrix_%s_%ux%ux%u", tilec_type_name(shape->input), shape->m,
               shape->n, shape->k);
-    if (!lack(survey, target->name, "matrix2") && vulkan_has_group_shapes(survey->vulkan, target))
+
+    /* Only on request: it has been slower than the matrices of a subgroup. */
+    if (is_changed(survey, '+', "matrix2") && !lack(survey, target->name, "matrix2") &&
+        vulkan_has_group_shapes(survey->vulkan, target))
         offer(survey, target, "matrix2");
 }
 
@@ -364,7 +372,7 @@ static tilec_status find_own_target(struct survey *survey, struct target *target
 }
 
 static tilec_status cannot_run(const struct vulkan *vulkan, const char *word, const char *own) {
-    return error_set(TILEC_INVALID_ARGUMENT, "%s has no '%s'; its own architecture is %s",
+    return error_set(TILEC_INVALID_ARGUMENT, "%s has no '%s'; the most that it has is %s",
                      vulkan->base.description, word, own);
 }
 
@@ -373,13 +381,14 @@ static tilec_status choose_target(struct survey *survey, const char *arch) {
     struct vulkan *vulkan = survey->vulkan;
     struct target own = {0}, *target = &vulkan->base.target;
     char word[WORD_BYTES];
+    survey->changes = "+*";
     TRY(find_own_target(survey, &own));
-    if (!arch || *arch == '-') {
-        survey->withheld = arch = arch ? arch : "";
+    if (!arch || *arch == '-' || *arch == '+') {
+        survey->changes = arch = arch ? arch : "";
         while (next_word(&arch, word))
             if (!has_word(own.name, word) && !matches("probe", word))
                 return cannot_run(vulkan, word, own.name);
-        vulkan->probes = !has_word(survey->withheld, "probe");
+        vulkan->probes = !is_changed(survey, '-', "probe");
         return find_own_target(survey, target);
     }
 
@@ -504,7 +513,7 @@ tilec_status vulkan_create_device(struct vulkan *vulkan, const char *arch) {
     if (minor < 1)
         return error_set(TILEC_NO_DEVICE, "%s has Vulkan 1.0, but tilec needs 1.1",
                          vulkan->base.description);
-    struct survey survey = {vulkan, min_int(minor, NEWEST_MINOR), .withheld = ""};
+    struct survey survey = {vulkan, min_int(minor, NEWEST_MINOR), .changes = ""};
     tilec_status status = create_device(&survey, arch);
     free(survey.extensions);
     return status;

@@ -101,6 +101,7 @@ def test_a_feature_is_withheld_with_those_that_need_it():
         ("vulkan1.3+subgroup8+storage16+matrix_f16_16x16x16", "'matrix_f16_16x16x16'"),
         ("vulkan1.3+wings", "'wings'"),
         ("-wings", "'wings'"),
+        ("+matrix2", "'matrix2'"),
         ("sm_80", "'sm_80'"),
     ],
 )
