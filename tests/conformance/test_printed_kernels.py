@@ -129,7 +129,9 @@ def check_attend(device, dtype, sizes, causal, layouts="dense dense dense dense"
     scale = 2 / size**0.5  # sharp enough that one wrong key shows
     tensors = {"q": q, "k": k, "v": v, "o": o}
     o = run(device, KERNELS / "attend.tile", **tensors, scale=scale, CAUSAL=causal, **more)["o"]
-    assert_rounded(o, *expected.attention(q, k, v, scale, causal), label=f"o for {sizes}")
+    assert_rounded(
+        o, *expected.attention(q, k, v, scale=scale, causal=causal), label=f"o for {sizes}"
+    )
 
 
 @pytest.mark.parametrize(("dtype", "causal"), [("f32", True), ("f16", True), ("bf16", False)])
