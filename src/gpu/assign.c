@@ -15,7 +15,7 @@ struct assignment {
     struct home *homes;
     LIST(struct node *) accesses, others; /* the tiles that may have to start a spread */
     LIST(struct node *) settled;
-    int spread_forwards, spread_backwards; /* how many of those have been */
+    int spread_forwards, spread_backwards, spread_outwards; /* how many of those have been */
 };
 
 /* ---- Accesses ---- */
@@ -148,12 +148,26 @@ static void spread_backwards(struct assignment *a, const struct node *node) {
     }
 }
 
+/* Where every thread has elements of its own, it also keeps what a broadcast makes of them. */
+static void spread_outwards(struct assignment *a, const struct node *node) {
+    const struct layout *layout = a->homes[node->id].layout;
+    if (layout_copy_mask(layout) || layout_is_opaque(layout)) return;
+    for (int i = 0; i < a->uses[node->id].users.count; i++) {
+        struct node *user = a->uses[node->id].users.items[i];
+        if (user->op != OP_BROADCAST) continue;
+        struct index_map map = map_from_operand(user);
+        offer(a, user, layout_mapped(layout, &map));
+    }
+}
+
 static void spread(struct assignment *a) {
-    while (a->spread_backwards < a->settled.count) {
+    while (a->spread_outwards < a->settled.count) {
         if (a->spread_forwards < a->settled.count)
             spread_forwards(a, a->settled.items[a->spread_forwards++]);
-        else
+        else if (a->spread_backwards < a->settled.count)
             spread_backwards(a, a->settled.items[a->spread_backwards++]);
+        else
+            spread_outwards(a, a->settled.items[a->spread_outwards++]);
     }
 }
 
@@ -186,7 +200,7 @@ static void survey_node(struct node *node, void *data) {
         LIST_PUSH(arena, a->others, node->control->results[i]);
 }
 
-static void start_from_tiles_of(struct assignment *a, int bits) {
+static void start_from_accesses_of(struct assignment *a, int bits) {
     const struct kernel *kernel = a->kernel;
     for (int i = 0; i < a->accesses.count; i++) {
         struct node *access = a->accesses.items[i];
@@ -195,6 +209,11 @@ static void start_from_tiles_of(struct assignment *a, int bits) {
         offer(a, tile, access_layout(kernel, access, NULL));
         spread(a);
     }
+}
+
+static void start_from_tiles_of(struct assignment *a, int bits) {
+    const struct kernel *kernel = a->kernel;
+    start_from_accesses_of(a, bits);
     for (int i = 0; i < a->others.count; i++) {
         struct node *tile = a->others.items[i];
         if (type_bits(tile->type) != bits || !tile->type.rank) continue;
@@ -208,6 +227,8 @@ const struct home *assign_layouts(struct kernel *kernel) {
     struct assignment a = {kernel, ir_find_uses(kernel), .homes = NODE_TABLE(kernel, struct home)};
     ir_walk(kernel->body, survey_node, &a);
     spread(&a);
+    for (int bits = MAX_TILE_BITS; 1 << bits > kernel->workers; bits--)
+        start_from_accesses_of(&a, bits);
     for (int bits = MAX_TILE_BITS; bits >= 0; bits--) start_from_tiles_of(&a, bits);
     check_registers(kernel, a.homes);
     return a.homes;
