@@ -8,7 +8,7 @@ function(read_as_literal name)
     set(literal "\"${text}\"" PARENT_SCOPE)
 endfunction()
 
-set(code "#include \"ops/library.h\"\n\nconst struct builtin_file library_files[] = {\n")
+set(code "#include \"runtime/runtime.h\"\n\nconst struct builtin_file library_files[] = {\n")
 foreach(name ${names})
     read_as_literal(${name})
     string(APPEND code "    {\"${name}\", ${literal}},\n")

@@ -1,5 +1,4 @@
 /* The NULL module: each operation as a tilec_kernel. */
-#include "ops/library.h"
 #include "ops/route.h"
 
 #include <stdlib.h>
@@ -161,8 +160,7 @@ static tilec_status parse_source(struct entry *entry) {
     for (const struct builtin_file *file = library_files; file->path; file++) {
         if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
             continue;
-        TRY(module_parse(file->path, file->text, strlen(file->text), library_files,
-                         &entry->module));
+        TRY(module_parse(file->path, file->text, strlen(file->text), &entry->module));
         return module_read_table(entry->module, library_table);
     }
     return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);

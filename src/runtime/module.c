@@ -11,14 +11,13 @@ enum { LARGEST_FILE = 64 << 20 }; /* only to stop an endless file: the parser's 
 struct parsing {
     tilec_module *module;
     struct source source;
-    const struct builtin_file *builtins;
 };
 
 static void parse(struct job *job, void *data) {
     const struct parsing *parsing = data;
     const struct source *source = &parsing->source;
     const struct module *parsed =
-        lang_parse(job, source->path, source->text, source->length, parsing->builtins);
+        lang_parse(job, source->path, source->text, source->length, library_files);
 
     tilec_module *module = parsing->module;
     module->path = arena_printf(&job->kept, "%s", source->path);
@@ -30,10 +29,10 @@ static void parse(struct job *job, void *data) {
 }
 
 tilec_status module_parse(const char *path, const char *text, size_t length,
-                          const struct builtin_file *builtins, tilec_module **module) {
+                          tilec_module **module) {
     tilec_module *made = calloc(1, sizeof *made);
     if (!made) return out_of_memory();
-    struct parsing parsing = {made, {path, text, length}, builtins};
+    struct parsing parsing = {made, {path, text, length}};
     tilec_status status = job_run(&made->job, parse, &parsing);
     arena_free(&made->job.scratch);
     if (status == TILEC_OK)
@@ -52,8 +51,7 @@ static void parse_table(struct job *job, void *data) {
 }
 
 tilec_status module_read_table(tilec_module *module, struct source source) {
-    tilec_status status =
-        job_run(&module->job, parse_table, &(struct parsing){module, source, NULL});
+    tilec_status status = job_run(&module->job, parse_table, &(struct parsing){module, source});
     arena_free(&module->job.scratch);
     return status;
 }
@@ -66,7 +64,7 @@ tilec_status tilec_module_create(const char *source, const tilec_module_options 
     tilec_module_options chosen;
     TRY(READ_SIZED(tilec_module_options, &chosen, options));
     const char *path = chosen.path ? chosen.path : "<source>";
-    return module_parse(path, source, strlen(source), NULL, module);
+    return module_parse(path, source, strlen(source), module);
 }
 
 tilec_status tilec_module_load(const char *path, const tilec_module_options *options,
@@ -80,8 +78,7 @@ tilec_status tilec_module_load(const char *path, const tilec_module_options *opt
     char *text;
     size_t length;
     TRY(file_read(path, LARGEST_FILE, &text, &length));
-    tilec_status status =
-        module_parse(chosen.path ? chosen.path : path, text, length, NULL, module);
+    tilec_status status = module_parse(chosen.path ? chosen.path : path, text, length, module);
     free(text);
     return status;
 }

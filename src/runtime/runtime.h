@@ -142,8 +142,11 @@ struct tilec_module {
     tilec_kernel *kernels;
 };
 
-tilec_status module_parse(const char *path, const char *text, size_t length,
-                          const struct builtin_file *builtins, tilec_module **module);
+/* The files of kernels/, which the build embeds and any module may import. The last has no path. */
+extern const struct builtin_file library_files[];
+extern const struct source library_table; /* tuning.txt */
+
+tilec_status module_parse(const char *path, const char *text, size_t length, tilec_module **module);
 
 /* Gives each kernel its rows of a table of tuned choices. No kernel may be in use yet. */
 tilec_status module_read_table(tilec_module *module, struct source source);
