@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import harness
+from conformance import expected
+from conformance.precision import assert_rounded
 
 sys.path.insert(0, str(harness.ROOT / "examples"))
 import nearest_words
@@ -39,6 +41,34 @@ def test_demo(device):
 
 def test_demo_names_a_missing_device():
     assert "abacus" in run(harness.BUILD / "examples" / "demo", "abacus", status=1)
+
+
+# ---- Kernels ----
+
+EXAMPLES = harness.ROOT / "examples"
+
+
+@pytest.mark.few_devices
+def test_gated_matmul(device):
+    x, gate, up = (harness.integers((rows, 72), "bf16", rows) for rows in (70, 40, 41))
+    y = harness.run(device, EXAMPLES / "gated_matmul.tile", x=x, gate=gate, up=up[:40])["y"]
+    gates, ups = (expected.matmul(x, weights.T)[0] for weights in (gate, up[:40]))
+    assert_rounded(y, *expected.swiglu(gates, ups))
+
+
+@pytest.mark.few_devices
+def test_biased_attention(device):
+    q, k, v = (harness.normal((2, 140, 16), "f16", seed) for seed in range(3))
+    slopes = np.float32([0.5, 0.0625])
+    o = harness.run(device, EXAMPLES / "biased_attention.tile", q=q, k=k, v=v, slopes=slopes)["o"]
+    bias = -slopes[:, None, None] * np.subtract.outer(range(140), range(140))
+    assert_rounded(o, *expected.attention(q, k, v, mask=bias, causal=True))
+
+
+@pytest.mark.parametrize("name", ["gated_matmul.tile", "biased_attention.tile"])
+def test_the_command_in_a_kernels_comment_runs(name):
+    words = re.search(r"// +tilec (.*)", (EXAMPLES / name).read_text())[1].split()
+    assert "f32[" in harness.command(*words, "--device=ref", cwd=EXAMPLES).stdout
 
 
 # ---- nearest_words.py ----
