@@ -1,6 +1,6 @@
 """Times the library's operations in f32 on all cores, beside OpenBLAS, PyTorch and a plain copy.
 
-Needs NumPy, ml_dtypes and threadpoolctl. Without PyTorch, attention has no peer.
+Needs NumPy, ml_dtypes, gguf and threadpoolctl. Without PyTorch, attention has no peer.
 """
 
 import concurrent.futures
@@ -21,11 +21,13 @@ import threadpoolctl
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 import compare
 import ctilec
+import quants
 from compare import Side, Workload
 from ctilec import Array
 
 SIDE = 2048
 ATTENTION = (1, 8, 2048, 64)
+WEIGHTS = (14336, 4096)
 ROWS = (8192, 4096)
 LONG_ROWS = (256, 131072)
 
@@ -90,6 +92,16 @@ def matmul(transposed: bool) -> Workload:
     peer = Side(describe_blas(), lambda: np.matmul(a, b, out=theirs), work)
     expected = a.astype(np.float64) @ b.astype(np.float64)
     return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer)
+
+
+def quantized(name: str) -> Workload:
+    """One row. Both sides count the bytes of f32 weights, so the ratio is that of their times."""
+    w, weights, number = quants.random_weights(name, *WEIGHTS)
+    a, c, theirs = normal(1, WEIGHTS[1]), normal(1, WEIGHTS[0]), normal(1, WEIGHTS[0])
+    peer = Side(describe_blas(), lambda: np.matmul(a, weights.T, out=theirs), weights.nbytes)
+    expected = a.astype(np.float64) @ weights.T
+    arguments = {"a": a, "w": w, "c": c, "format": number}
+    return Workload("matmul_quant", arguments, c, expected, weights.nbytes, "B", peer)
 
 
 def torch_attention(q: Array, k: Array, v: Array, work: float) -> Side | None:
@@ -174,6 +186,8 @@ SUITE = compare.Suite(
     {
         "matmul_kn": functools.partial(matmul, transposed=False),  # B lies in memory as [K, N]
         "matmul_nk": functools.partial(matmul, transposed=True),
+        "q8_0": functools.partial(quantized, "q8_0"),
+        "q4_0": functools.partial(quantized, "q4_0"),
         "attention_causal": attention_causal,
         "rms_norm": rms_norm,
         "softmax": functools.partial(softmax, ROWS),

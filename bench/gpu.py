@@ -1,6 +1,6 @@
 """Times the library's operations in bf16 on an NVIDIA GPU, beside cuBLAS, cuDNN and a plain copy.
 
-Needs PyTorch with CUDA, whose memory and stream both sides use, and ml_dtypes.
+Needs PyTorch with CUDA, whose memory and stream both sides use, ml_dtypes and gguf.
 """
 
 import functools
@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 import compare
 import ctilec
+import quants
 from compare import Side, Workload
 
 SIDE = 4096
@@ -97,6 +98,17 @@ def skinny(rows: int, transposed: bool) -> Workload:
     peer = Side("cuBLAS", lambda: torch.mm(a, b, out=theirs), b.nbytes)
     expected = a.double() @ b.double()
     return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, b.nbytes, "B", peer)
+
+
+def quantized(name: str, rows: int) -> Workload:
+    """Both sides count the bytes of bf16 weights, so the ratio is that of their times."""
+    packed, weights, number = quants.random_weights(name, *WEIGHTS)
+    w, b = torch.from_numpy(packed).cuda(), normal(*WEIGHTS).T
+    a, c, theirs = normal(rows, WEIGHTS[1]), normal(rows, WEIGHTS[0]), normal(rows, WEIGHTS[0])
+    peer = Side("cuBLAS in bf16", lambda: torch.mm(a, b, out=theirs), b.nbytes)
+    expected = a.double() @ torch.from_numpy(weights).to(a.device).double().T
+    arguments = {"a": a, "w": w, "c": c, "format": number}
+    return Workload("matmul_quant", arguments, c, expected, b.nbytes, "B", peer)
 
 
 def attention(causal: bool) -> Workload:
@@ -210,6 +222,9 @@ SUITE = compare.Suite(
         "matmul_1_nk": functools.partial(skinny, 1, transposed=True),
         "matmul_16_kn": functools.partial(skinny, 16, transposed=False),
         "matmul_16_nk": functools.partial(skinny, 16, transposed=True),
+        "q4_k": functools.partial(quantized, "q4_k", 1),
+        "q4_0": functools.partial(quantized, "q4_0", 1),
+        "q4_k_16": functools.partial(quantized, "q4_k", 16),
         "attention": functools.partial(attention, causal=False),
         "attention_causal": functools.partial(attention, causal=True),
         "decode": functools.partial(decode, page=None),

@@ -35,6 +35,23 @@ TILEC_API tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a,
                                     const tilec_tensor *b, const tilec_tensor *c,
                                     const tilec_arg *more, size_t count);
 
+/* The block formats of GGUF files. These are not the numbers that the files use. */
+typedef enum tilec_format {
+    TILEC_NO_FORMAT = 0,
+    TILEC_Q8_0 = 1,
+    TILEC_Q4_0 = 2,
+    TILEC_Q4_K = 3,
+    TILEC_Q5_K = 4,
+    TILEC_Q6_K = 5
+} tilec_format;
+
+/* c[..., M, N] = a[..., M, K] times the transpose of N rows of K weights, which w, of u8, holds as
+ * a GGUF file does. Each row is contiguous, and starts at a multiple of 2 bytes; 4 for q4_k and
+ * q5_k. */
+TILEC_API tilec_status tilec_matmul_quant(tilec_stream *stream, const tilec_tensor *a,
+                                          const tilec_tensor *w, const tilec_tensor *c,
+                                          tilec_format format, const tilec_arg *more, size_t count);
+
 /* o = softmax(q k' scale) v, for q and o [..., H, L, D] and k and v [..., G, S, D], where G divides
  * H and D is at most 256. With `causal`, query i sees the keys up to i + S - L. A query that sees
  * none gives zeros. The manual's page on operations defines the rest.

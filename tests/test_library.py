@@ -35,7 +35,7 @@ def test_the_header_and_the_manual_agree_with_the_table(name):
 
     header = (ROOT / "include" / "tilec_ops.h").read_text()
     declared = re.search(rf"tilec_status tilec_{name}\((.*?)\);", header, re.DOTALL)[1]
-    assert re.findall(r"tilec_tensor \*(\w+)", declared) == required
+    assert re.findall(r"(?:tilec_tensor \*|tilec_format )(\w+)", declared) == required
 
     manual = (ROOT / "docs" / "operations.md").read_text()
     row = rf"^\| [^|]*`{name}`[^|]* \|(.*?)\|(.*?)\|"
@@ -246,8 +246,8 @@ def test_asking_for_scratch_checks_the_arguments():
 @pytest.mark.parametrize("name", NAMES)
 def test_an_operation_compiles_from_types_alone(name):
     kernel = ctilec.operation(name)
-    assert "f16" not in kernel.emit("ref")
-    assert "f16" in kernel.emit("ref", Arguments(T=np.dtype(np.float16)))
+    assert not re.search("(in|out) f16", kernel.emit("ref"))
+    assert re.search("(in|out) f16", kernel.emit("ref", Arguments(T=np.dtype(np.float16))))
 
 
 def test_extents_and_choices_reach_the_kernel():

@@ -1,4 +1,4 @@
-"""The host's side of matmul and attention: their checks, their routes and their scratch memory."""
+"""The host's side of the products and attention: their checks, routes and scratch memory."""
 
 import re
 
@@ -25,6 +25,7 @@ def layout(*shape, dtype="bf16"):
 FLOATS = {"a": zeros(2, 3), "b": zeros(3, 4)}
 BYTES = {"a": zeros(2, 3, dtype="i8"), "b": zeros(3, 4, dtype="i8")}
 HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
+BLOCKS = {"a": zeros(2, 64), "w": zeros(3, 36, dtype="u8"), "format": 2}
 PAGED = HEADS | {"block_table": zeros(1, 5, dtype="i32")}
 
 
@@ -39,6 +40,13 @@ PAGED = HEADS | {"block_table": zeros(1, 5, dtype="i32")}
         ("matmul", BYTES | {"c": zeros(2, 4)}, "'a' is i8[2, 3], but 'c' is f32[2, 4]"),
         ("matmul", BYTES | {"bias": zeros(4)}, "but 'bias' is f32[4]"),
         ("matmul", BYTES | {"activation": 1}, "an activation needs floats"),
+        ("matmul_quant", BLOCKS | {"format": 0}, "'format' must say what 'w' holds"),
+        ("matmul_quant", BLOCKS | {"format": 6}, "'format' is 6; the choices are"),
+        ("matmul_quant", BLOCKS | {"format": 1}, "u8[3, 36], but a row of q8_0 is blocks of 34"),
+        ("matmul_quant", BLOCKS | {"a": zeros(2, 32)}, "64 weights of q4_0, but 'a' is f32[2, 32]"),
+        ("matmul_quant", BLOCKS | {"w": zeros(3, 36)}, "of type u8"),
+        ("matmul_quant", BLOCKS | {"w": zeros(36, 3, dtype="u8").T}, "must be contiguous"),
+        ("matmul_quant", BLOCKS | {"w": zeros(3, 37, dtype="u8")[:, :36]}, "multiple of 2 bytes"),
         ("attention", HEADS | {"mask": zeros(3, 2)}, "does not broadcast to f32[1, 6, 2, 3]"),
         ("attention", HEADS | {"mask": zeros(1, 1, 1, 1, 1)}, "does not broadcast"),
         ("attention", HEADS | {"mask": zeros(3, dtype="u8")}, "'mask' is u8[3], but its type"),
@@ -63,7 +71,9 @@ def test_errors_speak_of_the_callers_arguments(name, arguments, words):
 # ---- Named choices ----
 
 
-@pytest.mark.parametrize(("operation", "name"), [("matmul", "activation")])
+@pytest.mark.parametrize(
+    ("operation", "name"), [("matmul", "activation"), ("matmul_quant", "format")]
+)
 def test_the_headers_enums_number_the_choices(operation, name):
     header = (ROOT / "include" / "tilec_ops.h").read_text()
     members = re.findall(

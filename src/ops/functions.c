@@ -38,6 +38,12 @@ static tilec_arg unnamed(const tilec_tensor *tensor) { return tilec_tensor_arg(N
 
 TAKES_3(matmul, a, b, c)
 
+tilec_status tilec_matmul_quant(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *w,
+                                const tilec_tensor *c, tilec_format format, const tilec_arg *more,
+                                size_t count) {
+    RUN(matmul_quant, unnamed(a), unnamed(w), unnamed(c), tilec_integer_arg(NULL, format));
+}
+
 tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q, const tilec_tensor *k,
                              const tilec_tensor *v, const tilec_tensor *o, const tilec_arg *more,
                              size_t count) {
