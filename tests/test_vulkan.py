@@ -118,6 +118,10 @@ def multiply(environment, folder, device="vulkan", status=0):
     return done.stderr
 
 
+def test_products_where_lavapipe_has_faulty_matrices(tmp_path):
+    assert not multiply(on_lavapipe(16), tmp_path)
+
+
 @pytest.mark.parametrize(
     "card", [{"MOCK_MINOR": "1", "MOCK_PUSH": "128"}, {"MOCK_MINOR": "2", "MOCK_PORTABLE": "1"}]
 )

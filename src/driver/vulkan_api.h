@@ -156,6 +156,7 @@ enum {
     VK_SUBGROUP_FEATURE_SHUFFLE_BIT = 0x10,
     VK_SUCCESS = 0,
     VK_UUID_SIZE = 16,
+    VK_VENDOR_ID_MESA = 0x10005,
 };
 
 typedef struct VkAllocationCallbacks VkAllocationCallbacks;

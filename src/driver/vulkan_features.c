@@ -327,6 +327,10 @@ static void offer(struct survey *survey, struct target *target, const char *form
 static void offer_matrices(struct survey *survey, struct target *target) {
     VkShaderStageFlags stages = survey->has.matrix_stages.cooperativeMatrixSupportedStages;
     if (!(stages & VK_SHADER_STAGE_COMPUTE_BIT)) return;
+    /* Lavapipe lists its matrices for wider subgroups too, but then crashes on any product. */
+    if (survey->vulkan->card->properties.vendorID == VK_VENDOR_ID_MESA && target->subgroup != 8)
+        return;
+
     struct shape shapes[64];
     int count = vulkan_list_shapes(survey->vulkan, shapes, COUNT_OF(shapes));
     for (const struct shape *shape = shapes; shape < shapes + count; shape++)
