@@ -44,6 +44,7 @@ static const struct row {
     {"rope", .inputs = "x=1x2x16x128 positions=1x16:i32<50"},
     {"gather_rows", .inputs = "table=20x77 ids=3x5:i64<25"},
     {"gather_rows", .inputs = "table=20x512 ids=16:i32<20"},
+    {"gather_rows", .inputs = "table=9x288:u8<47 ids=5:i32<11 format=3", TILEC_F32},
     {"scatter_rows", .inputs = "table=20x77 ids=3x5:i64<25 x=3x5x77"},
     {"scatter_rows", .inputs = "table=20x512 ids=16:i32<20 x=16x512"},
 };

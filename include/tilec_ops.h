@@ -113,7 +113,8 @@ TILEC_API tilec_status tilec_rope(tilec_stream *stream, const tilec_tensor *x,
 
 /* ---- Rows of a table[R, N], by ids[...] of i32 or i64. Any type converts to any other. ---- */
 
-/* y[..., N] = table[ids]. An id outside the table gives zeros. */
+/* y[..., N] = table[ids]. An id outside the table gives zeros. With a tilec_format, the table is
+ * as tilec_matmul_quant's w, and its rows are decoded.  [format = TILEC_NO_FORMAT] */
 TILEC_API tilec_status tilec_gather_rows(tilec_stream *stream, const tilec_tensor *table,
                                          const tilec_tensor *ids, const tilec_tensor *y,
                                          const tilec_arg *more, size_t count);

@@ -76,9 +76,17 @@ def test_the_type_of_a_product_may_be_given_by_name():
     assert_same(on_ref("matmul", a=a, b=a.T, U=np.dtype(np.float32))["c"], [[409600]])
 
 
+def test_a_kernel_of_ones_own_can_import_the_activations():
+    source = """
+        import "activations.tile";
+        kernel k(x: in f32[4], y: out f32[4]) { y[0 +: 4] = relu(x[0 +: 4]); }"""
+    assert_same(on_ref(source, x=np.float32([-1, 0, 2, np.nan]))["y"], [0, 0, 2, np.nan])
+
+
 # ---- Errors ----
 
 PRODUCT = {"a": zeros(2, 3), "b": zeros(3, 4)}
+LOOK_UP = {"table": zeros(5, 34, dtype="u8"), "ids": zeros(2, dtype="i32")}
 TURNS = {"x": zeros(2, 3, 8), "positions": zeros(3, dtype="i32")}
 HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
 
@@ -128,6 +136,14 @@ HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
         ("rope", TURNS | {"base": 0}, "'base' must be"),
         ("rope", TURNS | {"frequencies": zeros(8)}, "'frequencies' is f32[8], but 'dims' is 8"),
         ("rope", TURNS | {"positions": zeros(3)}, "must be i32 or i64"),
+        (
+            "gather_rows",
+            LOOK_UP | {"y": zeros(2, 32)},
+            "'y' is f32[2, 32], but 'table' is u8[5, 34]",
+        ),
+        ("gather_rows", LOOK_UP | {"format": 1, "y": zeros(2, 34)}, "the extent N differs"),
+        ("gather_rows", LOOK_UP | {"format": 2}, "a row of q4_0 is blocks of 18 bytes"),
+        ("gather_rows", LOOK_UP | {"format": 1, "table": zeros(5, 34)}, "elements of type u8"),
         ("gather_rows", {"table": zeros(3), "ids": zeros(dtype="i32")}, "must have rank 2"),
         ("gather_rows", {"table": zeros(1, 1), "ids": zeros(*[1] * 8, dtype="i32")}, "above 8"),
         (

@@ -238,7 +238,7 @@ static tilec_status bind_tensor(struct invocation *in, int index) {
 static tilec_type open_type(const struct invocation *in, unsigned types) {
     int64_t like = invocation_knows(in, 'T') ? invocation_value(in, 'T') : TILEC_F32;
     if (types >> like & 1) return (tilec_type)like;
-    return types >> TILEC_F32 & 1 ? TILEC_F32 : (tilec_type)trailing_zeros(types);
+    return types >> TILEC_F32 & 1 ? TILEC_F32 : (tilec_type)__builtin_ctz(types);
 }
 
 static tilec_status settle_type(struct invocation *in, const struct operand *operand) {

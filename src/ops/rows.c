@@ -1,5 +1,6 @@
 /* The routes of the operations on elements and on rows. kernels/rows.tile has the other half. */
 #include "ops/rows.h"
+#include "ops/products.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -85,6 +86,25 @@ static tilec_status find_extreme(struct route *route, bool is_largest) {
 
 tilec_status argmin_route(struct route *route) { return find_extreme(route, false); }
 tilec_status argmax_route(struct route *route) { return find_extreme(route, true); }
+
+/* ---- gather_rows ---- */
+
+static tilec_status prepare_to_decode(struct invocation *in) {
+    if (!invocation_has(in, "table")) return invocation_refuse(in, "'format' needs a 'table'");
+    if (invocation_value(in, 'T') != TILEC_U8)
+        return invocation_refuse(in, "%s, but with a 'format' must have elements of type u8",
+                                 invocation_origin(in, 'T').text);
+    int64_t weights = 0;
+    TRY(quants_count(in, "table", &weights));
+    if (!invocation_knows(in, 'U')) TRY(invocation_learn(in, 'U', TILEC_F32, "table"));
+    return invocation_learn(in, 'N', weights, "table");
+}
+
+tilec_status gather_rows_prepare(struct invocation *in) {
+    if (invocation_integer(in, "format", TILEC_NO_FORMAT)) return prepare_to_decode(in);
+    if (!invocation_knows(in, 'C')) return TILEC_OK;
+    return invocation_learn(in, 'N', invocation_value(in, 'C'), "table");
+}
 
 /* ---- rope ---- */
 

@@ -13,5 +13,7 @@ tilec_status argmax_route(struct route *route);
 tilec_status topk_prepare(struct invocation *in);
 tilec_status topk_route(struct route *route);
 
+tilec_status gather_rows_prepare(struct invocation *in);
+
 tilec_status rope_prepare(struct invocation *in);
 tilec_status rope_route(struct route *route);

@@ -63,6 +63,17 @@ def test_a_kernel_of_ones_own_can_use_each_decoder(device, name):
     assert_same(y, decoded(name, w)[[4, 0, 0, 2]] * [[1], [1], [0], [1]])
 
 
+@pytest.mark.spread(2)
+@each_format
+def test_gather_rows_decodes(device, name):
+    table = random_rows(name, 5, 768)
+    ids = np.int64([[4, 0, -1], [2**32, 2, 5]])
+    rows = decoded(name, table)[ids % 5] * ((ids >= 0) & (ids < 5))[..., None]
+    arguments = {"table": table, "ids": ids, "format": number(name)}
+    assert_same(run(device, "gather_rows", **arguments)["y"], rows)
+    assert_rounded(run(device, "gather_rows", **arguments, U="bf16")["y"], rows)
+
+
 def check(device, name, dtype, shape, columns, layouts="dense dense dense", result=None):
     for_a, for_w, for_c = layouts.split()
     a, w = normal(shape, dtype), random_rows(name, columns, shape[-1])
