@@ -48,7 +48,8 @@ static int threads_for_product(const struct survey *survey, const struct node *d
     const struct target *target = survey->kernel->target;
     const struct matrix_unit *unit = best_unit(target, dot, target->max_threads);
     int elements = type_count(dot->type), rows = type_extent(dot->type, 0);
-    int threads = max_int(min_int(elements / 8, USUAL_THREADS / 2), elements / 64);
+    bool roomy = unit && unit->team == 1 && target->thread_registers > 128;
+    int threads = max_int(min_int(elements / 8, USUAL_THREADS / 2), elements / (roomy ? 128 : 64));
     if (unit) {
         int team = unit->team * target->subgroup, for_all_rows = rows / unit->m * team;
         if (survey->by_rows) threads = for_all_rows;
@@ -64,7 +65,7 @@ static int choose_threads(const struct survey *survey) {
         fail(kernel->job, TILEC_INVALID_ARGUMENT, NULL, "%s allows %d threads in a group, not %d",
              target->name, target->max_threads, kernel->options.threads);
 
-    int threads = max_int(min_int(survey->largest / 8, USUAL_THREADS), survey->largest / 32);
+    int threads = max_int(min_int(survey->largest / 8, USUAL_THREADS / 2), survey->largest / 32);
     if (survey->dots.count) threads = min_int(survey->largest / 128, USUAL_THREADS);
     for (int i = 0; i < survey->dots.count; i++)
         threads = max_int(threads, threads_for_product(survey, survey->dots.items[i]));

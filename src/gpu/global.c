@@ -9,6 +9,7 @@ struct window {
     struct type type;
     struct layout layout; /* a vector's registers come first */
     int vector_bits;
+    bool interior; /* all of it is inside */
     struct tile indices[MAX_AXES];
 };
 
@@ -66,7 +67,7 @@ static struct address locate(const struct window *w, int reg) {
         struct node *place = ir_binary_imm(b, OP_ADD, common, constant), *limit = limit_of(w, axis);
         struct node *inside =
             ir_binary(b, OP_LT, ir_cast(b, TILEC_U32, place), ir_cast(b, TILEC_U32, limit));
-        address.inside = ir_binary(b, OP_AND, address.inside, inside);
+        if (!w->interior) address.inside = ir_binary(b, OP_AND, address.inside, inside);
 
         struct node *stride = ir_binary_imm(b, OP_MUL, ir_stride(b, w->tensor, axis), bytes);
         struct node *step = ir_binary(b, OP_MUL, ir_cast(b, TILEC_I64, common), stride);
@@ -122,31 +123,56 @@ static struct tile load_vectors(const struct window *w, int bits, struct node *a
     return tile;
 }
 
-/* Vectors for the windows that allow them, and single elements for the one on the edge. */
-static struct tile load_either_way(const struct window *w, struct node *whole) {
+/* Whether the whole window is inside, or NULL if it is a gather. */
+static struct node *is_interior(const struct window *w) {
     struct builder *b = w->l->b;
-    struct tile variables = make_variables(w->l, w->tensor->elem, &w->layout);
-    ir_begin_if(b, whole);
-    set_variables(w->l, &variables, load_vectors(w, w->vector_bits, ir_bool(b, true)));
+    struct node *inside = ir_bool(b, true);
+    for (int axis = 0; axis < w->tensor->rank; axis++) {
+        if (access_index(w->access, axis)->type.rank) return NULL;
+        int along = (int)w->access->at.along[axis];
+        int size = along < 0 ? 1 : type_extent(w->type, along);
+        struct node *start = w->indices[axis].registers[0];
+        inside = ir_binary(b, OP_AND, inside, span_is_inside(b, start, size, limit_of(w, axis)));
+    }
+    return inside;
+}
+
+/* The ways to load a window, fastest first. Each but the last has a condition. */
+enum way { UNGUARDED, BY_VECTORS, BY_ELEMENTS };
+
+static struct tile load_window(struct window w, enum way way) {
+    struct builder *b = w.l->b;
+    struct node *all = ir_bool(b, true), *condition;
+    if (way == BY_ELEMENTS) return load_vectors(&w, 0, all);
+    if (way == UNGUARDED) {
+        bool repeated = w.layout.register_bits > w.vector_bits && ir_loop_depth(w.access);
+        bool pays = repeated && target_has(b->kernel->target, HAS_BRANCHING_LOADS);
+        condition = pays ? is_interior(&w) : NULL;
+        if (!condition) return load_window(w, BY_VECTORS);
+    } else {
+        condition = vectors_are_whole(&w);
+        if (!condition) return load_vectors(&w, w.vector_bits, all);
+    }
+    struct window first = w;
+    first.interior = way == UNGUARDED;
+    struct tile variables = make_variables(w.l, w.tensor->elem, &w.layout);
+    ir_begin_if(b, condition);
+    set_variables(w.l, &variables, load_vectors(&first, w.vector_bits, all));
     ir_else(b, NO_ARGS);
-    set_variables(w->l, &variables, load_vectors(w, 0, ir_bool(b, true)));
+    set_variables(w.l, &variables, load_window(w, way + 1));
     ir_end(b, NO_ARGS);
-    return get_variables(w->l, &variables);
+    return get_variables(w.l, &variables);
 }
 
 struct tile lower_load(struct lowering *l, struct node *load) {
     struct layout layout = home_layout(l, load);
     struct window w = open_window(l, load, &layout);
+    if (l->kernel->group_size || type_count(w.type) > 1 || w.tensor->access != TILEC_PARAM_INOUT)
+        return load_window(w, UNGUARDED);
 
     /* Another program may be changing it, and all threads must agree on a scalar. */
-    if (!l->kernel->group_size && type_count(w.type) == 1 &&
-        w.tensor->access == TILEC_PARAM_INOUT) {
-        struct tile first = load_vectors(&w, 0, is_owner(l, &layout));
-        return exchange_tile(l, &first, &layout);
-    }
-    struct node *whole = vectors_are_whole(&w);
-    return whole ? load_either_way(&w, whole)
-                 : load_vectors(&w, w.vector_bits, ir_bool(l->b, true));
+    struct tile first = load_vectors(&w, 0, is_owner(l, &layout));
+    return exchange_tile(l, &first, &layout);
 }
 
 /* ---- Stores and atomics, which only the owner of an element does ---- */

@@ -151,14 +151,16 @@ struct layout home_layout(const struct lowering *l, const struct node *old) {
     return old->type.rank ? *l->homes[old->id].layout : layout_uniform(l->kernel);
 }
 
-/* A variable holds one register, or one whole fragment. */
-static int variable_size(const struct layout *layout) {
-    return layout->unit ? 1 << layout->unit->c.register_bits : 1;
+/* A variable holds a whole fragment; or a word of narrow elements, which then need no unpacking. */
+static int variable_size(tilec_type elem, const struct layout *layout) {
+    if (layout->unit) return 1 << layout->unit->c.register_bits;
+    if (elem == TILEC_BOOL) return 1;
+    return max_int(1, min_int(4 / elem_bytes(elem), layout_count(layout)));
 }
 
 struct tile make_variables(struct lowering *l, tilec_type elem, const struct layout *layout) {
     struct tile variables = new_tile(l, layout);
-    int size = variable_size(layout);
+    int size = variable_size(elem, layout);
     for (int reg = 0; reg < layout_count(layout); reg += size)
         variables.registers[reg] = ir_node(l->b, OP_VARIABLE, packed_type(elem, size),
                                            (struct attrs){.unit = layout->unit}, NO_ARGS);
@@ -166,14 +168,15 @@ struct tile make_variables(struct lowering *l, tilec_type elem, const struct lay
 }
 
 void set_variables(struct lowering *l, const struct tile *variables, struct tile value) {
-    int size = variable_size(&variables->layout);
+    int size = type_count(variables->registers[0]->type);
     for (int reg = 0; reg < layout_count(&value.layout); reg += size)
         ir_set(l->b, variables->registers[reg], ir_vector(l->b, size, value.registers + reg));
 }
 
 struct tile get_variables(struct lowering *l, const struct tile *variables) {
     struct tile value = new_tile(l, &variables->layout);
-    for (int reg = 0; reg < layout_count(&value.layout); reg += variable_size(&value.layout))
+    int size = type_count(variables->registers[0]->type);
+    for (int reg = 0; reg < layout_count(&value.layout); reg += size)
         unpack_vector(l->b, ir_get(l->b, variables->registers[reg]), value.registers + reg);
     return value;
 }

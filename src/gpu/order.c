@@ -35,10 +35,14 @@ static struct node *grid_param(struct builder *b, enum param_kind kind, int axis
     return ir_cast(b, TILEC_U32, ir_param(b, (struct param){kind, TILEC_I32, 0, axis}));
 }
 
-/* Returns *number % divisor, and leaves the quotient. */
+/* Returns *number % divisor, and leaves the quotient. A division delays a short program's first
+ * load, and none is needed where the slower axes have one program each. */
 static struct node *take_digit(struct builder *b, struct node **number, struct node *divisor) {
     struct node *whole = *number;
-    *number = ir_binary(b, OP_DIV, whole, divisor);
+    ir_begin_if(b, ir_binary(b, OP_LT, whole, divisor));
+    ir_else(b, ARGS(ir_const(b, TILEC_U32, 0)));
+    struct node *quotient = ir_binary(b, OP_DIV, whole, divisor);
+    *number = ir_end(b, ARGS(quotient))[0];
     return ir_binary(b, OP_SUB, whole, ir_binary(b, OP_MUL, *number, divisor));
 }
 

@@ -3,7 +3,9 @@
  * With asynchronous copies, each operand has a ring of stages, and an iteration goes:
  *     wait for its own copies; barrier; start the copies for the slot just freed; compute.
  * Any other operand rides round the loop in registers, one iteration early:
- *     put it in shared memory; load the next; compute.
+ *     put it in shared memory; barrier; load the next; compute.
+ * Where there is room, all of those go at once. (A second slot for them would save a barrier, but
+ * measured slower, as fewer groups then fit a core.)
  * A load qualifies if its coordinates can be worked out from the counter alone. */
 #include "gpu/passes.h"
 #include "gpu/schedule.h"
@@ -13,14 +15,16 @@ enum { PREFERRED_STAGES = 3, MAX_DEPTH = 32, MAX_STEP = 1 << 24 };
 
 struct feed {
     struct node *load;
-    int array;         /* its ring, or -1 if it rides in registers */
-    struct node *next; /* then: its value for the next iteration */
+    int array;
+    bool rides;           /* in registers */
+    struct node *carried; /* then: its value in this iteration, and afterwards for the next */
 };
 
 struct pipeline {
     const struct node *loop;
     LIST(struct feed) feeds;
-    int stages; /* 0 if no feed has a ring */
+    int stages;        /* in the rings of copies; 0 if there are none */
+    bool riders_apart; /* they must share memory, so each goes there only when it is due */
     bool feeds_teams;
 };
 
@@ -56,37 +60,44 @@ static bool can_copy(const struct kernel *kernel, const struct node *load) {
            ir_equals(access_value(kernel, load, 0), 0);
 }
 
+static void make_rings(const struct pipelines *all, struct pipeline *pipeline) {
+    struct kernel *kernel = all->kernel;
+    struct feed *feeds = pipeline->feeds.items, *end = feeds + pipeline->feeds.count;
+    int copied = 0;
+    for (const struct feed *feed = feeds; feed < end; feed++)
+        if (can_copy(kernel, feed->load)) copied += tile_bytes(kernel, feed->load->type);
+    int stages = copied ? choose_stages(kernel, copied, PREFERRED_STAGES) : 1;
+    pipeline->stages = stages > 1 ? stages : 0;
+    pipeline->riders_apart = spare_shared_bytes(kernel) < 0;
+
+    pipeline->feeds.count = 0;
+    for (struct feed *feed = feeds; feed < end; feed++) {
+        feed->rides = !pipeline->stages || !can_copy(kernel, feed->load);
+        if (feed->rides && kernel->lenient) continue; /* registers are short already */
+        int fast = window_fast_axis(kernel, feed->load);
+        int slots = feed->rides ? 1 : stages;
+        feed->array =
+            add_tile_array(kernel, feed->load->type, fast < 0 ? 1 : fast, slots, slots > 1);
+        pipeline->feeds_teams |= find_consumers(all->uses, feed->load).some_teams;
+        feeds[pipeline->feeds.count++] = *feed;
+    }
+}
+
 static void plan_loop(struct node *loop, void *data) {
     struct pipelines *all = data;
-    struct kernel *kernel = all->kernel;
+    struct arena *arena = &all->kernel->job->scratch;
     uint64_t step;
     if (loop->op != OP_FOR || !ir_is_constant(loop->args[2], &step) || step > MAX_STEP) return;
 
-    struct pipeline *pipeline = NEW(&kernel->job->scratch, struct pipeline);
-    LIST(struct node *) loads = {0};
-    int stage_bytes = 0;
+    struct pipeline *pipeline = NEW(arena, struct pipeline);
+    pipeline->loop = loop;
     EACH_NODE(node, loop->control->blocks[0]) {
         all->depths[node->id] = depth_from_counter(all, node);
         if (node->op != OP_LOAD || all->depths[node->id] < 0) continue;
-        if (!node->type.rank || !find_consumers(all->uses, node).only_products) continue;
-        LIST_PUSH(&kernel->job->scratch, loads, node);
-        if (can_copy(kernel, node)) stage_bytes += type_bytes(node->type);
+        if (node->type.rank && find_consumers(all->uses, node).only_products)
+            LIST_PUSH(arena, pipeline->feeds, (struct feed){.load = node});
     }
-    int stages = stage_bytes ? choose_stages(kernel, stage_bytes, PREFERRED_STAGES) : 1;
-
-    for (int i = 0; i < loads.count; i++) {
-        struct feed feed = {loads.items[i], .array = -1};
-        if (stages > 1 && can_copy(kernel, feed.load)) {
-            feed.array = add_tile_array(kernel, feed.load->type,
-                                        window_fast_axis(kernel, feed.load), stages, true);
-            pipeline->stages = stages;
-            pipeline->feeds_teams |= find_consumers(all->uses, feed.load).some_teams;
-        } else if (kernel->lenient) {
-            continue; /* registers are short already */
-        }
-        LIST_PUSH(&kernel->job->scratch, pipeline->feeds, feed);
-    }
-    pipeline->loop = loop;
+    if (pipeline->feeds.count) make_rings(all, pipeline);
     if (pipeline->feeds.count) all->for_loops[loop->id] = pipeline;
 }
 
@@ -134,12 +145,11 @@ static void start_copies(struct rewriter *r, const struct pipeline *pipeline, st
     ir_begin_if(b, ir_binary(b, OP_AND, ir_binary(b, OP_LT, ahead, high), did_not_wrap));
     for (int i = 0; i < pipeline->feeds.count; i++) {
         const struct feed *feed = &pipeline->feeds.items[i];
-        if (feed->array < 0) continue;
+        if (feed->rides) continue;
         struct node **args = replay_args(r, loop, feed->load, ahead);
         struct attrs at = feed->load->at;
         at.array = (int16_t)feed->array;
-        args[feed->load->arg_count - 1] =
-            ir_binary_imm(b, OP_MUL, slot, slot_bytes(b->kernel, feed->array));
+        args[feed->load->arg_count - 1] = slot_offset(b, feed->array, slot);
         b->place = feed->load->place;
         ir_effect(b, OP_FETCH, at, feed->load->arg_count, args);
     }
@@ -155,42 +165,57 @@ static struct feed *feed_of(const struct pipeline *pipeline, const struct node *
     return NULL;
 }
 
-/* Returns the slot that this iteration reads. */
-static struct node *turn_rings(struct rewriter *r, const struct pipeline *pipeline,
-                               struct node *counter, struct node *freed) {
-    struct builder *b = &r->b;
-    ir_effect(b, OP_COPY_WAIT, (struct attrs){.imm = (uint64_t)pipeline->stages - 2}, NO_ARGS);
+static void let_all_see(struct builder *b, const struct pipeline *pipeline) {
     if (pipeline->feeds_teams) ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
     workers_barrier(b);
-    struct node *previous = ir_get(b, freed), *slot = next_slot(b, previous, pipeline->stages);
-    start_copies(r, pipeline, counter, pipeline->stages - 1, previous);
-    ir_set(b, freed, slot);
+}
+
+/* Returns the slot that this iteration reads. `last` is a variable with the one before it. */
+static struct node *turn_rings(struct rewriter *r, const struct pipeline *pipeline,
+                               struct node *counter, struct node *last) {
+    struct builder *b = &r->b;
+    struct node *freed = ir_get(b, last), *slot = next_slot(b, freed, pipeline->stages);
+    ir_set(b, last, slot);
+    ir_effect(b, OP_COPY_WAIT, (struct attrs){.imm = (uint64_t)pipeline->stages - 2}, NO_ARGS);
+    let_all_see(b, pipeline);
+    start_copies(r, pipeline, counter, pipeline->stages - 1, freed);
     return slot;
 }
 
-/* `early` has the carried value of each feed that rides in registers. */
-static void build_body(struct rewriter *r, const struct pipeline *pipeline, struct node *freed,
-                       struct node *const *early) {
+static void unload_riders(struct rewriter *r, const struct pipeline *pipeline, struct feed *first,
+                          struct node *counter) {
     struct builder *b = &r->b;
-    const struct pipelines *all = r->data;
     const struct node *loop = pipeline->loop;
-    struct node *counter = b->block->args[0];
-    struct node *slot = pipeline->stages ? turn_rings(r, pipeline, counter, freed) : NULL;
-    for (struct node *node = loop->control->blocks[0]->first; node->next; node = node->next) {
+    struct feed *end =
+        pipeline->riders_apart ? first + 1 : pipeline->feeds.items + pipeline->feeds.count;
+    for (const struct feed *feed = first; feed < end; feed++) {
+        if (!feed->rides) continue;
+        struct attrs at = {.array = (int16_t)feed->array};
+        rewrite_as(r, feed->load, ir_node(b, OP_STAGE, feed->load->type, at, ARGS(feed->carried)));
+    }
+    let_all_see(b, pipeline);
+    for (struct feed *feed = first; feed < end; feed++)
+        if (feed->rides)
+            feed->carried = replay(r, loop, feed->load, counter_ahead(r, loop, counter, 1));
+}
+
+static void build_body(struct rewriter *r, const struct pipeline *pipeline, struct node *last) {
+    struct builder *b = &r->b;
+    const struct block *body = pipeline->loop->control->blocks[0];
+    struct node *counter = b->block->args[0],
+                *slot = pipeline->stages ? turn_rings(r, pipeline, counter, last) : NULL;
+    for (struct node *node = body->first; node->next; node = node->next) {
         struct feed *feed = feed_of(pipeline, node);
         b->place = node->place;
         if (!feed) {
             if (!r->rule(r, node)) rewrite_copy(r, node);
-        } else if (feed->array >= 0) {
-            struct node *offset =
-                ir_binary_imm(b, OP_MUL, slot, slot_bytes(b->kernel, feed->array));
+        } else if (!feed->rides) {
             struct attrs at = {.array = (int16_t)feed->array};
-            rewrite_as(r, node, ir_node(b, OP_SLOT, node->type, at, ARGS(offset)));
-        } else {
-            int fast = window_fast_axis(b->kernel, node);
-            bool teams = find_consumers(all->uses, node).some_teams;
-            rewrite_as(r, node, stage_tile(b, *early++, fast < 0 ? 1 : fast, teams));
-            feed->next = replay(r, loop, node, counter_ahead(r, loop, counter, 1));
+            rewrite_as(
+                r, node,
+                ir_node(b, OP_SLOT, node->type, at, ARGS(slot_offset(b, feed->array, slot))));
+        } else if (!rewritten(r, node)) {
+            unload_riders(r, pipeline, feed, counter);
         }
     }
 }
@@ -200,24 +225,27 @@ static bool pipeline_loop(struct rewriter *r, struct node *loop) {
     const struct pipeline *pipeline = ((struct pipelines *)r->data)->for_loops[loop->id];
     if (!pipeline) return false;
     const struct block *body = loop->control->blocks[0];
-    const struct feed *feeds = pipeline->feeds.items, *end = feeds + pipeline->feeds.count;
+    struct feed *feeds = pipeline->feeds.items, *end = feeds + pipeline->feeds.count;
     struct node **args = rewritten_args(r, loop, pipeline->feeds.count);
 
     for (int slot = 0; slot < pipeline->stages - 1; slot++)
         start_copies(r, pipeline, args[0], slot, ir_i32(b, slot));
-    struct node *freed = ir_variable(b, ir_i32(b, pipeline->stages - 1));
+    struct node *last = ir_variable(b, ir_i32(b, pipeline->stages - 1));
     int count = loop->arg_count;
     for (const struct feed *feed = feeds; feed < end; feed++)
-        if (feed->array < 0) args[count++] = replay(r, loop, feed->load, args[0]);
+        if (feed->rides) args[count++] = replay(r, loop, feed->load, args[0]);
 
     ir_begin_for(b, args[0], args[1], args[2], count - 3, args + 3);
     for (int i = 0; i < body->arg_count; i++) rewrite_as(r, body->args[i], b->block->args[i]);
-    build_body(r, pipeline, freed, b->block->args + body->arg_count);
+    count = body->arg_count;
+    for (struct feed *feed = feeds; feed < end; feed++)
+        if (feed->rides) feed->carried = b->block->args[count++];
+    build_body(r, pipeline, last);
 
     struct node **yields = rewritten_args(r, body->last, pipeline->feeds.count);
     count = body->last->arg_count;
     for (const struct feed *feed = feeds; feed < end; feed++)
-        if (feed->array < 0) yields[count++] = feed->next;
+        if (feed->rides) yields[count++] = feed->carried;
     struct node **results = ir_end(b, count, yields);
     for (int i = 0; i < loop->control->result_count; i++)
         rewrite_as(r, loop->control->results[i], results[i]);

@@ -116,7 +116,7 @@ static struct node *wait_for_slot(struct builder *b, const struct rings *rings,
     /* The producer waits for the lap before, which at first counts as over. */
     struct node *parity = ir_binary_imm(b, OP_XOR, ir_get(b, ring->lap), which == EMPTY);
     ir_effect(b, OP_SIGNAL_WAIT, in_signals(rings), ARGS(signal_at(b, ring, slot, which), parity));
-    return ir_binary_imm(b, OP_MUL, slot, slot_bytes(b->kernel, ring->array));
+    return slot_offset(b, ring->array, slot);
 }
 
 static void advance(struct builder *b, const struct ring *ring, struct node *slot) {

@@ -96,9 +96,14 @@ int add_tile_array(struct kernel *kernel, struct type tile, int fast_axis, int s
     return ir_add_array(kernel, array);
 }
 
-int slot_bytes(const struct kernel *kernel, int index) {
-    const struct array *array = &kernel->arrays.items[index];
-    return tile_array(kernel, array->tile, array->fast_axis).bytes;
+struct node *slot_offset(struct builder *b, int index, struct node *slot) {
+    const struct array *array = &b->kernel->arrays.items[index];
+    return ir_binary_imm(b, OP_MUL, slot,
+                         tile_array(b->kernel, array->tile, array->fast_axis).bytes);
+}
+
+int tile_bytes(const struct kernel *kernel, struct type tile) {
+    return tile_array(kernel, tile, 1).bytes;
 }
 
 struct node *stage_tile(struct builder *b, struct node *tile, int fast_axis, bool asynchronous) {
@@ -124,7 +129,7 @@ static void count_operands(struct node *node, void *data) {
         if (demand->counted[tile->id]) continue;
         demand->counted[tile->id] = true;
         demand->bytes += tile->op == OP_SLOT ? demand->kernel->arrays.items[tile->at.array].bytes
-                                             : tile_array(demand->kernel, tile->type, 1).bytes;
+                                             : tile_bytes(demand->kernel, tile->type);
     }
 }
 

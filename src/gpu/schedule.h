@@ -54,7 +54,10 @@ struct node *span_is_inside(struct builder *b, struct node *start, int size, str
 
 /* Adds an array for `slots` tiles, one after the other. */
 int add_tile_array(struct kernel *kernel, struct type tile, int fast_axis, int slots, bool ordered);
-int slot_bytes(const struct kernel *kernel, int index);
+struct node *slot_offset(struct builder *b, int index, struct node *slot);
+
+/* About what one of those takes. */
+int tile_bytes(const struct kernel *kernel, struct type tile);
 
 /* Puts a tile in an array of its own. `asynchronous`: a team or a box copy will read it. */
 struct node *stage_tile(struct builder *b, struct node *tile, int fast_axis, bool asynchronous);
