@@ -99,10 +99,12 @@ def is_gpu(name):
     return name.split(":")[0] not in ("ref", "cpu", "sim") and not is_stood_in(name)
 
 
-def most_threads(device):
-    """In a group. Only Vulkan's targets allow fewer than 1,024, and their names say how many."""
+def within_limits(device, options):
+    """Compile options with no more threads than a Vulkan device has, which its target names."""
+    if not device.name.startswith("vulkan") or "threads" not in options:
+        return options
     named = re.search(r"\+threads(\d+)", device.target)
-    return int(named[1]) if named else 256 if device.target.startswith("vulkan") else 1024
+    return options | {"threads": min(options["threads"], int(named[1]) if named else 256)}
 
 
 def chosen_devices():
@@ -224,7 +226,8 @@ def run(device, what, /, *, entry=None, options=None, printed=None, stream=None,
     if printed is not None:
         stream = ctilec.Stream(device, on_print=printed.append)
     stream = stream or device.stream
-    stream.launch(kernel, ctilec.Arguments(**arguments), ctilec.Options(**(options or {})))
+    options = ctilec.Options(**within_limits(device, options or {}))
+    stream.launch(kernel, ctilec.Arguments(**arguments), options)
     stream.wait()
 
     written = {p.name for p in kernel.params if p.kind in (ParamKind.OUT, ParamKind.INOUT)}

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import ctilec
-import harness
 from harness import integers, is_float
 
 from .bodies import check, check_expressions
@@ -57,7 +56,6 @@ def test_sizes_from_1_to_64(device, power, dtype):
     ids=str,
 )
 def test_large_tiles_and_thread_counts(device, size, count):
-    count = min(count, harness.most_threads(device))
     a, b = integers((size[0], size[2]), "f16", 1), integers((size[2], size[1]), "f16", 2)
     check_products(device, "f16", [size], a, b, options={"threads": count})
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import ctilec
-import harness
 from harness import assert_same, bits, integers, is_float, normal, poison
 
 from . import expected
@@ -76,7 +75,6 @@ def test_along_each_axis(device, shape, layout, count):
 @pytest.mark.devices("cuda*", "vulkan*", "sim:sm_80")
 @pytest.mark.parametrize("count", [32, 512, 1024])
 def test_fewest_and_most_threads(device, count):
-    count = min(count, harness.most_threads(device))
     x = integers((32, 64), "f32", low=-1, high=31)
     expressions = along(exact(x), 0) | along(exact(x), 1) | {"transpose(t)": x.T}
     check_expressions(
