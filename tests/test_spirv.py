@@ -75,7 +75,11 @@ FEATURES = {
     "i64": ("", each("here = a"), "Int64"),
     "f64": ("", each("here = a * a", "f64", "f64"), "Float64"),
     "f16": ("float_controls", each("here = f16(a)", y="f16"), "Float16 DenormPreserve"),
-    "f8": ("storage8", each("here = f8e4m3(f32(a) * 2.0)", "f8e5m2", "f8e4m3"), "Float8EXT"),
+    "f8": (
+        "float_controls+f16",
+        each("here = f8e4m3(f32(a) * 2.0)", "f8e5m2", "f8e4m3"),
+        "Float8EXT",
+    ),
     "atomic_i64": ("i64", atomic("min", "i64"), "Int64Atomics"),
     "atomic_add_f16": (
         "storage16",
@@ -94,7 +98,11 @@ FEATURES = {
         turned("f16"),
         "WorkgroupMemoryExplicitLayoutKHR WorkgroupMemoryExplicitLayout16BitAccessKHR",
     ),
-    "long_vectors": ("float_controls+f16", each("here = a + a", "f16", "f16"), "LongVectorEXT"),
+    "long_vectors": (
+        "float_controls+f16",
+        each("here = a + a", "f16", "f16").replace("inout", "out"),
+        "LongVectorEXT",
+    ),
     "indexing64": ("i64", each("here = a"), "Shader64BitIndexingEXT"),
     "subgroup32": ("", each("here = cumsum(a, 0)"), "GroupNonUniform GroupNonUniformShuffle"),
     MATRICES["f16"]: ("subgroup32+storage16", product("f16"), "CooperativeMatrixKHR Float16"),
@@ -407,9 +415,10 @@ def test_only_a_product_with_one_use_may_be_fused():
     assert not Module(twice, flagged).find("AllowContract|NoContraction")
 
 
-def test_bf16_is_never_rounded_by_the_device():
-    """NVIDIA's conversion truncates."""
-    assert not Module(each("here = bf16(a)", y="bf16"), RICH).find("OpFConvert")
+@pytest.mark.parametrize("dtype", ["bf16", "f8e4m3", "f8e5m2"])
+def test_the_device_never_rounds_to_these(dtype):
+    """Vulkan lets it truncate."""
+    assert not Module(each(f"here = {dtype}(a)", y=dtype), RICH).find("OpFConvert")
 
 
 def test_a_rounding_that_could_be_undone_is_hidden():
@@ -459,7 +468,7 @@ def test_debug_information_is_there_only_when_asked_for():
 )
 def test_print_and_lines_are_non_semantic(dtype, version, conversion):
     module = Module(PRINTING, f"{version}+i64+non_semantic", DEBUG_INFO, T=dtype)
-    assert f'"(group %u, thread %u) 100%% of %%s: {conversion}"' in module.text
+    assert f'"(group %u, thread %u) 100%% of %%s: {conversion}\n"' in module.text
     assert "3" in module.find(r" DebugLine \S+ %uint_(\d+)")
     assert "grid i in 0..N by 4;" in module.text
 

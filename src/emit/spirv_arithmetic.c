@@ -231,6 +231,8 @@ static struct scalar cast_integer(struct emitter *e, tilec_type to, struct scala
 
 static struct scalar cast(struct emitter *e, tilec_type to, struct scalar x) {
     if (elem_is_integer(to) && elem_is_integer(x.type)) return cast_integer(e, to, x);
+    /* Subnormals of 8 bits are sure to survive only on the way to f16. */
+    if (elem_bytes(x.type) == 1 && to == TILEC_F32) x = cast(e, TILEC_F16, x);
     e->float_types |= 1U << to | 1U << x.type;
     if (elem_is_integer(to) || elem_is_integer(x.type)) {
         int op = elem_is_float(to) ? (elem_is_signed(x.type) ? SpvOpConvertSToF : SpvOpConvertUToF)
@@ -238,8 +240,6 @@ static struct scalar cast(struct emitter *e, tilec_type to, struct scalar x) {
         return plain(to, spirv_op(e->m, op, spirv_plain_type(e, to), IDS(spirv_plain(e, x))));
     }
     spv id = spirv_op(e->m, SpvOpFConvert, spirv_native_type(e, to), IDS(spirv_native(e, x)));
-    if (to == TILEC_F8E4M3)
-        spirv_decorate(e->m, IDS(id, SpvDecorationSaturatedToLargestFloat8NormalConversionEXT));
     return (struct scalar){to, id, is_narrow(to) ? FORM_NATIVE : FORM_PLAIN, 0};
 }
 

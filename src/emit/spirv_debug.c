@@ -99,7 +99,7 @@ static spv format_of(struct spirv_module *m, const char *label, const char *conv
     text_puts(&format, "(group %u, thread %u) ");
     for (const char *at = label; *at; at++)
         text_append(&format, *at == '%' ? "%%" : at, 1 + (*at == '%'));
-    text_printf(&format, ": %s", conversion);
+    text_printf(&format, ": %s\n", conversion);
     return string(m, format.data);
 }
 

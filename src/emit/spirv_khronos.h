@@ -203,7 +203,6 @@ enum {
     SpvDecorationOffset = 35,
     SpvDecorationFPFastMathMode = 40,
     SpvDecorationNoContraction = 42,
-    SpvDecorationSaturatedToLargestFloat8NormalConversionEXT = 4216,
 };
 
 enum {

@@ -87,6 +87,8 @@ static struct node *narrow_by_bits(struct builder *b, tilec_type to, struct node
 /* To the type in which arithmetic is done. For bf16 a shift is the best that any hardware has. */
 static struct node *widen(struct builder *b, struct node *x) {
     tilec_type from = x->type.elem;
+    if (width_of(from) == 8 && target_has(b->kernel->target, HAS_F8_WIDENING))
+        return ir_cast(b, elem_widened(from), x);
     if (is_narrow_float(from) &&
         (from == TILEC_BF16 || !target_has(b->kernel->target, formats[from].feature)))
         return widen_by_bits(b, x);

@@ -27,6 +27,7 @@ enum feature {
     HAS_ATOMIC_F64_MIN_MAX = 1 << 15,
     HAS_ATOMIC_F16_PAIR_ADD = 1 << 16, /* it rewrites the other half of the word too */
     HAS_BRANCHING_LOADS = 1 << 17,     /* a load that may not be active is a branch */
+    HAS_F8_WIDENING = 1 << 18,         /* of HAS_F8_CASTS, those to f32 */
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the

@@ -20,7 +20,7 @@ static const struct suffix {
     /* shaderFloat16, shaderRoundingModeRTEFloat16 and shaderDenormPreserveFloat16, and neither
      * independence is NONE. Matrices and atomics of f16 need only the first. */
     {"f16",               HAS_F16_CASTS, 0, "float_controls"},
-    {"f8",                HAS_F8_CASTS, 0, "storage8"},    /* shaderFloat8 */
+    {"f8",                HAS_F8_WIDENING, 0, "f16"}, /* shaderFloat8 */
     {"atomic_i64",        HAS_ATOMIC_64, 0, "i64"},        /* shaderBufferInt64Atomics */
     /* shaderBufferFloat16AtomicAdd, shaderBufferFloat32AtomicMinMax, and so on */
     {"atomic_add_f16",    HAS_ATOMIC_F16_ADD, 0, "storage16"},

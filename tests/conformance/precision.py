@@ -66,5 +66,7 @@ def assert_rounded(actual, result, bound=0.0, label="result", inputs=()):
 
 def has(device, dtype):
     """Whether the device must take this type: only portable GPUs lack one."""
+    if dtype in ("i64", "u64") and device.target.startswith("vulkan"):
+        return "+i64" in device.target
     portable = device.target.startswith(("apple", "vulkan")) and "+f64" not in device.target
     return dtype != "f64" or not portable
