@@ -97,7 +97,7 @@ def test_a_feature_is_withheld_with_those_that_need_it():
     ("arch", "word"),
     [
         ("vulkan1.3+subgroup64", "'subgroup64'"),
-        ("vulkan1.3+storage8+f8", "'f8'"),
+        ("vulkan1.3+long_vectors", "'long_vectors'"),
         ("vulkan1.3+subgroup8+storage16+matrix_f16_16x16x16", "'matrix_f16_16x16x16'"),
         ("vulkan1.3+wings", "'wings'"),
         ("-wings", "'wings'"),
