@@ -65,7 +65,24 @@ def test_biased_attention(device):
     assert_rounded(o, *expected.attention(q, k, v, mask=bias, causal=True))
 
 
-@pytest.mark.parametrize("name", ["gated_matmul.tile", "biased_attention.tile"])
+@pytest.mark.few_devices
+def test_moving_average(device):
+    x = harness.normal((3, 600))
+    y = harness.run(device, EXAMPLES / "moving_average.tile", x=x, decay=0.75)["y"]
+    lag = np.subtract.outer(range(600), range(600))
+    weights = np.tril(0.25 * 0.75 ** np.abs(lag))
+    harness.assert_close(y, x @ weights.T, 32 * 2.0**-24 * (np.abs(x) @ weights.T))
+
+
+@pytest.mark.few_devices
+def test_histogram(device):
+    x = harness.integers((20000,), "f32", low=-9, high=210) + np.float32(0.5)
+    arguments = {"x": x, "counts": np.ones(200, np.int32), "low": 0.0, "high": 200.0}
+    counts = harness.run(device, EXAMPLES / "histogram.tile", **arguments)["counts"]
+    harness.assert_same(counts, 1 + np.histogram(x, 200, (0, 200))[0])
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.tile")))
 def test_the_command_in_a_kernels_comment_runs(name):
     words = re.search(r"// +tilec (.*)", (EXAMPLES / name).read_text())[1].split()
     assert "f32[" in harness.command(*words, "--device=ref", cwd=EXAMPLES).stdout
