@@ -50,11 +50,11 @@ def run_tests(environment, *arguments):
 
 # The subgroup's size, the device, and how many cases there are to each that it takes.
 SETUPS = {
-    "subgroup8": (8, "vulkan:0", 12),
-    "subgroup4": (4, "vulkan:0", 24),
-    "subgroup16": (16, "vulkan:0", 24),
-    "opaque": (8, "vulkan:0:-probe-shared_layout", 24),
-    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64", 24),
+    "subgroup8": (8, "vulkan:0", 24),
+    "subgroup4": (4, "vulkan:0", 48),
+    "subgroup16": (16, "vulkan:0", 48),
+    "opaque": (8, "vulkan:0:-probe-shared_layout", 48),
+    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64", 48),
 }
 
 
@@ -116,6 +116,12 @@ def multiply(environment, folder, device="vulkan", status=0):
     if status == 0:
         harness.assert_same(np.load(folder / "c.npy"), a.astype(np.float64) @ a)
     return done.stderr
+
+
+@pytest.mark.parametrize("name", ["vulkan:0", "vulkan:0:vulkan1.1"])
+def test_loads_that_lavapipe_would_make_too_eagerly(name):
+    case = f"{ROOT}/tests/conformance/test_faults.py::test_one_element_far_outside_or_of_nothing"
+    run_tests(on_lavapipe() | {"TILEC_TEST_DEVICES": name}, case)
 
 
 def test_products_where_lavapipe_has_faulty_matrices(tmp_path):

@@ -2,6 +2,7 @@
  * ways go through the words of the target's name (see target/vulkan.h), by the tables here. */
 #include "driver/cpu.h"
 #include "driver/vulkan.h"
+#include "target/vulkan.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -232,6 +233,10 @@ static bool is_changed(const struct survey *survey, char sign, const char *word)
 
 /* ---- What a card has ---- */
 
+static bool is_lavapipe(const struct card *card) {
+    return card->properties.vendorID == VK_VENDOR_ID_MESA;
+}
+
 static bool is_core(const struct survey *survey, struct extension extension) {
     return extension.minor && extension.minor <= survey->minor;
 }
@@ -328,8 +333,7 @@ static void offer_matrices(struct survey *survey, struct target *target) {
     VkShaderStageFlags stages = survey->has.matrix_stages.cooperativeMatrixSupportedStages;
     if (!(stages & VK_SHADER_STAGE_COMPUTE_BIT)) return;
     /* Lavapipe lists its matrices for wider subgroups too, but then crashes on any product. */
-    if (survey->vulkan->card->properties.vendorID == VK_VENDOR_ID_MESA && target->subgroup != 8)
-        return;
+    if (is_lavapipe(survey->vulkan->card) && target->subgroup != 8) return;
 
     struct shape shapes[64];
     int count = vulkan_list_shapes(survey->vulkan, shapes, COUNT_OF(shapes));
@@ -422,6 +426,7 @@ static void fit_limits(const struct survey *survey) {
     uint64_t buffer = has->buffers.maxBufferSize;
     vulkan->heap.max_bytes = buffer && buffer < allocation ? buffer : allocation;
 
+    if (is_lavapipe(vulkan->card)) target->vulkan.features |= VULKAN_EAGER_LOADS;
     if (card_is_software(vulkan->card)) {
         target->cores = cpu_count_cores();
         target->native_units = false;

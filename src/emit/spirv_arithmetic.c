@@ -190,7 +190,7 @@ spv spirv_low_word(struct emitter *e, spv i64) {
     return spirv_op(e->m, SpvOpUConvert, spirv_word_type(e->m), IDS(i64));
 }
 
-static spv widen_word(struct emitter *e, spv word, bool is_signed) {
+spv spirv_widen_word(struct emitter *e, spv word, bool is_signed) {
     struct spirv_module *m = e->m;
     if (!is_pair(e, TILEC_I64))
         return spirv_op(m, is_signed ? SpvOpSConvert : SpvOpUConvert,
@@ -206,7 +206,7 @@ static spv count_bits(struct emitter *e, tilec_type type, spv x) {
     spv pair = spirv_words_type(m, 2);
     spv counts = spirv_op(m, SpvOpBitCount, pair, IDS(spirv_op(m, SpvOpBitcast, pair, IDS(x))));
     spv low = word_of(e, counts, 0);
-    return widen_word(e, spirv_word_op(m, SpvOpIAdd, low, word_of(e, counts, 1)), false);
+    return spirv_widen_word(e, spirv_word_op(m, SpvOpIAdd, low, word_of(e, counts, 1)), false);
 }
 
 /* ---- Casts ---- */
@@ -226,7 +226,7 @@ static struct scalar cast_integer(struct emitter *e, tilec_type to, struct scala
         id = spirv_op(m, SpvOpBitFieldSExtract, spirv_word_type(m),
                       IDS(id, spirv_word(m, 0), spirv_word(m, 8 * (spv)from_bytes)));
     if (to_bytes < 4) return (struct scalar){to, id, FORM_PACKED, 0};
-    return plain(to, to_bytes == 8 ? widen_word(e, id, elem_is_signed(x.type)) : id);
+    return plain(to, to_bytes == 8 ? spirv_widen_word(e, id, elem_is_signed(x.type)) : id);
 }
 
 static struct scalar cast(struct emitter *e, tilec_type to, struct scalar x) {

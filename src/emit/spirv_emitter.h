@@ -134,7 +134,8 @@ void spirv_set(struct emitter *e, const struct variable *variable, const struct 
 struct scalar spirv_param(struct emitter *e, int index);
 spv spirv_tensor_address(struct emitter *e, int tensor); /* a plain i64 */
 spv spirv_number(struct emitter *e, enum op op);         /* OP_GROUP, OP_SUBGROUP or OP_THREAD */
-spv spirv_secret_zero(struct emitter *e); /* a word that the driver's compiler cannot know */
+spv spirv_secret_zero(struct emitter *e);  /* a word that the driver's compiler cannot know */
+spv spirv_varying_zero(struct emitter *e); /* nor know to be the same in every thread */
 
 /* ---- spirv_arithmetic.c ---- */
 
@@ -146,6 +147,7 @@ spv spirv_combine(struct emitter *e, enum op op, spv x, spv y);
 
 spv spirv_add_i64(struct emitter *e, spv x, spv y);
 spv spirv_low_word(struct emitter *e, spv i64);
+spv spirv_widen_word(struct emitter *e, spv word, bool is_signed);
 
 /* The entry's execution modes for all the arithmetic so far. */
 void spirv_float_modes(struct emitter *e);

@@ -132,6 +132,13 @@ static spv built_in(struct emitter *e, uint32_t which) {
 /* A dispatch has one axis. This is read in place, since it may be wanted in another function. */
 spv spirv_secret_zero(struct emitter *e) { return read_built_in(e->m, SpvBuiltInWorkgroupId, 1); }
 
+/* The thread's own number would be a constant in a group of one. */
+spv spirv_varying_zero(struct emitter *e) {
+    spirv_need(e->m, SpvCapabilityGroupNonUniform);
+    spv lane = built_in(e, SpvBuiltInSubgroupLocalInvocationId);
+    return spirv_word_op(e->m, SpvOpBitwiseAnd, lane, spirv_secret_zero(e));
+}
+
 /* Vulkan does not promise that a subgroup's threads have neighbouring local indices. */
 spv spirv_number(struct emitter *e, enum op op) {
     struct spirv_module *m = e->m;

@@ -347,6 +347,9 @@ void spirv_load(struct emitter *e, const struct node *node) {
         load_words(e, &at, words);
     } else {
         const spv *otherwise = spirv_words(e, node->args[2]);
+        if (vulkan_has(e->target, VULKAN_EAGER_LOADS))
+            at.offset =
+                spirv_add_i64(e, at.offset, spirv_widen_word(e, spirv_varying_zero(e), false));
         struct guarded guarded = spirv_begin_guarded(e, node->args[1]);
         load_words(e, &at, words);
         spirv_end_guarded(e, &guarded);

@@ -25,6 +25,10 @@ enum vulkan_feature {
     VULKAN_LONG_VECTORS = 1 << 5,
     VULKAN_INDEXING_64 = 1 << 6,
     VULKAN_NON_SEMANTIC = 1 << 7,
+
+    /* A fault, which has no suffix: the driver may run a load whose address is the same in every
+     * thread, even in a branch that none of them takes. */
+    VULKAN_EAGER_LOADS = 1 << 8,
 };
 
 static inline bool vulkan_has(const struct target *target, unsigned features) {

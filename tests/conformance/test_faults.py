@@ -202,6 +202,17 @@ def test_zero_size_inputs(device):
     assert run(device, source, a=normal((0, 4)), b=normal((4, 3)), bias=5.0)["c"].shape == (0, 3)
 
 
+@pytest.mark.spread(3)
+def test_one_element_far_outside_or_of_nothing(device):
+    """Every thread has the same address, which must not be touched."""
+    source = """
+        kernel pick(x: in i32[N], empty: in i32[M], y: out i32[2], at: i32) {
+            y[0] = x[at];
+            y[1] = empty[0];
+        }"""
+    assert_same(run(device, source, x=np.int32([5]), empty=np.int32([]), at=2**31 - 1)["y"], [0, 0])
+
+
 def test_strides_are_followed(device):
     x = np.arange(6, dtype=np.float32).reshape(2, 3).T
     assert_close(run(device, "softmax", x=x)["y"], [[0.047426, 0.952574]] * 3, 4 * FUNCTION)
