@@ -311,6 +311,7 @@ static tilec_status bind_batch(struct invocation *in) {
 tilec_status invocation_broadcast(struct invocation *in, const char *name,
                                   const tilec_tensor *shape) {
     int index = invocation_index(in, name);
+    if (index < 0) return error_set(TILEC_INTERNAL_ERROR, "there is no operand '%s'", name);
     tilec_tensor *view = &in->call.arguments[index].view, wide = *view;
     bool fits = view->rank <= shape->rank;
     wide.rank = shape->rank;

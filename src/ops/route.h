@@ -46,7 +46,7 @@ tilec_status route_splits(const struct route *route, double programs, int64_t mo
 
 /* Launches a kernel of the operation's file. It gets `more`, and those of the call's arguments
  * whose names it has and `more` has not. */
-tilec_status route_launch(struct route *route, const char *kernel, const tilec_arg *more,
+tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
                           size_t count);
 
 #define ROUTE_SCRATCH(route, type, ...)                                                            \

@@ -125,8 +125,7 @@ TYPES = ("bool", *INTEGERS, *FLOATS)
 @pytest.mark.parametrize("source", TYPES)
 def test_copy_converts(device, source, step):
     target = TYPES[(TYPES.index(source) + step) % len(TYPES)]
-    if not (has(device, source) and has(device, target)):
-        pytest.skip("the device has no f64")
+    source, target = (dtype if has(device, dtype) else "f32" for dtype in (source, target))
     x = integers((9, 35), source, low=0, high=9)
     result = exact(x) != 0 if target == "bool" else exact(x)
     assert_same(run(device, "copy", x=x, U=target)["y"], result)
