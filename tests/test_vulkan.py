@@ -124,7 +124,8 @@ def test_loads_that_lavapipe_would_make_too_eagerly(name):
     run_tests(on_lavapipe() | {"TILEC_TEST_DEVICES": name}, case)
 
 
-def test_products_where_lavapipe_has_faulty_matrices(tmp_path):
+def test_what_lavapipe_cannot_compile_for_wide_subgroups_is_not_used(tmp_path):
+    assert "+f64" not in harness.command("devices", env=on_lavapipe(16)).stdout
     assert not multiply(on_lavapipe(16), tmp_path)
 
 

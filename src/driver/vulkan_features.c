@@ -296,6 +296,11 @@ static const char *lack(struct survey *survey, const char *name, const char *wor
         controls->denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE ||
         controls->roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
     if (matches(word, "f16") && tied) return "independent float controls";
+
+    /* Lavapipe lists these with wider subgroups too, but then its compiler crashes on them. */
+    if (is_lavapipe(survey->vulkan->card) && survey->has.subgroups.subgroupSize > 8 &&
+        (matches(word, "f64") || matches(word, "matrix*")))
+        return "a compiler for it";
     return matches(word, "long_vectors") && survey->minor < 2 ? "Vulkan 1.2" : NULL;
 }
 
@@ -332,9 +337,6 @@ static void offer(struct survey *survey, struct target *target, const char *form
 static void offer_matrices(struct survey *survey, struct target *target) {
     VkShaderStageFlags stages = survey->has.matrix_stages.cooperativeMatrixSupportedStages;
     if (!(stages & VK_SHADER_STAGE_COMPUTE_BIT)) return;
-    /* Lavapipe lists its matrices for wider subgroups too, but then crashes on any product. */
-    if (is_lavapipe(survey->vulkan->card) && target->subgroup != 8) return;
-
     struct shape shapes[64];
     int count = vulkan_list_shapes(survey->vulkan, shapes, COUNT_OF(shapes));
     for (const struct shape *shape = shapes; shape < shapes + count; shape++)
