@@ -55,6 +55,7 @@ struct sweep {
     struct text levels[MAX_RANK + 1], edge;
     struct text after;    /* follows the innermost loop */
     const char *interior; /* where the guards begin, or NULL */
+    const char *whole; /* a test, before all loops, which implies that each row is all interior */
 };
 
 /* ---- c_arithmetic.c ---- */
@@ -75,6 +76,9 @@ int c_lane_axis(const struct emitter *e, struct type shape, int grain);
 
 /* `second` is an axis to put next to the innermost, or -1. */
 void sweep_begin(struct sweep *s, struct emitter *e, struct type shape, int lane_axis, int second);
+/* Whether the innermost loop has so few turns that its guards would cost as much as its work. */
+bool sweep_has_short_rows(const struct sweep *s);
+
 void sweep_end(struct sweep *s);
 
 PRINTF_LIKE(3, 4) void sweep_line(struct sweep *s, int level, const char *format, ...);

@@ -149,6 +149,25 @@ static bool drop_counter(const struct sweep *s, struct index *index) {
     return true;
 }
 
+static bool has_steady_window(const struct access *a) {
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->indices[axis].level) return false;
+    return true;
+}
+
+/* Adds to the sweep's test, made before its loops, that all windows are inside. */
+static const char *window_is_inside(const struct access *a) {
+    struct emitter *e = a->s->e;
+    const char *inside = a->s->whole ? a->s->whole : "1";
+    for (int axis = 0; axis < a->rank; axis++) {
+        int along = (int)a->node->at.along[axis];
+        int size = along < 0 ? 1 : type_extent(access_type(e->kernel, a->node), along);
+        inside = FORMAT(e, "%s && spans(%s, %d, %s)", inside, a->indices[axis].text, size,
+                        limit_of(a, axis));
+    }
+    return sweep_let(a->s, TILEC_U64, false, 0, inside).text;
+}
+
 static struct run begin_run(const struct access *a, int along) {
     struct sweep *s = a->s;
     struct emitter *e = s->e;
@@ -172,12 +191,15 @@ static struct run begin_run(const struct access *a, int along) {
         FORMAT(e, "%s, %s, %s, %s, %s", a->tensor, row, place, stride_of(a, along), limit), NULL};
     e->has_edges[elem_in_memory(access_tensor(e->kernel, a->node)->elem)] = true;
     bool worth_two_loops = type_count(s->shape) > TINY_SWEEP * e->lanes;
-    if (!in_step || max_int(level, start.level) == s->depth || !worth_two_loops) return run;
+    bool counts = in_step && max_int(level, start.level) < s->depth;
+    bool at_once = sweep_has_short_rows(s) && has_steady_window(a);
+    if (!worth_two_loops || !(counts || at_once)) return run;
 
     const char *count = s->interior;
     if (!count) count = FORMAT(e, "%d", type_extent(s->shape, s->lane_axis));
     const char *interior = FORMAT(e, "interior(%s, %s, %s)", count, start.text, limit);
-    s->interior = sweep_let(s, TILEC_U64, false, s->depth - 1, interior).text;
+    s->interior = counts ? sweep_let(s, TILEC_U64, false, s->depth - 1, interior).text : "0";
+    if (sweep_has_short_rows(s)) s->whole = at_once ? window_is_inside(a) : "0";
     run.address = FORMAT(e, "%s + (%s + %s)", a->tensor, row, times_stride(a, along, place));
     return run;
 }
@@ -188,11 +210,12 @@ static void prefetch_later_row(const struct access *a, int along, const char *ad
     int size = elem_bytes(a->node->type.elem), bytes = size * type_extent(s->shape, s->lane_axis);
     int rows = min_int(PREFETCH_BYTES / bytes, MAX_PREFETCH_ROWS);
     if (s->depth < 2 || bytes > SHORT_ROW_BYTES) return;
+    const char *once = bytes <= LINE_BYTES ? FORMAT(s->e, "if (i%d == 0) ", s->lane_axis) : "";
     int row_bit = type_shift(s->shape, s->axes[s->depth - 2]);
     for (int axis = 0; axis < a->rank; axis++)
         if (axis != along && a->along[axis].weights[row_bit] == 1)
-            text_printf(&s->levels[s->depth], "prefetch((u64)(%s) + (u64)%s * %d);\n", address,
-                        stride_of(a, axis), rows * size);
+            text_printf(&s->levels[s->depth], "%sprefetch((u64)(%s) + (u64)%s * %d);\n", once,
+                        address, stride_of(a, axis), rows * size);
 }
 
 static struct term load_run(const struct access *a, int axis, struct term other) {

@@ -112,6 +112,10 @@ INLINE u64 interior(u64 count, u64 start, u64 limit) {
     return (room < count ? room : count) & -(u64)LANES;
 }
 
+INLINE int spans(u64 start, u64 count, u64 limit) {
+    return start < limit && count <= limit - start;
+}
+
 #define DEFINE_EDGES(T)                                                                            \
     OUTLINE T##v load_edge_##T(const T *tensor, u64 row, u64 place, u64 stride, u64 limit,         \
                                T other) {                                                          \

@@ -3,6 +3,11 @@
 
 #include <string.h>
 
+enum {
+    SHORT_ROW = 4,     /* in vectors */
+    SHORT_TEXT = 2048, /* of a body that is worth unrolling */
+};
+
 /* ---- Loops and statements ---- */
 
 int c_lane_axis(const struct emitter *e, struct type shape, int grain) {
@@ -22,23 +27,36 @@ void sweep_begin(struct sweep *s, struct emitter *e, struct type shape, int lane
     s->edge.arena = s->after.arena = e->arena;
 }
 
+bool sweep_has_short_rows(const struct sweep *s) {
+    return type_extent(s->shape, s->lane_axis) <= SHORT_ROW * s->e->lanes;
+}
+
 static void put(struct sweep *s, const struct text *lines) {
     text_append(&s->e->body, lines->data, lines->length);
 }
 
 static void put_innermost_loop(struct sweep *s) {
     int axis = s->axes[s->depth - 1], step = s->lane_axis < 0 ? 1 : s->e->lanes;
+    int extent = type_extent(s->shape, axis);
     const char *start = FORMAT(s->e, "u64 i%d = 0", axis);
-    if (s->interior) {
+    bool is_short = s->whole;
+    if (is_short) {
+        c_line(s->e, "if (__builtin_expect(%s, 1) || %s == %d) {", s->whole, s->interior, extent);
+        if (s->levels[s->depth].length < SHORT_TEXT)
+            c_line(s->e, "#pragma GCC unroll %d", SHORT_ROW);
+        c_line(s->e, "for (%s; i%d < %d; i%d += %d) {", start, axis, extent, axis, step);
+        put(s, &s->levels[s->depth]);
+        c_line(s->e, "}\n} else {");
+    } else if (s->interior) {
         c_line(s->e, "%s;", start);
         c_line(s->e, "for (; i%d < %s; i%d += %d) {", axis, s->interior, axis, step);
         put(s, &s->levels[s->depth]);
         c_line(s->e, "}");
     }
-    c_line(s->e, "for (%s; i%d < %d; i%d += %d) {", s->interior ? "" : start, axis,
-           type_extent(s->shape, axis), axis, step);
+    c_line(s->e, "for (%s; i%d < %d; i%d += %d) {", s->interior && !is_short ? "" : start, axis,
+           extent, axis, step);
     put(s, &s->edge);
-    c_line(s->e, "}");
+    c_line(s->e, is_short ? "}\n}" : "}");
     put(s, &s->after);
 }
 
