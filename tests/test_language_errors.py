@@ -499,7 +499,7 @@ def test_an_extent_that_overflows_matches_nothing():
 
 
 @cases("""
-    if t < 40 { s[t] = t; @barrier(); }                 => every thread of the group => 'if' on line 3
+    if t < 40 { s[t] = t; @barrier(); }       => every thread of the group => 'if' on line 3
     for i in 0..t { y[0] = @group_sum(i); }             => every thread of the => 'for'
     var i = 0; while i < 4 { @barrier(); i += t; }      => the group => 'while'
     var i = 0; if t == 0 { i = 1; } if i == 0 { @barrier(); }  => the group

@@ -125,8 +125,8 @@ FEATURES = {
     },
     "matrix2": (
         f"i64+subgroup32+storage16+{MATRICES['f16']}",
-        product("f16"),
-        "TensorAddressingNV CooperativeMatrixTensorAddressingNV CooperativeMatrixReductionsNV "
+        product("f16").replace("amax(sum, 1)", "1.0"),
+        "TensorAddressingNV CooperativeMatrixTensorAddressingNV "
         "CooperativeMatrixPerElementOperationsNV",
     ),
 }
@@ -278,8 +278,8 @@ def test_a_missing_feature_has_a_fallback_or_a_refusal(name):
 
 @pytest.mark.parametrize(
     ("name", "target"),
-    [("softmax", RICH), ("matmul", PLAIN), ("attend", WHOLE)],
-    ids=["softmax", "matmul", "attend"],
+    [("softmax", RICH), ("matmul", PLAIN), ("linear", WHOLE)],
+    ids=["softmax", "matmul", "linear"],
 )
 def test_kernels_ask_only_for_what_they_use(name, target):
     check_all_are_used(known_kernel(name, target))
@@ -512,8 +512,8 @@ def run_whole(what, counts, arrays, scalars=(), **constants):
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_products_keep_their_tiles_whole(name, dtype):
-    assert is_whole(known_kernel(name, WHOLE, dtype))
+def test_products_without_reductions_keep_their_tiles_whole(name, dtype):
+    assert is_whole(known_kernel(name, WHOLE, dtype)) == (name in ("matmul", "linear"))
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
@@ -533,20 +533,25 @@ def test_whole_tiles_multiply(dtype, m, n, k, turn):
     assert bool(machine.unclamped_loads) == (k % 32 == 0)
 
 
-@pytest.mark.parametrize(
-    ("keys", "depth", "causal"), [(96, 32, False), (75, 56, True), (128, 64, True)]
-)
-def test_whole_tiles_attend(keys, depth, causal):
-    q = harness.normal((2, 4, 70, depth), "f16")
-    k, v = (harness.normal((2, 2, keys, depth), "f16", seed) for seed in (1, 2))
-    arrays = {"q": q, "k": k, "v": v, "o": harness.poison(q.shape, "f16")}
-    settings = {"scale": 0.2, "CAUSAL": causal, "BM": 64, "BN": 32}
-    run_whole(harness.KERNELS / "attend.tile", (2, 4, 2), arrays, {"argument4": 0.2}, **settings)
-
-    k, v = (np.repeat(x.astype(np.float64), 2, axis=1) for x in (k, v))
-    weights = np.exp(0.2 * q.astype(np.float64) @ k.swapaxes(2, 3))
-    weights = np.tril(weights, keys - 70) if causal else weights
-    harness.assert_close(arrays["o"], weights @ v / weights.sum(3, keepdims=True), 4e-3)
+@pytest.mark.parametrize(("keys", "depth"), [(96, 32), (75, 56)])
+def test_whole_tiles_chain_products_under_a_mask(keys, depth):
+    source = """
+        kernel chain(q: in f16[L, D], k: in f16[S, D], v: in f16[S, D], o: out f32[L, D]) {
+            grid i in 0..L by 64;
+            let query = q[i +: 64, 0 +: 64];
+            var acc = zeros(f32, 64, 64);
+            for j in 0..S by 32 {
+                let seen = j + iota(32) <= i + reshape(iota(64), 64, 1);
+                let s = seen ? dot(query, transpose(k[j +: 32, 0 +: 64])) : 0.0;
+                acc += dot(f16(max(s, 0.0)), v[j +: 32, 0 +: 64]);
+            }
+            o[i +: 64, 0 +: 64] = acc;
+        }"""
+    q = harness.integers((70, depth), "f16")
+    k, v = (harness.integers((keys, depth), "f16", seed) for seed in (1, 2))
+    o = harness.poison(q.shape, "f32")
+    run_whole(source, (2,), {"q": q, "k": k, "v": v, "o": o})
+    harness.assert_same(o, np.tril(np.maximum(q.astype(np.float64) @ k.T, 0)) @ v)
 
 
 def test_whole_tiles_are_padded_outside():
@@ -590,6 +595,7 @@ def test_calls_that_whole_tiles_do_not_suit(change):
     [
         "cumsum(sum, 1)",
         "sum - amax(sum, 0)",
+        "sum - amax(sum, 1)",
         "transpose(sum)",
         "reshape(reshape(sum, 32, 128) + 1.0, 64, 64)",
         "sum * f32(a[0, 0])",

@@ -166,7 +166,6 @@ static const struct need {
     {"matrix_f8*",        NULL,        FLAG(f8.shaderFloat8CooperativeMatrix)},
     {"matrix2",           NULL,        FLAG(matrix2.cooperativeMatrixWorkgroupScope)},
     {"matrix2",           NULL,        FLAG(matrix2.cooperativeMatrixFlexibleDimensions)},
-    {"matrix2",           NULL,        FLAG(matrix2.cooperativeMatrixReductions)},
     {"matrix2",           NULL,        FLAG(matrix2.cooperativeMatrixConversions)},
     {"matrix2",           NULL,        FLAG(matrix2.cooperativeMatrixPerElementOperations)},
     {"matrix2",           NULL,        FLAG(matrix2.cooperativeMatrixTensorAddressing)},

@@ -281,7 +281,6 @@ void emit_spirv(struct kernel *kernel, struct text *out) {
                         .uses = ir_find_uses(kernel)};
     if (kernel->target->subgroup > 1) ir_walk(kernel->body, look_for_lanes, &e);
     spirv_survey_memory(&e);
-    if (kernel->level != LEVEL_THREADS) spirv_survey_tiles(&e);
     write_entry(&e);
 
     spirv_entry(m, e.entry, arena_printf(arena, SPIRV_ENTRY_PREFIX "%s", kernel->plan->name));

@@ -113,10 +113,6 @@ static spv divide(struct emitter *e, spv x, struct scalar divisor) {
     return exactly(e, OP_MUL, exactly(e, OP_DIV, x, exactly(e, OP_MUL, y, scale)), scale);
 }
 
-spv spirv_combine(struct emitter *e, enum op op, spv x, spv y) {
-    return apply(e, op, TILEC_F32, IDS(x, y));
-}
-
 static void float_mode(struct emitter *e, uint32_t capability, uint32_t mode, tilec_type type) {
     spirv_need(e->m, capability);
     spirv_write(e->m, &e->m->sections[SECTION_ENTRY], SpvOpExecutionMode,

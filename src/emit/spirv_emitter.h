@@ -70,7 +70,6 @@ struct emitter {
     bool *ordered;               /* for each tensor: barriers order the accesses to it */
     LIST(spv) shared_views;
 
-    int smeared_columns;       /* of the matrix that stands for a whole tile with one column */
     const struct place *place; /* that debuggers have last been told of */
     spv marked_label, debug_scope;
 };
@@ -82,7 +81,6 @@ enum memo_kind {
     MEMO_TENSOR_VIEW,
     MEMO_SHARED_VIEW,
     MEMO_SOURCE,
-    MEMO_COMBINER,
     MEMO_INDEXING_64,
 };
 
@@ -142,9 +140,6 @@ spv spirv_varying_zero(struct emitter *e); /* nor know to be the same in every t
 /* One element of an EACH operation. */
 struct scalar spirv_compute(struct emitter *e, const struct node *node, const struct scalar *x);
 
-/* An add, min or max of two f32. */
-spv spirv_combine(struct emitter *e, enum op op, spv x, spv y);
-
 spv spirv_add_i64(struct emitter *e, spv x, spv y);
 spv spirv_low_word(struct emitter *e, spv i64);
 spv spirv_widen_word(struct emitter *e, spv word, bool is_signed);
@@ -191,7 +186,6 @@ void spirv_mma(struct emitter *e, const struct node *node);
 
 /* ---- spirv_tiles.c: whole tiles, as cooperative matrices of a group ---- */
 
-void spirv_survey_tiles(struct emitter *e);
 void spirv_tile_node(struct emitter *e, const struct node *node);
 spv spirv_tile_type(struct emitter *e, const struct node *tile);
 spv spirv_tile(struct emitter *e, const struct node *tile);

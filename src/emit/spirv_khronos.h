@@ -118,7 +118,6 @@ enum {
     SpvOpCooperativeMatrixLoadKHR = 4457,
     SpvOpCooperativeMatrixStoreKHR = 4458,
     SpvOpCooperativeMatrixMulAddKHR = 4459,
-    SpvOpCooperativeMatrixReduceNV = 5366,
     SpvOpCooperativeMatrixLoadTensorNV = 5367,
     SpvOpCooperativeMatrixStoreTensorNV = 5368,
     SpvOpCooperativeMatrixPerElementOpNV = 5369,
@@ -245,7 +244,6 @@ enum {
     SpvCapabilityAtomicFloat16VectorNV = 5404,
     SpvCapabilityLongVectorEXT = 5425,
     SpvCapabilityShader64BitIndexingEXT = 5426,
-    SpvCapabilityCooperativeMatrixReductionsNV = 5430,
     SpvCapabilityCooperativeMatrixConversionsNV = 5431,
     SpvCapabilityCooperativeMatrixPerElementOperationsNV = 5432,
     SpvCapabilityCooperativeMatrixTensorAddressingNV = 5433,
@@ -275,10 +273,6 @@ enum {
     SpvCooperativeMatrixUseMatrixAKHR = 0,
     SpvCooperativeMatrixUseMatrixBKHR = 1,
     SpvCooperativeMatrixUseMatrixAccumulatorKHR = 2,
-};
-
-enum {
-    SpvCooperativeMatrixReduceRowMask = 0x1,
 };
 
 enum {
@@ -338,7 +332,6 @@ enum {
     {SpvOpCooperativeMatrixLoadKHR, SpvCapabilityCooperativeMatrixKHR}, \
     {SpvOpCooperativeMatrixStoreKHR, SpvCapabilityCooperativeMatrixKHR}, \
     {SpvOpCooperativeMatrixMulAddKHR, SpvCapabilityCooperativeMatrixKHR}, \
-    {SpvOpCooperativeMatrixReduceNV, SpvCapabilityCooperativeMatrixReductionsNV}, \
     {SpvOpCooperativeMatrixLoadTensorNV, SpvCapabilityCooperativeMatrixTensorAddressingNV}, \
     {SpvOpCooperativeMatrixStoreTensorNV, SpvCapabilityCooperativeMatrixTensorAddressingNV}, \
     {SpvOpCooperativeMatrixPerElementOpNV, SpvCapabilityCooperativeMatrixPerElementOperationsNV}, \
@@ -370,7 +363,6 @@ enum {
     {SpvCapabilityAtomicFloat16VectorNV, "SPV_NV_shader_atomic_fp16_vector", 99}, \
     {SpvCapabilityLongVectorEXT, "SPV_EXT_long_vector", 99}, \
     {SpvCapabilityShader64BitIndexingEXT, "SPV_EXT_shader_64bit_indexing", 99}, \
-    {SpvCapabilityCooperativeMatrixReductionsNV, "SPV_NV_cooperative_matrix2", 99}, \
     {SpvCapabilityCooperativeMatrixConversionsNV, "SPV_NV_cooperative_matrix2", 99}, \
     {SpvCapabilityCooperativeMatrixPerElementOperationsNV, "SPV_NV_cooperative_matrix2", 99}, \
     {SpvCapabilityCooperativeMatrixTensorAddressingNV, "SPV_NV_cooperative_matrix2", 99}, \

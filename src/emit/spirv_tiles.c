@@ -1,9 +1,8 @@
 /* Whole tiles, as NV cooperative matrices of a group. Where a tile cannot be one, this fails with
  * TILEC_UNSUPPORTED, and the kernel is compiled again for threads.
  *
- * A tile that is kept is an f32 accumulator: a product, a reduction, a load, a carried value, or
- * arithmetic on these that has several uses. One with a single column is smeared, with the same
- * value all along each row. The rest is worked out where it is needed, by one function that the
+ * A tile that is kept is an f32 accumulator: a product, a load, a carried value, or arithmetic on
+ * these that has several uses. The rest is worked out where it is needed, by one function that the
  * driver calls for each element. A product's operands are loaded as they are, or cast from f32. */
 #include "emit/spirv_emitter.h"
 
@@ -12,17 +11,6 @@ enum { SIDE_STEP = 32, DEPTH_STEP = 16, MAX_FORMULA_NODES = 512 };
 static _Noreturn void refuse(const struct emitter *e, const struct node *node) {
     fail(e->kernel->job, TILEC_UNSUPPORTED, node->place, "this '%s' cannot be a group's matrix",
          op_table[node->op].text);
-}
-
-static void find_smeared_columns(struct node *node, void *data) {
-    struct emitter *e = data;
-    if (node->op == OP_REDUCE && !e->smeared_columns)
-        e->smeared_columns = type_extent(node->args[0]->type, node->at.axis);
-}
-
-void spirv_survey_tiles(struct emitter *e) {
-    ir_walk(e->kernel->body, find_smeared_columns, e);
-    e->smeared_columns = max_int(e->smeared_columns, SIDE_STEP);
 }
 
 /* ---- Types ---- */
@@ -43,13 +31,9 @@ static spv matrix_type(struct emitter *e, const struct node *tile, tilec_type co
     return spirv_matrix_type(e, component, SpvScopeWorkgroup, rows, columns, use);
 }
 
-static int columns_of(const struct emitter *e, const struct node *tile) {
-    return tile->type.bits[1] ? type_extent(tile->type, 1) : e->smeared_columns;
-}
-
 spv spirv_tile_type(struct emitter *e, const struct node *tile) {
     if (tile->type.elem != TILEC_F32) refuse(e, tile);
-    return matrix_type(e, tile, TILEC_F32, columns_of(e, tile), USE_ACCUMULATOR);
+    return matrix_type(e, tile, TILEC_F32, type_extent(tile->type, 1), USE_ACCUMULATOR);
 }
 
 void spirv_define_tile(struct emitter *e, const struct node *tile, spv id) {
@@ -84,25 +68,6 @@ static spv write_function(struct emitter *e, const struct words *parameters,
     return id;
 }
 
-/* With OP_SELECT it takes either operand, for rows whose elements are equal. */
-static spv combiner(struct emitter *e, enum op op) {
-    struct spirv_module *m = e->m;
-    spv *id = spirv_memo(m, IDS(MEMO_COMBINER, op));
-    if (*id) return *id;
-    struct words parameters = {0}, body = {0}, *code = m->code;
-    spv f32 = spirv_plain_type(e, TILEC_F32), x = spirv_id(m), y = spirv_id(m);
-    spirv_append(m, &parameters, IDS(f32, x, f32, y));
-    m->code = &body;
-    spv result = op == OP_SELECT ? x : spirv_combine(e, op, x, y);
-    m->code = code;
-    return *id = write_function(e, &parameters, &body, result);
-}
-
-static spv reduce_rows(struct emitter *e, spv type, spv matrix, enum op op) {
-    return spirv_op(e->m, SpvOpCooperativeMatrixReduceNV, type,
-                    IDS(matrix, SpvCooperativeMatrixReduceRowMask, combiner(e, op)));
-}
-
 /* ---- Arithmetic on each element ---- */
 
 /* Which of a tile's axes run along the matrix's rows and its columns; -1 for none. */
@@ -132,8 +97,7 @@ static struct scalar pass_in(struct formula_writer *f, const struct node *node) 
     struct spirv_module *m = e->m;
     m->code = f->outside;
     spv id = node->type.rank ? kept_matrix(e, node) : spirv_plain(e, spirv_scalar(e, node));
-    if (node->type.rank && spirv_tile_type(e, node) != f->type)
-        id = reduce_rows(e, f->type, id, OP_SELECT);
+    if (node->type.rank && spirv_tile_type(e, node) != f->type) refuse(e, node);
     m->code = &f->body;
 
     struct scalar parameter = {node->type.elem, f->element, FORM_PLAIN, 0};
@@ -201,13 +165,13 @@ static spv fill(struct emitter *e, spv type, spv value) {
 /* A tile of f32, or one of bf16 that is widened to that. */
 static spv work_out(struct emitter *e, const struct node *tile) {
     struct spirv_module *m = e->m;
-    spv type = matrix_type(e, tile, TILEC_F32, columns_of(e, tile), USE_ACCUMULATOR);
+    spv type = matrix_type(e, tile, TILEC_F32, type_extent(tile->type, 1), USE_ACCUMULATOR);
     struct formula_writer f = {e, type, .outside = m->code};
     f.row = spirv_id(m), f.column = spirv_id(m), f.element = spirv_id(m);
     spv word = spirv_word_type(m), f32 = spirv_plain_type(e, TILEC_F32);
     spirv_append(m, &f.parameters, IDS(word, f.row, word, f.column, f32, f.element));
     m->code = &f.body;
-    spv result = spirv_plain(e, term_of(&f, tile, (struct axes){0, tile->type.bits[1] ? 1 : -1}));
+    spv result = spirv_plain(e, term_of(&f, tile, (struct axes){0, 1}));
     if (tile->type.elem == TILEC_BF16) {
         result = spirv_word_op(m, SpvOpShiftLeftLogical, result, spirv_word(m, 16));
         result = spirv_op(m, SpvOpBitcast, f32, IDS(result));
@@ -266,7 +230,6 @@ static void prepare_operands(struct emitter *e, const struct node *tile) {
 static void store(struct emitter *e, const struct node *node) {
     const struct node *tile = access_value(e->kernel, node, 0);
     tilec_type type = tile->type.elem;
-    if (!tile->type.bits[1]) refuse(e, node);
     spirv_store_window(e, node,
                        type == TILEC_F32
                            ? spirv_tile(e, tile)
@@ -290,14 +253,7 @@ static spv make_tile(struct emitter *e, const struct node *node) {
     bool is_f32 = node->type.elem == TILEC_F32;
     switch (node->op) {
     case OP_DOT: return multiply(e, node);
-    case OP_REDUCE: {
-        if (node->at.axis != 1) refuse(e, node);
-        spv type = spirv_tile_type(e, node);
-        return reduce_rows(e, type, spirv_tile(e, node->args[0]), node->at.combine);
-    }
-    case OP_LOAD:
-        if (!node->type.bits[1]) refuse(e, node);
-        return is_f32 ? spirv_load_window(e, node, spirv_tile_type(e, node), false) : 0;
+    case OP_LOAD: return is_f32 ? spirv_load_window(e, node, spirv_tile_type(e, node), false) : 0;
     case OP_IOTA:
     case OP_BROADCAST:
     case OP_RESHAPE:

@@ -37,9 +37,9 @@ static const struct suffix {
     /* workgroupMemoryExplicitLayout, with its 8- and 16-bit access where +storage8 and +storage16
      * are given */
     {"shared_layout",     HAS_SHARED_ALIASING, 0, NULL},
-    /* VK_NV_cooperative_matrix2 with all its features but block loads. For the type of each
-     * +matrix of floats, groups of 128 and of 256 threads take any multiple of 32 x 32 x 16, with
-     * accumulators of f32, and for f16 also of f16. */
+    /* VK_NV_cooperative_matrix2 with all its features but reductions and block loads. For the type
+     * of each +matrix of floats, groups of 128 and of 256 threads take any multiple of 32 x 32 x 16,
+     * with accumulators of f32, and for f16 also of f16. */
     {"matrix2",           0, VULKAN_MATRIX_2, "i64"},
     {"long_vectors",      0, VULKAN_LONG_VECTORS, NULL}, /* longVector */
     {"indexing64",        0, VULKAN_INDEXING_64, "i64"}, /* shader64BitIndexing */

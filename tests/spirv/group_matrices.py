@@ -171,13 +171,6 @@ class Machine:
         assert all(np.shape(operand) in ((), rows.shape) for operand in operands)
         return np.broadcast_to(self.call(function, rows, columns, *operands), rows.shape)
 
-    def CooperativeMatrixReduceNV(self, kind, matrix, direction, function):
-        assert direction == "Row"
-        value = self.values[matrix]
-        while (half := value.shape[1] // 2) > 0:
-            value = self.call(function, value[:, half:], value[:, :half])
-        return np.broadcast_to(value, self.shape(kind))
-
     # ---- Tensor addressing ----
 
     def CreateTensorLayoutNV(self, kind):
