@@ -69,6 +69,19 @@ def test_conformance(setup):
     run_tests(environment, ROOT / "tests" / "conformance", *([] if everything else [share]))
 
 
+@pytest.mark.parametrize(
+    ("subgroup", "name", "cases"),
+    [
+        (8, "vulkan:0:vulkan1.1", "one_element_far_outside"),
+        (16, "vulkan:0", "one_element_far_outside or (scatters and i64-shifted) or summed_in_f32"),
+    ],
+)
+def test_cases_that_would_crash_lavapipe(subgroup, name, cases):
+    """Guarded loads from a uniform address; and with wide subgroups, 64-bit loads and products."""
+    environment = on_lavapipe(subgroup) | {"TILEC_TEST_DEVICES": name}
+    run_tests(environment, ROOT / "tests" / "conformance", "-k", cases)
+
+
 # ---- Behind the mock ----
 
 
@@ -116,17 +129,6 @@ def multiply(environment, folder, device="vulkan", status=0):
     if status == 0:
         harness.assert_same(np.load(folder / "c.npy"), a.astype(np.float64) @ a)
     return done.stderr
-
-
-@pytest.mark.parametrize("name", ["vulkan:0", "vulkan:0:vulkan1.1"])
-def test_loads_that_lavapipe_would_make_too_eagerly(name):
-    case = f"{ROOT}/tests/conformance/test_faults.py::test_one_element_far_outside_or_of_nothing"
-    run_tests(on_lavapipe() | {"TILEC_TEST_DEVICES": name}, case)
-
-
-def test_what_lavapipe_cannot_compile_for_wide_subgroups_is_not_used(tmp_path):
-    assert "+f64" not in harness.command("devices", env=on_lavapipe(16)).stdout
-    assert not multiply(on_lavapipe(16), tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -236,6 +236,10 @@ static bool is_lavapipe(const struct card *card) {
     return card->properties.vendorID == VK_VENDOR_ID_MESA;
 }
 
+static bool is_wide_lavapipe(const struct survey *survey) {
+    return is_lavapipe(survey->vulkan->card) && survey->has.subgroups.subgroupSize > 8;
+}
+
 static bool is_core(const struct survey *survey, struct extension extension) {
     return extension.minor && extension.minor <= survey->minor;
 }
@@ -296,10 +300,8 @@ static const char *lack(struct survey *survey, const char *name, const char *wor
         controls->roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
     if (matches(word, "f16") && tied) return "independent float controls";
 
-    /* Lavapipe lists these with wider subgroups too, but then its compiler crashes on them. */
-    if (is_lavapipe(survey->vulkan->card) && survey->has.subgroups.subgroupSize > 8 &&
-        (matches(word, "f64") || matches(word, "matrix*")))
-        return "a compiler for it";
+    /* Lavapipe lists its matrices for wider subgroups too, but then crashes on any product. */
+    if (is_wide_lavapipe(survey) && matches(word, "matrix*")) return "a compiler for it";
     return matches(word, "long_vectors") && survey->minor < 2 ? "Vulkan 1.2" : NULL;
 }
 
@@ -428,6 +430,8 @@ static void fit_limits(const struct survey *survey) {
     vulkan->heap.max_bytes = buffer && buffer < allocation ? buffer : allocation;
 
     if (is_lavapipe(vulkan->card)) target->vulkan.features |= VULKAN_EAGER_LOADS;
+    if (is_wide_lavapipe(survey) && target_has(target, HAS_I64))
+        target->vulkan.features |= VULKAN_NO_WORD_PAIRS;
     if (card_is_software(vulkan->card)) {
         target->cores = cpu_count_cores();
         target->native_units = false;

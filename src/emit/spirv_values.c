@@ -111,14 +111,23 @@ spv spirv_operand(struct emitter *e, const struct node *node, int index) {
 
 /* ---- Words ---- */
 
+static spv join_words(struct emitter *e, const spv *words) {
+    spv high = spirv_op(e->m, SpvOpShiftLeftLogical, spirv_plain_type(e, TILEC_U64),
+                        IDS(spirv_widen_word(e, words[1], false), spirv_word(e->m, 32)));
+    return spirv_add_i64(e, high, spirv_widen_word(e, words[0], false));
+}
+
 static struct scalar unpack(struct emitter *e, tilec_type type, const spv *words, int index) {
     struct spirv_module *m = e->m;
     int bit = index * width_of(type);
     spv id = words[bit / 32];
     if (is_narrow(type)) return (struct scalar){type, id, FORM_PACKED, (uint64_t)bit % 32};
-    if (elem_bytes(type) == 8)
+    bool joined = elem_bytes(type) == 8 && vulkan_has(e->target, VULKAN_NO_WORD_PAIRS);
+    if (joined)
+        id = join_words(e, words + bit / 32);
+    else if (elem_bytes(type) == 8)
         id = spirv_op(m, SpvOpCompositeConstruct, spirv_words_type(m, 2), 2, words + bit / 32);
-    if (elem_is_float(type) || (elem_bytes(type) == 8 && !is_pair(e, type)))
+    if (elem_is_float(type) || (elem_bytes(type) == 8 && !is_pair(e, type) && !joined))
         id = spirv_op(m, SpvOpBitcast, spirv_plain_type(e, type), IDS(id));
     return (struct scalar){type, id, FORM_PLAIN, 0};
 }

@@ -26,9 +26,10 @@ enum vulkan_feature {
     VULKAN_INDEXING_64 = 1 << 6,
     VULKAN_NON_SEMANTIC = 1 << 7,
 
-    /* A fault, which has no suffix: the driver may run a load whose address is the same in every
-     * thread, even in a branch that none of them takes. */
+    /* Faults of drivers, which have no suffixes. It may run a load whose address is the same in
+     * every thread, even in a branch that none of them takes: */
     VULKAN_EAGER_LOADS = 1 << 8,
+    VULKAN_NO_WORD_PAIRS = 1 << 9, /* it crashes on a bitcast of two words to 64 bits */
 };
 
 static inline bool vulkan_has(const struct target *target, unsigned features) {
