@@ -54,8 +54,9 @@ SETUPS = {
     "subgroup4": (4, "vulkan:0", 48),
     "subgroup16": (16, "vulkan:0", 48),
     "opaque": (8, "vulkan:0:-probe-shared_layout", 48),
-    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64", 48),
+    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 48),
 }
+SLOW_TO_COMPILE = "topk or round_the_ring or large_tiles"  # up to a minute each
 
 
 @pytest.mark.parametrize("setup", SETUPS)
@@ -64,9 +65,9 @@ def test_conformance(setup):
     subgroup, name, period = SETUPS[setup]
     environment = on_lavapipe(subgroup) | {"TILEC_TEST_DEVICES": name}
     assert f"+subgroup{subgroup}+" in harness.command("devices", env=environment).stdout
-    share = f"--share={list(SETUPS).index(setup)}/{period}"
+    share = [f"--share={list(SETUPS).index(setup)}/{period}", "-k", f"not ({SLOW_TO_COMPILE})"]
     everything = os.environ.get("TILEC_TEST_LAVAPIPE") == "all"
-    run_tests(environment, ROOT / "tests" / "conformance", *([] if everything else [share]))
+    run_tests(environment, ROOT / "tests" / "conformance", *([] if everything else share))
 
 
 @pytest.mark.parametrize(
