@@ -11,7 +11,7 @@ enum {
     FEW_THREADS = 128,
     MANY_THREADS = 256,
     MAX_SIDE = 256,
-    MAX_SUMS_IN_THREAD = 128,
+    MAX_SUMS_IN_THREAD = 64, /* with 128, some launches on NVIDIA's driver 580 did not return */
 };
 
 struct survey {
