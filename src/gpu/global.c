@@ -56,6 +56,7 @@ static struct address locate(const struct window *w, int reg) {
     address.at.printed = w->access->at.printed;
     int bytes = elem_bytes(w->tensor->elem);
     for (int axis = 0; axis < w->tensor->rank; axis++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): open_window filled every axis
         struct node *common = w->indices[axis].registers[reg];
         int along = (int)w->access->at.along[axis];
         uint32_t constant = 0;

@@ -115,10 +115,10 @@ static int add_view(struct generator *g, const struct invocation *call,
     tensor.elem = type;
     tensor.rank = first + view.count;
     tensor.facts = derived.facts;
-    for (int axis = first; axis < tensor.rank; axis++) {
-        struct node *extent = known->extents[axis - first];
-        struct param param = {PARAM_EXTENT, TILEC_I32, view.argument, axis};
-        tensor.extents[axis] =
+    for (int i = 0; i < view.count; i++) {
+        struct node *extent = known->extents[i];
+        struct param param = {PARAM_EXTENT, TILEC_I32, view.argument, first + i};
+        tensor.extents[first + i] =
             extent->op == OP_CONST ? ir_cast(&g->b, TILEC_I32, extent) : ir_param(&g->b, param);
     }
     return ir_add_tensor(kernel, tensor);

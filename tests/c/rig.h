@@ -45,7 +45,7 @@ void rig_store_shared(struct rig *r, int array, struct node *index, struct node 
 /* Short forms, for a function with a rig named r. */
 #define I32(value) ir_i32(r->b, value)
 #define BINARY(op, x, y) ir_binary(r->b, OP_##op, x, y)
-#define IMM(op, x, value) ir_binary_imm(r->b, OP_##op, x, value)
+#define IMM(op, x, value) ir_binary_imm(r->b, OP_##op, x, (int64_t)(value))
 #define AT(...) ((struct attrs){__VA_ARGS__})
 #define DO(op) ir_effect(r->b, OP_##op, NO_ATTRS, NO_ARGS)
 #define END() ir_end(r->b, NO_ARGS)
