@@ -170,12 +170,13 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
         import compare
 
         cpu.SIDE, cpu.ATTENTION, cpu.ROWS, cpu.Cpu.pause_seconds = 48, (1, 2, 40, 16), (6, 100), 0
+        cpu.WEIGHTS = (8, 256)
 
         def crash():
             os._exit(1)
 
         def wrong():
-            workload = cpu.softmax()
+            workload = cpu.softmax(cpu.ROWS)
             workload.expected[5] *= 1.001
             return workload
 

@@ -50,7 +50,7 @@ def run_tests(environment, *arguments):
 
 # The subgroup's size, the device, and how many cases there are to each that it takes.
 SETUPS = {
-    "subgroup8": (8, "vulkan:0", 24),
+    "subgroup8": (8, "vulkan:0", 48),
     "subgroup4": (4, "vulkan:0", 48),
     "subgroup16": (16, "vulkan:0", 48),
     "opaque": (8, "vulkan:0:-probe-shared_layout", 48),

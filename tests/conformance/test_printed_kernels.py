@@ -71,7 +71,7 @@ def test_linear_layouts(device, dtype, sizes, layouts):
     ("dtype", "sizes", "tiles", "stages"),
     [
         ("bf16", (256, 512, 704), {"BM": 128, "BN": 256, "BK": 64}, 0),
-        ("f16", (248, 264, 840), {"BM": 128, "BN": 128, "BK": 64}, 4),
+        ("f16", (248, 264, 840), {"BM": 128, "BN": 128, "BK": 64}, 3),  # all that sm_89 holds
         ("f16", (256, 128, 352), {"BM": 256, "BN": 64, "BK": 32}, 2),
         ("bf16", (768, 768, 96), {"BM": 64, "BN": 64, "BK": 32}, 4),  # more tiles than cores
     ],
