@@ -146,8 +146,8 @@ def rms_norm() -> Workload:
     return against_copy("rms_norm", x / np.sqrt(mean_square + 1e-6) * weight, x=x, weight=weight)
 
 
-def softmax(shape: tuple[int, ...]) -> Workload:
-    x = normal(*shape)
+def softmax(long: bool) -> Workload:
+    x = normal(*(LONG_ROWS if long else ROWS))
     return against_copy("softmax", softmax_in_float64(x), x=x)
 
 
@@ -158,8 +158,8 @@ def layer_norm() -> Workload:
     return against_copy("layer_norm", expected, x=x, weight=weight, bias=bias)
 
 
-def add(shape: tuple[int, ...]) -> Workload:
-    a, b = normal(*ROWS), normal(*shape)
+def add(one_row: bool) -> Workload:
+    a, b = normal(*ROWS), normal(*(ROWS[1:] if one_row else ROWS))
     return against_copy("add", np.add(a, b, dtype=np.float64), a=a, b=b)
 
 
@@ -190,11 +190,11 @@ SUITE = compare.Suite(
         "q4_0": functools.partial(quantized, "q4_0"),
         "attention_causal": attention_causal,
         "rms_norm": rms_norm,
-        "softmax": functools.partial(softmax, ROWS),
-        "softmax_long": functools.partial(softmax, LONG_ROWS),
+        "softmax": functools.partial(softmax, long=False),
+        "softmax_long": functools.partial(softmax, long=True),
         "layer_norm": layer_norm,
-        "add": functools.partial(add, ROWS),
-        "add_row": functools.partial(add, ROWS[1:]),
+        "add": functools.partial(add, one_row=False),
+        "add_row": functools.partial(add, one_row=True),
         "gelu_tanh": gelu_tanh,
         "transpose": transpose,
         "swiglu": swiglu,

@@ -170,13 +170,13 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
         import compare
 
         cpu.SIDE, cpu.ATTENTION, cpu.ROWS, cpu.Cpu.pause_seconds = 48, (1, 2, 40, 16), (6, 100), 0
-        cpu.WEIGHTS = (8, 256)
+        cpu.WEIGHTS, cpu.LONG_ROWS = (8, 256), (2, 40000)
 
         def crash():
             os._exit(1)
 
         def wrong():
-            workload = cpu.softmax(cpu.ROWS)
+            workload = cpu.softmax(long=False)
             workload.expected[5] *= 1.001
             return workload
 
@@ -191,7 +191,7 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
     assert "crashed" in results["crash", ""]["failure"]
     assert "wrong result" in results["wrong", "tilec"]["failure"]
     assert results["wrong", "tilec"]["seconds"] is None
-    for name in ("matmul_kn", "matmul_nk", "attention_causal", "rms_norm", "softmax", "swiglu"):
+    for name in {name for name, _ in results} - {"crash", "wrong"}:
         assert results[name, "tilec"]["error"] < 1e-5
         assert "NO_SUCH" in results[name, "tilec NO_SUCH=1"]["failure"]
     ours, copy = results["swiglu", "tilec"], results["swiglu", "copy"]
