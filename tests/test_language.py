@@ -594,6 +594,8 @@ def test_tune(ref):
     [
         ("sm_90a", "device.subgroup == 32 && device.matrix(bf16) == 2 && device.cores > 1"),
         ("sm_75", "device.shared_bytes == 65536 && device.matrix(i64) == 0"),
+        ("vulkan1.1", "device.subgroup == 1 && !device.cpu"),
+        ("aarch64", "device.subgroup == 1 && device.cpu"),
     ],
 )
 def test_device_properties(target, condition):

@@ -140,12 +140,13 @@ static struct value tune(struct generator *g, const struct invocation *call) {
 
 /* ---- The device ---- */
 
-enum property { SUBGROUP, CORES, SHARED_BYTES, MATRIX };
+enum property { IS_CPU, SUBGROUP, CORES, SHARED_BYTES, MATRIX };
 
 static struct value property(struct generator *g, const struct invocation *call) {
     const struct target *target = g->kernel->target;
     int value = 0;
     switch ((enum property)call->variant) {
+    case IS_CPU: return value_of_bool(g, target->kind != TARGET_GPU);
     case SUBGROUP: value = max_int(target->subgroup, 1); break;
     case CORES: value = max_int(target->cores, 1); break;
     case SHARED_BYTES: value = target->shared_bytes; break;
@@ -159,6 +160,7 @@ static struct value property(struct generator *g, const struct invocation *call)
 
 const struct builtin host_builtins[] = {
     {"tune", "choices...", 1, MANY, .generate = tune},
+    {"device.cpu", NULL, -1, -1, property, .variant = IS_CPU},
     {"device.subgroup", NULL, -1, -1, property, .variant = SUBGROUP},
     {"device.cores", NULL, -1, -1, property, .variant = CORES},
     {"device.shared_bytes", NULL, -1, -1, property, .variant = SHARED_BYTES},
