@@ -1,22 +1,35 @@
 cmake_minimum_required(VERSION 3.16)
-project(tilec VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/tilec.h version REGEX "^#define TILEC_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(tilec VERSION ${version} LANGUAGES C
+        DESCRIPTION "Compute kernels for NVIDIA, Vulkan, Metal and CPU from one source")
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 
+option(TILEC_INSTALL "Install the libraries, the headers and the command" ${top_level})
 option(TILEC_WERROR "Treat warnings as errors" OFF)
 option(TILEC_TESTS "Build the C tests, which need cmocka" OFF)
 option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
-    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+if(top_level)
+    set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+    if(NOT CMAKE_BUILD_TYPE)
+        set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+    endif()
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# A host project's settings reach this folder too. The compiler needs IEEE arithmetic and its
+# files' own static names, and the archive below needs machine code.
+set(CMAKE_UNITY_BUILD OFF)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+add_compile_options(-fno-fast-math -ffp-contract=off -fno-lto)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-                    -ffp-contract=off $<$<BOOL:${TILEC_WERROR}>:-Werror>)
+                    $<$<BOOL:${TILEC_WERROR}>:-Werror>)
 if(TILEC_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
@@ -49,13 +62,19 @@ add_custom_command(OUTPUT tilec.o
 add_library(tilec_static STATIC ${PROJECT_BINARY_DIR}/tilec.o)
 set_target_properties(tilec_static PROPERTIES LINKER_LANGUAGE C)
 add_library(tilec_shared SHARED $<TARGET_OBJECTS:tilec_objects>)
+set_target_properties(tilec_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 foreach(library tilec_static tilec_shared)
     set_target_properties(${library} PROPERTIES OUTPUT_NAME tilec)
-    target_include_directories(${library} PUBLIC include)
+    target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
     target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 endforeach()
 
 add_subdirectory(cli)
+include(cmake/package.cmake)
+if(NOT top_level)
+    return()
+endif()
+
 add_subdirectory(examples)
 add_subdirectory(bench)
 
