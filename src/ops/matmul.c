@@ -1,4 +1,4 @@
-/* The host's side of matmul: which types go together, and the split of K. */
+/* The host's side of matmul: which types go together, which kernel, and the split of K. */
 #include "ops/products.h"
 
 #include <math.h>
@@ -6,6 +6,7 @@
 enum {
     SKINNY_ROWS = 64,    /* with more, the partial sums cost more than idle cores do */
     SKINNY_COLUMNS = 64, /* of a tile */
+    ROW_COLUMNS = 8,     /* of a program of matmul_row, at most */
     LEAST_SHARE = 512,   /* of K, that makes a program of its own worthwhile */
 };
 
@@ -28,16 +29,24 @@ tilec_status matmul_prepare(struct invocation *in) {
     return invocation_knows(in, 'U') ? TILEC_OK : invocation_learn(in, 'U', TILEC_I32, "c");
 }
 
+/* Into how many shares to cut K, if a program takes `width` columns. */
+static tilec_status count_splits(const struct route *route, int width, int64_t *splits) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    double batch = (double)c[0] * (double)c[1];
+    return route_splits(route, batch * ceil((double)c[3] / width),
+                        invocation_value(route->in, 'K') / LEAST_SHARE,
+                        batch * (double)(c[2] * c[3]), splits);
+}
+
 tilec_status matmul_route(struct route *route) {
-    const tilec_tensor *c = route_tensor(route, "c");
+    const tilec_tensor *b = route_tensor(route, "b"), *c = route_tensor(route, "c");
     const int64_t *extents = c->extents, rows = extents[2], columns = extents[3];
     int64_t splits = 1;
-    if (rows <= SKINNY_ROWS) {
-        double batch = (double)extents[0] * (double)extents[1];
-        TRY(route_splits(route, batch * ceil((double)columns / SKINNY_COLUMNS),
-                         invocation_value(route->in, 'K') / LEAST_SHARE,
-                         batch * (double)(rows * columns), &splits));
+    if (rows == 1 && b->strides[2] == 1 && c->type != TILEC_I32) {
+        TRY(count_splits(route, ROW_COLUMNS, &splits));
+        if (splits == 1) return route_launch(route, "matmul_row", NULL, 0);
     }
+    if (rows <= SKINNY_ROWS) TRY(count_splits(route, SKINNY_COLUMNS, &splits));
     tilec_arg count = tilec_integer_arg("SPLITS", splits);
     if (splits == 1) return ROUTE_LAUNCH(route, "matmul", count);
 

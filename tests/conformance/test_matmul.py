@@ -129,6 +129,30 @@ def test_bias_of_an_empty_product(device):
 @pytest.mark.parametrize(
     ("dtype", "a", "b", "layouts"),
     [
+        ("bf16", (1, 1088), (1088, 1066), "dense columns dense"),
+        ("f32", (1, 1001), (1001, 37), "spaced columns spaced"),
+        ("f16", (2, 3, 1, 256), (3, 256, 9), "shifted columns padded"),
+        ("f32", (1, 0), (0, 5), "dense columns dense"),
+    ],
+    ids=str,
+)
+def test_one_row_by_dense_columns(device, dtype, a, b, layouts):
+    check_matmul(device, dtype, a, b, layouts)
+
+
+@pytest.mark.spread(2)
+@pytest.mark.parametrize(("dtype", "result"), [("bf16", "bf16"), ("f8e4m3", "f32")])
+def test_one_row_with_bias_and_activation(device, dtype, result):
+    a, b = normal((1, 300), dtype, 1, scale=0.2), lay_out(normal((300, 21), dtype, 2), "columns")
+    bias, silu = normal((21,)), ctilec.operation("matmul").choice("activation", "silu")
+    c = run(device, "matmul", a=a, b=b, c=poison((1, 21), result), bias=bias, activation=silu)["c"]
+    assert_rounded(c, *expected.matmul(a, b, bias, "silu"))
+
+
+@pytest.mark.spread(2)
+@pytest.mark.parametrize(
+    ("dtype", "a", "b", "layouts"),
+    [
         ("bf16", (1, 1023), (1023, 40), "dense columns dense"),
         ("bf16", (1, 1024), (1024, 40), "dense columns dense"),
         ("f16", (16, 2100), (2100, 70), "dense dense padded"),
