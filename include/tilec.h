@@ -102,6 +102,15 @@ typedef struct tilec_device_info {
 
 TILEC_API tilec_status tilec_device_describe(const tilec_device *device, tilec_device_info *info);
 
+/* What a device has done since it was opened. */
+typedef struct tilec_statistics {
+    size_t size;
+    uint64_t compilations; /* variants that were compiled from source */
+    uint64_t loads;        /* variants that came ready, from the disk cache or a bundle */
+} tilec_statistics;
+
+TILEC_API tilec_status tilec_device_statistics(tilec_device *device, tilec_statistics *statistics);
+
 /* ---- Streams: queues of work that run in order ---- */
 
 typedef struct tilec_stream tilec_stream;
@@ -152,6 +161,11 @@ TILEC_API tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
                                            const tilec_buffer_options *options,
                                            tilec_buffer **buffer);
 TILEC_API void tilec_buffer_release(tilec_buffer *buffer);
+
+/* Makes a buffer that spans all addresses, so that a tensor's offset is the address of the caller's
+ * own memory. It costs nothing for each array, and nothing checks that the memory is there. For
+ * CUDA and the devices that run on the host. */
+TILEC_API tilec_status tilec_buffer_of_addresses(tilec_device *device, tilec_buffer **buffer);
 
 /* Both copy after the stream's earlier work, and return when the copy is complete. */
 TILEC_API tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer,
@@ -303,6 +317,34 @@ TILEC_API tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg
  * a launch allocates only if it needs more than all before it. The arguments are as above. */
 TILEC_API tilec_status tilec_kernel_scratch(const tilec_stream *stream, tilec_kernel *kernel,
                                             const tilec_arg *args, size_t count, uint64_t *bytes);
+
+/* ---- Graphs: launches that are recorded once, and replayed ---- */
+
+typedef struct tilec_graph tilec_graph;
+
+/* Makes an empty graph with the device and the scratch_limit of a stream, which it does not keep.
+ * A graph keeps the buffers and modules of its launches, and has scratch memory of its own. */
+TILEC_API tilec_status tilec_graph_create(tilec_stream *like, tilec_graph **graph);
+TILEC_API void tilec_graph_release(tilec_graph *graph);
+
+/* A stream on which a launch is checked, compiled and added to the graph, but not run. It takes
+ * nothing but launches, and goes with the graph. */
+TILEC_API tilec_stream *tilec_graph_recorder(tilec_graph *graph);
+
+/* How many launches have been recorded, which is the index that the next will have. */
+TILEC_API size_t tilec_graph_count(tilec_graph *graph);
+
+/* Replaces or adds named arguments of the index-th launch, for the replays that follow. Any may
+ * change: scalars, extents, even buffers. After a failure the launch is as it was. */
+TILEC_API tilec_status tilec_graph_update(tilec_graph *graph, size_t index, const tilec_arg *args,
+                                          size_t count);
+
+/* Starts the recording again. The driver is told only of what then differs, and the old launches
+ * are let go as they are replaced, or at the next replay. */
+TILEC_API void tilec_graph_rewind(tilec_graph *graph);
+
+/* Queues the launches in order. Replays on different streams must not overlap. */
+TILEC_API tilec_status tilec_graph_replay(tilec_stream *stream, tilec_graph *graph);
 
 /* ---- Compiling without a device ---- */
 

@@ -125,6 +125,10 @@ class _DeviceInfo(_Sized):
     ]
 
 
+class Statistics(_Sized):
+    _fields_ = [("compilations", c_uint64), ("loads", c_uint64)]
+
+
 class _StreamOptions(_Sized):
     _fields_ = [
         ("borrowed", POINTER(c_void_p)),
@@ -205,7 +209,8 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(os.environ.get("TILEC_LIBRARY") or str(built))
     for function in (loaded.tilec_version, loaded.tilec_error, loaded.tilec_module_kernel_name):
         function.restype = c_char_p
-    loaded.tilec_kernel_param_count.restype = c_size_t
+    loaded.tilec_kernel_param_count.restype = loaded.tilec_graph_count.restype = c_size_t
+    loaded.tilec_graph_recorder.restype = c_void_p
     return loaded
 
 
@@ -287,6 +292,11 @@ class Device(_Owner):
     def __repr__(self) -> str:
         return f"<{self.name}, {self.target}>"
 
+    def statistics(self) -> Statistics:
+        statistics = Statistics()
+        check(library().tilec_device_statistics(self.handle, byref(statistics)))
+        return statistics
+
     @functools.cached_property
     def stream(self) -> Stream:
         """The stream that copies use unless they are given another."""
@@ -348,6 +358,35 @@ class Stream(_Owner):
 
     def record(self, event: Event) -> None:
         check(library().tilec_event_record(self.handle, event.handle))
+
+
+class _Recorder(Stream):
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.handle = c_void_p(library().tilec_graph_recorder(graph.handle))
+
+
+class Graph(_Owner):
+    def __init__(self, like: Stream) -> None:
+        c = library()
+        super().__init__(c.tilec_graph_create, c.tilec_graph_release, like.handle)
+
+    def __len__(self) -> int:
+        return int(library().tilec_graph_count(self.handle))
+
+    @property
+    def recorder(self) -> Stream:
+        return _Recorder(self)
+
+    def update(self, index: int, /, **named: Value) -> None:
+        arguments, update = Arguments(**named), library().tilec_graph_update
+        check(update(self.handle, c_size_t(index), arguments.array, arguments.count))
+
+    def rewind(self) -> None:
+        library().tilec_graph_rewind(self.handle)
+
+    def replay(self, stream: Stream) -> None:
+        check(library().tilec_graph_replay(stream.handle, self.handle))
 
 
 class Event(_Owner):

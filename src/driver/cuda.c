@@ -263,6 +263,7 @@ static tilec_status launch(struct device *device, void *stream, const struct pro
 
 const struct driver cuda_driver = {
     .name = "cuda",
+    .bare_addresses = true,
     .count = cuda_count,
     .open = cuda_open,
     .close = cuda_close,

@@ -16,9 +16,25 @@ struct memory {
     uint64_t address;
 };
 
+/* A launch in a graph. Two with the same stamp do the same. */
+struct dispatch {
+    const struct program *program;
+    void *code;
+    uint64_t stamp; /* never 0 */
+    struct call call;
+};
+
+/* All of a graph's launches. If the stamp is as it was, so is all the rest. */
+struct replay {
+    struct dispatch **dispatches;
+    size_t count;
+    uint64_t stamp;
+};
+
 struct driver {
     const char *name;
-    bool runs_ir; /* launches need program->kernel */
+    bool runs_ir;        /* launches need program->kernel */
+    bool bare_addresses; /* an address is all that it needs to use memory */
 
     /* How many devices there are. Where there are none, TILEC_NO_DEVICE with the reason. */
     tilec_status (*count)(int *count);
@@ -57,6 +73,12 @@ struct driver {
     /* Queues the call's part of the grid: from 1 to target.max_programs programs. */
     tilec_status (*launch)(struct device *device, void *stream, const struct program *program,
                            void *code, const struct call *call);
+
+    /* Optional: queues the dispatches, of which there are some, more cheaply than `launch` would.
+     * It keeps what it likes in *graph, which starts as NULL. Destroying that drops no work. */
+    tilec_status (*replay)(struct device *device, void *stream, const struct replay *replay,
+                           void **graph);
+    void (*graph_destroy)(struct device *device, void *graph);
 };
 
 extern const struct driver cuda_driver, metal_driver, vulkan_driver, cpu_driver, ref_driver,

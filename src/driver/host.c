@@ -88,14 +88,14 @@ tilec_status host_wait(struct device *device, void *stream) {
 tilec_status host_write(struct device *device, void *stream, struct memory to, uint64_t offset,
                         const void *from, size_t bytes) {
     (void)device, (void)stream;
-    if (bytes) memmove((char *)to.handle + offset, from, bytes);
+    if (bytes) memmove((void *)(uintptr_t)(to.address + offset), from, bytes);
     return TILEC_OK;
 }
 
 tilec_status host_read(struct device *device, void *stream, struct memory from, uint64_t offset,
                        void *to, size_t bytes) {
     (void)device, (void)stream;
-    if (bytes) memmove(to, (const char *)from.handle + offset, bytes);
+    if (bytes) memmove(to, (const void *)(uintptr_t)(from.address + offset), bytes);
     return TILEC_OK;
 }
 

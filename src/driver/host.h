@@ -29,7 +29,7 @@ tilec_status host_event_record(struct device *device, void *stream, void *event)
 tilec_status host_event_seconds(struct device *device, void *start, void *end, double *seconds);
 
 #define HOST_DRIVER_FUNCTIONS                                                                      \
-    .count = host_count, .allocate = host_allocate, .borrow = host_borrow,                         \
+    .bare_addresses = true, .count = host_count, .allocate = host_allocate, .borrow = host_borrow, \
     .release = host_release, .stream_create = host_stream_create,                                  \
     .stream_destroy = host_stream_destroy, .wait = host_wait, .write = host_write,                 \
     .read = host_read, .event_create = host_event_create, .event_destroy = host_event_destroy,     \

@@ -25,12 +25,31 @@ tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
     made->device = device_retain(device);
     made->bytes = bytes;
     made->borrowed = chosen.borrowed != NULL;
-    *buffer = made;
+    *buffer = buffer_retain(made);
     return TILEC_OK;
 }
 
+tilec_status tilec_buffer_of_addresses(tilec_device *device, tilec_buffer **buffer) {
+    NEED(buffer);
+    *buffer = NULL;
+    NEED(device);
+    if (!device->driver->bare_addresses)
+        return error_set(TILEC_UNSUPPORTED, "%s cannot use memory by its address alone",
+                         device->name);
+    tilec_buffer *made = malloc(sizeof *made);
+    if (!made) return out_of_memory();
+    *made = (tilec_buffer){device_retain(device), .bytes = UINT64_MAX, .borrowed = true};
+    *buffer = buffer_retain(made);
+    return TILEC_OK;
+}
+
+tilec_buffer *buffer_retain(tilec_buffer *buffer) {
+    if (buffer) atomic_fetch_add(&buffer->references, 1);
+    return buffer;
+}
+
 void tilec_buffer_release(tilec_buffer *buffer) {
-    if (!buffer) return;
+    if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1) return;
     tilec_device *device = buffer->device;
     if (!buffer->borrowed)
         device->driver->release(device->opened, buffer->memory);
@@ -44,6 +63,8 @@ static tilec_status check_copy(const tilec_stream *stream, const tilec_buffer *b
                                uint64_t offset, size_t bytes) {
     if (buffer->device != stream->device)
         return wrong_device("the buffer", buffer->device, stream->device);
+    if (bytes && buffer->memory.address + offset == 0)
+        return error_set(TILEC_INVALID_ARGUMENT, "cannot copy at the address 0");
     if (offset <= buffer->bytes && bytes <= buffer->bytes - offset) return TILEC_OK;
     return error_set(TILEC_INVALID_ARGUMENT,
                      "%zu bytes at offset %" PRIu64 " pass the end of a buffer of %" PRIu64
@@ -53,7 +74,7 @@ static tilec_status check_copy(const tilec_stream *stream, const tilec_buffer *b
 
 tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer, uint64_t offset,
                                 const void *from, size_t bytes) {
-    NEED(stream);
+    NEED_TO_RUN(stream);
     NEED(buffer);
     TRY(check_copy(stream, buffer, offset, bytes));
     if (!bytes) return TILEC_OK;
@@ -69,7 +90,7 @@ tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer, uint
 
 tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buffer, uint64_t offset,
                                void *to, size_t bytes) {
-    NEED(stream);
+    NEED_TO_RUN(stream);
     NEED(buffer);
     TRY(check_copy(stream, buffer, offset, bytes));
     if (!bytes) return TILEC_OK;

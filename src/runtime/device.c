@@ -167,6 +167,13 @@ tilec_status tilec_device_describe(const tilec_device *device, tilec_device_info
     return WRITE_SIZED(tilec_device_info, &ours, info);
 }
 
+tilec_status tilec_device_statistics(tilec_device *device, tilec_statistics *statistics) {
+    NEED(device);
+    NEED(statistics);
+    tilec_statistics ours = {.compilations = device->compilations, .loads = device->loads};
+    return WRITE_SIZED(tilec_statistics, &ours, statistics);
+}
+
 tilec_status wrong_device(const char *what, const tilec_device *its, const tilec_device *wanted) {
     if (strcmp(its->name, wanted->name) == 0)
         return error_set(TILEC_INVALID_ARGUMENT,

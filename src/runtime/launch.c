@@ -43,12 +43,22 @@ static tilec_status dispatch(tilec_stream *stream, const struct loaded *loaded, 
         room /= box[axis];
     }
 
-    const struct program *program = &loaded->program;
-    bool logs = program->plan->log_sites.count > 0;
-    if (logs) TRY(log_attach(stream, call));
-    do TRY(device->driver->launch(device->opened, stream->opened, program, loaded->code, call));
+    do
+        TRY(stream->graph ? graph_add_dispatch(stream->graph, loaded, call)
+                          : stream_dispatch(stream, &loaded->program, loaded->code, call));
     while (next_box(call, grid, box));
-    return logs ? log_collect(stream, program->plan) : TILEC_OK;
+    return TILEC_OK;
+}
+
+void call_copy(const struct plan *plan, const struct call *from, struct call *to) {
+    to->count = from->count;
+    memcpy(to->arguments, from->arguments, (size_t)from->count * sizeof *from->arguments);
+    for (int i = 0; i < plan->views.count; i++) {
+        int derived = plan->views.items[i].argument;
+        to->arguments[derived] = from->arguments[derived];
+    }
+    memcpy(to->grid_start, from->grid_start, sizeof to->grid_start);
+    memcpy(to->grid_count, from->grid_count, sizeof to->grid_count);
 }
 
 /* ---- A kernel of a module ---- */
@@ -123,6 +133,7 @@ tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel, const tile
     if (count) NEED(args);
     tilec_compile_options chosen;
     TRY(READ_SIZED(tilec_compile_options, &chosen, options));
+    if (stream->graph) return graph_record(stream->graph, kernel, args, count, &chosen);
     return kernel->functions->launch(stream, kernel, args, count, &chosen);
 }
 

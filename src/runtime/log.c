@@ -43,7 +43,7 @@ tilec_status log_attach(tilec_stream *stream, struct call *call) {
     static const uint32_t header[LOG_HEADER];
     if (!stream->log) TRY(make_log(stream));
     tilec_buffer *buffer = stream->log->buffer;
-    call->arguments[call->count++] = (struct argument){
+    call->arguments[call->count] = (struct argument){
         .present = true,
         .view = {buffer, .type = TILEC_U32, .rank = 1, .extents = {LOG_WORDS}, .strides = {1}},
         .memory = buffer->memory.handle,

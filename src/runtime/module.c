@@ -24,8 +24,8 @@ static void parse(struct job *job, void *data) {
     module->kernels = NEW_ARRAY(&job->kept, tilec_kernel, parsed->count);
     module->count = parsed->count;
     for (int i = 0; i < parsed->count; i++)
-        module->kernels[i] =
-            (tilec_kernel){&source_kernel_functions, .signature = &parsed->kernels[i]};
+        module->kernels[i] = (tilec_kernel){&source_kernel_functions,
+                                            .signature = &parsed->kernels[i], .module = module};
 }
 
 tilec_status module_parse(const char *path, const char *text, size_t length,
@@ -83,8 +83,15 @@ tilec_status tilec_module_load(const char *path, const tilec_module_options *opt
     return status;
 }
 
+tilec_kernel *kernel_retain(tilec_kernel *kernel) {
+    if (kernel->module) atomic_fetch_add(&kernel->module->holders, 1);
+    return kernel;
+}
+
+void kernel_release(tilec_kernel *kernel) { tilec_module_release(kernel->module); }
+
 void tilec_module_release(tilec_module *module) {
-    if (!module) return;
+    if (!module || atomic_fetch_sub(&module->holders, 1) > 0) return;
     for (int i = 0; i < module->count; i++) variants_drop_for_kernel(&module->kernels[i]);
     job_free(&module->job);
     free(module);

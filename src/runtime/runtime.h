@@ -18,6 +18,15 @@
             return error_set(TILEC_INVALID_ARGUMENT, "%s: '%s' is NULL", __func__, #parameter);    \
     } while (0)
 
+/* The same for a stream, which must not be a graph's recorder either. */
+#define NEED_TO_RUN(stream)                                                                        \
+    do {                                                                                           \
+        NEED(stream);                                                                              \
+        if ((stream)->graph)                                                                       \
+            return error_set(TILEC_INVALID_ARGUMENT, "%s: a graph's recorder takes only launches", \
+                             __func__);                                                            \
+    } while (0)
+
 static inline tilec_status out_of_memory(void) {
     error_set(TILEC_OUT_OF_MEMORY, "out of memory");
     return TILEC_OUT_OF_MEMORY;
@@ -39,6 +48,7 @@ struct tilec_device {
     const struct driver *driver;
     struct device *opened;
     struct variant *variants;
+    atomic_ullong compilations, loads; /* as in tilec_statistics */
     char name[32 + MAX_TARGET_NAME];
 };
 
@@ -57,7 +67,11 @@ struct tilec_buffer {
     struct memory memory;
     uint64_t bytes;
     bool borrowed;
+    atomic_long references; /* the user's, and those of graphs */
 };
+
+/* Takes NULL too. */
+tilec_buffer *buffer_retain(tilec_buffer *buffer);
 
 /* Checks a tensor's type, rank and extents, which the functions below rely on. */
 tilec_status view_check_form(const char *name, const tilec_tensor *view);
@@ -80,8 +94,9 @@ tilec_status views_resolve(const tilec_device *device, const struct signature *s
 /* ---- Streams ---- */
 
 struct scratch {
-    struct lock lock; /* held across an operation's launches, so taken before the stream's */
-    tilec_buffer buffer;
+    struct lock lock;    /* held across an operation's launches, so taken before the stream's */
+    tilec_buffer *held;  /* or NULL */
+    tilec_buffer buffer; /* a copy of that, which tensors can name before it has grown */
     uint64_t limit;
 };
 
@@ -100,10 +115,21 @@ struct tilec_stream {
     void *print_user;
     struct log *log; /* made for the first kernel that prints or asserts */
     struct scratch scratch;
+    tilec_graph *graph; /* whose recorder this is, with nothing opened; or NULL */
 };
 
+tilec_status recorder_create(const tilec_stream *like, tilec_graph *graph, tilec_stream **recorder);
+void stream_destroy(tilec_stream *stream);
+
+/* Queues one box of a grid, under the stream's lock. It leaves the call as it was. */
+tilec_status stream_dispatch(tilec_stream *stream, const struct program *program, void *code,
+                             struct call *call);
+
+/* Copies only the part of a call that is in use. */
+void call_copy(const struct plan *plan, const struct call *from, struct call *to);
+
 /* These go before and after the launch of a kernel with log sites, under the stream's lock. The
- * first adds the hidden argument; the second waits for the kernel and keeps what it said. */
+ * first sets the hidden argument; the second waits for the kernel and keeps what it said. */
 tilec_status log_attach(tilec_stream *stream, struct call *call);
 tilec_status log_collect(tilec_stream *stream, const struct plan *plan);
 
@@ -133,9 +159,15 @@ struct tilec_kernel {
     const struct signature *signature;
     const struct table *table; /* of tuned choices, or NULL */
     struct variant *variants;
+    tilec_module *module; /* NULL for an operation, which lasts for ever */
 };
 
+/* These keep the kernel's module alive, for a graph. */
+tilec_kernel *kernel_retain(tilec_kernel *kernel);
+void kernel_release(tilec_kernel *kernel);
+
 struct tilec_module {
+    atomic_long holders; /* other than the one who made it */
     struct job job;
     const char *path;
     int count;
@@ -167,3 +199,11 @@ tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struc
 
 void variants_drop_for_kernel(tilec_kernel *kernel);
 void variants_drop_for_device(tilec_device *device);
+
+/* ---- Graphs ---- */
+
+/* A launch on a recorder is handed to the first, which gets its dispatches back by the second. */
+tilec_status graph_record(tilec_graph *graph, tilec_kernel *kernel, const tilec_arg *args,
+                          size_t count, const tilec_compile_options *options);
+tilec_status graph_add_dispatch(tilec_graph *graph, const struct loaded *loaded,
+                                const struct call *call);

@@ -11,22 +11,22 @@ void scratch_create(struct scratch *scratch, tilec_device *device, uint64_t limi
     lock_create(&scratch->lock);
 }
 
-static void make_empty(tilec_buffer *buffer) {
-    const tilec_device *device = buffer->device;
-    if (buffer->bytes) device->driver->release(device->opened, buffer->memory);
-    buffer->bytes = 0;
+static void make_empty(struct scratch *scratch) {
+    tilec_buffer_release(scratch->held);
+    scratch->held = NULL;
+    scratch->buffer.bytes = 0;
 }
 
 void scratch_destroy(struct scratch *scratch) {
-    make_empty(&scratch->buffer);
+    make_empty(scratch);
     lock_destroy(&scratch->lock);
 }
 
-static tilec_status resize(tilec_buffer *buffer, uint64_t bytes) {
-    const tilec_device *device = buffer->device;
-    make_empty(buffer);
-    TRY(device->driver->allocate(device->opened, bytes, &buffer->memory));
-    buffer->bytes = bytes;
+static tilec_status resize(struct scratch *scratch, uint64_t bytes) {
+    make_empty(scratch);
+    TRY(tilec_buffer_create(scratch->buffer.device, bytes, NULL, &scratch->held));
+    scratch->buffer.memory = scratch->held->memory;
+    scratch->buffer.bytes = bytes;
     return TILEC_OK;
 }
 
@@ -34,8 +34,8 @@ static tilec_status resize(tilec_buffer *buffer, uint64_t bytes) {
 static tilec_status grow(struct scratch *scratch, uint64_t bytes) {
     uint64_t ample = 2 * scratch->buffer.bytes;
     if (ample > scratch->limit) ample = scratch->limit;
-    if (ample > bytes && resize(&scratch->buffer, ample) == TILEC_OK) return TILEC_OK;
-    return resize(&scratch->buffer, bytes);
+    if (ample > bytes && resize(scratch, ample) == TILEC_OK) return TILEC_OK;
+    return resize(scratch, bytes);
 }
 
 tilec_status scratch_take(struct scratch *scratch, uint64_t bytes) {

@@ -3,6 +3,12 @@
 
 #include <stdlib.h>
 
+static void stream_start(tilec_stream *stream, tilec_device *device, uint64_t scratch_limit) {
+    stream->device = device_retain(device);
+    lock_create(&stream->lock);
+    scratch_create(&stream->scratch, device, scratch_limit);
+}
+
 tilec_status tilec_stream_create(tilec_device *device, const tilec_stream_options *options,
                                  tilec_stream **stream) {
     NEED(stream);
@@ -19,28 +25,50 @@ tilec_status tilec_stream_create(tilec_device *device, const tilec_stream_option
         free(made);
         return status;
     }
-    made->device = device_retain(device);
     made->print = chosen.print;
     made->print_user = chosen.print_user;
-    lock_create(&made->lock);
-    scratch_create(&made->scratch, device, chosen.scratch_limit);
+    stream_start(made, device, chosen.scratch_limit);
     *stream = made;
     return TILEC_OK;
 }
 
-void tilec_stream_release(tilec_stream *stream) {
-    if (!stream) return;
+tilec_status recorder_create(const tilec_stream *like, tilec_graph *graph,
+                             tilec_stream **recorder) {
+    *recorder = calloc(1, sizeof **recorder);
+    if (!*recorder) return out_of_memory();
+    (*recorder)->graph = graph;
+    stream_start(*recorder, like->device, like->scratch.limit);
+    return TILEC_OK;
+}
+
+void stream_destroy(tilec_stream *stream) {
     tilec_device *device = stream->device;
     log_free(stream->log);
     scratch_destroy(&stream->scratch);
-    device->driver->stream_destroy(device->opened, stream->opened);
+    if (!stream->graph) device->driver->stream_destroy(device->opened, stream->opened);
     lock_destroy(&stream->lock);
     free(stream);
     tilec_device_release(device);
 }
 
+void tilec_stream_release(tilec_stream *stream) {
+    if (stream && !stream->graph) stream_destroy(stream);
+}
+
+tilec_status stream_dispatch(tilec_stream *stream, const struct program *program, void *code,
+                             struct call *call) {
+    const tilec_device *device = stream->device;
+    bool logs = program->plan->log_sites.count > 0;
+    if (logs) TRY(log_attach(stream, call));
+    call->count += logs;
+    tilec_status status =
+        device->driver->launch(device->opened, stream->opened, program, code, call);
+    call->count -= logs;
+    return logs && status == TILEC_OK ? log_collect(stream, program->plan) : status;
+}
+
 tilec_status tilec_stream_wait(tilec_stream *stream) {
-    NEED(stream);
+    NEED_TO_RUN(stream);
     const tilec_device *device = stream->device;
     lock_take(&stream->lock);
     tilec_status status = device->driver->wait(device->opened, stream->opened);
@@ -81,7 +109,7 @@ void tilec_event_release(tilec_event *event) {
 }
 
 tilec_status tilec_event_record(tilec_stream *stream, tilec_event *event) {
-    NEED(stream);
+    NEED_TO_RUN(stream);
     NEED(event);
     const tilec_device *device = stream->device;
     if (event->device != device) return wrong_device("the event", event->device, device);

@@ -136,6 +136,7 @@ static tilec_status make(tilec_device *device, const struct request *request,
         program->kernel = NULL;
     }
     made->device = device;
+    device->compilations++;
     *variant = made;
     return TILEC_OK;
 }

@@ -97,6 +97,7 @@ static tilec_status locate(const tilec_device *device, const struct parameter *p
 
     argument->memory = buffer ? buffer->memory.handle : NULL;
     argument->address = (buffer ? buffer->memory.address : 0) + view->offset;
+    if (buffer && !argument->address) return bad_view(parameter, view, "has the address 0");
     int bytes = elem_bytes(view->type);
     if ((argument->address & (uint64_t)(bytes - 1)) == 0) return TILEC_OK;
     return bad_view(parameter, view, "is not aligned: its address is no multiple of %d bytes",
@@ -143,9 +144,9 @@ static tilec_status resolve_all(const tilec_device *device, const struct signatu
 
         if (!view_is_empty(&argument->view)) TRY(locate(device, parameter, argument));
         argument_find_facts(argument);
-        if (!argument->memory) continue;
+        if (!argument->address || !argument->view.buffer) continue;
         for (int j = 0; j < i; j++)
-            if (call->arguments[j].memory && call->arguments[j].address == argument->address)
+            if (call->arguments[j].address == argument->address && call->arguments[j].view.buffer)
                 TRY(check_alias(signature, call, j, i));
     }
     return TILEC_OK;
