@@ -43,7 +43,8 @@ typedef enum tilec_status {
     TILEC_DEVICE_ERROR = 7, /* the driver failed, or the simulator found a fault */
     TILEC_FILE_ERROR = 8,
     TILEC_ASSERTION_FAILED = 9, /* a kernel's `assert` */
-    TILEC_INTERNAL_ERROR = 10   /* a fault in tilec; please report it */
+    TILEC_INTERNAL_ERROR = 10,  /* a fault in tilec; please report it */
+    TILEC_CANCELLED = 11        /* by the caller's progress callback */
 } tilec_status;
 
 /* The message of this thread's last failed call. It stays valid until the thread's next call. */

@@ -85,6 +85,7 @@ class Status(enum.IntEnum):
     FILE_ERROR = 8
     ASSERTION_FAILED = 9
     INTERNAL_ERROR = 10
+    CANCELLED = 11
 
 
 class ParamKind(enum.IntEnum):
