@@ -347,6 +347,14 @@ TILEC_API void tilec_graph_rewind(tilec_graph *graph);
 /* Queues the launches in order. Replays on different streams must not overlap. */
 TILEC_API tilec_status tilec_graph_replay(tilec_stream *stream, tilec_graph *graph);
 
+/* ---- Tuning ---- */
+
+/* Give a module's kernels, or the library's for NULL, their rows of a tuning file. These win over
+ * earlier rows in all later launches, and are kept as long as the module. After a failure in the
+ * text, no kernel has any of them. */
+TILEC_API tilec_status tilec_module_load_tuning(tilec_module *module, const char *path);
+TILEC_API tilec_status tilec_module_add_tuning(tilec_module *module, const char *text);
+
 /* ---- Compiling without a device ---- */
 
 typedef struct tilec_emit_options {

@@ -179,14 +179,24 @@ static tilec_status compile_what_fits(const struct request *request, struct prog
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;
 }
 
+/* A `require` may be false only because of a row's choices. Such a call must not be refused by the
+ * row's code, but come back here. */
+static void guard_requirements(struct job *job, void *data) {
+    struct plan *plan = ((struct program *)data)->kernel->plan;
+    for (int i = 0; i < plan->requirements.count; i++)
+        LIST_PUSH(&job->kept, plan->guards,
+                  (struct guard){plan->requirements.items[i].formula, true});
+}
+
 /* A row was made for other extents, with which its choices may not fit or not even be offered. */
 tilec_status compile(const struct request *request, struct program *program) {
     TRY(check_request(request));
-    const struct row *row = table_find(request);
+    const struct row *row = table_find(request->table, request->target, request->binding);
     if (row) {
         struct binding binding;
-        struct request advised = row_applied(row, *request, &binding);
+        struct request advised = choices_applied(&row->choices, *request, &binding);
         tilec_status status = compile_what_fits(&advised, program);
+        if (status == TILEC_OK) return job_run(&program->job, guard_requirements, program);
         if (status != TILEC_TOO_LARGE && status != TILEC_INVALID_ARGUMENT) return status;
     }
     return compile_what_fits(request, program);

@@ -1,41 +1,59 @@
-/* Reads a table of tuned choices. Words have blanks between them, and `#` starts a comment.
+/* Reads a file of tuned choices. Words have blanks between them, and `#` starts a comment.
  *
- *   table = "tilec" "tuning" "1" {row}, each on a line of its own
- *   row   = KERNEL ARCHITECTURE {NAME=VALUE} "->" {NAME=VALUE | .SETTING=VALUE} BASIS */
+ *   sheet     = heading {row | heading}, each on a line of its own
+ *   heading   = "tilec" "tuning" "1"
+ *   row       = KERNEL ARCHITECTURE {condition} "->" {NAME=VALUE | .SETTING=VALUE} BASIS
+ *   condition = NAME ("=" | less | ">" | ">=") VALUE | VALUE less NAME less VALUE, as one word
+ *   less      = "<" | "<=" */
 #include "compile/table.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-enum { MAX_THREADS = 1024, MAX_PADDING = 256, MAX_PAIRS = 128 };
-
-struct word {
-    const char *text; /* empty at the end of a line */
-    struct place place;
-};
+enum { MAX_THREADS = 1024, MAX_PADDING = 256, MAX_TERMS = 512 };
 
 struct reader {
     struct job *job;
     const struct source *source;
     size_t at;
-    const struct signature *signature; /* of the row being read; NULL for another kernel's */
-    LIST(const char *) names;          /* that it has had */
+    LIST(const char *) names; /* that the row has set equal to something */
 };
 
 #define REFUSE(r, word, ...) fail((r)->job, TILEC_INVALID_ARGUMENT, &(word).place, __VA_ARGS__)
 
 /* ---- Words ---- */
 
+static const char signs[] = "<=>";
+
 static bool is(struct word word, const char *text) { return strcmp(word.text, text) == 0; }
 
+static bool is_name(const char *text) {
+    static const char letters[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    return *text > '9' && !text[strspn(text, letters)];
+}
+
+/* The bytes of the blank that the text starts with, or 0. Editors also leave no-break spaces, byte
+ * order marks and the end mark of DOS, none of which shows. */
+static size_t blank_length(const char *text) {
+    if (*text && strchr(" \t\f\v\x1a", *text)) return 1;
+    if (strncmp(text, "\xc2\xa0", 2) == 0) return 2;
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
+static struct word part_of(struct reader *r, struct word word, size_t start, size_t length) {
+    char *text = NEW_ARRAY(&r->job->scratch, char, length + 1);
+    memcpy(text, word.text + start, length);
+    return (struct word){text, {r->source, word.place.offset + (uint32_t)start}};
+}
+
+/* Empty at the end of a line. */
 static struct word next_word(struct reader *r) {
     const char *text = r->source->text;
-    r->at += strspn(text + r->at, " \t");
+    while (blank_length(text + r->at)) r->at += blank_length(text + r->at);
     if (text[r->at] == '#') r->at += strcspn(text + r->at, "\r\n");
-    size_t length = strcspn(text + r->at, " \t\r\n#");
-    struct word word = {arena_printf(&r->job->scratch, "%.*s", (int)length, text + r->at),
-                        {r->source, (uint32_t)r->at}};
-    r->at += length;
+    size_t start = r->at;
+    while (!strchr("\r\n#", text[r->at]) && !blank_length(text + r->at)) r->at++;
+    struct word word = part_of(r, (struct word){.text = text}, start, r->at - start);
     if (!text[r->at] && r->at < r->source->length) REFUSE(r, word, "the text has a NUL byte");
     return word;
 }
@@ -44,144 +62,182 @@ static struct word next_word(struct reader *r) {
 static struct word next_line(struct reader *r) {
     struct word word = next_word(r);
     if (*word.text) REFUSE(r, word, "expected the end of the line, but found '%s'", word.text);
-    while (!*word.text && r->at < r->source->length) r->at++, word = next_word(r);
+    while (!*word.text && r->at < r->source->length) {
+        r->at += strspn(r->source->text + r->at, "\r\n");
+        word = next_word(r);
+    }
     return word;
 }
 
-/* Cuts NAME=VALUE down to the name, and returns the value. */
-static struct word split_pair(struct reader *r, struct word *word) {
-    size_t length = strcspn(word->text, "=");
-    struct word value = {word->text + length + 1, word->place};
-    value.place.offset += (uint32_t)length + 1;
-    word->text = arena_printf(&r->job->scratch, "%.*s", (int)length, word->text);
-    if (!length || !*value.text) REFUSE(r, *word, "expected NAME=VALUE, with no blanks");
-    if (r->names.count == MAX_PAIRS) REFUSE(r, *word, "the limit is %d names in a row", MAX_PAIRS);
-    for (int i = 0; i < r->names.count; i++)
-        if (is(*word, r->names.items[i])) REFUSE(r, *word, "'%s' is given twice", word->text);
-    LIST_PUSH(&r->job->scratch, r->names, word->text);
-    return value;
+/* ---- Terms ---- */
+
+/* A word cut at its first sign. */
+struct cut {
+    struct word left, sign, right;
+};
+
+static struct cut cut_word(struct reader *r, struct word word) {
+    size_t left = strcspn(word.text, signs), sign = strspn(word.text + left, signs);
+    struct cut cut = {part_of(r, word, 0, left), part_of(r, word, left, sign),
+                      part_of(r, word, left + sign, strlen(word.text) - left - sign)};
+    if (!left || !*cut.right.text) REFUSE(r, word, "expected NAME=VALUE, with no blanks");
+    return cut;
 }
 
-/* ---- Values ---- */
-
-static int64_t integer_of(struct reader *r, struct word word) {
+static int64_t integer_of(struct reader *r, struct word word, const char *others) {
     if (is(word, "true") || is(word, "false")) return is(word, "true");
     const char *digits = word.text + (*word.text == '-');
     errno = 0;
     int64_t value = strtoll(word.text, NULL, 10);
     if (errno || !*digits || digits[strspn(digits, "0123456789")])
-        REFUSE(r, word, "expected an integer of 64 bits, true or false, but found '%s'", word.text);
+        REFUSE(r, word, "expected %san integer of 64 bits, true or false, but found '%s'", others,
+               word.text);
     return value;
 }
 
+static void note_name(struct reader *r, struct word name) {
+    for (int i = 0; i < r->names.count; i++)
+        if (is(name, r->names.items[i])) REFUSE(r, name, "'%s' is given twice", name.text);
+    LIST_PUSH(&r->job->scratch, r->names, name.text);
+}
+
+/* Sets one end of the term's range, from a sign that is <, <=, > or >=. */
+static void read_bound(struct reader *r, struct word sign, struct word value, bool upper,
+                       struct term *term) {
+    int64_t bound = integer_of(r, value, "");
+    bool strict = !sign.text[1];
+    if (*sign.text == '=' || (!strict && strcmp(sign.text + 1, "=") != 0))
+        REFUSE(r, sign, "expected =, <, <=, > or >=");
+    int step = !strict ? 0 : upper ? -1 : 1;
+    if (__builtin_add_overflow(bound, step, upper ? &term->most : &term->least) ||
+        term->least > term->most)
+        REFUSE(r, value, "no value of %s meets this", term->name.text);
+}
+
+static void read_equality(struct reader *r, struct term *term) {
+    note_name(r, term->name);
+    for (tilec_type type = TILEC_BOOL; type <= TILEC_F64; type++)
+        if (is(term->value, tilec_type_name(type))) term->type = type;
+    if (!term->type) term->least = term->most = integer_of(r, term->value, "a type, ");
+}
+
+static struct term read_condition(struct reader *r, struct word word) {
+    struct cut cut = cut_word(r, word);
+    struct term term = {cut.left, cut.right, .least = INT64_MIN, .most = INT64_MAX};
+    if (strpbrk(cut.right.text, signs)) {
+        struct cut rest = cut_word(r, cut.right);
+        term.name = rest.left;
+        term.value = rest.right;
+        if (*cut.sign.text != '<' || *rest.sign.text != '<')
+            REFUSE(r, word, "a range is written as 512<M<=1024");
+        read_bound(r, cut.sign, cut.left, false, &term);
+        read_bound(r, rest.sign, rest.right, true, &term);
+    } else if (is(cut.sign, "=")) {
+        read_equality(r, &term);
+    } else {
+        read_bound(r, cut.sign, cut.right, *cut.sign.text == '<', &term);
+    }
+    return term;
+}
+
 static int count_of(struct reader *r, struct word name, struct word word, int most) {
-    int64_t value = integer_of(r, word);
+    int64_t value = integer_of(r, word, "");
     if (value < 1 || value > most) REFUSE(r, word, "%s is from 1 to %d", name.text, most);
     return (int)value;
 }
 
-static tilec_type type_of(struct reader *r, struct word word) {
-    for (tilec_type type = TILEC_BOOL; type <= TILEC_F64; type++)
-        if (is(word, tilec_type_name(type))) return type;
-    REFUSE(r, word, "expected a type, but found '%s'", word.text);
-}
-
-/* ---- Rows ---- */
-
-static void read_condition(struct reader *r, struct word name, struct row *row) {
-    struct word value = split_pair(r, &name);
-    if (!r->signature) return;
-    struct meaning meaning = lang_find_name(r->signature, name.text);
-    if (meaning.kind == NAME_TYPE)
-        row->types[meaning.index] = type_of(r, value);
-    else if (meaning.kind == NAME_PARAMETER &&
-             r->signature->parameters[meaning.index].kind == TILEC_PARAM_CONST)
-        LIST_PUSH(&r->job->kept, row->conditions,
-                  (struct condition){meaning.index, integer_of(r, value)});
-    else
-        REFUSE(r, name, "%s has no type parameter or const parameter '%s'", r->signature->name,
-               name.text);
-}
-
-static void read_setting(struct reader *r, struct word name, struct word value, struct row *row) {
+static void read_setting(struct reader *r, struct word name, struct word value,
+                         struct choices *settings) {
     if (is(name, ".threads")) {
-        row->threads = count_of(r, name, value, MAX_THREADS);
-        if (!is_power_of_two((uint64_t)row->threads))
+        settings->threads = count_of(r, name, value, MAX_THREADS);
+        if (!is_power_of_two((uint64_t)settings->threads))
             REFUSE(r, value, ".threads is a power of two");
     } else if (is(name, ".stages")) {
-        row->stages = count_of(r, name, value, MAX_STAGES);
+        settings->stages = count_of(r, name, value, MAX_STAGES);
     } else if (is(name, ".padding")) {
-        row->hints.padding = count_of(r, name, value, MAX_PADDING);
+        settings->hints.padding = count_of(r, name, value, MAX_PADDING);
     } else if (is(name, ".operands")) {
         if (!is(value, "held") && !is(value, "reloaded"))
             REFUSE(r, value, ".operands is held or reloaded");
-        row->hints.operands = is(value, "held") ? OPERANDS_HELD : OPERANDS_RELOADED;
+        settings->hints.operands = is(value, "held") ? OPERANDS_HELD : OPERANDS_RELOADED;
     } else {
         REFUSE(r, name, "unknown setting '%s'; the choices are .threads .stages .padding .operands",
                name.text);
     }
 }
 
-static void read_choice(struct reader *r, struct word name, struct row *row) {
-    struct word value = split_pair(r, &name);
-    if (*name.text == '.') {
-        read_setting(r, name, value, row);
-        return;
-    }
-    struct chosen chosen = {true, integer_of(r, value)};
-    if (!r->signature) return;
-    struct meaning meaning = lang_find_name(r->signature, name.text);
-    if (meaning.kind != NAME_TUNE)
-        REFUSE(r, name, "%s has no 'const %s = tune(...)'", r->signature->name, name.text);
-    row->tunes[meaning.index] = chosen;
+static void read_choice(struct reader *r, struct word word, struct line *line) {
+    struct cut cut = cut_word(r, word);
+    if (!is(cut.sign, "=")) REFUSE(r, cut.sign, "a choice is NAME=VALUE");
+    note_name(r, cut.left);
+    if (*word.text == '.')
+        read_setting(r, cut.left, cut.right, &line->settings);
+    else
+        LIST_PUSH(&r->job->scratch, line->tunes,
+                  (struct term){cut.left, cut.right, .least = integer_of(r, cut.right, "")});
 }
 
-static const char *read_architecture(struct reader *r) {
-    struct word word = next_word(r);
+/* ---- Lines ---- */
+
+static void check_architecture(struct reader *r, struct word word) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_-.+*";
     const char *star = strchr(word.text, '*');
-    if (!*word.text || is(word, "->") || strchr(word.text, '='))
+    if (!*word.text || word.text[strspn(word.text, letters)])
         REFUSE(r, word, "expected an architecture, or * for any");
     if (star && (star + 1 != word.text + strcspn(word.text, "+") || strchr(star + 1, '*')))
         REFUSE(r, word, "a * may only end an architecture's name");
-    return arena_printf(&r->job->kept, "%s", word.text);
 }
 
-static struct row read_row(struct reader *r) {
-    struct row row = {.architecture = read_architecture(r)};
-    struct word word = next_word(r);
+static bool is_term(struct reader *r, struct word word) {
+    if (r->names.count > MAX_TERMS) REFUSE(r, word, "the limit is %d names in a row", MAX_TERMS);
+    return strpbrk(word.text, signs) && !is(word, "->");
+}
+
+static struct line read_row(struct reader *r, struct word kernel, struct word architecture) {
+    if (!is_name(kernel.text)) REFUSE(r, kernel, "expected the name of a kernel");
+    check_architecture(r, architecture);
+    struct line line = {.kernel = kernel, .architecture = architecture};
+    struct word word;
     r->names.count = 0;
-    for (; strchr(word.text, '='); word = next_word(r)) read_condition(r, word, &row);
+    while (is_term(r, word = next_word(r)))
+        LIST_PUSH(&r->job->scratch, line.conditions, read_condition(r, word));
     if (!is(word, "->")) REFUSE(r, word, "expected NAME=VALUE, or -> with blanks around it");
-    for (word = next_word(r); strchr(word.text, '='); word = next_word(r))
-        read_choice(r, word, &row);
+    while (is_term(r, word = next_word(r))) read_choice(r, word, &line);
     if (!is(word, "measured") && !is(word, "published") && !is(word, "inferred"))
         REFUSE(r, word, "expected NAME=VALUE, or the row's basis: measured, published or inferred");
-    return row;
+    return line;
 }
 
-static void read_heading(struct reader *r) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(r->source->text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        r->at = strlen(byte_order_mark);
+/* Goes on from a line's first two words, if they are a heading's. */
+static bool read_heading(struct reader *r, struct word first, struct word second) {
+    if (!is(first, "tilec") || !is(second, "tuning")) return false;
     struct word word = next_word(r);
-    if (!*word.text) word = next_line(r);
-    if (!is(word, "tilec") || !is(next_word(r), "tuning"))
-        REFUSE(r, word, "a table starts with 'tilec tuning 1'");
-    word = next_word(r);
     if (!is(word, "1"))
         REFUSE(r, word, "the table's version is '%s', and tilec " TILEC_VERSION " reads version 1",
                word.text);
+    return true;
 }
 
-const struct table *table_parse(struct job *job, const struct source *source,
-                                const struct signature *signature) {
+static void check_encoding(struct job *job, const struct source *source) {
+    const char *text = source->text;
+    if (source->length >= 2 && (!text[0] != !text[1] || strncmp(text, "\xff\xfe", 2) == 0 ||
+                                strncmp(text, "\xfe\xff", 2) == 0))
+        fail(job, TILEC_INVALID_ARGUMENT, NULL, "%s is UTF-16; save it as UTF-8", source->path);
+}
+
+/* Headings may come again, so that files can be joined. */
+const struct sheet *sheet_parse(struct job *job, const struct source *source) {
+    check_encoding(job, source);
     struct reader r = {.job = job, .source = source};
-    struct table *table = NEW(&job->kept, struct table);
-    read_heading(&r);
-    for (struct word kernel = next_line(&r); *kernel.text; kernel = next_line(&r)) {
-        r.signature = is(kernel, signature->name) ? signature : NULL;
-        struct row row = read_row(&r);
-        if (r.signature) LIST_PUSH(&job->kept, table->rows, row);
+    struct sheet *sheet = NEW(&job->scratch, struct sheet);
+    struct word first = next_word(&r);
+    if (!*first.text) first = next_line(&r);
+    if (!read_heading(&r, first, next_word(&r)))
+        REFUSE(&r, first, "a table starts with 'tilec tuning 1'");
+    for (first = next_line(&r); *first.text; first = next_line(&r)) {
+        struct word second = next_word(&r);
+        if (!read_heading(&r, first, second))
+            LIST_PUSH(&job->scratch, sheet->lines, read_row(&r, first, second));
     }
-    return table;
+    return sheet;
 }

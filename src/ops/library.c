@@ -161,7 +161,7 @@ static tilec_status parse_source(struct entry *entry) {
         if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
             continue;
         TRY(module_parse(file->path, file->text, strlen(file->text), &entry->module));
-        return module_read_table(entry->module, library_table);
+        return modules_read_table(&entry->module, 1, library_table);
     }
     return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
 }
@@ -215,6 +215,13 @@ static tilec_status library_find(const char *name, tilec_kernel **kernel) {
     }
     *kernel = &found->kernel;
     return TILEC_OK;
+}
+
+tilec_status library_module(const char *name, tilec_module **module) {
+    tilec_kernel *kernel = NULL;
+    tilec_status status = library_find(name, &kernel);
+    if (kernel) *module = ((struct entry *)kernel)->module;
+    return status;
 }
 
 tilec_status tilec_module_kernel(tilec_module *module, const char *name, tilec_kernel **kernel) {

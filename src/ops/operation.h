@@ -51,6 +51,9 @@ struct operation {
 /* The last has a NULL name. */
 extern const struct operation operations[];
 
+/* The kernels that an operation launches. Each operation has a module of its own. */
+tilec_status library_module(const char *name, tilec_module **module);
+
 static inline bool operand_is_batched(const struct operand *operand) {
     return operand->axes && operand->axes[0] == '.';
 }

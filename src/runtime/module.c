@@ -1,6 +1,5 @@
 /* Modules, and what can be asked of their kernels without any arguments. */
 #include "base/file.h"
-#include "compile/table.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -42,20 +41,6 @@ tilec_status module_parse(const char *path, const char *text, size_t length,
     return status;
 }
 
-static void parse_table(struct job *job, void *data) {
-    const struct parsing *parsing = data;
-    for (int i = 0; i < parsing->module->count; i++) {
-        tilec_kernel *kernel = &parsing->module->kernels[i];
-        kernel->table = table_parse(job, &parsing->source, kernel->signature);
-    }
-}
-
-tilec_status module_read_table(tilec_module *module, struct source source) {
-    tilec_status status = job_run(&module->job, parse_table, &(struct parsing){module, source});
-    arena_free(&module->job.scratch);
-    return status;
-}
-
 tilec_status tilec_module_create(const char *source, const tilec_module_options *options,
                                  tilec_module **module) {
     NEED(module);
@@ -92,7 +77,10 @@ void kernel_release(tilec_kernel *kernel) { tilec_module_release(kernel->module)
 
 void tilec_module_release(tilec_module *module) {
     if (!module || atomic_fetch_sub(&module->holders, 1) > 0) return;
-    for (int i = 0; i < module->count; i++) variants_drop_for_kernel(&module->kernels[i]);
+    for (int i = 0; i < module->count; i++) {
+        variants_drop_for_kernel(&module->kernels[i]);
+        tables_drop_for_kernel(&module->kernels[i]);
+    }
     job_free(&module->job);
     free(module);
 }

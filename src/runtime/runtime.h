@@ -157,7 +157,7 @@ extern const struct kernel_functions source_kernel_functions;
 struct tilec_kernel {
     const struct kernel_functions *functions;
     const struct signature *signature;
-    const struct table *table; /* of tuned choices, or NULL */
+    _Atomic(const struct table *) table; /* of tuned choices, or NULL */
     struct variant *variants;
     tilec_module *module; /* NULL for an operation, which lasts for ever */
 };
@@ -180,8 +180,11 @@ extern const struct source library_table; /* tuning.txt */
 
 tilec_status module_parse(const char *path, const char *text, size_t length, tilec_module **module);
 
-/* Gives each kernel its rows of a table of tuned choices. No kernel may be in use yet. */
-tilec_status module_read_table(tilec_module *module, struct source source);
+/* Each kernel puts its rows of a tuning file in front of those that it has, and may be in use. */
+struct sheet;
+tilec_status modules_read_table(tilec_module *const *modules, int count, struct source source);
+tilec_status kernel_add_table(tilec_kernel *kernel, const struct sheet *sheet);
+void tables_drop_for_kernel(tilec_kernel *kernel);
 
 tilec_status module_find(tilec_module *module, const char *name, tilec_kernel **kernel);
 

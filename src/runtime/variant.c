@@ -4,6 +4,7 @@
  * alive, since the library's kernels last for ever and a program may make any number of modules.
  * The lists are shared state (see lock.h). Compiling, loading and unloading are done outside the
  * lock, so two threads may make the same variant; the later one is then thrown away. */
+#include "compile/table.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 /* All that a variant was compiled for, but for its device and its guards. */
 struct key {
     int count;
-    uint64_t words[4 + MAX_TUNES + MAX_ARGUMENTS];
+    uint64_t words[5 + MAX_TUNES + MAX_ARGUMENTS];
 };
 
 enum list { OF_KERNEL, OF_DEVICE };
@@ -34,7 +35,7 @@ static uint64_t facts_word(struct facts facts) {
 }
 
 static void make_key(const struct signature *signature, const struct binding *binding,
-                     const tilec_compile_options *options, struct key *key) {
+                     const tilec_compile_options *options, const struct row *row, struct key *key) {
     _Static_assert(MAX_TYPE_PARAMS <= 8 && MAX_TUNES <= 64, "each must fit one word");
     uint64_t *word = key->words, types = 0, tunes_given = 0;
     for (int i = 0; i < MAX_TYPE_PARAMS; i++) types = types << 8 | binding->types[i];
@@ -45,6 +46,7 @@ static void make_key(const struct signature *signature, const struct binding *bi
     }
     *word++ = tunes_given;
     *word++ = types;
+    *word++ = row ? row->digest : 0;
     *word++ = (uint64_t)options->threads << 32 | (uint32_t)options->stages;
     *word++ = (uint64_t)options->flags << 32 | (uint32_t)options->optimization;
 
@@ -151,14 +153,16 @@ static void destroy(struct variant *variant) {
 tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struct binding *binding,
                          const tilec_compile_options *options, const struct loaded **loaded) {
     struct key key;
-    make_key(kernel->signature, binding, options, &key);
+    const struct table *table = kernel->table;
+    make_key(kernel->signature, binding, options,
+             table_find(table, &device->opened->target, binding), &key);
     lock_shared_state();
     struct variant *found = find(kernel, device, &key, &binding->call);
     unlock_shared_state();
 
     if (!found) {
         struct request request = {kernel->signature, binding, &device->opened->target, *options,
-                                  .table = kernel->table};
+                                  .table = table};
         struct variant *made = NULL;
         TRY(make(device, &request, &made));
         made->key = key;

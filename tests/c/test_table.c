@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdio.h>
 
 #include <cmocka.h>
 
@@ -26,7 +27,7 @@ struct trial {
     int stages;
 
     const struct signature *signature;
-    const struct table *table;
+    struct table table;
 };
 
 static void parse(struct job *job, void *data) {
@@ -34,7 +35,7 @@ static void parse(struct job *job, void *data) {
     struct source source = {"table.txt", t->text, t->length ? t->length : strlen(t->text)};
     t->signature =
         lang_parse(job, "copy.tile", kernel_source, strlen(kernel_source), NULL)->kernels;
-    t->table = table_parse(job, &source, t->signature);
+    t->table = table_of_sheet(&job->kept, sheet_parse(job, &source), t->signature);
 }
 
 static void compile_trial(struct trial *t) {
@@ -47,7 +48,7 @@ static void compile_trial(struct trial *t) {
     assert_int_equal(lang_bind(t->signature, args, t->block ? 4 : 3, BIND_SAMPLE, &binding), 0);
     assert_int_equal(target_find(t->target ? t->target : "apple8", &target), TILEC_OK);
     struct request request = {
-        t->signature, &binding, &target, {.threads = t->threads}, .table = t->table};
+        t->signature, &binding, &target, {.threads = t->threads}, .table = &t->table};
     assert_int_equal(compile(&request, &program), TILEC_OK);
     t->block = (1 << 20) / (int)formula_value(program.plan->grid[0], &binding.call);
     t->threads = program.plan->threads;
@@ -97,6 +98,23 @@ static void test_the_first_row_that_matches_is_taken(void **state) {
     assert_int_equal(TRIED(text, .target = "sm_80").hints.padding, 0);
 }
 
+static void test_conditions_compare_extents(void **state) {
+    (void)state;
+    static const char *const met[] = {"N=1048576",          "N<=1048576",    "N>=1048576",
+                                      "N<1048577",          "N>1048575",     "1048575<N<=1048576",
+                                      "1048576<=N<1048577", "N>0 N<2000000", "wide<1"};
+    static const char *const unmet[] = {
+        "N=1048575",         "N<1048576",   "N>1048576", "N>=1048577",
+        "1048576<N<2000000", "0<N<1048576", "N>0 N<9",   "wide>0"};
+    char text[100];
+    for (int i = 0; i < COUNT_OF(met) + COUNT_OF(unmet); i++) {
+        bool meets = i < COUNT_OF(met);
+        snprintf(text, sizeof text, HEADING "copy * %s -> BLOCK=512 measured",
+                 meets ? met[i] : unmet[i - COUNT_OF(met)]);
+        assert_int_equal(TRIED(text).block, meets ? 512 : 256);
+    }
+}
+
 static void test_a_row_that_cannot_be_compiled_is_left_out(void **state) {
     (void)state;
     assert_int_equal(TRIED(HEADING "copy * -> BLOCK=1048576 .threads=32 measured").block, 256);
@@ -109,6 +127,8 @@ static void test_any_editors_text_is_read(void **state) {
                        "copy\t*\t->\tBLOCK=512\tmeasured#no blank, and no end of line";
     assert_int_equal(TRIED(text).block, 512);
     assert_int_equal(TRIED("tilec tuning 1").block, 256);
+    text = HEADING "\xef\xbb\xbf" HEADING "copy\xc2\xa0* -> BLOCK=512 measured\r\n\x1a";
+    assert_int_equal(TRIED(text).block, 512);
 }
 
 static void assert_refused(struct trial t, const char *words) {
@@ -132,8 +152,19 @@ static void test_mistakes_are_named_and_placed(void **state) {
         {HEADING "copy * T = f16 -> measured", "2:8: expected NAME=VALUE"},
         {HEADING "copy * T= -> measured", "2:8: expected NAME=VALUE, with no blanks"},
         {HEADING "copy * T=f17 -> measured", "2:10: expected a type"},
-        {HEADING "copy * N=8 -> measured", "2:8: copy has no type parameter or const"},
-        {HEADING "copy * offset=8 -> measured", "2:8: copy has no type parameter or const"},
+        {HEADING "copy * T<8 -> measured", "2:10: T is a type"},
+        {HEADING "copy * N=f16 -> measured", "2:10: N is no type"},
+        {HEADING "copy * M=8 -> measured", "2:8: copy has no type, extent or const"},
+        {HEADING "copy * offset=8 -> measured", "2:8: copy has no type, extent or const"},
+        {HEADING "copy * N==8 -> measured", "2:9: expected =, <, <=, > or >="},
+        {HEADING "copy * N<>8 -> measured", "2:9: expected =, <, <=, > or >="},
+        {HEADING "copy * 8>N>4 -> measured", "2:8: a range is written as"},
+        {HEADING "copy * 8<N<9 -> measured", "2:12: no value of N meets this"},
+        {HEADING "copy * N>9223372036854775807 -> measured", "2:10: no value of N meets this"},
+        {HEADING "copy * -> BLOCK<512 measured", "2:16: a choice is NAME=VALUE"},
+        {HEADING "copy, * -> measured", "2:1: expected the name of a kernel"},
+        {HEADING "copy SM_80 -> measured", "2:6: expected an architecture"},
+        {"\xff\xfet", "table.txt is UTF-16"},
         {HEADING "copy * -> SIDE=8 measured", "2:11: copy has no 'const SIDE = tune"},
         {HEADING "copy * -> BLOCK=1 BLOCK=2 measured", "2:19: 'BLOCK' is given twice"},
         {HEADING "copy * -> BLOCK=1.5 measured", "2:17: expected an integer"},
@@ -154,6 +185,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_row_fills_in_what_the_caller_leaves_open),
         cmocka_unit_test(test_the_first_row_that_matches_is_taken),
+        cmocka_unit_test(test_conditions_compare_extents),
         cmocka_unit_test(test_a_row_that_cannot_be_compiled_is_left_out),
         cmocka_unit_test(test_any_editors_text_is_read),
         cmocka_unit_test(test_mistakes_are_named_and_placed),
