@@ -9,6 +9,7 @@ option(TILEC_INSTALL "Install the libraries, the headers and the command" ${top_
 option(TILEC_WERROR "Treat warnings as errors" OFF)
 option(TILEC_TESTS "Build the C tests, which need cmocka" OFF)
 option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(TILEC_IDENTITY "" CACHE STRING "A word for the cache's keys, in place of a hash of the sources")
 
 if(top_level)
     set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -43,7 +44,14 @@ add_custom_command(OUTPUT kernels.c
     DEPENDS kernels/embed.cmake ${kernel_sources} VERBATIM)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-add_library(tilec_objects OBJECT ${core_sources} ${PROJECT_BINARY_DIR}/kernels.c)
+file(GLOB_RECURSE core_headers CONFIGURE_DEPENDS src/*.h src/*.def include/*.h)
+add_custom_command(OUTPUT identity.c
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=identity.c -DGIVEN=${TILEC_IDENTITY}
+            -P ${PROJECT_SOURCE_DIR}/cmake/identity.cmake
+    DEPENDS cmake/identity.cmake ${core_sources} ${core_headers} VERBATIM)
+
+add_library(tilec_objects OBJECT ${core_sources} ${PROJECT_BINARY_DIR}/kernels.c
+                                 ${PROJECT_BINARY_DIR}/identity.c)
 target_include_directories(tilec_objects PUBLIC include PRIVATE src)
 add_subdirectory(src/emit)
 

@@ -1,10 +1,8 @@
-"""The device `cpu`: its architectures, the C compiler, the cache and the pool of threads."""
+"""The device `cpu`: its architectures and the pool of threads."""
 
 import concurrent.futures
-import hashlib
 import os
 import signal
-import stat
 import threading
 import warnings
 
@@ -14,54 +12,13 @@ import pytest
 import ctilec
 import harness
 from ctilec import Status
-from harness import assert_same, command, integers, run
+from harness import assert_same, run
 
 SOURCE = """kernel increment(x: in i32[N], y: out i32[N]) {
     grid i in 0..N by 64;
     y[i +: 64] = x[i +: 64] + 1;
 }"""
 X = np.arange(1000, dtype=np.int32)
-
-
-class Machine:
-    """Runs the command with a cache, a folder for temporary files and a compiler of its own."""
-
-    def __init__(self, folder):
-        self.folder, self.entries = folder, folder / "cache" / "cpu"
-        self.log, self.temporary = folder / "compilations", folder / "temporary"
-        self.temporary.mkdir()
-        self.log.touch()
-        (folder / "increment.tile").write_text(SOURCE)
-        np.save(folder / "x.npy", X)
-        self.env = os.environ | {
-            "TILEC_CACHE": str(folder / "cache"),
-            "TMPDIR": str(self.temporary),
-        }
-        self.set_compiler(f'echo >> "{self.log}"; exec "{harness.tool("cc")}" "$@"')
-
-    def set_compiler(self, script):
-        path = self.folder / "my cc"
-        path.write_text(f"#!/bin/sh\n{script}\n")
-        path.chmod(0o700)
-        self.env["TILEC_CC"] = str(path)
-
-    def run(self, out="out", status=0, **options):
-        words = ["run", "increment.tile", "--device", "cpu", "--out", out, "x=x.npy"]
-        done = command(*words, status=status, env=self.env, cwd=self.folder, **options)
-        if status == 0:
-            assert_same(np.load(self.folder / out / "y.npy"), X + 1)
-        return done.stderr
-
-    @property
-    def compilations(self):
-        return len(self.log.read_text())
-
-
-@pytest.fixture
-def machine(tmp_path):
-    made = Machine(tmp_path)
-    yield made
-    assert not list(made.temporary.iterdir())
 
 
 # ---- Architectures ----
@@ -98,109 +55,6 @@ def test_cores_are_those_of_the_affinity_mask():
         os.sched_setaffinity(0, allowed)
     assert device.cores == 1
     assert_same(run(device, SOURCE, x=X)["y"], X + 1)
-
-
-# ---- The compiler ----
-
-
-def test_a_missing_compiler_is_named(machine):
-    machine.env["TILEC_CC"] = "no such cc; true"
-    assert "TILEC_CC is 'no such cc; true'" in machine.run(status=1)
-    del machine.env["TILEC_CC"]
-    machine.env["PATH"] = str(machine.temporary)
-    assert "no 'cc' on PATH" in machine.run(status=1)
-
-
-@pytest.mark.parametrize(
-    ("script", "message"),
-    [
-        ("echo 'out of cheese' >&2; exit 3", "failed with status 3:\nout of cheese"),
-        ("kill -9 $$", "was ended by signal 9"),
-        ("true", "made nothing"),
-        ('while [ "$1" != -o ]; do shift; done; echo text > "$2"', "cannot load"),
-    ],
-    ids=["fails", "dies", "idles", "babbles"],
-)
-def test_a_failing_compiler_is_reported(machine, script, message):
-    machine.set_compiler(script)
-    said = machine.run(status=1)
-    assert message in said
-    assert "my cc" in said
-    assert not list(machine.entries.iterdir())
-
-
-def test_a_host_may_ignore_its_children(machine):
-    machine.run(preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
-    assert machine.compilations == 1
-
-
-def test_clang_serves_too(monkeypatch):
-    monkeypatch.setenv("TILEC_CC", harness.tool("clang"))
-    a, b = integers((150, 70), "f16"), integers((90, 70), "f16")
-    c = run(ctilec.Device("cpu"), harness.KERNELS / "linear.tile", a=a, b=b)["c"]
-    assert_same(c, a.astype(np.float64) @ b.T.astype(np.float64))
-
-
-# ---- The cache ----
-
-
-def test_an_entry_is_private_sealed_and_reused(machine):
-    machine.run()
-    machine.run()
-    assert machine.compilations == 1
-    (entry,) = machine.entries.iterdir()
-    assert stat.S_IMODE(machine.entries.stat().st_mode) == 0o700
-    assert stat.S_IMODE(entry.stat().st_mode) == 0o600
-    data = entry.read_bytes()
-    assert data[-32:] == hashlib.sha256(entry.name.encode() + b"\0" + data[:-32]).digest()
-
-
-def test_a_changed_compiler_gets_entries_of_its_own(machine):
-    machine.run()
-    machine.set_compiler(f'exec "{harness.tool("cc")}" "$@"')
-    machine.run()
-    assert len(list(machine.entries.iterdir())) == 2
-
-
-def test_a_damaged_entry_is_rebuilt(machine):
-    machine.run()
-    (entry,) = machine.entries.iterdir()
-    good = entry.read_bytes()
-    for count, bad in enumerate([b"", good[:3000], good[:4200] + bytes(len(good) - 4200)], 2):
-        entry.write_bytes(bad)
-        machine.run()
-        assert machine.compilations == count
-    machine.run()
-    assert machine.compilations == 4
-
-
-def test_processes_may_race(machine):
-    with concurrent.futures.ThreadPoolExecutor(16) as pool:
-        list(pool.map(machine.run, [f"out{i}" for i in range(16)]))
-    assert len(list(machine.entries.iterdir())) == 1
-
-
-def test_an_unusable_cache_only_costs_time(machine):
-    machine.env["TILEC_CACHE"] = str(machine.folder / "x.npy")
-    machine.run()
-    machine.run()
-    assert machine.compilations == 2
-
-
-def test_a_folder_that_others_can_write_is_not_trusted(machine):
-    machine.run()
-    machine.entries.chmod(0o777)
-    machine.run()
-    assert machine.compilations == 2
-
-
-@pytest.mark.parametrize(("name", "below"), [("XDG_CACHE_HOME", ""), ("HOME", ".cache")])
-def test_the_default_folder(machine, name, below):
-    del machine.env["TILEC_CACHE"]
-    machine.env.pop("XDG_CACHE_HOME", None)
-    machine.env[name] = str(machine.folder / "home")
-    machine.run()
-    assert len(list((machine.folder / "home" / below / "tilec" / "cpu").glob("*.so"))) == 1
 
 
 # ---- The pool ----

@@ -55,6 +55,15 @@ tilec_status file_read(const char *path, size_t limit, char **bytes, size_t *len
     return status;
 }
 
+int64_t file_modified(const struct stat *file) {
+#if defined(__APPLE__)
+    struct timespec time = file->st_mtimespec;
+#else
+    struct timespec time = file->st_mtim;
+#endif
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
 bool file_append(const char *path, const void *bytes, size_t length) {
     FILE *file = fopen(path, "ae");
     if (!file) return false;

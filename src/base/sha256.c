@@ -1,5 +1,7 @@
 #include "base/sha256.h"
 
+#include <string.h>
+
 /* The fractions of the cube roots of the first 64 primes. */
 static const uint32_t round_constants[64] = {
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
@@ -21,8 +23,10 @@ struct sha256 sha256_begin(void) {
 static uint32_t rotate(uint32_t x, int count) { return x >> count | x << (32 - count); }
 
 static void absorb_block(struct sha256 *hash) {
-    uint32_t words[64] = {0};
-    for (int i = 0; i < 64; i++) words[i / 4] = words[i / 4] << 8 | hash->block[i];
+    uint32_t words[64];
+    const uint8_t *at = hash->block;
+    for (int i = 0; i < 16; i++, at += 4)
+        words[i] = (uint32_t)at[0] << 24 | (uint32_t)at[1] << 16 | (uint32_t)at[2] << 8 | at[3];
     for (int i = 16; i < 64; i++) {
         uint32_t far = words[i - 15], near = words[i - 2];
         words[i] = words[i - 16] + (rotate(far, 7) ^ rotate(far, 18) ^ far >> 3) + words[i - 7] +
@@ -45,8 +49,11 @@ static void absorb_block(struct sha256 *hash) {
 }
 
 void sha256_add(struct sha256 *hash, const void *bytes, size_t length) {
-    for (size_t i = 0; i < length; i++) {
-        hash->block[hash->length++ % 64] = ((const uint8_t *)bytes)[i];
+    for (size_t done = 0, part; done < length; done += part) {
+        size_t held = hash->length % 64;
+        part = length - done < 64 - held ? length - done : 64 - held;
+        memcpy(hash->block + held, (const uint8_t *)bytes + done, part);
+        hash->length += part;
         if (hash->length % 64 == 0) absorb_block(hash);
     }
 }
@@ -57,4 +64,10 @@ void sha256_end(struct sha256 *hash, uint8_t digest[SHA256_BYTES]) {
     while (hash->length % 64 != 56) sha256_add(hash, &(uint8_t){0}, 1);
     for (int shift = 56; shift >= 0; shift -= 8) sha256_add(hash, &(uint8_t){bits >> shift}, 1);
     for (int i = 0; i < SHA256_BYTES; i++) digest[i] = hash->state[i / 4] >> (24 - i % 4 * 8);
+}
+
+void sha256_of(const void *bytes, size_t length, uint8_t digest[SHA256_BYTES]) {
+    struct sha256 hash = sha256_begin();
+    sha256_add(&hash, bytes, length);
+    sha256_end(&hash, digest);
 }

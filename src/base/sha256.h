@@ -15,3 +15,5 @@ struct sha256 {
 struct sha256 sha256_begin(void);
 void sha256_add(struct sha256 *hash, const void *bytes, size_t length);
 void sha256_end(struct sha256 *hash, uint8_t digest[SHA256_BYTES]);
+
+void sha256_of(const void *bytes, size_t length, uint8_t digest[SHA256_BYTES]);

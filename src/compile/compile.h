@@ -13,6 +13,11 @@ struct request {
     const struct table *table; /* of tuned choices, for what is left open; or NULL */
 };
 
+struct binary {
+    const void *bytes;
+    size_t size;
+};
+
 /* Starts as {0}, must not move, and is freed with job_free(&program->job), also after a failure.
  * Whoever needs no IR may free job.scratch early. */
 struct program {
@@ -21,6 +26,10 @@ struct program {
     const struct kernel *kernel; /* after the last pass */
     const char *code;            /* ends with a NUL; NULL for a target with no code format */
     size_t code_bytes;
+
+    /* For a driver's `load`, which may use the first and sets the second. */
+    struct binary binary; /* machine code that was made from this code earlier, or nothing */
+    bool reused;          /* the driver's own compiler did not have to run */
 };
 
 /* Takes the earliest choices of `tune` that fit the target. With $TILEC_VERIFY set, the IR is

@@ -2,13 +2,19 @@
 
 #include "base/file.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_ENTRY_BYTES = 1 << 30 };
+enum { BLOCK_BYTES = 4096, USUAL_LIMIT = 512 << 20, MAX_ENTRY_BYTES = 1 << 30 };
+
+static const char hex_digits[] = "0123456789abcdef";
+
+/* ---- Where it is ---- */
 
 /* Code is loaded only from where nobody else can have put it. */
 static bool is_private(const char *path, mode_t kind) {
@@ -17,14 +23,16 @@ static bool is_private(const char *path, mode_t kind) {
            !(file.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-static bool find_folder(const char *driver, char folder[PATH_MAX]) {
+/* Each user has a folder of their own, so several can name the same root. */
+static bool find_folder(char folder[PATH_MAX]) {
     static const char *const roots[][2] = {
         {"TILEC_CACHE", ""}, {"XDG_CACHE_HOME", "/tilec"}, {"HOME", "/.cache/tilec"}, {NULL, NULL}};
     for (int i = 0; roots[i][0]; i++) {
         char path[PATH_MAX];
         const char *root = getenv(roots[i][0]);
         if (!root || !*root) continue;
-        if (snprintf(path, PATH_MAX, "%s%s/%s/", root, roots[i][1], driver) >= PATH_MAX) break;
+        if (snprintf(path, PATH_MAX, "%s%s/user-%u/", root, roots[i][1], geteuid()) >= PATH_MAX)
+            break;
         for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
             *slash = '\0';
             mkdir(path, 0700);
@@ -35,19 +43,117 @@ static bool find_folder(const char *driver, char folder[PATH_MAX]) {
     return false;
 }
 
-bool cache_locate(struct cache_entry *entry, const char *driver, struct sha256 *key,
-                  const char *suffix) {
+/* In blocks. The variable is a number of bytes, perhaps with K, M or G after it. */
+static uint64_t find_limit(void) {
+    static const char units[] = "KMG";
+    const char *text = getenv("TILEC_CACHE_LIMIT");
+    size_t digits = text ? strspn(text, "0123456789") : 0;
+    const char *unit = digits && text[digits] ? strchr(units, text[digits]) : NULL;
+    if (!digits || text[digits + (unit != NULL)]) return USUAL_LIMIT / BLOCK_BYTES;
+    int shift = unit ? 10 * (int)(unit - units + 1) : 0;
+    uint64_t count = strtoull(text, NULL, 10);
+    return (count > UINT64_MAX >> shift ? UINT64_MAX : count << shift) / BLOCK_BYTES;
+}
+
+void cache_locate(struct cache_entry *entry, struct sha256 *key, const char *suffix) {
     uint8_t digest[SHA256_BYTES];
+    sha256_add(key, TILEC_VERSION, sizeof TILEC_VERSION);
+    sha256_add(key, build_identity, strlen(build_identity) + 1);
     sha256_end(key, digest);
     char *end = entry->name;
     for (int i = 0; i < SHA256_BYTES; i++) end += snprintf(end, 3, "%02x", digest[i]);
     snprintf(end, sizeof entry->name - (size_t)(end - entry->name), "%s", suffix);
 
-    bool found =
-        find_folder(driver, entry->folder) && path_join(entry->path, entry->folder, entry->name);
-    if (!found) *entry->path = '\0';
-    return found;
+    if (!find_limit() || !find_folder(entry->folder) ||
+        !path_join(entry->path, entry->folder, entry->name))
+        *entry->path = '\0';
 }
+
+/* ---- Its size ---- */
+
+struct holding {
+    char name[sizeof((struct cache_entry){0}).name];
+    int64_t last_use;
+    uint64_t blocks;
+};
+
+static uint64_t blocks_for(uint64_t bytes) { return (bytes + BLOCK_BYTES - 1) / BLOCK_BYTES; }
+
+/* A draft that a dying process left behind counts as an entry, and goes in its turn. */
+static bool describe(DIR *folder, const char *name, struct holding *holding) {
+    struct stat file;
+    if (strspn(name, hex_digits) != 2 * (size_t)SHA256_BYTES ||
+        snprintf(holding->name, sizeof holding->name, "%s", name) >= (int)sizeof holding->name ||
+        fstatat(dirfd(folder), name, &file, AT_SYMLINK_NOFOLLOW) != 0)
+        return false;
+    holding->last_use = file_modified(&file);
+    holding->blocks = blocks_for((uint64_t)file.st_size);
+    return true;
+}
+
+static size_t list_holdings(DIR *folder, struct holding **holdings) {
+    size_t count = 0, capacity = 0;
+    for (const struct dirent *file; (file = readdir(folder));) {
+        if (count == capacity) {
+            capacity = 2 * capacity + 256;
+            struct holding *larger = realloc(*holdings, capacity * sizeof *larger);
+            if (!larger) break;
+            *holdings = larger;
+        }
+        count += describe(folder, file->d_name, &(*holdings)[count]);
+    }
+    return count;
+}
+
+static int oldest_first(const void *left, const void *right) {
+    const struct holding *a = left, *b = right;
+    return (a->last_use > b->last_use) - (a->last_use < b->last_use);
+}
+
+/* Makes room for a good many entries, so that it is seldom needed. Returns the blocks left. */
+static uint64_t trim(const char *path, uint64_t limit) {
+    DIR *folder = opendir(path);
+    if (!folder) return 0;
+    struct holding *holdings = NULL;
+    size_t count = list_holdings(folder, &holdings);
+    if (count) qsort(holdings, count, sizeof *holdings, oldest_first);
+
+    uint64_t blocks = 0;
+    for (size_t i = 0; i < count; i++) blocks += holdings[i].blocks;
+    for (size_t i = 0; i + 1 < count && blocks > limit - limit / 4; i++) {
+        unlinkat(dirfd(folder), holdings[i].name, 0);
+        blocks -= holdings[i].blocks;
+    }
+    free(holdings);
+    closedir(folder);
+    return blocks;
+}
+
+static void add_to_tally(int tally, uint64_t blocks) {
+    const char marks[1024] = {0};
+    for (ssize_t written; blocks; blocks -= (uint64_t)written) {
+        written = write(tally, marks, blocks < sizeof marks ? blocks : sizeof marks);
+        if (written <= 0) return;
+    }
+}
+
+/* Listing the folder at each write would take long, so the file `tally` has a byte for each block
+ * in use. Appending to it needs no lock, and a race can only make it too long. */
+static void keep_within(const char *folder, uint64_t limit, uint64_t added) {
+    char path[PATH_MAX];
+    struct stat file;
+    if (!path_join(path, folder, "tally")) return;
+    int tally = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (tally < 0) return;
+    add_to_tally(tally, added);
+    uint64_t blocks = fstat(tally, &file) == 0 ? (uint64_t)file.st_size : 0;
+    bool is_new = blocks <= added;
+    if ((is_new || blocks > limit) && ftruncate(tally, 0) == 0)
+        add_to_tally(tally, trim(folder, limit));
+    close(tally);
+}
+
+/* ---- Entries ---- */
 
 static void make_seal(const struct cache_entry *entry, const char *contents, size_t bytes,
                       uint8_t seal[SHA256_BYTES]) {
@@ -69,6 +175,7 @@ void *cache_read(const struct cache_entry *entry, size_t *bytes) {
         length -= sizeof seal;
         make_seal(entry, contents, length, seal);
         if (memcmp(seal, contents + length, sizeof seal) == 0) {
+            utimensat(AT_FDCWD, entry->path, NULL, 0);
             *bytes = length;
             return contents;
         }
@@ -77,23 +184,26 @@ void *cache_read(const struct cache_entry *entry, size_t *bytes) {
     return NULL;
 }
 
-void cache_write(const struct cache_entry *entry, const void *contents, size_t bytes) {
-    char path[PATH_MAX];
-    if (!*entry->path || !path_join(path, entry->folder, "tilec-XXXXXX")) return;
-    int file = mkstemp(path);
-    if (file < 0) return;
-    close(file);
+bool cache_write(const struct cache_entry *entry, const void *contents, size_t bytes) {
+    char draft[PATH_MAX];
     uint8_t seal[SHA256_BYTES];
+    uint64_t limit = find_limit(), blocks = blocks_for(bytes + sizeof seal);
+    if (!*entry->path || blocks > limit ||
+        snprintf(draft, sizeof draft, "%s.XXXXXX", entry->path) >= PATH_MAX)
+        return false;
+    int file = mkstemp(draft);
+    if (file < 0) return false;
+    close(file);
     make_seal(entry, contents, bytes, seal);
-    if (!file_append(path, contents, bytes) || !file_append(path, seal, sizeof seal) ||
-        rename(path, entry->path) != 0)
-        unlink(path);
+    bool written = file_append(draft, contents, bytes) && file_append(draft, seal, sizeof seal) &&
+                   rename(draft, entry->path) == 0;
+    if (written)
+        keep_within(entry->folder, limit, blocks);
+    else
+        unlink(draft);
+    return written;
 }
 
-void cache_copy(const struct cache_entry *entry, const char *path) {
-    char *contents;
-    size_t bytes;
-    if (file_read(path, MAX_ENTRY_BYTES, &contents, &bytes) != TILEC_OK) return;
-    cache_write(entry, contents, bytes);
-    free(contents);
+void cache_remove(const struct cache_entry *entry) {
+    if (*entry->path) unlink(entry->path);
 }

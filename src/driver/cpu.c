@@ -3,7 +3,6 @@
 
 #include "driver/host.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,11 +13,6 @@ struct cpu_device {
     struct device device;
     const struct architecture *architecture;
     struct pool pool;
-};
-
-struct cpu_code {
-    void *library;
-    cpu_entry *entry;
 };
 
 static tilec_status cpu_open(int index, const char *arch, struct device **opened) {
@@ -46,29 +40,28 @@ static void cpu_close(struct device *device) {
 
 static void cpu_unload(struct device *device, void *code) {
     (void)device;
-    struct cpu_code *loaded = code;
-    if (loaded->library) dlclose(loaded->library);
-    free(loaded);
+    library_close(code);
+    free(code);
 }
 
-static tilec_status find_entry(struct cpu_code *code) {
-    void *symbol = dlsym(code->library, CPU_ENTRY_NAME);
-    if (!symbol)
-        return error_set(TILEC_DEVICE_ERROR, "the C compiler's output has no " CPU_ENTRY_NAME);
-    memcpy(&code->entry, &symbol, sizeof symbol);
-    return TILEC_OK;
+static tilec_status find_machine_code(const struct cpu_device *cpu, struct program *program,
+                                      struct library *library) {
+    program->reused = true;
+    if (program->binary.size) return library_from_binary(program->binary, library);
+    struct tool compiler;
+    TRY(find_c_compiler(cpu->architecture, &compiler));
+    return library_from_code(&compiler, program, library);
 }
 
-static tilec_status cpu_load(struct device *device, const struct program *program, void **code) {
-    struct cpu_code *loaded = calloc(1, sizeof *loaded);
-    if (!loaded) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
-    tilec_status status = cpu_open_library(((struct cpu_device *)device)->architecture,
-                                           program->code, program->code_bytes, &loaded->library);
-    if (status == TILEC_OK) status = find_entry(loaded);
+static tilec_status cpu_load(struct device *device, struct program *program, void **code) {
+    struct library *library = malloc(sizeof *library);
+    if (!library) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    *library = (struct library){.file = -1};
+    tilec_status status = find_machine_code((struct cpu_device *)device, program, library);
     if (status == TILEC_OK)
-        *code = loaded;
+        *code = library;
     else
-        cpu_unload(device, loaded);
+        cpu_unload(device, library);
     return status;
 }
 
@@ -83,7 +76,7 @@ static tilec_status cpu_launch(struct device *device, void *stream, const struct
     for (int i = 0; i < plan->params.count; i++)
         params[i] = param_value(&plan->params.items[i], call);
 
-    struct task task = {((struct cpu_code *)code)->entry, tensors, params, plan->scratch_bytes, 1};
+    struct task task = {((struct library *)code)->entry, tensors, params, plan->scratch_bytes, 1};
     for (int axis = 0; axis < plan->grid_axes; axis++) task.programs *= call->grid_count[axis];
     return pool_run(&((struct cpu_device *)device)->pool, &task);
 }

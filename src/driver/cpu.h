@@ -3,42 +3,52 @@
 
 #include "cpu/entry.h"
 #include "driver/driver.h"
+#include "driver/tool.h"
 
-#include <limits.h>
 #include <stdatomic.h>
 
 /* ---- cpu_processor.c ---- */
 
+/* Processors for which one C compiler serves, and how to find that on another family's machine. */
+struct family {
+    const char *variable, *cross_compiler;
+};
+
 struct architecture {
     const char *name;
-    const char *flags[3]; /* for the C compiler; the list ends with a NULL */
+    const struct family *family;
+    const char *flags; /* for the C compiler */
 };
+
+/* This machine's; NULL if tilec makes no code for it. */
+const struct family *cpu_family(void);
+
+/* Of any family; NULL if there is none of that name. */
+const struct architecture *cpu_architecture_named(const char *name);
+
+/* The next older one of its family, whose code it runs too; or NULL. */
+const struct architecture *cpu_architecture_before(const struct architecture *architecture);
 
 /* The architecture of that name, or with NULL the best, if this processor can run it. */
 tilec_status cpu_find_architecture(const char *name, const struct architecture **architecture);
 void cpu_describe(char *text, size_t capacity);
 int cpu_count_cores(void);
 
-/* ---- cpu_compiler.c ---- */
+/* ---- cpu_library.c ---- */
 
-struct compiler {
-    char path[PATH_MAX];
-    const char *flags[16]; /* ends with a NULL */
-    int64_t identity[3];   /* changes when the program at `path` does */
+tilec_status find_c_compiler(const struct architecture *architecture, struct tool *tool);
+
+/* Starts as {.file = -1}, and is closed also after a failure. */
+struct library {
+    cpu_entry *entry;
+    void *handle;
+    int file; /* that must stay open with it */
 };
 
-tilec_status compiler_find(const struct architecture *architecture, struct compiler *compiler);
-
-/* Makes a shared object from a source file. What the compiler says goes to the file `log`. */
-tilec_status compiler_run(const struct compiler *compiler, const char *source, const char *object,
-                          const char *log);
-
-/* ---- cpu_cache.c ---- */
-
-/* Opens the shared object for this C code, building it unless the cache has it. The caller passes
- * *library to dlclose. */
-tilec_status cpu_open_library(const struct architecture *architecture, const char *code,
-                              size_t bytes, void **library);
+tilec_status library_from_binary(struct binary binary, struct library *library);
+tilec_status library_from_code(const struct tool *compiler, struct program *program,
+                               struct library *library);
+void library_close(struct library *library);
 
 /* ---- cpu_pool.c ---- */
 

@@ -10,15 +10,30 @@
 #include <sys/sysctl.h>
 #endif
 
-/* Each family lists its architectures oldest first, and counts how many of them are usable. */
+static const struct family x86 = {"TILEC_CC_X86_64", "x86_64-linux-gnu-gcc"};
+static const struct family arm = {"TILEC_CC_AARCH64", "aarch64-linux-gnu-gcc"};
+
+/* Each family's, oldest first. */
+static const struct architecture architectures[] = {
+    {"x86-64", &x86, "-march=x86-64"},
+    {"x86-64-v3", &x86, "-march=x86-64-v3"},
+    {"x86-64-v4", &x86, "-march=x86-64-v4 -mprefer-vector-width=512"},
+    {"aarch64", &arm, "-march=armv8-a"},
+};
+
+const struct architecture *cpu_architecture_named(const char *name) {
+    for (int i = 0; i < COUNT_OF(architectures); i++)
+        if (strcmp(architectures[i].name, name) == 0) return &architectures[i];
+    return NULL;
+}
+
+const struct architecture *cpu_architecture_before(const struct architecture *architecture) {
+    bool first = architecture == architectures || architecture[-1].family != architecture->family;
+    return first ? NULL : architecture - 1;
+}
+
 #if defined(__x86_64__)
 #include <cpuid.h>
-
-static const struct architecture architectures[] = {
-    {"x86-64", {"-march=x86-64"}},
-    {"x86-64-v3", {"-march=x86-64-v3"}},
-    {"x86-64-v4", {"-march=x86-64-v4", "-mprefer-vector-width=512"}},
-};
 
 struct leaf {
     unsigned a, b, c, d;
@@ -34,7 +49,7 @@ static struct leaf read_leaf(unsigned number) {
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
 /* The system must also save the wider registers when it switches threads. */
-static int count_usable(void) {
+static const char *best_architecture(void) {
     enum { SAVES_AVX = 0x06, SAVES_AVX_512 = 0xe6 };
     unsigned more = read_leaf(7).b, saved, high;
     if (!has_all(read_leaf(1).c, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT |
@@ -42,11 +57,11 @@ static int count_usable(void) {
                                      bit_OSXSAVE) ||
         !has_all(more, bit_AVX2 | bit_BMI | bit_BMI2) ||
         !has_all(read_leaf(0x80000001).c, bit_LAHF_LM | bit_LZCNT))
-        return 1;
+        return "x86-64";
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
-    if (!has_all(saved, SAVES_AVX)) return 1;
+    if (!has_all(saved, SAVES_AVX)) return "x86-64";
     unsigned wide = bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
-    return has_all(more, wide) && has_all(saved, SAVES_AVX_512) ? 3 : 2;
+    return has_all(more, wide) && has_all(saved, SAVES_AVX_512) ? "x86-64-v4" : "x86-64-v3";
 }
 
 void cpu_describe(char *text, size_t capacity) {
@@ -62,13 +77,11 @@ void cpu_describe(char *text, size_t capacity) {
 
 #else
 
-static const struct architecture architectures[] = {{"aarch64", {"-march=armv8-a"}}};
-
-static int count_usable(void) {
+static const char *best_architecture(void) {
 #if defined(__aarch64__)
-    return 1;
+    return "aarch64";
 #else
-    return 0;
+    return "";
 #endif
 }
 
@@ -82,20 +95,22 @@ void cpu_describe(char *text, size_t capacity) {
 
 #endif
 
-tilec_status cpu_find_architecture(const char *name, const struct architecture **architecture) {
-    int usable = count_usable();
-    if (!usable) return error_set(TILEC_NO_DEVICE, "tilec makes no code for this processor");
-    for (int i = usable - 1; i >= 0; i--) {
-        *architecture = &architectures[i];
-        if (!name || strcmp(name, architectures[i].name) == 0) return TILEC_OK;
-    }
+const struct family *cpu_family(void) {
+    const struct architecture *best = cpu_architecture_named(best_architecture());
+    return best ? best->family : NULL;
+}
 
-    struct target target;
-    bool exists = target_find(name, &target) == TILEC_OK && target.kind == TARGET_CPU;
-    tilec_status status = exists ? TILEC_NO_DEVICE : TILEC_INVALID_ARGUMENT;
+tilec_status cpu_find_architecture(const char *name, const struct architecture **architecture) {
+    const struct architecture *best = cpu_architecture_named(best_architecture());
+    if (!best) return error_set(TILEC_NO_DEVICE, "tilec makes no code for this processor");
+    for (*architecture = best; *architecture;
+         *architecture = cpu_architecture_before(*architecture))
+        if (!name || strcmp(name, (*architecture)->name) == 0) return TILEC_OK;
+
+    tilec_status status = cpu_architecture_named(name) ? TILEC_NO_DEVICE : TILEC_INVALID_ARGUMENT;
     error_set(status, "this processor cannot run '%s'; the choices are", name);
-    for (int i = 0; i < usable; i++)
-        error_set(status, "%s %s", tilec_error(), architectures[i].name);
+    for (; best; best = cpu_architecture_before(best))
+        error_set(status, "%s %s", tilec_error(), best->name);
     return status;
 }
 

@@ -1,5 +1,6 @@
 /* The device `cuda`: memory, streams, events and launches, through NVIDIA's driver alone. */
 #include "driver/cuda_device.h"
+#include "driver/tool.h"
 #include "emit/ptx.h"
 
 #include <inttypes.h>
@@ -139,16 +140,43 @@ struct code {
     struct CUfunc_st *function;
 };
 
-static tilec_status load_module(struct device *device, const struct program *program,
-                                struct code *code) {
+static tilec_status load_image(struct device *device, const struct plan *plan, const void *image,
+                               struct code *code) {
     char log[2048] = "";
     unsigned options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, (void *)(sizeof log - 1)};
-    tilec_status status = CUDA_CALL(device, cuModuleLoadDataEx(&code->module, program->code,
-                                                               COUNT_OF(options), options, values));
+    tilec_status status = CUDA_CALL(
+        device, cuModuleLoadDataEx(&code->module, image, COUNT_OF(options), options, values));
     if (status == TILEC_OK) return TILEC_OK;
-    return error_set(status, "cannot load '%s': %s%s%s", program->plan->name, tilec_error(),
+    return error_set(status, "cannot load '%s': %s%s%s", plan->name, tilec_error(),
                      *log ? "\n" : "", log);
+}
+
+static bool load_assembled(struct device *device, const struct tool *assembler,
+                           struct program *program, struct code *code) {
+    struct machine_code made;
+    if (tool_make(assembler, program, &made) != TILEC_OK) return false;
+    bool loaded = load_image(device, program->plan, made.bytes, code) == TILEC_OK;
+    program->reused = loaded && made.reused;
+    free(made.bytes);
+    return loaded;
+}
+
+/* The driver assembles PTX too, but keeps the result to itself: what its linker hands out is
+ * relocatable, and slower. It is left with whatever ptxas and it cannot agree on. */
+static tilec_status load_module(struct device *device, struct program *program, struct code *code) {
+    program->reused = program->binary.size &&
+                      load_image(device, program->plan, program->binary.bytes, code) == TILEC_OK;
+    if (program->reused) return TILEC_OK;
+
+    char card[16];
+    const char *suffix = strchr(device->target.name, 'a'); /* its instructions are for one card */
+    snprintf(card, sizeof card, "sm_%d%s", cuda_of(device)->capability, suffix ? "a" : "");
+    struct tool assembler;
+    tilec_status status = find_ptx_assembler(card, &assembler);
+    if (status == TILEC_OK && load_assembled(device, &assembler, program, code)) return TILEC_OK;
+    if (status != TILEC_OK && status != TILEC_UNSUPPORTED) return status;
+    return load_image(device, program->plan, program->code, code);
 }
 
 static tilec_status find_entry(struct device *device, const struct plan *plan, struct code *code) {
@@ -163,7 +191,7 @@ static tilec_status find_entry(struct device *device, const struct plan *plan, s
                                                 plan->shared_bytes));
 }
 
-static tilec_status load(struct device *device, const struct program *program, void **loaded) {
+static tilec_status load(struct device *device, struct program *program, void **loaded) {
     if (program->plan->boxes.count && !cuda_of(device)->api.cuTensorMapEncodeTiled)
         return error_set(TILEC_UNSUPPORTED,
                          "code for %s needs an NVIDIA driver for CUDA 12 or later",

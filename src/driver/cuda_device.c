@@ -106,6 +106,7 @@ static tilec_status describe(struct cuda_device *cuda, const char *arch) {
     TRY(attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     TRY(attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
     TRY(choose_target(device, major, minor, arch));
+    cuda->capability = 10 * major + minor;
 
     /* A named architecture keeps its own limit, so that its code is what its cards would get. */
     struct target *target = &device->target;

@@ -20,6 +20,7 @@ struct cuda_device {
     struct device base;
     struct cuda_api api;
     int index, card;
+    int capability; /* 10 * major + minor */
     struct CUctx_st *context;
 };
 

@@ -67,7 +67,7 @@ struct driver {
 
     /* The program outlives its code. `unload` first waits for work that may use it.
      * TILEC_TOO_LARGE from `load` asks for the kernel again with fewer threads. */
-    tilec_status (*load)(struct device *device, const struct program *program, void **code);
+    tilec_status (*load)(struct device *device, struct program *program, void **code);
     void (*unload)(struct device *device, void *code);
 
     /* Queues the call's part of the grid: from 1 to target.max_programs programs. */

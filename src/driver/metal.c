@@ -83,7 +83,7 @@ static tilec_status stream_read(struct device *device, void *stream, struct memo
 
 /* ---- Code, which is a pipeline ---- */
 
-static tilec_status load(struct device *device, const struct program *program, void **code) {
+static tilec_status load(struct device *device, struct program *program, void **code) {
     struct metal_source source = {program->code, program->plan->name, program->plan->threads,
                                   program->kernel->options};
     object pipeline;

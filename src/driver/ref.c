@@ -12,7 +12,7 @@ static tilec_status ref_open(int index, const char *arch, struct device **opened
     return host_open(&target, "reference interpreter", opened);
 }
 
-static tilec_status ref_load(struct device *device, const struct program *program, void **code) {
+static tilec_status ref_load(struct device *device, struct program *program, void **code) {
     (void)device, (void)program;
     *code = NULL;
     return TILEC_OK;

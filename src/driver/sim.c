@@ -38,7 +38,7 @@ static void sim_unload(struct device *device, void *code) {
     free(code);
 }
 
-static tilec_status sim_load(struct device *device, const struct program *program, void **code) {
+static tilec_status sim_load(struct device *device, struct program *program, void **code) {
     struct loaded *loaded = calloc(1, sizeof *loaded);
     if (!loaded) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
     loaded->kernel = program->kernel;

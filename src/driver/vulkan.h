@@ -227,7 +227,7 @@ struct code {
 /* Starts a key for the cache on disk with all that tells this card and driver from others. */
 struct sha256 vulkan_begin_key(const struct vulkan *vulkan);
 
-tilec_status vulkan_load(struct device *device, const struct program *program, void **loaded);
+tilec_status vulkan_load(struct device *device, struct program *program, void **loaded);
 void vulkan_unload(struct device *device, void *loaded);
 
 /* ---- vulkan_launch.c ---- */

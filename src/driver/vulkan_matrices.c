@@ -290,9 +290,8 @@ static void probe_unit(struct vulkan *vulkan, struct matrix_unit *unit) {
     struct cache_entry entry;
     struct sha256 key = vulkan_begin_key(vulkan);
     int shape[] = {(int)unit->input, unit->m, unit->n, unit->k, vulkan->base.target.subgroup};
-    sha256_add(&key, TILEC_VERSION, sizeof TILEC_VERSION);
     sha256_add(&key, shape, sizeof shape);
-    cache_locate(&entry, "vulkan", &key, ".maps");
+    cache_locate(&entry, &key, ".maps");
 
     struct maps maps = {0};
     size_t bytes;

@@ -32,16 +32,17 @@ static void save_cache(struct vulkan *vulkan, VkPipelineCache cache,
     free(data);
 }
 
-static tilec_status create_cached(struct vulkan *vulkan, const struct program *program,
+static tilec_status create_cached(struct vulkan *vulkan, struct program *program,
                                   const VkComputePipelineCreateInfo *info, VkPipeline *pipeline) {
     struct cache_entry entry;
     struct sha256 key = vulkan_begin_key(vulkan);
     sha256_add(&key, vulkan->base.target.name, strlen(vulkan->base.target.name) + 1);
     sha256_add(&key, program->code, program->code_bytes);
-    cache_locate(&entry, "vulkan", &key, ".pipeline");
+    cache_locate(&entry, &key, ".pipeline");
 
     size_t bytes;
     void *data = cache_read(&entry, &bytes);
+    program->reused = data;
     VkPipelineCacheCreateInfo contents = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                           .initialDataSize = bytes, .pInitialData = data};
     VkPipelineCache cache;
@@ -54,7 +55,7 @@ static tilec_status create_cached(struct vulkan *vulkan, const struct program *p
     return status;
 }
 
-static tilec_status create_pipeline(struct vulkan *vulkan, const struct program *program,
+static tilec_status create_pipeline(struct vulkan *vulkan, struct program *program,
                                     VkPipeline *pipeline) {
     char entry[256];
     snprintf(entry, sizeof entry, SPIRV_ENTRY_PREFIX "%s", program->plan->name);
@@ -95,8 +96,7 @@ static tilec_status reserve_spills(struct vulkan *vulkan, int bytes) {
     return status;
 }
 
-static tilec_status prepare(struct vulkan *vulkan, const struct program *program,
-                            struct code *code) {
+static tilec_status prepare(struct vulkan *vulkan, struct program *program, struct code *code) {
     const struct kernel *kernel = program->kernel;
     struct spirv_arguments arguments = spirv_lay_out(program->plan, &vulkan->base.target, NULL);
     code->argument_bytes = arguments.bytes;
@@ -108,7 +108,7 @@ static tilec_status prepare(struct vulkan *vulkan, const struct program *program
     return create_pipeline(vulkan, program, &code->pipeline);
 }
 
-tilec_status vulkan_load(struct device *device, const struct program *program, void **loaded) {
+tilec_status vulkan_load(struct device *device, struct program *program, void **loaded) {
     struct code *code = calloc(1, sizeof *code);
     if (!code) return vulkan_out_of_memory();
     tilec_status status = prepare(vulkan_of(device), program, code);

@@ -138,7 +138,7 @@ static tilec_status make(tilec_device *device, const struct request *request,
         program->kernel = NULL;
     }
     made->device = device;
-    device->compilations++;
+    atomic_fetch_add(program->reused ? &device->loads : &device->compilations, 1);
     *variant = made;
     return TILEC_OK;
 }

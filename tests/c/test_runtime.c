@@ -22,7 +22,7 @@ static struct {
     struct call call;
 } spy;
 
-static tilec_status spy_load(struct device *device, const struct program *program, void **code) {
+static tilec_status spy_load(struct device *device, struct program *program, void **code) {
     spy.loads++;
     return spy.real->load(device, program, code);
 }

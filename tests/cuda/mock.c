@@ -245,6 +245,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *code, unsigned count,
     }
     snprintf(log, capacity, "the mock's log");
     MAY_FAIL();
+    if (!strstr(code, ".target sm_")) return CUDA_ERROR_INVALID_IMAGE; /* a real cubin too */
     REQUIRE(number_after(code, ".target sm_") <= mock_capability);
     *module = make(sizeof **module);
     (*module)->entry = (struct CUfunc_st){strdup(code), 48 * 1024};

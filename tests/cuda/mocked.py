@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import itertools
 import json
+import os
 import threading
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
@@ -24,6 +25,7 @@ kernel scale(x: in f32[N], y: out f32[N], factor: f32, small: i8, large: u64) {
 """
 
 mock = ctypes.CDLL("libcuda.so.1")
+os.environ["TILEC_PTXAS"] = "none"  # the mock reads only PTX
 
 
 def variable(name):
@@ -207,3 +209,44 @@ def test_each_call_fails_in_turn():
         assert "failed with CUDA_ERROR_LAUNCH_FAILED: the mock says no" in message
     for word in ("the mock's log", "cuMemAlloc ", "cuTensorMapEncodeTiled", "cuLaunchKernel"):
         assert any(word in message for _, message in messages)
+
+
+# ---- Machine code ----
+
+
+def set_assembler(monkeypatch, folder, script):
+    """Gives the file in which the script, which is run with ptxas's arguments, notes them."""
+    path, log = folder / "my ptxas", folder / "log"
+    path.write_text(f'#!/bin/sh\necho "$4" >> "{log}"\n{script}\n')
+    path.chmod(0o700)
+    monkeypatch.setenv("TILEC_PTXAS", str(path))
+    monkeypatch.setenv("TILEC_CACHE", str(folder))
+    return log
+
+
+def counts_after_a_launch(name="cuda", launch=launch_linear):
+    card = ctilec.Device(name)
+    launch(card)
+    return card.statistics().compilations, card.statistics().loads
+
+
+def test_cubins_are_made_once_for_each_kind_of_card(monkeypatch, tmp_path):
+    log = set_assembler(monkeypatch, tmp_path, 'cp "$1" "$3"')
+    assert [counts_after_a_launch(), counts_after_a_launch()] == [(1, 0), (0, 1)]
+    assert counts_after_a_launch("cuda:0:sm_80") == (1, 0)
+    variable("capability").value = 86
+    assert counts_after_a_launch("cuda:0:sm_80") == (1, 0)
+    assert log.read_text().split() == ["-arch=sm_90a", "-arch=sm_90", "-arch=sm_86"]
+    assert len(list(tmp_path.glob("user-*/*.cubin"))) == 3
+
+
+@pytest.mark.parametrize("script", ["exit 1", 'echo "too new" > "$3"'])
+def test_the_driver_stands_in_for_an_assembler_that_does_not_suit(monkeypatch, tmp_path, script):
+    set_assembler(monkeypatch, tmp_path, script)
+    assert [counts_after_a_launch(), counts_after_a_launch()] == [(1, 0), (1, 0)]
+
+
+def test_a_named_assembler_must_exist(monkeypatch):
+    monkeypatch.setenv("TILEC_PTXAS", "no such ptxas")
+    with harness.raises(Status.DEVICE_ERROR, "TILEC_PTXAS is 'no such ptxas'"):
+        counts_after_a_launch()

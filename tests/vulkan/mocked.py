@@ -141,7 +141,7 @@ def test_maps_are_probed_once(tmp_path):
     assert probed != module_for_products(f"{F16_UNIT}-probe")
     ctilec.Device(F16_UNIT)
     assert trace("module", "submit", "create VkDeviceMemory") == []
-    (entry,) = tmp_path.glob("vulkan/*.maps")
+    (entry,) = tmp_path.glob("user-*/*.maps")
     entry.write_bytes(entry.read_bytes()[:-1])
     ctilec.Device(F16_UNIT)
     assert len(trace("module")) == 1
@@ -159,7 +159,7 @@ def test_pipelines_are_cached(tmp_path):
         return trace("cache")
 
     assert [bytes_given(), bytes_given()] == [["cache 0"], ["cache 100"]]
-    (entry,) = tmp_path.glob("vulkan/*.pipeline")
+    (entry,) = tmp_path.glob("user-*/*.pipeline")
     entry.write_bytes(b"x" + entry.read_bytes()[1:])
     assert [bytes_given(), bytes_given()] == [["cache 0"], ["cache 100"]]
 

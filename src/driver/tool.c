@@ -1,0 +1,197 @@
+#include "driver/tool.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#if defined(__APPLE__)
+#include <crt_externs.h>
+#define environ (*_NSGetEnviron()) /* which a shared library cannot name there */
+#endif
+
+enum { MAX_LOG_BYTES = 16 << 20, MAX_OUTPUT_BYTES = 1 << 30 };
+
+/* ---- Finding ---- */
+
+static bool try_path(struct tool *tool, const char *folder, int length, const char *name) {
+    struct stat file;
+    int needed = snprintf(tool->path, sizeof tool->path, "%.*s%s%s", length, folder,
+                          length ? "/" : "", name);
+    if (needed >= PATH_MAX || stat(tool->path, &file) != 0 || !S_ISREG(file.st_mode) ||
+        access(tool->path, X_OK) != 0)
+        return false;
+    tool->program_bytes = file.st_size;
+    tool->installed = file_modified(&file);
+    return true;
+}
+
+/* An empty entry in PATH does not stand for the working folder here. */
+static bool search(struct tool *tool, const char *name) {
+    if (strchr(name, '/')) return try_path(tool, "", 0, name);
+    const char *folders = getenv("PATH");
+    for (const char *at = folders ? folders : "/usr/bin:/bin"; *at; at += *at == ':') {
+        int length = (int)strcspn(at, ":");
+        if (length && try_path(tool, at, length, name)) return true;
+        at += length;
+    }
+    return false;
+}
+
+tilec_status tool_find(struct tool *tool, const char *variable, const char *usual) {
+    const char *name = getenv(variable);
+    if (!name || !*name) {
+        if (search(tool, usual)) return TILEC_OK;
+        return error_set(
+            TILEC_UNSUPPORTED,
+            "this kernel needs %s, and there is no '%s' on PATH; install it, or set %s", tool->role,
+            usual, variable);
+    }
+    if (strcmp(name, "none") == 0)
+        return error_set(TILEC_UNSUPPORTED, "this kernel needs %s, and %s is 'none'", tool->role,
+                         variable);
+    if (search(tool, name)) return TILEC_OK;
+    return error_set(TILEC_DEVICE_ERROR, "%s is '%s', but there is no such program", variable,
+                     name);
+}
+
+tilec_status find_ptx_assembler(const char *card, struct tool *tool) {
+    *tool = (struct tool){"the PTX assembler", "kernel.ptx", .suffix = ".cubin"};
+    snprintf(tool->flags, sizeof tool->flags, "-arch=%s", card);
+    return tool_find(tool, "TILEC_PTXAS", "ptxas");
+}
+
+/* ---- Running ---- */
+
+struct workshop {
+    char folder[PATH_MAX], input[PATH_MAX], output[PATH_MAX], log[PATH_MAX];
+};
+
+/* Returns an errno. The child gets none of the host's standard streams or blocked signals. */
+static int spawn(const char **words, const char *log, pid_t *child) {
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    int error = posix_spawn_file_actions_init(&actions);
+    if (error) return error;
+    error = posix_spawnattr_init(&attributes);
+    if (!error) {
+        posix_spawnattr_setsigmask(&attributes, &none);
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+        error = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+        if (!error)
+            error = posix_spawn_file_actions_addopen(&actions, 1, log, O_WRONLY | O_CREAT, 0600);
+        if (!error) error = posix_spawn_file_actions_adddup2(&actions, 1, 2);
+        if (!error)
+            error = posix_spawn(child, words[0], &actions, &attributes, (char **)words, environ);
+        posix_spawnattr_destroy(&attributes);
+    }
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+static tilec_status report_failure(const struct tool *tool, int outcome, const char *log) {
+    char *said = NULL;
+    size_t length = 0;
+    if (file_read(log, MAX_LOG_BYTES, &said, &length) != TILEC_OK) said = NULL, length = 0;
+    while (length && said[length - 1] == '\n') said[--length] = '\0';
+
+    char how[64] = "made nothing";
+    if (WIFSIGNALED(outcome))
+        snprintf(how, sizeof how, "was ended by signal %d", WTERMSIG(outcome));
+    else if (WEXITSTATUS(outcome))
+        snprintf(how, sizeof how, "failed with status %d", WEXITSTATUS(outcome));
+    error_set(TILEC_DEVICE_ERROR, "%s '%s' %s%s%.2000s", tool->role, tool->path, how,
+              length ? ":\n" : "", length ? said : "");
+    free(said);
+    return TILEC_DEVICE_ERROR;
+}
+
+static tilec_status run(const struct tool *tool, const struct workshop *shop) {
+    char flags[sizeof tool->flags], *rest;
+    const char *words[sizeof flags / 2 + 5] = {tool->path, shop->input, "-o", shop->output};
+    memcpy(flags, tool->flags, sizeof flags);
+    for (int i = 4; (words[i] = strtok_r(i == 4 ? flags : NULL, " ", &rest)); i++) continue;
+
+    pid_t child;
+    int error = spawn(words, shop->log, &child);
+    if (error)
+        return error_set(TILEC_DEVICE_ERROR, "cannot run %s '%s': %s", tool->role, tool->path,
+                         strerror(error));
+
+    /* A host that ignores SIGCHLD loses the outcome, and only the output tells. */
+    int outcome = 0;
+    while (waitpid(child, &outcome, 0) < 0 && errno == EINTR) continue;
+    if (outcome == 0 && access(shop->output, F_OK) == 0) return TILEC_OK;
+    return report_failure(tool, outcome, shop->log);
+}
+
+static const char *temporary_root(void) {
+    const char *root = getenv("TMPDIR");
+    return root && access(root, W_OK) == 0 ? root : "/tmp";
+}
+
+static bool make_folder_in(const char *parent, char folder[PATH_MAX]) {
+    char whole[PATH_MAX];
+    return realpath(parent, whole) && path_join(folder, whole, "tilec-XXXXXX") && mkdtemp(folder);
+}
+
+bool make_temporary_folder(char folder[PATH_MAX]) {
+    return make_folder_in(temporary_root(), folder);
+}
+
+static tilec_status cannot_write(const char *folder) {
+    return error_set(TILEC_FILE_ERROR, "cannot write a kernel's files in '%s': %s", folder,
+                     strerror(errno));
+}
+
+static tilec_status make_in(struct workshop *shop, const struct tool *tool,
+                            const struct program *program, struct machine_code *made) {
+    if (!path_join(shop->input, shop->folder, tool->input) ||
+        !path_join(shop->output, shop->folder, "kernel.out") ||
+        !path_join(shop->log, shop->folder, "log") ||
+        !file_append(shop->input, program->code, program->code_bytes))
+        return cannot_write(shop->folder);
+    TRY(run(tool, shop));
+    return file_read(shop->output, MAX_OUTPUT_BYTES, &made->bytes, &made->size);
+}
+
+/* Where nothing else can be written, the cache still may. */
+static tilec_status make_anew(const struct tool *tool, const struct program *program,
+                              struct machine_code *made) {
+    struct workshop shop = {0};
+    if (!make_temporary_folder(shop.folder) &&
+        !(*made->entry.path && make_folder_in(made->entry.folder, shop.folder)))
+        return cannot_write(temporary_root());
+    tilec_status status = make_in(&shop, tool, program, made);
+    unlink(shop.input);
+    unlink(shop.output);
+    unlink(shop.log);
+    rmdir(shop.folder);
+    return status;
+}
+
+tilec_status tool_make(const struct tool *tool, const struct program *program,
+                       struct machine_code *made) {
+    struct sha256 key = sha256_begin();
+    sha256_add(&key, (int64_t[]){tool->program_bytes, tool->installed}, 2 * sizeof(int64_t));
+    sha256_add(&key, tool->path, strlen(tool->path) + 1);
+    sha256_add(&key, tool->flags, strlen(tool->flags) + 1);
+    sha256_add(&key, program->code, program->code_bytes);
+    cache_locate(&made->entry, &key, tool->suffix);
+
+    made->bytes = cache_read(&made->entry, &made->size);
+    made->reused = made->cached = made->bytes;
+    if (made->reused) return TILEC_OK;
+    TRY(make_anew(tool, program, made));
+    made->cached = cache_write(&made->entry, made->bytes, made->size);
+    return TILEC_OK;
+}
