@@ -111,6 +111,42 @@ TILEC_API tilec_status tilec_rope(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_tensor *positions, const tilec_tensor *y,
                                   const tilec_arg *more, size_t count);
 
+/* ---- Vector search. Vectors may also be of i8 or u8. Scores are f32, and ids are i64. ---- */
+
+typedef enum tilec_metric {
+    TILEC_L2 = 0,                /* the Euclidean distance */
+    TILEC_SQL2 = 1,              /* its square */
+    TILEC_COSINE = 2,            /* 1 - the cosine; that of a zero vector is 0 */
+    TILEC_DOT = 3,               /* the largest ranks first */
+    TILEC_COSINE_SIMILARITY = 4, /* the cosine; the largest ranks first */
+    TILEC_HAMMING = 5            /* the bits that differ between vectors of u8 */
+} tilec_metric;
+
+/* scores[..., N] of each of queries[..., D] for each row of base[N, D].  [metric = TILEC_L2] */
+TILEC_API tilec_status tilec_distances(tilec_stream *stream, const tilec_tensor *queries,
+                                       const tilec_tensor *base, const tilec_tensor *scores,
+                                       const tilec_arg *more, size_t count);
+
+/* ids[..., K] and scores[..., K] of the best rows for each query, best first. Ties go to the lower
+ * id, NaN is never chosen, and a missing place has the id -1 and the worst infinity. Only rows for
+ * which allow[N], of bool, is true take part. norms[N], from tilec_squared_norms, saves a reading
+ * of the base.  [k = K, metric = TILEC_L2, allow, norms] */
+TILEC_API tilec_status tilec_knn(tilec_stream *stream, const tilec_tensor *queries,
+                                 const tilec_tensor *base, const tilec_tensor *ids,
+                                 const tilec_tensor *scores, const tilec_arg *more, size_t count);
+
+/* The same from the results for P shards, shard_ids[..., P, L] and shard_scores[..., P, L], in any
+ * order. offsets[P], of i64, is added to each shard's ids.  [k = K, metric = TILEC_L2, offsets] */
+TILEC_API tilec_status tilec_knn_merge(tilec_stream *stream, const tilec_tensor *shard_ids,
+                                       const tilec_tensor *shard_scores, const tilec_tensor *ids,
+                                       const tilec_tensor *scores, const tilec_arg *more,
+                                       size_t count);
+
+/* y[...], of f32, is the sum of the squares of x[..., D]. */
+TILEC_API tilec_status tilec_squared_norms(tilec_stream *stream, const tilec_tensor *x,
+                                           const tilec_tensor *y, const tilec_arg *more,
+                                           size_t count);
+
 /* ---- Rows of a table[R, N], by ids[...] of i32 or i64. Any type converts to any other. ---- */
 
 /* y[..., N] = table[ids]. An id outside the table gives zeros. With a tilec_format, the table is

@@ -35,6 +35,12 @@ static tilec_arg unnamed(const tilec_tensor *tensor) { return tilec_tensor_arg(N
                               const tilec_arg *more, size_t count) {                               \
         RUN(name, unnamed(a), unnamed(b), unnamed(c));                                             \
     }
+#define TAKES_4(name, a, b, c, d)                                                                  \
+    tilec_status tilec_##name(tilec_stream *stream, const tilec_tensor *(a),                       \
+                              const tilec_tensor *(b), const tilec_tensor *(c),                    \
+                              const tilec_tensor *(d), const tilec_arg *more, size_t count) {      \
+        RUN(name, unnamed(a), unnamed(b), unnamed(c), unnamed(d));                                 \
+    }
 
 TAKES_3(matmul, a, b, c)
 
@@ -44,12 +50,7 @@ tilec_status tilec_matmul_quant(tilec_stream *stream, const tilec_tensor *a, con
     RUN(matmul_quant, unnamed(a), unnamed(w), unnamed(c), tilec_integer_arg(NULL, format));
 }
 
-tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q, const tilec_tensor *k,
-                             const tilec_tensor *v, const tilec_tensor *o, const tilec_arg *more,
-                             size_t count) {
-    RUN(attention, unnamed(q), unnamed(k), unnamed(v), unnamed(o));
-}
-
+TAKES_4(attention, q, k, v, o)
 TAKES_3(rms_norm, x, weight, y)
 TAKES_3(layer_norm, x, weight, y)
 TAKES_2(l2_normalize, x, y)
@@ -59,6 +60,10 @@ TAKES_2(sum, x, y)
 TAKES_2(argmin, x, ids)
 TAKES_2(argmax, x, ids)
 TAKES_3(topk, x, values, ids)
+TAKES_3(distances, queries, base, scores)
+TAKES_4(knn, queries, base, ids, scores)
+TAKES_4(knn_merge, shard_ids, shard_scores, ids, scores)
+TAKES_2(squared_norms, x, y)
 TAKES_3(rope, x, positions, y)
 TAKES_3(gather_rows, table, ids, y)
 TAKES_3(scatter_rows, table, ids, x)

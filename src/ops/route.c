@@ -25,18 +25,23 @@ tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const
     return tensor;
 }
 
+tilec_status route_choice(const struct route *route, const char *name, int most, int64_t *choice) {
+    for (const tilec_arg *arg = route->in->args; arg < route->in->args + route->in->count; arg++) {
+        if (strcmp(arg->name, name) != 0) continue;
+        if (arg->kind != TILEC_ARG_INTEGER || arg->value.integer < 1 || arg->value.integer > most)
+            return invocation_refuse(route->in, "'%s' must be from 1 to %d", name, most);
+        *choice = arg->value.integer;
+    }
+    return TILEC_OK;
+}
+
 tilec_status route_splits(const struct route *route, double programs, int64_t most, double words,
                           int64_t *splits) {
-    double wanted = fmin(PROGRAMS_FOR_A_CORE * route->target->cores / programs, (double)most);
-    for (const tilec_arg *arg = route->in->args; arg < route->in->args + route->in->count; arg++) {
-        if (strcmp(arg->name, "SPLITS") != 0) continue;
-        if (arg->kind != TILEC_ARG_INTEGER || arg->value.integer < 1 ||
-            arg->value.integer > MOST_SPLITS)
-            return invocation_refuse(route->in, "'SPLITS' must be from 1 to %d", MOST_SPLITS);
-        wanted = (double)arg->value.integer;
-    }
+    int64_t wanted =
+        (int64_t)fmin(PROGRAMS_FOR_A_CORE * route->target->cores / programs, (double)most);
+    TRY(route_choice(route, "SPLITS", MOST_SPLITS, &wanted));
     double fitting = ((double)route_room(route) - 3 * SCRATCH_ALIGNMENT) / (4 * words);
-    *splits = (int64_t)fmax(1, fmin(fmin(wanted, fitting), MOST_SPLITS));
+    *splits = (int64_t)fmax(1, fmin(fmin((double)wanted, fitting), MOST_SPLITS));
     return TILEC_OK;
 }
 

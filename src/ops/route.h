@@ -38,6 +38,9 @@ tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const
 
 enum { SCRATCH_ALIGNMENT = 256 };
 
+/* Replaces a route's own choice with that of a caller who is tuning, from 1 to `most`. */
+tilec_status route_choice(const struct route *route, const char *name, int most, int64_t *choice);
+
 /* Into how many shares, from 1 to `most`, to cut the loop of each of so many programs, so that all
  * cores have work. Each share of them all needs `words` of 4 bytes, in up to three scratch tensors.
  * A caller who is tuning may ask for a number, as SPLITS. */

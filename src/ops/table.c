@@ -1,6 +1,7 @@
 /* The table of operations. The C functions, the command and tilec_kernel_param all go by it. */
 #include "ops/products.h"
 #include "ops/rows.h"
+#include "ops/search.h"
 
 /* clang-format off */
 
@@ -13,6 +14,8 @@
 #define INPUT(name, letter, axes, ...)   {name, TILEC_PARAM_IN,  letter, AXES(axes), .types = __VA_ARGS__}
 #define INDICES(name, axes)              {name, TILEC_PARAM_IN,  'I', AXES(axes), .types = INDEX_TYPES}
 #define IDS(name, axes)                  {name, TILEC_PARAM_OUT, .type = TILEC_I64, AXES(axes)}
+#define SCORES(name, axes)               {name, TILEC_PARAM_OUT, .type = TILEC_F32, AXES(axes)}
+#define FIXED(name, its_type, axes, ...) {name, TILEC_PARAM_IN,  .type = (its_type), AXES(axes), __VA_ARGS__}
 #define REAL(name)                       {name, TILEC_PARAM_SCALAR, .type = TILEC_F32, .optional = true}
 #define INTEGER(name)                    {name, TILEC_PARAM_SCALAR, .type = TILEC_I32, .optional = true}
 #define CHOICE(name, names)              {name, TILEC_PARAM_CONST, .type = TILEC_I32, .optional = true, .choices = (names)}
@@ -21,12 +24,14 @@
 enum {
     FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32,
     BYTES = 1 << TILEC_I8 | 1 << TILEC_F8E4M3 | 1 << TILEC_F8E5M2,
+    VECTORS = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8,
     INDEX_TYPES = 1 << TILEC_I32 | 1 << TILEC_I64,
     INTEGERS = (2 << TILEC_U64) - (1 << TILEC_I8),
     ALL_TYPES = (2 << TILEC_F64) - (1 << TILEC_BOOL),
 };
 
 #define ELEMENTWISE .batch_axes = 4, .in_place = true, .file = "elementwise", .route = elementwise_route
+#define SEARCH      .batch_axes = 1, .file = "knn", .prepare = search_prepare
 #define ARITHMETIC  {IN("a", 'T', "..."), IN("b", 'T', "..."), OUT("y", 'T', "...")}, FLOATS | INTEGERS, .broadcasts = true, ELEMENTWISE
 #define ACTIVATION  {IN("x", 'T', "..."), OUT("y", 'T', "...")}, FLOATS, ELEMENTWISE
 #define GATED       {IN("gate", 'T', "..."), IN("up", 'T', "..."), OUT("y", 'T', "...")}, FLOATS, ELEMENTWISE
@@ -86,6 +91,25 @@ const struct operation operations[] = {
      {IN("x", 'T', "...N"), OUT("values", 'T', "...K"), IDS("ids", "...K"), INTEGER("k"),
       FLAG("largest")},
      FLOATS, .batch_axes = 2, .prepare = topk_prepare, .route = topk_route},
+    {"distances",
+     {IN("queries", 'T', "...D"), IN("base", 'T', "ND"), SCORES("scores", "...N"),
+      CHOICE("metric", metric_names)},
+     VECTORS, SEARCH, .route = distances_route},
+    {"knn",
+     {IN("queries", 'T', "...D"), IN("base", 'T', "ND"), IDS("ids", "...K"),
+      SCORES("scores", "...K"), INTEGER("k"), CHOICE("metric", metric_names),
+      FIXED("allow", TILEC_BOOL, "N", .optional = true),
+      FIXED("norms", TILEC_F32, "N", .optional = true)},
+     VECTORS, SEARCH, .route = knn_route},
+    {"knn_merge",
+     {FIXED("shard_ids", TILEC_I64, "...PL", .optional = false),
+      FIXED("shard_scores", TILEC_F32, "...PL", .optional = false), IDS("ids", "...K"),
+      SCORES("scores", "...K"), INTEGER("k"), CHOICE("metric", metric_names),
+      FIXED("offsets", TILEC_I64, "P", .optional = true)},
+     SEARCH, .route = knn_merge_route},
+    {"squared_norms",
+     {IN("x", 'T', "...D"), SCORES("y", "...")},
+     VECTORS, .batch_axes = 1, .file = "knn"},
     {"rope",
      {IN("x", 'T', "...HLD"), INDICES("positions", "...L"), OUT("y", 'T', "...HLD"), REAL("base"),
       FLAG("interleaved"), INTEGER("dims"),
