@@ -1,0 +1,498 @@
+"""distances, knn, knn_merge and squared_norms, against a brute force in float64.
+
+Most cases share a few shapes, so that they share compiled variants too.
+"""
+
+import numpy as np
+import pytest
+
+import ctilec
+import harness
+from ctilec import Status
+from harness import assert_same, generator, integers, normal, poison, run
+
+from .neighbours import METRICS, assert_nearest, assert_within, direction, intervals
+from .precision import ULP, assert_rounded, exact, typed
+from .views import lay_out
+
+pytestmark = [pytest.mark.conformance, pytest.mark.spread(1)]
+
+MANY, ROWS, SIZE, K = 70, 700, 32, 10
+
+one_and_many = pytest.mark.parametrize("count", [1, MANY])
+at_scale = pytest.mark.devices("cpu", "gpu")
+
+
+def vectors(shape, dtype, seed=0):
+    """Random over the whole range of an integer type."""
+    if harness.is_float(dtype):
+        return normal(shape, dtype, seed)
+    return integers(shape, "u8", seed, high=256).view(ctilec.to_dtype(dtype))
+
+
+def problem(count, dtype, rows=ROWS, size=SIZE):
+    return vectors((count, size), dtype, seed=1), vectors((rows, size), dtype)
+
+
+def squared_norms(base):
+    with np.errstate(over="ignore"):
+        return np.square(exact(base)).sum(1).astype(np.float32)
+
+
+def search(device, queries, base, k=K, metric="l2", **more):
+    """Runs knn, checks the answer, and gives it."""
+    __tracebackhide__ = True
+    got = run(device, "knn", queries=queries, base=base, k=k, metric=METRICS.index(metric), **more)
+    assert got["ids"].shape[-1] == k
+    assert_nearest(got["ids"], got["scores"], queries, base, metric, more.get("allow"))
+    return got["ids"], got["scores"]
+
+
+def check_distances(device, queries, base, metric, **more):
+    __tracebackhide__ = True
+    number = METRICS.index(metric)
+    scores = run(device, "distances", queries=queries, base=base, metric=number, **more)["scores"]
+    assert (scores.dtype, scores.shape) == (np.float32, (*queries.shape[:-1], len(base)))
+    low, high = intervals(queries, base, metric)
+    assert_within(scores.reshape(low.shape), low, high)
+    return scores
+
+
+# ---- Metrics, types, shapes and layouts ----
+
+each_metric = pytest.mark.parametrize(
+    ("metric", "dtype", "size"),
+    [
+        ("l2", "f32", SIZE),
+        ("l2", "bf16", 97),
+        ("l2", "u8", 128),
+        ("sql2", "f16", SIZE),
+        ("sql2", "i8", 33),
+        ("cosine", "f32", SIZE),
+        ("cosine", "f16", 3),
+        ("cosine", "u8", 20),
+        ("dot", "f32", SIZE),
+        ("dot", "bf16", 264),
+        ("dot", "i8", 64),
+        ("cosine_similarity", "f16", SIZE),
+        ("hamming", "u8", 32),
+        ("hamming", "u8", 5),
+    ],
+)
+
+each_layout = pytest.mark.parametrize(
+    ("metric", "dtype", "batch", "layouts"),
+    [
+        ("sql2", "f16", (MANY,), "shifted odd_pitch columns"),
+        ("l2", "f32", (2, 3, 7), "interleaved columns spaced"),
+        ("cosine", "bf16", (), "spaced padded spaced"),
+        ("dot", "f32", (3,), "same_rows spaced padded"),
+        ("hamming", "u8", (2,), "columns shifted dense"),
+    ],
+    ids=str,
+)
+
+
+@one_and_many
+@each_metric
+def test_knn(device, metric, dtype, size, count):
+    search(device, *problem(count, dtype, size=size), metric=metric)
+
+
+@each_metric
+def test_distances(device, metric, dtype, size):
+    check_distances(device, *problem(19, dtype, 131, size), metric)
+
+
+@each_layout
+def test_knn_with_strides_and_batches(device, metric, dtype, batch, layouts):
+    for_queries, for_base, for_results = layouts.split()
+    queries = lay_out(vectors((*batch, 24), dtype, seed=1), for_queries)
+    base = lay_out(vectors((301, 24), dtype), for_base)
+    ids, scores = (lay_out(poison((*batch, K), each), for_results) for each in ("i64", "f32"))
+    allow = lay_out(generator(metric).random(301) < 0.7, "spaced")
+    search(device, queries, base, metric=metric, ids=ids, scores=scores, allow=allow)
+
+
+@each_layout
+def test_distances_with_strides_and_batches(device, metric, dtype, batch, layouts):
+    for_queries, for_base, for_scores = layouts.split()
+    queries = lay_out(vectors((*batch, 24), dtype, seed=1), for_queries)
+    base = lay_out(vectors((75, 24), dtype), for_base)
+    scores = lay_out(poison((*batch, 75), "f32"), for_scores)
+    check_distances(device, queries, base, metric, scores=scores)
+
+
+@pytest.mark.parametrize(("count", "rows", "size"), [(0, 9, 8), (3, 0, 8), (3, 20, 0), (2, 1, 1)])
+def test_sizes_of_zero_and_one(device, count, rows, size):
+    queries, base = problem(count, "f32", rows, size)
+    search(device, queries, base)
+    check_distances(device, queries, base, "l2")
+
+
+@pytest.mark.parametrize(("dtype", "metric"), [("f16", "sql2"), ("u8", "dot")])
+@pytest.mark.parametrize("count", [1, 20])
+def test_long_vectors(device, count, dtype, metric):
+    search(device, *problem(count, dtype, 40, 2056), metric=metric)
+
+
+@pytest.mark.parametrize(
+    ("count", "k"), [(1, 0), (1, 1), (1, 257), (1, ROWS + 1), (MANY, 1), (MANY, 100), (20, ROWS)]
+)
+def test_any_k(device, count, k):
+    search(device, *problem(count, "f16"), k, "sql2")
+
+
+def test_k_and_the_metric_have_defaults(device):
+    queries, base = problem(1, "f32")
+    results = {"ids": poison((1, K), "i64"), "scores": poison((1, K), "f32")}
+    got = run(device, "knn", queries=queries, base=base, **results)
+    assert_nearest(got["ids"], got["scores"], queries, base, "l2")
+
+
+# ---- allow and norms ----
+
+
+@one_and_many
+@pytest.mark.parametrize(("metric", "dtype"), [("sql2", "f16"), ("dot", "f32")])
+def test_allow(device, metric, dtype, count):
+    queries, base = problem(count, dtype)
+    draws = generator(metric).random(ROWS)
+    all_but_the_best = np.ones(ROWS, bool)
+    all_but_the_best[
+        np.argsort(direction(metric) * intervals(queries, base, metric)[0][0])[:99]
+    ] = 0
+    any_byte = ((draws < 0.5) * generator().integers(1, 256, ROWS)).astype(np.uint8).view(bool)
+    for allow in (draws < 0, draws < 0.005, np.arange(ROWS) >= 690, all_but_the_best, any_byte):
+        search(device, queries, base, metric=metric, allow=allow)
+
+
+@one_and_many
+def test_rows_that_are_not_allowed_may_hold_anything(device, count):
+    queries, base = problem(count, "f16")
+    allow = np.arange(ROWS) % 5 > 2
+    base[0::5], base[1::5], base[2::5] = np.nan, np.inf, queries[0]
+    search(device, queries, base, metric="sql2", allow=allow)
+
+
+@one_and_many
+@pytest.mark.parametrize(("metric", "dtype"), [("sql2", "f16"), ("cosine", "f32")])
+def test_precomputed_norms(device, metric, dtype, count):
+    queries, base = problem(count, dtype)
+    base *= generator().uniform(0.5, 2, (ROWS, 1)).astype(base.dtype)
+    search(device, queries, base, metric=metric, norms=run(device, "squared_norms", x=base)["y"])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "layout", "scale"),
+    [
+        ("f32", (2, 37, 5), "columns", 1),
+        ("f16", (70, 128), "dense", 8000),
+        ("bf16", (3001,), "shifted", 1e15),
+        ("i8", (9, 300), "odd_pitch", 1),
+        ("u8", (4, 0), "dense", 1),
+    ],
+    ids=str,
+)
+def test_squared_norms(device, dtype, shape, layout, scale):
+    x = normal(shape, dtype, scale=scale) if harness.is_float(dtype) else vectors(shape, dtype)
+    y = run(device, "squared_norms", x=lay_out(x, layout))["y"]
+    assert y.dtype == np.float32
+    expected = np.square(exact(x)).sum(-1)
+    assert_rounded(y, expected, shape[-1] * ULP * expected)
+
+
+# ---- Awkward data. Each function changes a random problem in float64. ----
+
+
+def many_ties(queries, base):
+    return np.sign(queries), np.sign(base)
+
+
+def all_the_same(queries, base):
+    return queries, np.broadcast_to(base[0], base.shape)
+
+
+def duplicates(queries, base):
+    return base[: len(queries)], base[generator().integers(0, len(base) // 16, len(base))]
+
+
+def best_first(queries, base):
+    """For the first query, and for each metric."""
+    return queries, queries[0] + np.linspace(0.1, 3, len(base))[:, None] * (base[0] - queries[0])
+
+
+def best_last(queries, base):
+    return queries, best_first(queries, base)[1][::-1]
+
+
+def best_together(queries, base):
+    base[-150:-110] = queries[0] + base[-150:-110] / 8
+    return queries, base
+
+
+def far_from_the_origin(queries, base):
+    return queries + 1000, base + 1000
+
+
+def two_distant_clusters(queries, base):
+    queries[::2] -= 500
+    base[::3] -= 500
+    return queries, base
+
+
+def one_outlier(queries, base):
+    base[len(base) // 2] *= 1e4
+    return queries, base
+
+
+def nearly_parallel(queries, base):
+    return base[0] + queries / 256, base[0] + base / 256
+
+
+def zero_vectors(queries, base):
+    queries[1::4], base[3::50] = 0, 0
+    return np.abs(queries), -np.abs(base)
+
+
+def zero_queries(queries, base):
+    return 0 * queries, base
+
+
+def not_finite_rows(queries, base):
+    base[0::7, -1], base[1::50, 0], base[2::90, 3] = np.nan, np.inf, -np.inf
+    return queries, base
+
+
+def few_finite_rows(queries, base):
+    base[3:-3, 1], base[1, 0], base[-2, 0] = np.nan, np.inf, -np.inf
+    return queries, base
+
+
+def not_finite_queries(queries, base):
+    queries[0::5, 2], queries[1::5, 0] = np.nan, np.inf
+    return queries, base
+
+
+AWKWARD = (
+    *(many_ties, all_the_same, duplicates, best_first, best_last, best_together),
+    *(far_from_the_origin, two_distant_clusters, one_outlier, nearly_parallel),
+    *(zero_vectors, zero_queries, not_finite_rows, few_finite_rows, not_finite_queries),
+)
+USUAL = [("sql2", "f16"), ("l2", "f32"), ("dot", "f32"), ("cosine", "f32")]
+
+
+def awkward(change, count, dtype, rows=ROWS, size=SIZE):
+    changed = change(*map(exact, problem(count, "f32", rows, size)))
+    return [np.ascontiguousarray(typed(each, dtype)) for each in changed]
+
+
+@one_and_many
+@pytest.mark.parametrize(("metric", "dtype"), USUAL)
+def test_knn_of_awkward_data(device, metric, dtype, count, subtests):
+    for change in AWKWARD:
+        with subtests.test(change.__name__):
+            search(device, *awkward(change, count, dtype), metric=metric)
+
+
+@pytest.mark.parametrize(("metric", "dtype"), USUAL)
+def test_distances_of_awkward_data(device, metric, dtype, subtests):
+    for change in (duplicates, far_from_the_origin, nearly_parallel, zero_vectors, not_finite_rows):
+        with subtests.test(change.__name__):
+            check_distances(device, *awkward(change, 19, dtype, 131), metric)
+
+
+@one_and_many
+@pytest.mark.parametrize(
+    ("metric", "dtype", "spreads_and_centres"),
+    [
+        ("sql2", "f16", [(1e-6, 0), (12000, 0), (300, 60000)]),
+        # Squares that underflow, norms that overflow, and distances that do.
+        ("l2", "f32", [(1e-15, 0), (1e-30, 0), (1e17, 0), (1e16, 1e20), (1e25, 0)]),
+        ("dot", "f32", [(1e-15, 0), (1e-30, 0), (1e17, 0)]),
+        ("cosine", "f32", [(1e-15, 0), (1e17, 0)]),
+    ],
+    ids=["sql2", "l2", "dot", "cosine"],
+)
+def test_tiny_and_huge_magnitudes(device, metric, dtype, spreads_and_centres, count, subtests):
+    for spread, centre in spreads_and_centres:
+        with subtests.test(spread=spread, centre=centre):
+            scaled = (typed(exact(x) * spread + centre, dtype) for x in problem(count, "f32"))
+            search(device, *scaled, metric=metric)
+
+
+@one_and_many
+@pytest.mark.parametrize(("metric", "dtype", "size"), [("l2", "u8", 128), ("sql2", "i8", 33)])
+def test_the_ends_of_an_integer_type(device, metric, dtype, size, count):
+    ends = np.iinfo(ctilec.to_dtype(dtype))
+    queries, base = problem(count, dtype, size=size)
+    extreme = (np.where(x & 1, ends.min, ends.max).astype(x.dtype) for x in (queries, base))
+    search(device, *extreme, metric=metric)
+
+
+# ---- Scratch ----
+
+
+@pytest.mark.parametrize(("count", "k", "limit"), [(MANY, K, 1 << 14), (3, 300, 1 << 15)])
+def test_a_small_scratch_limit(device, count, k, limit):
+    stream = ctilec.Stream(device, scratch_limit=limit)
+    for change in (best_together, all_the_same):
+        search(device, *awkward(change, count, "f16", 3000), k, "sql2", stream=stream)
+
+
+@pytest.mark.devices("cpu", "sim:sm_90a", "gpu")
+@pytest.mark.spread(2)
+@pytest.mark.parametrize(("count", "k"), [(1, 10), (1024, 10), (1024, 1000), (16, 65536)])
+def test_scratch_does_not_grow_with_the_base(device, count, k):
+    def scratch(rows):
+        queries, base = (ctilec.Tensor.dense(None, (n, 128), "f16") for n in (count, rows))
+        arguments = ctilec.Arguments(queries=queries, base=base, k=k)
+        return device.stream.scratch(ctilec.operation("knn"), arguments)
+
+    assert scratch(10**7) == pytest.approx(scratch(10**6), rel=0.1, abs=1 << 20)
+    assert scratch(10**9) <= 1 << 30
+
+
+# ---- Sizes at which the work is split in earnest ----
+
+
+@at_scale
+@pytest.mark.parametrize(
+    ("metric", "dtype", "count", "rows", "size", "k"),
+    [
+        ("sql2", "f16", 1, 300_007, 32, 10),
+        ("l2", "f32", 150, 20_011, 32, 10),
+        ("dot", "f32", 1030, 2_000, 32, 10),
+        ("cosine", "f32", 33, 30_000, 32, 1000),
+        ("l2", "f32", 2, 100_000, 32, 65536),
+        ("hamming", "u8", 20, 50_000, 32, 100),
+    ],
+)
+def test_a_large_search(device, metric, dtype, count, rows, size, k):
+    search(device, *problem(count, dtype, rows, size), k, metric)
+
+
+@at_scale
+@pytest.mark.parametrize("count", [1, 20])
+@pytest.mark.parametrize("change", [all_the_same, best_last, far_from_the_origin, few_finite_rows])
+def test_a_large_search_of_awkward_data(device, change, count):
+    stream = ctilec.Stream(device, scratch_limit=1 << 20)
+    search(device, *awkward(change, count, "f32", 40_000), stream=stream)
+
+
+# ---- Faults that other libraries have shipped ----
+
+
+@pytest.mark.parametrize("metric", ["sql2", "l2"])
+def test_no_distance_is_negative_and_each_vector_finds_itself(device, metric):
+    base = np.float32(generator().uniform(999, 1001, (64, 128)))
+    ids, scores = search(device, base, base, metric=metric)
+    assert_same(ids[:, 0], np.arange(64))
+    assert_same(scores[:, 0], np.zeros(64))
+    assert_same(check_distances(device, base, base, metric).diagonal(), np.zeros(64))
+
+
+@pytest.mark.parametrize("count", [1, 64])
+def test_the_ranking_survives_where_the_expansion_cancels(device, count):
+    queries, base = np.full((count, 2), 20000, np.float32), np.float32([[3, 0], [1, 1], [0, 0]])
+    for more in ({}, {"norms": squared_norms(base + 20000)}):
+        ids, scores = search(device, queries, base + 20000, 3, "sql2", **more)
+        assert (ids.tolist(), scores.tolist()) == ([[2, 1, 0]] * count, [[0, 2, 9]] * count)
+
+
+@pytest.mark.parametrize(("count", "rows", "k"), [(19, 0, 1), (20, 0, 1), (19, 2, 5), (20, 2, 5)])
+def test_missing_places(device, count, rows, k):
+    for metric, worst in (("l2", np.inf), ("dot", -np.inf)):
+        ids, scores = search(device, *problem(count, "f32", rows), k, metric)
+        assert_same(ids[:, rows:], np.full((count, k - rows), -1))
+        assert_same(scores[:, rows:], np.full((count, k - rows), worst))
+
+
+def test_the_filter_is_not_ignored(device):
+    base, allow = np.arange(100, dtype=np.float32)[:, None], np.isin(np.arange(100), [40, 70])
+    ids, scores = search(device, np.float32([[0]]), base, 3, "sql2", allow=allow)
+    assert (ids.tolist(), scores.tolist()) == ([[40, 70, -1]], [[1600, 4900, np.inf]])
+
+
+# ---- knn_merge ----
+
+
+def merged(shard_ids, shard_scores, k, metric, offsets):
+    sign, batch = direction(metric), shard_ids.shape[:-2]
+    ids, scores = np.full((*batch, k), -1), np.full((*batch, k), sign * np.inf)
+    for at in np.ndindex(batch):
+        present = shard_ids[at] >= 0
+        final = (shard_ids[at] + (0 if offsets is None else offsets[:, None]))[present]
+        best = np.lexsort((final, sign * shard_scores[at][present]))[:k]
+        ids[at][: len(best)], scores[at][: len(best)] = final[best], shard_scores[at][present][best]
+    return ids, scores
+
+
+def shard_results(shape, metric):
+    """Sorted as knn leaves them, with many ties, some infinities, and missing places at the end."""
+    random, sign = generator(shape), direction(metric)
+    shards, length = shape[-2:]
+    ids = random.random(shape).argsort(-1) * shards + random.permutation(shards)[:, None]
+    keys = random.choice([-np.inf, -1, -0.0, 0.0, 0.5, 2, 3, np.inf], shape).astype(np.float32)
+    order = np.lexsort((ids, keys))
+    ids, keys = (np.take_along_axis(each, order, -1) for each in (ids, keys))
+    missing = np.arange(length) >= random.integers(0, 2 * length + 1, (*shape[:-1], 1))
+    return np.where(missing, -1, ids), sign * np.where(missing, np.float32(np.inf), keys)
+
+
+@pytest.mark.parametrize(
+    ("metric", "shape", "k", "step", "layout"),
+    [
+        ("l2", (9, 2, 10), 10, None, "dense"),
+        ("dot", (9, 5, 10), 7, 1000, "dense"),
+        ("hamming", (2, 3, 4, 6), 30, -(2**40), "interleaved"),
+        ("cosine_similarity", (3, 300), 500, 2**32, "columns"),
+        ("sql2", (2, 70, 1), 20, None, "spaced"),
+        ("cosine", (3, 1, 8), 8, 0, "dense"),
+        ("l2", (3, 0, 4), 2, 1, "dense"),
+        ("l2", (3, 2, 0), 2, 1, "dense"),
+        ("l2", (3, 2, 4), 0, 1, "dense"),
+    ],
+    ids=str,
+)
+def test_knn_merge(device, metric, shape, k, step, layout):
+    ids, scores = shard_results(shape, metric)
+    offsets = None if step is None else 2**50 + step * np.arange(shape[-2])
+    shards = {"shard_ids": lay_out(ids, layout), "shard_scores": lay_out(scores, layout)}
+    got = run(device, "knn_merge", **shards, k=k, metric=METRICS.index(metric), offsets=offsets)
+    expected_ids, expected_scores = merged(ids, scores, k, metric, offsets)
+    assert_same(got["ids"], expected_ids, "ids")
+    assert_same(got["scores"], expected_scores, "scores")
+
+
+def test_shards_merge_into_the_answer_for_the_whole(device):
+    queries, base = awkward(many_ties, MANY, "f16")
+    starts = np.int64([0, 300, 304])
+    parts = [search(device, queries, part, K, "sql2") for part in np.split(base, starts[1:])]
+    ids, scores = (np.stack(each).swapaxes(0, 1) for each in zip(*parts, strict=True))
+    more = {"k": K, "metric": METRICS.index("sql2"), "offsets": starts}
+    got = run(device, "knn_merge", shard_ids=ids, shard_scores=scores, **more)
+    assert_nearest(got["ids"], got["scores"], queries, base, "sql2")
+
+
+# ---- Refusals ----
+
+
+@pytest.mark.devices("ref")
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"base": np.zeros((9, 5), np.float32)}, ["queries", "base"]),
+        ({"base": np.zeros(4, np.float32)}, ["base"]),
+        ({"k": -1}, ["'k'"]),
+        ({"metric": len(METRICS)}, ["metric"]),
+        ({"metric": METRICS.index("hamming")}, ["hamming", "u8"]),
+        ({"allow": np.ones(8, bool)}, ["allow"]),
+        ({"norms": np.ones(10, np.float32)}, ["norms"]),
+        ({"ids": np.zeros((2, 3), np.int32)}, ["ids", "i64"]),
+    ],
+)
+def test_knn_names_what_is_wrong(device, changes, words):
+    queries, base = problem(2, "f32", 9, 4)
+    with harness.raises(Status.INVALID_ARGUMENT, *words):
+        run(device, "knn", **{"queries": queries, "base": base, "k": 3} | changes)
