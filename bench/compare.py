@@ -40,6 +40,8 @@ class Workload:
     work: float
     unit: str  # "FLOP" or "B"
     peer: Side | None
+    mistake: Callable[[], str | None] = lambda: None  # checks other outputs, and names a fault
+    missing_peer: str | None = None  # one that is not installed
 
 
 class Machine(Protocol):
@@ -62,6 +64,8 @@ class Result:
     workload: str
     side: str
     failure: str | None = None
+    skipped: bool = False
+    scratch: int = 0  # bytes
     error: float | None = None
     seconds: float | None = None
     rate: float | None = None  # units per second
@@ -84,8 +88,8 @@ def parse_variant(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in (word.split("=") for word in text.split())}
 
 
-def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) -> Launch:
-    """Does all that can be done before a launch."""
+def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) -> tuple[Launch, int]:
+    """Does all that can be done before a launch, and gives its bytes of scratch too."""
     workload.output[...] = float("nan")
     named: dict[str, Any] = {
         name: machine.borrow(value) if hasattr(value, "shape") else value
@@ -93,8 +97,8 @@ def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) ->
     }
     named |= variant
     options = ctilec.Options(threads=named.pop("threads", 0), stages=named.pop("stages", 0))
-    kernel = ctilec.operation(workload.operation)
-    return functools.partial(machine.stream.launch, kernel, ctilec.Arguments(**named), options)
+    call = ctilec.operation(workload.operation), ctilec.Arguments(**named)
+    return functools.partial(machine.stream.launch, *call, options), machine.stream.scratch(*call)
 
 
 def worst_row_error(machine: Machine, workload: Workload, launch: Launch) -> float:
@@ -124,18 +128,20 @@ def measure(suite: Suite, name: str, variants: list[dict[str, int]], rounds: int
         result = Result(name, label)
         results.append(result)
         try:
-            launch = prepare(machine, workload, variant)
+            launch, result.scratch = prepare(machine, workload, variant)
             error = worst_row_error(machine, workload, launch)
         except ctilec.Error as refusal:
             result.failure = str(refusal)
             if refusal.status == ctilec.Status.DEVICE_ERROR:
                 return [failed for failed in results if failed.failure]
             continue
-        if error <= machine.tolerance:
+        close = error <= machine.tolerance
+        mistake = workload.mistake() if close else f"a row has a relative error of {error:.2g}"
+        if mistake:
+            result.failure = f"wrong result: {mistake}"
+        else:
             result.error = error
             sides.append(Side(label, launch, workload.work))
-        else:
-            result.failure = f"wrong result: a row has a relative error of {error:.2g}"
 
     if workload.peer:
         workload.peer.launch()  # its first call loads libraries and makes plans
@@ -147,6 +153,8 @@ def measure(suite: Suite, name: str, variants: list[dict[str, int]], rounds: int
         result.seconds, result.rate, result.unit = seconds, side.work / seconds, workload.unit
         if workload.peer:
             result.ratio = result.rate / (workload.peer.work / times[-1])
+    if workload.missing_peer:
+        results.append(Result(name, workload.missing_peer, skipped=True))
     return results
 
 
@@ -188,13 +196,17 @@ def run(suite: Suite, options: argparse.Namespace) -> Iterator[tuple[str, list[R
 
 def format_row(result: Result) -> str:
     start = f"{result.workload:<17} {result.side:<40}"
+    if result.skipped:
+        return f"{start} skipped: it is not installed"
     if result.seconds is None or result.rate is None:
         return f"{start} FAILED: {result.failure}"
     prefix, scale = ("T", 1e12) if result.unit == "FLOP" and result.rate >= 1e13 else ("G", 1e9)
     rate = f"{result.rate / scale:7.1f} {prefix}{result.unit}/s"
     ratio = "" if result.ratio is None else f"{result.ratio:.2f}"
     error = "" if result.error is None else f"{result.error:.1e}"
-    return f"{start} {result.seconds * 1e3:9.4f} ms {rate:<15} {ratio:>5} {error:>8}".rstrip()
+    scratch = f"{result.scratch / 1e6:7.2f} MB" if result.scratch else ""
+    seconds = f"{result.seconds * 1e3:9.4f} ms"
+    return f"{start} {seconds} {rate:<15} {ratio:>5} {error:>8} {scratch}".rstrip()
 
 
 def main(suite: Suite, about: str | None, arguments: list[str] | None = None) -> int:
@@ -223,7 +235,8 @@ def main(suite: Suite, about: str | None, arguments: list[str] | None = None) ->
 
     machine = ""
     everything: list[Result] = []
-    print(f"{'workload':<17} {'side':<40} {'time':>12} {'rate':>7} {'ratio':>13} {'error':>8}")
+    figures = f"{'time':>12} {'rate':>7} {'ratio':>13} {'error':>8} {'scratch':>10}"
+    print(f"{'workload':<17} {'side':<40} {figures}")
     for description, results in run(suite, options):
         machine = machine or description
         everything += results

@@ -1,6 +1,7 @@
-"""Times the library's operations in f32 on all cores, beside OpenBLAS, PyTorch and a plain copy.
+"""Times the library's operations in f32 on all cores, beside the usual libraries and a plain copy.
 
-Needs NumPy, ml_dtypes, gguf and threadpoolctl. Without PyTorch, attention has no peer.
+Needs NumPy, ml_dtypes, gguf and threadpoolctl. Without PyTorch, attention has no peer, and without
+FAISS, knn has none.
 """
 
 import concurrent.futures
@@ -21,6 +22,7 @@ import threadpoolctl
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 import compare
 import ctilec
+import neighbours
 import quants
 from compare import Side, Workload
 from ctilec import Array
@@ -30,6 +32,8 @@ ATTENTION = (1, 8, 2048, 64)
 WEIGHTS = (14336, 4096)
 ROWS = (8192, 4096)
 LONG_ROWS = (256, 131072)
+BASE = (200_000, 128)
+MILLION = 10**6
 
 random = np.random.default_rng(0)
 
@@ -181,6 +185,45 @@ def swiglu() -> Workload:
     return against_copy("swiglu", expected, gate=gate, up=up)
 
 
+def nearest_in_float64(queries: Array, base: Array, count: int) -> tuple[Array, Array]:
+    """The ids and Euclidean distances of each query's best rows."""
+    wide, ids, squares = queries.astype(np.float64), [], []
+    for start in range(0, len(base), 1 << 14):
+        rows = base[start : start + (1 << 14)].astype(np.float64)
+        block = np.square(rows).sum(1) - 2 * wide @ rows.T
+        best = np.argpartition(block, min(count, len(rows) - 1))[:, :count]
+        ids.append(start + best)
+        squares.append(np.take_along_axis(block, best, 1) + np.square(wide).sum(1, keepdims=True))
+    distances = np.sqrt(np.hstack(squares))
+    order = distances.argsort(1)[:, :count]
+    return np.take_along_axis(np.hstack(ids), order, 1), np.take_along_axis(distances, order, 1)
+
+
+def faiss_search(queries: Array, base: Array, k: int, work: float) -> Side | None:
+    if not importlib.util.find_spec("faiss"):
+        return None
+    import faiss
+
+    faiss.omp_set_num_threads(machine().device.cores)
+    index = faiss.IndexFlatL2(base.shape[1])
+    index.add(base)
+    return Side(f"FAISS {faiss.__version__}, flat index", lambda: index.search(queries, k), work)
+
+
+def knn(count: int, k: int, millions: int | None = None) -> Workload:
+    """With so many millions of short rows, a constant rate shows that the time is linear."""
+    base = normal(*((millions * MILLION, 16) if millions else BASE))
+    queries = normal(count, base.shape[1])
+    ids, scores = np.empty((count, k), np.int64), normal(count, k)
+    best = nearest_in_float64(queries, base, k + neighbours.SPARE)
+    work, unit = (base.nbytes, "B") if count == 1 else (2 * count * base.size, "FLOP")
+    peer = faiss_search(queries, base, k, work)
+    arguments = {"queries": queries, "base": base, "ids": ids, "scores": scores}
+    mistake = functools.partial(neighbours.mistake, ids, *best, base.shape[1])
+    missing = None if peer else "FAISS"
+    return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake, missing)
+
+
 SUITE = compare.Suite(
     machine,
     {
@@ -198,6 +241,11 @@ SUITE = compare.Suite(
         "gelu_tanh": gelu_tanh,
         "transpose": transpose,
         "swiglu": swiglu,
+        "knn": functools.partial(knn, 1024, 10),
+        "knn_one": functools.partial(knn, 1, 10),
+        "knn_k1000": functools.partial(knn, 1024, 1000),
+        "knn_one_k1000": functools.partial(knn, 1, 1000),
+        **{f"knn_{n}m": functools.partial(knn, 32, 10, millions=n) for n in (1, 3, 10)},
     },
 )
 

@@ -6,13 +6,16 @@ Needs PyTorch with CUDA, whose memory and stream both sides use, ml_dtypes and g
 import functools
 import sys
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 import compare
 import ctilec
+import neighbours
 import quants
 from compare import Side, Workload
 
@@ -22,9 +25,14 @@ DECODE = (16, 32, 8, 8192, 128)  # sequences, heads of queries and of keys, keys
 WEIGHTS = (14336, 4096)
 ROWS = (16384, 4096)
 LONG_ROWS = (512, 131072)
+MILLION = 10**6
 COPY_BYTES = 1 << 30
 FILLER_WORDS = 64 << 20  # far more than L2 holds
 BURST_SECONDS = 0.01  # longer ones reach the power limit, and then vary by 5%
+
+
+def type_of(array: torch.Tensor) -> np.dtype[Any]:
+    return np.dtype(str(array.dtype).removeprefix("torch."))
 
 
 class Gpu:
@@ -49,9 +57,8 @@ class Gpu:
 
     def borrow(self, array: torch.Tensor) -> ctilec.Tensor:
         """For a tensor without gaps, in any order of axes."""
-        name = {torch.bfloat16: "bf16", torch.int32: "i32", torch.uint8: "u8"}[array.dtype]
         buffer = ctilec.Buffer(self.device, array.nbytes, borrowed=array.data_ptr(), keep=array)
-        return ctilec.Tensor(buffer, ctilec.TYPES[name], tuple(array.shape), array.stride())
+        return ctilec.Tensor(buffer, type_of(array), tuple(array.shape), array.stride())
 
     def collect(self, array: torch.Tensor) -> None:
         self.stream.wait()
@@ -157,14 +164,17 @@ def decode(page: int | None) -> Workload:
     return Workload("attention", arguments, o, expected, work, "B", Side("cuDNN", cudnn, work))
 
 
+def plain_copy() -> Side:
+    source = normal(COPY_BYTES // 2)
+    target = torch.empty_like(source)
+    return Side("copy of 1 GiB", lambda: target.copy_(source), 2 * COPY_BYTES)
+
+
 def against_copy(operation: str, expected: torch.Tensor, **inputs: torch.Tensor) -> Workload:
     """Work that memory bounds: each input is read once, and the output is written once."""
     y = normal(*expected.shape)
-    source = normal(COPY_BYTES // 2)
-    target = torch.empty_like(source)
-    peer = Side("copy of 1 GiB", lambda: target.copy_(source), 2 * COPY_BYTES)
     work = y.nbytes + sum(tensor.nbytes for tensor in inputs.values())
-    return Workload(operation, {**inputs, "y": y}, y, expected, work, "B", peer)
+    return Workload(operation, {**inputs, "y": y}, y, expected, work, "B", plain_copy())
 
 
 def rms_norm() -> Workload:
@@ -213,6 +223,44 @@ def swiglu() -> Workload:
     return against_copy("swiglu", expected, gate=gate, up=up)
 
 
+def nearest_in_float64(
+    queries: torch.Tensor, base: torch.Tensor, count: int, metric: str
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The ids and scores of each query's best rows."""
+    wide, largest, ids, scores = queries.double(), metric == "dot", [], []
+    for start in range(0, len(base), 1 << 18):
+        rows = base[start : start + (1 << 18)].double()
+        block = wide @ rows.T if largest else torch.cdist(wide, rows)
+        best = block.topk(min(count, len(rows)), largest=largest)
+        ids.append(start + best.indices)
+        scores.append(best.values)
+    best = torch.hstack(scores).topk(count, largest=largest)
+    return torch.hstack(ids).gather(1, best.indices), best.values
+
+
+def knn(count: int, size: int, k: int = 10, metric: str = "l2", millions: int = 1) -> Workload:
+    """In f16. The peer's matmul and topk rank by f16 dot products, which is less work than l2."""
+    queries, base = (
+        torch.randn(rows, size, dtype=torch.float16, device="cuda")
+        for rows in (count, millions * MILLION)
+    )
+    ids = torch.empty(count, k, dtype=torch.int64, device="cuda")
+    scores = torch.empty(count, k, dtype=torch.float32, device="cuda")
+    best = nearest_in_float64(queries, base, k + neighbours.SPARE, metric)
+
+    def mistake() -> str | None:
+        machine().collect(ids)
+        found, best_ids, best_scores = (each.cpu().numpy() for each in (ids, *best))
+        return neighbours.mistake(found, best_ids, best_scores, size)
+
+    work, unit = (base.nbytes, "B") if count == 1 else (2 * count * base.numel(), "FLOP")
+    unfused = Side("PyTorch's matmul and topk", lambda: (queries @ base.T).topk(k), work)
+    peer = plain_copy() if count == 1 else unfused if millions == 1 else None
+    arguments = {"queries": queries, "base": base, "ids": ids, "scores": scores}
+    arguments["metric"] = ctilec.operation("knn").choice("metric", metric)
+    return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake)
+
+
 SUITE = compare.Suite(
     machine,
     {
@@ -239,6 +287,17 @@ SUITE = compare.Suite(
         "gelu": gelu,
         "transpose": transpose,
         "swiglu": swiglu,
+        "knn_128": functools.partial(knn, 1024, 128),
+        "knn_128_dot": functools.partial(knn, 1024, 128, metric="dot"),
+        "knn_128_k1000": functools.partial(knn, 1024, 128, k=1000),
+        "knn_768": functools.partial(knn, 1024, 768),
+        "knn_768_dot": functools.partial(knn, 1024, 768, metric="dot"),
+        "knn_768_k1000": functools.partial(knn, 1024, 768, k=1000),
+        "knn_one": functools.partial(knn, 1, 768),
+        "knn_one_k1000": functools.partial(knn, 1, 768, k=1000),
+        # A rate like knn_128's shows that the time is linear.
+        "knn_128_3m": functools.partial(knn, 1024, 128, millions=3),
+        "knn_128_10m": functools.partial(knn, 1024, 128, millions=10),
     },
 )
 

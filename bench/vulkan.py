@@ -40,10 +40,10 @@ class Vulkan(gpu.Gpu):
     def borrow(self, array: torch.Tensor) -> ctilec.Tensor:
         buffer = self.copies[array.data_ptr()] = ctilec.Buffer(self.device, array.nbytes)
         buffer.write(storage_of(array).cpu().numpy())
-        return ctilec.Tensor(buffer, ctilec.TYPES["f16"], tuple(array.shape), array.stride())
+        return ctilec.Tensor(buffer, gpu.type_of(array), tuple(array.shape), array.stride())
 
     def collect(self, array: torch.Tensor) -> None:
-        data = self.copies[array.data_ptr()].read().view(ctilec.TYPES["f16"])
+        data = self.copies[array.data_ptr()].read().view(gpu.type_of(array))
         storage_of(array).copy_(torch.from_numpy(data))
 
     def time(self, launch: compare.Launch, count: int) -> list[float]:

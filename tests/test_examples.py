@@ -171,6 +171,7 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
 
         cpu.SIDE, cpu.ATTENTION, cpu.ROWS, cpu.Cpu.pause_seconds = 48, (1, 2, 40, 16), (6, 100), 0
         cpu.WEIGHTS, cpu.LONG_ROWS = (8, 256), (2, 40000)
+        cpu.BASE, cpu.MILLION = (1100, 16), 2000
 
         def crash():
             os._exit(1)
@@ -180,7 +181,12 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
             workload.expected[5] *= 1.001
             return workload
 
-        workloads = dict(crash=crash, wrong=wrong, **cpu.SUITE.workloads)
+        def wrong_ids():
+            workload = cpu.knn(1, 10)
+            workload.arguments["base"][:] = workload.arguments["base"][::-1].copy()
+            return workload
+
+        workloads = dict(crash=crash, wrong=wrong, wrong_ids=wrong_ids, **cpu.SUITE.workloads)
         sys.exit(compare.main(compare.Suite(cpu.machine, workloads), None))
     """
     report = tmp_path / "report.json"
@@ -191,7 +197,8 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
     assert "crashed" in results["crash", ""]["failure"]
     assert "wrong result" in results["wrong", "tilec"]["failure"]
     assert results["wrong", "tilec"]["seconds"] is None
-    for name in {name for name, _ in results} - {"crash", "wrong"}:
+    assert "neighbour 0 of query 0" in results["wrong_ids", "tilec"]["failure"]
+    for name in {name for name, _ in results} - {"crash", "wrong", "wrong_ids"}:
         assert results[name, "tilec"]["error"] < 1e-5
         assert "NO_SUCH" in results[name, "tilec NO_SUCH=1"]["failure"]
     ours, copy = results["swiglu", "tilec"], results["swiglu", "copy"]
