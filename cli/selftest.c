@@ -40,6 +40,13 @@ static const struct row {
      TILEC_BF16},
     {"topk", .inputs = "x=16x8 k=2"},
     {"topk", .inputs = "x=2x1100 k=20 largest=false"},
+    /* Whole numbers have exact scores, so rounding cannot swap two neighbours. */
+    {"distances", .inputs = "queries=2x45 base=70x45 metric=2"},
+    {"distances", .inputs = "queries=20x64 base=256x64"},
+    {"knn", .inputs = "queries=1x45<23 base=700x45<29 k=5 metric=3", TILEC_F32},
+    {"knn", .inputs = "queries=20x64<23 base=1024x64<251 k=3 metric=1"},
+    {"knn", .inputs = "queries=3x8:u8<251 base=90x8:u8<241 k=7 metric=5", TILEC_F32},
+    {"knn_merge", .inputs = "shard_ids=2x3x100<9973 shard_scores=2x3x100 k=20", TILEC_F32},
     {"rope", .inputs = "x=2x3x5x22 positions=2x5:i32<50 dims=12 interleaved=true"},
     {"rope", .inputs = "x=1x2x16x128 positions=1x16:i32<50"},
     {"gather_rows", .inputs = "table=20x77 ids=3x5:i64<25"},

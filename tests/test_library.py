@@ -263,7 +263,8 @@ def test_asking_for_scratch_checks_the_arguments():
 def test_an_operation_compiles_from_types_alone(name):
     kernel = ctilec.operation(name)
     assert not re.search("(in|out) f16", kernel.emit("ref"))
-    assert re.search("(in|out) f16", kernel.emit("ref", Arguments(T=np.dtype(np.float16))))
+    if name != "knn_merge":  # whose types are fixed
+        assert re.search("(in|out) f16", kernel.emit("ref", Arguments(T=np.dtype(np.float16))))
 
 
 def test_extents_and_choices_reach_the_kernel():
