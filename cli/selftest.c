@@ -46,7 +46,7 @@ static const struct row {
     {"knn", .inputs = "queries=1x45<23 base=700x45<29 k=5 metric=3", TILEC_F32},
     {"knn", .inputs = "queries=20x64<23 base=1024x64<251 k=3 metric=1"},
     {"knn", .inputs = "queries=3x8:u8<251 base=90x8:u8<241 k=7 metric=5", TILEC_F32},
-    {"knn_merge", .inputs = "shard_ids=2x3x100<9973 shard_scores=2x3x100 k=20", TILEC_F32},
+    {"knn_merge", .inputs = "shard_ids=2x3x100<9973 shard_scores=2x3x100 k=20"},
     {"rope", .inputs = "x=2x3x5x22 positions=2x5:i32<50 dims=12 interleaved=true"},
     {"rope", .inputs = "x=1x2x16x128 positions=1x16:i32<50"},
     {"gather_rows", .inputs = "table=20x77 ids=3x5:i64<25"},
