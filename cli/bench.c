@@ -54,15 +54,6 @@ static struct timing measure(const struct call *call, const struct request *requ
     return time_launches(call, request, launches < FEWEST_LAUNCHES ? FEWEST_LAUNCHES : launches);
 }
 
-static void print_duration(double seconds) {
-    if (seconds >= 1)
-        printf("%.3f s", seconds);
-    else if (seconds >= 1e-3)
-        printf("%.3f ms", seconds * 1e3);
-    else
-        printf("%.1f us", seconds * 1e6);
-}
-
 int command_bench(const struct request *request) {
     struct call call;
     call_open(&call, request);
@@ -73,8 +64,7 @@ int command_bench(const struct request *request) {
 
     tilec_device_info device = {.size = sizeof device};
     must(tilec_device_describe(call.device, &device));
-    const char *kernel = call.subject.kernel_name;
-    if (!kernel) kernel = tilec_module_kernel_name(call.subject.module, 0);
+    const char *kernel = call_kernel_name(&call);
     if (request->json) {
         fputs("{\"kernel\": ", stdout);
         print_json_string(kernel);
@@ -83,11 +73,9 @@ int command_bench(const struct request *request) {
         printf(", \"seconds\": %.6g, \"fastest_seconds\": %.6g, \"launches\": %d}\n", timing.median,
                timing.fastest, timing.launches);
     } else {
-        printf("%s on %s (%s): ", kernel, device.name, device.description);
-        print_duration(timing.median);
-        printf(", the median of %d launches; fastest ", timing.launches);
-        print_duration(timing.fastest);
-        putchar('\n');
+        printf("%s on %s (%s): %s, the median of %d launches; fastest %s\n", kernel, device.name,
+               device.description, duration_text(timing.median).text, timing.launches,
+               duration_text(timing.fastest).text);
     }
     call_close(&call);
     return EXIT_SUCCESS;

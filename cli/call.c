@@ -27,10 +27,21 @@ void subject_close(struct subject *subject) {
     free(subject->path);
 }
 
+void subject_tune(const struct subject *subject, const struct request *request) {
+    if (request->tuning) must(tilec_module_load_tuning(subject->module, request->tuning));
+}
+
 void call_open(struct call *call, const struct request *request) {
     *call = (struct call){0};
     must(subject_open(&call->subject, request->subjects[0]));
+    subject_tune(&call->subject, request);
     must(tilec_module_kernel(call->subject.module, call->subject.kernel_name, &call->kernel));
+}
+
+const char *call_kernel_name(const struct call *call) {
+    const struct subject *subject = &call->subject;
+    return subject->kernel_name ? subject->kernel_name
+                                : tilec_module_kernel_name(subject->module, 0);
 }
 
 static tilec_param_info param_at(const tilec_kernel *kernel, size_t index) {

@@ -15,6 +15,9 @@ struct subject {
 tilec_status subject_open(struct subject *subject, const char *text);
 void subject_close(struct subject *subject);
 
+/* Gives an open subject its rows of the request's tuning file, if there is one. */
+void subject_tune(const struct subject *subject, const struct request *request);
+
 struct operand {
     const char *name;
     tilec_param_kind kind;
@@ -33,8 +36,9 @@ struct call {
     tilec_stream *stream;
 };
 
-/* Opens the request's one subject and finds its kernel. */
+/* Opens the request's one subject, with its tuning file, and finds its kernel. */
 void call_open(struct call *call, const struct request *request);
+const char *call_kernel_name(const struct call *call);
 
 /* Reads the settings as arguments of call->kernel. Without data, tensors get only their shapes. */
 void call_read_arguments(struct call *call, const struct request *request, bool with_data);

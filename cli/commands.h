@@ -15,6 +15,8 @@ struct request {
     struct setting *settings;
     size_t setting_count;
     const char *device, *out_folder, *target, *out_file, *ir_after;
+    const char *tuning;
+    double seconds, tolerance;
     bool json;
     tilec_compile_options compile;
 };
@@ -24,5 +26,6 @@ int command_devices(const struct request *request);
 int command_run(const struct request *request);
 int command_emit(const struct request *request);
 int command_bench(const struct request *request);
+int command_tune(const struct request *request);
 int command_check(const struct request *request);
 int command_selftest(const struct request *request);

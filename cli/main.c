@@ -17,6 +17,7 @@ static const char help[] =
     "  tilec run   WHAT [--device D] [--out DIR] NAME=VALUE...\n"
     "  tilec emit  WHAT --target ARCH [-o FILE] [--ir PASS] NAME=VALUE...\n"
     "  tilec bench WHAT [--device D] [--json] NAME=VALUE...\n"
+    "  tilec tune  WHAT [--device D] [--tuning FILE] [--seconds S] NAME=VALUE...\n"
     "  tilec check [FILE...] [--target ARCH] NAME=VALUE...\n"
     "  tilec selftest [OPERATION...] [--device D]\n"
     "  tilec --help | --version\n"
@@ -26,6 +27,7 @@ static const char help[] =
     "  run       launch a kernel, and print or save its results\n"
     "  emit      write the code for an architecture\n"
     "  bench     time a kernel: the median of warm launches\n"
+    "  tune      search for the fastest choices, and save them in a tuning file\n"
     "  check     compile every kernel in the files, or in the library, without running\n"
     "  selftest  check the library on a device against the reference, and write a report\n"
     "\n"
@@ -45,6 +47,9 @@ static const char help[] =
     "  --json         write JSON\n"
     "  --threads N    GPU threads that share a program's tiles\n"
     "  --stages N     iterations whose operands a GPU loop holds in shared memory\n"
+    "  --tuning FILE  take tuned choices from FILE; tune adds to it, or else to tuning.txt\n"
+    "  --seconds S    how long tune may search; the default is 30\n"
+    "  --tolerance X  how far tune lets a result differ, as a share of the largest around it\n"
     "  --debug        put names and source lines in the code, for a GPU's own tools\n"
     "\n"
     "Example:\n"
@@ -62,13 +67,17 @@ enum option {
     THREADS,
     STAGES,
     DEBUG,
+    TUNING,
+    SECONDS,
+    TOLERANCE,
     OPTION_COUNT
 };
 
 static const char *const option_names[OPTION_COUNT] = {
-    [DEVICE] = "--device",   [OUT_FOLDER] = "--out", [TARGET] = "--target",
-    [OUT_FILE] = "-o",       [IR] = "--ir",          [JSON] = "--json",
-    [THREADS] = "--threads", [STAGES] = "--stages",  [DEBUG] = "--debug",
+    [DEVICE] = "--device",   [OUT_FOLDER] = "--out",  [TARGET] = "--target",
+    [OUT_FILE] = "-o",       [IR] = "--ir",           [JSON] = "--json",
+    [THREADS] = "--threads", [STAGES] = "--stages",   [DEBUG] = "--debug",
+    [TUNING] = "--tuning",   [SECONDS] = "--seconds", [TOLERANCE] = "--tolerance",
 };
 
 enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES | 1 << DEBUG };
@@ -80,9 +89,13 @@ static const struct command {
     unsigned options;
 } commands[] = {
     {"devices", command_devices, NO_SUBJECT, 1 << JSON},
-    {"run", command_run, ONE_SUBJECT, 1 << DEVICE | 1 << OUT_FOLDER | COMPILE_OPTIONS},
-    {"emit", command_emit, ONE_SUBJECT, 1 << TARGET | 1 << OUT_FILE | 1 << IR | COMPILE_OPTIONS},
-    {"bench", command_bench, ONE_SUBJECT, 1 << DEVICE | 1 << JSON | COMPILE_OPTIONS},
+    {"run", command_run, ONE_SUBJECT,
+     1 << DEVICE | 1 << OUT_FOLDER | 1 << TUNING | COMPILE_OPTIONS},
+    {"emit", command_emit, ONE_SUBJECT,
+     1 << TARGET | 1 << OUT_FILE | 1 << IR | 1 << TUNING | COMPILE_OPTIONS},
+    {"bench", command_bench, ONE_SUBJECT, 1 << DEVICE | 1 << JSON | 1 << TUNING | COMPILE_OPTIONS},
+    {"tune", command_tune, ONE_SUBJECT,
+     1 << DEVICE | 1 << TUNING | 1 << SECONDS | 1 << TOLERANCE | COMPILE_OPTIONS},
     {"check", command_check, ANY_SUBJECTS, 1 << TARGET | COMPILE_OPTIONS},
     {"selftest", command_selftest, ANY_SUBJECTS, 1 << DEVICE},
 };
@@ -101,6 +114,14 @@ static int32_t parse_count(const char *option, const char *text) {
     return (int32_t)arg.value.integer;
 }
 
+static double parse_amount(const char *option, const char *text) {
+    tilec_arg arg;
+    if (!parse_scalar(option, text, TILEC_F64, &arg) || arg.kind != TILEC_ARG_REAL ||
+        !(arg.value.real > 0))
+        fail_usage("%s needs a positive number, not '%s'", option, text);
+    return arg.value.real;
+}
+
 static void set_option(struct request *request, enum option option, const char *value) {
     switch (option) {
     case DEVICE: request->device = value; break;
@@ -112,6 +133,9 @@ static void set_option(struct request *request, enum option option, const char *
     case THREADS: request->compile.threads = parse_count(option_names[option], value); break;
     case STAGES: request->compile.stages = parse_count(option_names[option], value); break;
     case DEBUG: request->compile.flags |= TILEC_DEBUG_INFO; break;
+    case TUNING: request->tuning = value; break;
+    case SECONDS: request->seconds = parse_amount(option_names[option], value); break;
+    case TOLERANCE: request->tolerance = parse_amount(option_names[option], value); break;
     case OPTION_COUNT: break;
     }
 }

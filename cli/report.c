@@ -58,6 +58,17 @@ char *allocate_text(const char *format, ...) {
     return text;
 }
 
+struct duration duration_text(double seconds) {
+    struct duration out;
+    if (seconds >= 1)
+        snprintf(out.text, sizeof out.text, "%.3f s", seconds);
+    else if (seconds >= 1e-3)
+        snprintf(out.text, sizeof out.text, "%.3f ms", seconds * 1e3);
+    else
+        snprintf(out.text, sizeof out.text, "%.1f us", seconds * 1e6);
+    return out;
+}
+
 void print_json_string(const char *text) {
     putchar('"');
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {

@@ -22,4 +22,10 @@ void must(tilec_status status);
 void *allocate(size_t count, size_t size);
 PRINTF_LIKE char *allocate_text(const char *format, ...);
 
+/* "1.250 ms" */
+struct duration {
+    char text[32];
+};
+struct duration duration_text(double seconds);
+
 void print_json_string(const char *text);

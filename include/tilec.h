@@ -355,6 +355,50 @@ TILEC_API tilec_status tilec_graph_replay(tilec_stream *stream, tilec_graph *gra
 TILEC_API tilec_status tilec_module_load_tuning(tilec_module *module, const char *path);
 TILEC_API tilec_status tilec_module_add_tuning(tilec_module *module, const char *text);
 
+typedef enum tilec_trial_outcome {
+    TILEC_TRIAL_PASSED = 0,
+    TILEC_TRIAL_UNFIT = 1, /* the choices do not suit the device or the arguments */
+    TILEC_TRIAL_FAILED = 2 /* they gave other results, or an error */
+} tilec_trial_outcome;
+
+/* A candidate that the tuner has just tried. It and its strings last only for the callback. */
+typedef struct tilec_trial {
+    size_t size;
+    const char *kernel;  /* an operation may launch several */
+    const char *choices; /* "BM=64 BN=128 .threads=256" */
+    tilec_trial_outcome outcome;
+    const char *reason;  /* NULL if it passed */
+    double seconds;      /* of the whole launch; 0 if it was not timed */
+    double best_seconds; /* so far */
+} tilec_trial;
+
+typedef struct tilec_tune_options {
+    size_t size;
+    const tilec_compile_options *compile; /* threads and stages that it gives are not searched */
+    const char *path;                     /* a tuning file to make, or to merge the new rows into */
+    double seconds;                       /* after which no candidate is begun; the default is 30 */
+    /* How far a result may be from the first launch's, as a share of the largest around it. The
+     * default goes by the types, and is exact for integers. INFINITY checks nothing. */
+    double tolerance;
+    /* Is called on the caller's thread, and cancels the tuning if it returns anything but 0. */
+    int (*progress)(void *user, const tilec_trial *trial);
+    void *progress_user;
+} tilec_tune_options;
+
+typedef struct tilec_tune_result {
+    size_t size;
+    double seconds_before, seconds_after; /* of a launch; 0 on "ref" and "sim", which only check */
+    int32_t complete;                     /* there was time for every candidate */
+    char *table; /* the new rows as the text of a tuning file, for tilec_free; or NULL if none */
+} tilec_tune_result;
+
+/* Searches for the fastest `tune` choices, threads and stages for this launch, and gives them to
+ * the kernel as rows. It waits for the stream and then works on copies, so no tensor changes; the
+ * inputs must stay as they are until it returns. `result` may be NULL. */
+TILEC_API tilec_status tilec_tune(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
+                                  size_t count, const tilec_tune_options *options,
+                                  tilec_tune_result *result);
+
 /* ---- Compiling without a device ---- */
 
 typedef struct tilec_emit_options {

@@ -141,7 +141,7 @@ static tilec_status run_attempt(struct attempt *attempt) {
 
 /* Leaves the last combination that it tried in the attempt. */
 static tilec_status search(struct attempt *attempt) {
-    attempt->tuning = (struct tuning){0};
+    attempt->tuning = (struct tuning){.offers = attempt->request->offers};
     for (int tries = 1;; tries++) {
         tilec_status status = run_attempt(attempt);
         struct tuning next = attempt->tuning;

@@ -11,6 +11,7 @@ struct request {
     const char *ir_after; /* give the IR after this pass as the code */
     struct hints hints;
     const struct table *table; /* of tuned choices, for what is left open; or NULL */
+    struct offer *offers;      /* as in struct tuning */
 };
 
 struct binary {

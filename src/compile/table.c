@@ -2,6 +2,7 @@
 #include "compile/table.h"
 
 #include "base/sha256.h"
+#include "base/text.h"
 #include "lang/syntax.h"
 
 /* ---- Choices ---- */
@@ -16,9 +17,7 @@ uint64_t choices_digest(const struct choices *choices) {
     if (memcmp(words, (int64_t[COUNT_OF(words)]){0}, sizeof words) == 0) return 0;
 
     uint8_t digest[SHA256_BYTES];
-    struct sha256 hash = sha256_begin();
-    sha256_add(&hash, words, sizeof words);
-    sha256_end(&hash, digest);
+    sha256_of(words, sizeof words, digest);
     return number_load(TILEC_U64, digest);
 }
 
@@ -156,4 +155,44 @@ const struct row *table_find(const struct table *table, const struct target *tar
         for (int i = 0; i < table->rows.count; i++)
             if (row_matches(&table->rows.items[i], target, binding)) return &table->rows.items[i];
     return NULL;
+}
+
+/* ---- From a call to a new row ---- */
+
+/* A Vulkan device has dozens of suffixes. Those that size its tiles tell it from most others. */
+static const char *architecture_of(struct arena *arena, const char *name) {
+    static const char *const stems[] = {"+subgroup", "+shared", "+matrix_f", "+matrix",
+                                        "+tensor_ops"};
+    struct text text = {.arena = arena};
+    text_append(&text, name, strcspn(name, "+"));
+    for (int i = 0; i < COUNT_OF(stems); i++) {
+        const char *suffix = strstr(name, stems[i]);
+        size_t length = strlen(stems[i]);
+        while (suffix && suffix[length] == '_') suffix = strstr(suffix + 1, stems[i]);
+        if (suffix) text_append(&text, suffix, 1 + strcspn(suffix + 1, "+"));
+    }
+    return text.data;
+}
+
+struct row row_for_call(struct arena *arena, const struct signature *signature,
+                        const struct target *target, const struct binding *binding) {
+    struct row row = {.architecture = architecture_of(arena, target->name)};
+    memcpy(row.types, binding->types, sizeof row.types);
+    for (int i = 0; i < signature->count; i++) {
+        struct condition condition = {signature->parameters[i].name, i, .axis = -1};
+        if (signature->parameters[i].kind != TILEC_PARAM_CONST ||
+            !find_value(&condition, &binding->call, &condition.least))
+            continue;
+        condition.most = condition.least;
+        LIST_PUSH(arena, row.conditions, condition);
+    }
+    for (int i = 0; i < signature->syntax->extent_count; i++) {
+        struct condition condition = locate_extent(signature, i);
+        int64_t extent;
+        if (!find_value(&condition, &binding->call, &extent)) continue;
+        condition.most = extent <= 1 ? extent : INT64_C(2) << log2_of((uint64_t)extent - 1);
+        condition.least = extent ? condition.most / 2 + 1 : 0;
+        LIST_PUSH(arena, row.conditions, condition);
+    }
+    return row;
 }

@@ -5,7 +5,6 @@
  * the row's choices alone: so conditions need no guards, and rows that agree share their code. */
 #pragma once
 
-#include "base/text.h"
 #include "compile/compile.h"
 
 /* What a row decides. Zero leaves a choice open. */
@@ -79,6 +78,10 @@ struct row row_of_line(struct arena *arena, const struct line *line,
                        const struct signature *signature);
 struct table table_of_sheet(struct arena *arena, const struct sheet *sheet,
                             const struct signature *signature);
+
+/* A row with no choices, for calls like this one: each extent is up to the same power of two. */
+struct row row_for_call(struct arena *arena, const struct signature *signature,
+                        const struct target *target, const struct binding *binding);
 
 bool row_matches(const struct row *row, const struct target *target, const struct binding *binding);
 

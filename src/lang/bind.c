@@ -106,19 +106,29 @@ static const char *argument_name(const struct kernel_syntax *syntax, int index) 
     return index - slots < syntax->tunes.count ? syntax->tunes.items[index - slots]->text : NULL;
 }
 
+static int count_names(const struct kernel_syntax *syntax, int kind) {
+    return kind == NAME_TYPE        ? syntax->type_count
+           : kind == NAME_PARAMETER ? syntax->parameters.count
+           : kind == NAME_EXTENT    ? syntax->extent_count
+                                    : syntax->tunes.count;
+}
+
 struct meaning lang_find_name(const struct signature *signature, const char *name) {
     const struct kernel_syntax *syntax = signature->syntax;
-    const int counts[] = {[NAME_TYPE] = syntax->type_count,
-                          [NAME_PARAMETER] = syntax->parameters.count,
-                          [NAME_EXTENT] = syntax->extent_count,
-                          [NAME_TUNE] = syntax->tunes.count};
     for (int kind = NAME_TYPE, next = 0; kind <= NAME_TUNE; kind++) {
-        for (int i = 0; i < counts[kind]; i++) {
+        for (int i = 0, count = count_names(syntax, kind); i < count; i++) {
             const char *own = argument_name(syntax, next++);
             if (*own == *name && strcmp(own, name) == 0) return (struct meaning){kind, i};
         }
     }
     return (struct meaning){NAME_UNKNOWN, 0};
+}
+
+const char *lang_name(const struct signature *signature, struct meaning meaning) {
+    const struct kernel_syntax *syntax = signature->syntax;
+    int index = meaning.index;
+    for (int kind = NAME_TYPE; kind < (int)meaning.kind; kind++) index += count_names(syntax, kind);
+    return argument_name(syntax, index);
 }
 
 static tilec_status refuse_name(const struct binder *b, const char *name) {

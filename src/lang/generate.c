@@ -160,6 +160,7 @@ struct kernel *lang_generate(struct job *job, const struct signature *signature,
     g.frame = &frame;
     g.tuning = tuning;
     tuning->count = 0;
+    if (tuning->offers) memset(tuning->offers, 0, MAX_TUNES * sizeof *tuning->offers);
 
     enter_signature(&g);
     if (signature->syntax->threads) gen_begin_threads(&g, signature->syntax->threads);

@@ -133,9 +133,17 @@ static struct value tune(struct generator *g, const struct invocation *call) {
     const char *what = "a choice of 'tune'";
     for (int i = 0; i < call->count; i++)
         value_require_stage(g, call->args[i], STAGE_EXTENTS, what);
-    bool given = call->expr->tune >= 0 && g->binding->tunes[call->expr->tune].given;
-    return gen_constant(
-        g, call->args[given ? choice_of_caller(g, call) : choice_of_tuning(g, call)], what);
+    int name = call->expr->tune;
+    struct offer *offer = name >= 0 && g->tuning->offers ? &g->tuning->offers[name] : NULL;
+    int64_t number;
+    for (int i = 0; offer && i < call->count; i++)
+        if (choice_number(g, call->args[i], &number))
+            LIST_PUSH(gen_arena(g), offer->values, number);
+
+    bool given = name >= 0 && g->binding->tunes[name].given;
+    struct value taken = call->args[given ? choice_of_caller(g, call) : choice_of_tuning(g, call)];
+    if (offer) offer->taken.given = choice_number(g, taken, &offer->taken.value);
+    return gen_constant(g, taken, what);
 }
 
 /* ---- The device ---- */

@@ -87,15 +87,25 @@ struct meaning {
 };
 struct meaning lang_find_name(const struct signature *signature, const char *name);
 
+/* The reverse. */
+const char *lang_name(const struct signature *signature, struct meaning meaning);
+
 static inline bool lang_has_name(const struct signature *signature, const char *name) {
     return lang_find_name(signature, name).kind != NAME_UNKNOWN;
 }
+
+/* What a compilation met of a `const NAME = tune(...)`. */
+struct offer {
+    LIST(int64_t) values; /* in the job's scratch arena */
+    struct chosen taken;
+};
 
 /* The open choices of `tune`, in the order in which a compilation meets them. */
 struct tuning {
     int count;
     int choices[MAX_TUNES]; /* how many each has; set by lang_generate, even when it fails */
     int picked[MAX_TUNES];  /* which to take */
+    struct offer *offers;   /* NULL, or MAX_TUNES for lang_generate to set, even when it fails */
 };
 
 /* Makes tile IR for the binding's types, constants and facts, with the plan's name, guards,

@@ -79,6 +79,7 @@ static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, co
     int32_t grid[MAX_GRID_AXES] = {0};
     TRY(lang_bind(signature, args, count, BIND_LAUNCH, &binding));
     TRY(views_resolve(stream->device, signature, &binding.call));
+    if (stream->detour) TRY(stream->detour(stream->detour_data, &kernel, &binding));
     TRY(variant_get(stream->device, kernel, &binding, options, &loaded));
     TRY(lang_check_requirements(signature, loaded->program.plan, &binding.call));
     TRY(add_views(loaded->program.plan, &binding.call));

@@ -116,6 +116,10 @@ struct tilec_stream {
     struct log *log; /* made for the first kernel that prints or asserts */
     struct scratch scratch;
     tilec_graph *graph; /* whose recorder this is, with nothing opened; or NULL */
+
+    /* On the tuner's own stream: may put another kernel in the place of each that is launched. */
+    tilec_status (*detour)(void *data, tilec_kernel **kernel, const struct binding *binding);
+    void *detour_data;
 };
 
 tilec_status recorder_create(const tilec_stream *like, tilec_graph *graph, tilec_stream **recorder);
