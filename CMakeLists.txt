@@ -83,6 +83,11 @@ if(NOT top_level)
     return()
 endif()
 
+add_subdirectory(python)
+if(SKBUILD)
+    return()
+endif()
+
 add_subdirectory(examples)
 add_subdirectory(bench)
 

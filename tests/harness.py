@@ -36,6 +36,11 @@ os.environ.setdefault("TILEC_LIBRARY", str(BUILD / ctilec.FILE_NAME))
 os.environ.setdefault("TILEC_CACHE", str(BUILD / "cache"))
 os.environ["TILEC_VERIFY"] = "1"
 
+# The package under test is the build's, here and in the programs that the tests start.
+PACKAGE = BUILD / "python"
+sys.path.insert(0, str(PACKAGE))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PACKAGE), os.getenv("PYTHONPATH")]))
+
 LINUX = sys.platform == "linux"
 needs_linux = pytest.mark.skipif(not LINUX, reason="it needs Linux")
 HAS_STANDIN = LINUX and os.uname().machine == "x86_64"

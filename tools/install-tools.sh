@@ -64,6 +64,17 @@ install conda "${packages[@]}"
 compgen -G "$tools/vulkan/share/vulkan/icd.d/lvp_*.json" >/dev/null ||
     install vulkan mesa-lavapipe=26.2 {libvulkan-{headers,loader},vulkan-validation-layers}=1.4.341
 
+# PyPI's PyTorch for Linux comes with gigabytes of CUDA, so the virtual environment borrows
+# conda-forge's. That needs a newer C++ library than NumPy would load, so it is loaded first.
+python=$("$tools/venv/bin/python" -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+site=lib/python$python/site-packages
+[ -d "$tools/torch/$site/torch" ] || install torch "python=$python" "pytorch=*=cpu_generic*" dlpack
+{
+    cxx=$tools/torch/lib/libstdc++.so.6
+    [ ! -f "$cxx" ] || printf 'import ctypes; ctypes.CDLL("%s")\n' "$cxx"
+    echo "$tools/torch/$site"
+} >"$tools/venv/$site/torch.pth"
+
 # The tests call qemu by its usual name.
 qemu=$tools/conda/bin/qemu-execve-aarch64
 [ ! -x "$qemu" ] || ln -sf "$qemu" "$tools/conda/bin/qemu-aarch64"

@@ -1,0 +1,321 @@
+"""Arrays on any device: views, copies to and from the host, and DLPack in both directions."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import types
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core, _guests, _layout
+from ._devices import Device, current_device, current_stream, device_at, open_device
+from ._errors import ArgumentError
+from ._layout import Layout, Shape
+from ._types import NARROW, STORAGE, Type, as_type
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+
+class Array:
+    """A view of a device's memory. `tilec.empty`, `tilec.zeros` and `tilec.asarray` make one.
+
+    Indexing, `reshape`, `transpose` and `view` never copy.
+    """
+
+    __slots__ = (
+        *("device", "dtype", "shape", "strides", "read_only"),
+        *("_buffer", "_offset", "_owner", "_view", "__weakref__"),
+    )
+
+    def __init__(
+        self,
+        device: Device,
+        dtype: Type,
+        layout: Layout,
+        buffer: _core.Handle | None,
+        owner: object = None,
+        read_only: bool = False,
+    ) -> None:
+        """With an owner, which keeps another library's memory, the offset is an address."""
+        self.device, self.dtype, self.read_only = device, dtype, read_only
+        self._offset, self.shape, self.strides = layout
+        self._buffer, self._owner = buffer, owner
+        self._view = _core.view_create(
+            buffer, self._offset, dtype, self.shape, self.strides, read_only
+        )
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __repr__(self) -> str:
+        return f"<tilec.Array {self.dtype}{list(self.shape)} on {self.device.name}>"
+
+    # ---- Views ----
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self._offset, self.shape, self.strides)
+
+    def _with(self, layout: Layout, dtype: Type | None = None) -> Array:
+        dtype = dtype or self.dtype
+        return Array(self.device, dtype, layout, self._buffer, self._owner, self.read_only)
+
+    def __getitem__(self, index: Any) -> Array:
+        """Takes integers, slices with positive steps, `...` and None."""
+        return self._with(_layout.index(self._layout, index, self.dtype.itemsize))
+
+    def reshape(self, *shape: Any) -> Array:
+        """One extent may be -1. If no strides can describe the result, it is an error."""
+        return self._with(_layout.reshape(self._layout, _integers(*shape)))
+
+    def transpose(self, *axes: Any) -> Array:
+        """The axes in this order, or reversed."""
+        order = _integers(*axes) if axes else tuple(reversed(range(self.ndim)))
+        return self._with(_layout.transpose(self._layout, order))
+
+    @property
+    def T(self) -> Array:
+        """With all axes reversed."""
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        """With the last two axes exchanged."""
+        return self.transpose(*range(self.ndim - 2), -1, -2)
+
+    def view(self, dtype: Any) -> Array:
+        """The same bits as another type. If that has another size, the last axis changes."""
+        to = as_type(dtype)
+        return self._with(_layout.retype(self._layout, self.dtype.itemsize, to.itemsize), to)
+
+    # ---- Copies ----
+
+    def numpy(self) -> NDArray[Any]:
+        """Waits for the stream, and gives a copy on the host. bf16 and f8 come as float32."""
+        dtype = Type.f32 if self.dtype in NARROW else self.dtype
+        return _convert(self._download(), self.dtype, dtype)
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self.numpy().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("this makes a copy; numpy.from_dlpack makes none")
+        return np.asarray(self.numpy(), dtype)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Copies from any array, list or number, which is broadcast and cast as in a kernel."""
+        target, source = self[index], adopt(value)
+        if self.read_only:
+            raise ArgumentError(f"{self} is read-only")
+        from_host = source is not value and source.device._place == _core.HOST
+        if source.device is self.device and not from_host:
+            target._copy(source._dense_copy() if source._overlaps(target) else source)
+        else:
+            held = source._in_place() if source._is_on_host else source._download()
+            target._upload(_convert(held, source.dtype, self.dtype))
+
+    @property
+    def _is_on_host(self) -> bool:
+        return self._owner is not None and self.device._place == _core.HOST
+
+    def _in_place(self) -> NDArray[Any]:
+        """NumPy's view of the bits of an array that `_is_on_host`."""
+        interface = {
+            "version": 3,
+            "shape": self.shape,
+            "typestr": STORAGE[self.dtype].str,
+            "data": (self._offset or 1, self.read_only),  # an empty one may have no address
+            "strides": tuple(stride * self.dtype.itemsize for stride in self.strides),
+        }
+        return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=self))
+
+    def _overlaps(self, other: Array) -> bool:
+        first, second = (_layout.span(a._layout, a.dtype.itemsize) for a in (self, other))
+        return self._buffer is other._buffer and first[0] < second[1] and second[0] < first[1]
+
+    def _copy(self, source: Array) -> None:
+        wide = source._with(_layout.broadcast(source._layout, self.shape))
+        _core.launch(_copy_kernel(), (wide,), {"y": self}, None, None)
+
+    def _dense_copy(self) -> Array:
+        dense = empty(self.shape, self.dtype, self.device)
+        dense._copy(self)
+        return dense
+
+    def _transfer(self, host: NDArray[Any], writes: bool) -> None:
+        assert self._buffer is not None
+        stream = current_stream(self.device)._lane.handle
+        if self.size:
+            address = host.ctypes.data
+            _core.buffer_copy(stream, self._buffer, self._offset, address, host.nbytes, writes)
+
+    def _download(self) -> NDArray[Any]:
+        if self._is_on_host:
+            return self._in_place().copy()
+        dense = self if _layout.is_dense(self._layout) else self._dense_copy()
+        current_stream(self.device).wait()
+        host = np.empty(self.shape, STORAGE[self.dtype])
+        dense._transfer(host, writes=False)
+        return host
+
+    def _upload(self, host: NDArray[Any]) -> None:
+        _layout.broadcast(Layout(0, host.shape, host.strides), self.shape)
+        if self._is_on_host and current_stream(self.device)._lane.recorded is None:
+            self._in_place()[...] = host
+        elif host.size == self.size and _layout.is_dense(self._layout):
+            self._transfer(np.ascontiguousarray(host), writes=True)
+        else:
+            staged = empty(host.shape, self.dtype, self.device)
+            staged._upload(host)
+            self._copy(staged)
+
+    # ---- DLPack ----
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        place = self.device._place
+        if place == _core.UNKNOWN:
+            raise BufferError(f"other libraries cannot use the memory of {self.device.name}")
+        return (_DLPACK_CPU, 0) if place == _core.HOST else (_DLPACK_CUDA, place)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        where = self.__dlpack_device__()
+        versioned = max_version is not None and max_version[0] >= 1
+        if dl_device is not None and tuple(dl_device) != where:
+            raise BufferError(f"{self} can only be lent where it is")
+        array = self._dense_copy() if copy else self
+        if array.read_only and not versioned:
+            raise BufferError("DLPack before 1.0 cannot say that an array is read-only")
+        if stream != -1:
+            current_stream(self.device).wait()
+        return _core.dlpack_write(array, array._view, array._address(), where, versioned)
+
+    def _address(self) -> int:
+        if self._owner is None:
+            raise BufferError("only an array that came from another library can be lent")
+        return self._offset
+
+
+def _integers(*given: Any) -> Shape:
+    """From several integers, or one sequence of them."""
+    if len(given) == 1 and isinstance(given[0], Iterable):
+        given = tuple(given[0])
+    return tuple(map(operator.index, given))
+
+
+@functools.cache
+def _copy_kernel() -> _core.Handle:
+    return _core.kernel_find(None, "copy", (0, 0, 0, 0))
+
+
+def _convert(host: NDArray[Any], its: Type, to: Type) -> NDArray[Any]:
+    if its is to:
+        return host
+    dense, converted = np.ascontiguousarray(host), np.empty(host.shape, STORAGE[to])
+    _core.convert(to, converted.ctypes.data, its, dense.ctypes.data, host.size)
+    return converted
+
+
+# ---- New arrays ----
+
+
+def empty(
+    shape: int | Iterable[int], dtype: Any = Type.f32, device: str | Device | None = None
+) -> Array:
+    """A row-major array with undefined contents. The device is by default that of the stream whose
+    `with` block this is in, or else as for `tilec.device`."""
+    layout, dtype, device = _layout.dense(_integers(shape)), as_type(dtype), current_device(device)
+    size = min(math.prod(layout.shape) * dtype.itemsize, 2**64 - 1)
+    return Array(device, dtype, layout, _core.buffer_create(device._handle, size))
+
+
+def zeros(
+    shape: int | Iterable[int], dtype: Any = Type.f32, device: str | Device | None = None
+) -> Array:
+    """As `empty`, filled with zeros."""
+    array = empty(shape, dtype, device)
+    array._upload(np.zeros(array.shape, STORAGE[array.dtype]))
+    return array
+
+
+def asarray(value: Any, dtype: Any = None, device: str | Device | None = None) -> Array:
+    """An array, a list or a number as an Array, by default of its own type and where it is.
+
+    It shares the memory if it can: if the type stays, and the device can use the memory.
+    """
+    array = adopt(value)
+    dtype = array.dtype if dtype is None else as_type(dtype)
+    device = array.device if device is None else open_device(device)
+    if dtype is array.dtype and (shared := share(array, device)) is not None:
+        return shared
+    copy = empty(array.shape, dtype, device)
+    copy[...] = value if array._is_on_host and array is not value else array
+    return copy
+
+
+def share(array: Array, device: Device) -> Array | None:
+    """The same memory as an array of this device, if that can be."""
+    if array.device is device:
+        return array
+    if array._owner is None or array.device._place != device._place:
+        return None
+    memory = device._addresses, array._owner, array.read_only
+    return Array(device, array.dtype, array._layout, *memory)
+
+
+def adopt(value: Any, **options: Any) -> Array:
+    """An Array that shares another library's memory. The options are for its __dlpack__."""
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, np.ndarray) or not _guests.is_array(value):
+        host = _guests.usable(np.asarray(value))
+        dtype = as_type(host.dtype)
+        array = _from_dlpack(host.view(STORAGE[dtype]))
+        return array.view(dtype) if dtype in NARROW else array
+    return _from_dlpack(value, **options)
+
+
+def _from_dlpack(value: Any, **options: Any) -> Array:
+    library = _guests.library_of(value)
+    try:
+        capsule = library.export(value, **options)
+    except (BufferError, RuntimeError) as error:
+        raise ArgumentError(f"tilec cannot use this {type(value).__name__}: {error}") from error
+    place, address, dtype, shape, strides, read_only = _core.dlpack_read(capsule)
+    if place == _core.UNKNOWN:
+        raise ArgumentError(
+            f"tilec cannot use this {type(value).__name__}: it is neither on the host nor on CUDA"
+        )
+    device, layout = device_at(place), Layout(address, shape, strides)
+    read_only = read_only or not library.mutable
+    return Array(device, Type(dtype), layout, device._addresses, capsule, read_only)

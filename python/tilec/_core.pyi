@@ -1,0 +1,83 @@
+"""The extension in python/core/. Most functions are the C calls of the same names."""
+
+from collections.abc import Callable
+from typing import Any
+
+class Handle:
+    """A capsule, which releases what it holds."""
+
+_Shape = tuple[int, ...]
+_Named = dict[str, Any]
+
+VERSION: str
+
+# A place is one of these, or the number of a CUDA device.
+HOST: int
+UNKNOWN: int
+
+def connect(
+    array: type,
+    element_type: type,
+    ndarray: type,
+    plain_value: Callable[..., Any],
+    choose_stream: Callable[..., Any],
+    allocate: Callable[..., Any],
+    /,
+) -> None: ...
+def convert(to_type: int, to: int, from_type: int, source: int, count: int, /) -> None: ...
+def device_list(index: int, /) -> str | None: ...
+def device_open(name: str, /) -> Handle: ...
+def device_describe(device: Handle, /) -> tuple[str, str, str, int, int]: ...
+def device_statistics(device: Handle, /) -> tuple[int, int]: ...
+def stream_create(device: Handle, borrowed: int | None, scratch_limit: int, /) -> Handle: ...
+def stream_wait(stream: Handle, /) -> None: ...
+def event_create(device: Handle, /) -> Handle: ...
+def event_record(stream: Handle, event: Handle, /) -> None: ...
+def event_seconds(start: Handle, end: Handle, /) -> float: ...
+def buffer_create(device: Handle, size: int, /) -> Handle: ...
+def buffer_of_addresses(device: Handle, /) -> Handle: ...
+def buffer_copy(
+    stream: Handle, buffer: Handle, offset: int, host: int, size: int, writes: bool, /
+) -> None: ...
+def module_create(source: str, path: bytes | None, /) -> Handle: ...
+def module_load(path: bytes, /) -> Handle: ...
+def module_kernel_name(module: Handle | None, index: int, /) -> str | None: ...
+def graph_create(like: Handle, /) -> Handle: ...
+def graph_recorder(graph: Handle, /) -> Handle: ...
+def graph_rewind(graph: Handle, /) -> None: ...
+def graph_replay(stream: Handle, graph: Handle, /) -> None: ...
+def graph_update(graph: Handle, index: int, kernel: Handle, named: _Named, /) -> None: ...
+def view_create(
+    buffer: Handle | None,
+    offset: int,
+    dtype: int,
+    shape: _Shape,
+    strides: _Shape,
+    read_only: bool,
+    /,
+) -> Handle:
+    """It does not keep the buffer."""
+
+def dlpack_read(capsule: Any, /) -> tuple[int, int, int, _Shape, _Shape, bool]:
+    """The place, address, type, shape, strides, and whether it is read-only."""
+
+def dlpack_write(
+    owner: object, view: Handle, address: int, device: tuple[int, int], versioned: bool, /
+) -> Any: ...
+def kernel_find(module: Handle | None, name: str, options: tuple[int, int, int, int], /) -> Handle:
+    """The options are threads, stages, flags and optimization."""
+
+def kernel_parameter(
+    kernel: Handle, index: int, /
+) -> tuple[str, int, int, int, int, tuple[str, ...]] | None: ...
+def name_arguments(kernel: Handle, positional: tuple[Any, ...], named: _Named, /) -> None:
+    """Adds the positional arguments to the named."""
+
+def kernel_outputs(kernel: Handle, named: _Named, /) -> dict[str, tuple[int, _Shape]]:
+    """The type and shape of each output that a launch would allocate."""
+
+def launch(
+    kernel: Handle, positional: tuple[Any, ...], named: _Named, device: Any, stream: Any, /
+) -> Any:
+    """Adds the positional arguments and new outputs to `named`, and gives the outputs. It gives
+    NotImplemented, and launches nothing, if an array needs the long way."""
