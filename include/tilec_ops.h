@@ -147,6 +147,24 @@ TILEC_API tilec_status tilec_squared_norms(tilec_stream *stream, const tilec_ten
                                            const tilec_tensor *y, const tilec_arg *more,
                                            size_t count);
 
+typedef struct tilec_streamed_options {
+    size_t size;
+    uint64_t chunk_bytes;  /* of the base; by default 64 MiB, or less on a small device */
+    tilec_type convert_to; /* the type to which each chunk of the base is cast, if any */
+    /* Is called on the caller's thread after each chunk. Anything but 0 cancels the search, and
+     * leaves the outputs undefined. */
+    int (*progress)(void *user, int64_t rows_done, int64_t rows);
+    void *progress_user;
+} tilec_streamed_options;
+
+/* tilec_knn for a base of any size, a chunk at a time. base, allow and norms may each be on a cpu
+ * device, such as in a buffer that borrows the caller's memory or a mapped file; what is on the
+ * stream's own device is read in place. Returns when the search is done, and cannot be recorded. */
+TILEC_API tilec_status tilec_knn_streamed(tilec_stream *stream, const tilec_tensor *queries,
+                                          const tilec_tensor *base, const tilec_tensor *ids,
+                                          const tilec_tensor *scores, const tilec_arg *more,
+                                          size_t count, const tilec_streamed_options *options);
+
 /* ---- Rows of a table[R, N], by ids[...] of i32 or i64. Any type converts to any other. ---- */
 
 /* y[..., N] = table[ids]. An id outside the table gives zeros. With a tilec_format, the table is

@@ -173,6 +173,18 @@ class _EmitOptions(_Sized):
     _fields_ = [("compile", POINTER(Options)), ("ir_after", c_char_p)]
 
 
+_Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int64, c_int64)
+
+
+class _StreamedOptions(_Sized):
+    _fields_ = [
+        ("chunk_bytes", c_uint64),
+        ("convert_to", c_int),
+        ("progress", _Progress),
+        ("progress_user", c_void_p),
+    ]
+
+
 class _Tensor(ctypes.Structure):
     _fields_ = [
         ("buffer", c_void_p),
@@ -349,6 +361,27 @@ class Stream(_Owner):
         pointer = None if options is None else byref(options)
         launch = library().tilec_launch
         check(launch(self.handle, kernel.handle, arguments.array, arguments.count, pointer))
+
+    def knn_streamed(
+        self,
+        queries: Tensor,
+        base: Tensor,
+        ids: Tensor,
+        scores: Tensor,
+        more: Arguments,
+        chunk_bytes: int = 0,
+        convert_to: str | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> None:
+        """`progress` gets the rows done and all rows, and cancels by giving something true."""
+        options = _StreamedOptions(chunk_bytes=chunk_bytes)
+        if convert_to:
+            options.convert_to = _CODES[TYPES[convert_to]]
+        if progress is not None:
+            options.progress = _Progress(lambda _user, done, rows: bool(progress(done, rows)))
+        tensors = (byref(each.as_struct()) for each in (queries, base, ids, scores))
+        search = library().tilec_knn_streamed
+        check(search(self.handle, *tensors, more.array, more.count, byref(options)))
 
     def scratch(self, kernel: Kernel, arguments: Arguments) -> int:
         """The bytes of scratch memory that a launch would need."""
