@@ -27,6 +27,12 @@ void array_convert(struct array *array, tilec_type type);
  */
 void array_print(const struct array *array, const char *name);
 
+enum { NUMBER_CAPACITY = 32 };
+
+/* Uses just enough digits to give the value back, and returns the length. Narrow floats count as
+ * f32, as they do in files. */
+int format_real(char *text, double value, bool is_double);
+
 static inline bool is_float_type(tilec_type type) {
     return type == TILEC_F8E4M3 || type == TILEC_F8E5M2 || type == TILEC_F16 ||
            type == TILEC_BF16 || type == TILEC_F32 || type == TILEC_F64;

@@ -10,13 +10,15 @@ struct setting { /* NAME=VALUE */
 
 /* An option that was not given is NULL or zero. */
 struct request {
-    const char **subjects; /* WHAT, the files to check, or the operations to test */
+    const char **subjects; /* WHAT, the files to check or search, or the operations to test */
     size_t subject_count;
     struct setting *settings;
     size_t setting_count;
     const char *device, *out_folder, *target, *out_file, *ir_after;
     const char *tuning;
     double seconds, tolerance;
+    const char *metric, *type;
+    int32_t k;
     bool json;
     tilec_compile_options compile;
 };
@@ -27,5 +29,6 @@ int command_run(const struct request *request);
 int command_emit(const struct request *request);
 int command_bench(const struct request *request);
 int command_tune(const struct request *request);
+int command_search(const struct request *request);
 int command_check(const struct request *request);
 int command_selftest(const struct request *request);

@@ -18,6 +18,7 @@ static const char help[] =
     "  tilec emit  WHAT --target ARCH [-o FILE] [--ir PASS] NAME=VALUE...\n"
     "  tilec bench WHAT [--device D] [--json] NAME=VALUE...\n"
     "  tilec tune  WHAT [--device D] [--tuning FILE] [--seconds S] NAME=VALUE...\n"
+    "  tilec search BASE QUERIES [-k 10] [--metric l2] [--type T] [--device D] [--out DIR]\n"
     "  tilec check [FILE...] [--target ARCH] NAME=VALUE...\n"
     "  tilec selftest [OPERATION...] [--device D]\n"
     "  tilec --help | --version\n"
@@ -28,6 +29,7 @@ static const char help[] =
     "  emit      write the code for an architecture\n"
     "  bench     time a kernel: the median of warm launches\n"
     "  tune      search for the fastest choices, and save them in a tuning file\n"
+    "  search    find each query's nearest vectors, in .npy, .fvecs or .bvecs files\n"
     "  check     compile every kernel in the files, or in the library, without running\n"
     "  selftest  check the library on a device against the reference, and write a report\n"
     "\n"
@@ -40,6 +42,9 @@ static const char help[] =
     "  --device D     auto, cpu, cuda[:N], metal[:N], vulkan[:N], ref or sim:ARCH; the default\n"
     "                 is $TILEC_DEVICE or auto\n"
     "  --out DIR      save each result as DIR/NAME.npy\n"
+    "  -k N           how many neighbours to find for each query\n"
+    "  --metric M     l2, sql2, cosine, dot, cosine_similarity or hamming\n"
+    "  --type T       convert the vectors to f32, f16, bf16, i8 or u8\n"
     "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4, aarch64,\n"
     "                 or vulkan1.1 to vulkan1.4 with +FEATURE suffixes\n"
     "  -o FILE        write to FILE in place of standard output\n"
@@ -60,6 +65,9 @@ static const char help[] =
 enum option {
     DEVICE,
     OUT_FOLDER,
+    NEIGHBOURS,
+    METRIC,
+    TYPE,
     TARGET,
     OUT_FILE,
     IR,
@@ -78,6 +86,7 @@ static const char *const option_names[OPTION_COUNT] = {
     [OUT_FILE] = "-o",       [IR] = "--ir",           [JSON] = "--json",
     [THREADS] = "--threads", [STAGES] = "--stages",   [DEBUG] = "--debug",
     [TUNING] = "--tuning",   [SECONDS] = "--seconds", [TOLERANCE] = "--tolerance",
+    [NEIGHBOURS] = "-k",     [METRIC] = "--metric",   [TYPE] = "--type",
 };
 
 enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES | 1 << DEBUG };
@@ -85,7 +94,7 @@ enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES | 1 << DEBUG };
 static const struct command {
     const char *name;
     int (*run)(const struct request *);
-    enum { NO_SUBJECT, ONE_SUBJECT, ANY_SUBJECTS } subjects;
+    enum { NO_SUBJECT, ONE_SUBJECT, TWO_FILES, ANY_SUBJECTS } subjects;
     unsigned options;
 } commands[] = {
     {"devices", command_devices, NO_SUBJECT, 1 << JSON},
@@ -96,6 +105,8 @@ static const struct command {
     {"bench", command_bench, ONE_SUBJECT, 1 << DEVICE | 1 << JSON | 1 << TUNING | COMPILE_OPTIONS},
     {"tune", command_tune, ONE_SUBJECT,
      1 << DEVICE | 1 << TUNING | 1 << SECONDS | 1 << TOLERANCE | COMPILE_OPTIONS},
+    {"search", command_search, TWO_FILES,
+     1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE},
     {"check", command_check, ANY_SUBJECTS, 1 << TARGET | COMPILE_OPTIONS},
     {"selftest", command_selftest, ANY_SUBJECTS, 1 << DEVICE},
 };
@@ -126,6 +137,9 @@ static void set_option(struct request *request, enum option option, const char *
     switch (option) {
     case DEVICE: request->device = value; break;
     case OUT_FOLDER: request->out_folder = value; break;
+    case NEIGHBOURS: request->k = parse_count(option_names[option], value); break;
+    case METRIC: request->metric = value; break;
+    case TYPE: request->type = value; break;
     case TARGET: request->target = value; break;
     case OUT_FILE: request->out_file = value; break;
     case IR: request->ir_after = value; break;
@@ -162,7 +176,7 @@ static void parse_operand(struct request *request, const struct command *command
     if (command->subjects == NO_SUBJECT) fail_usage("%s does not take '%s'", command->name, word);
     if (!*word) fail_usage("an argument is empty");
     size_t length = name_length(word);
-    if (length == 0 || word[length] != '=') {
+    if (command->subjects == TWO_FILES || length == 0 || word[length] != '=') {
         if (command->subjects == ONE_SUBJECT && request->subject_count == 1)
             fail_usage("expected NAME=VALUE, not '%s'", word);
         request->subjects[request->subject_count++] = word;
@@ -191,6 +205,8 @@ static int run_command(const struct command *command, char **words, size_t count
     }
     if (command->subjects == ONE_SUBJECT && request.subject_count == 0)
         fail_usage("%s needs FILE.tile, FILE.tile:KERNEL or a library operation", command->name);
+    if (command->subjects == TWO_FILES && request.subject_count != 2)
+        fail_usage("%s needs two files, BASE and QUERIES", command->name);
 
     int status = command->run(&request);
     free(request.subjects);

@@ -190,7 +190,9 @@ static void reverse_each(unsigned char *element, size_t count, size_t size) {
     }
 }
 
-struct array npy_read(const char *path, bool with_data) {
+enum wanted { HEADER, DATA, DATA_OR_ITS_PLACE };
+
+static struct array read_array(const char *path, enum wanted wanted) {
     struct reader r = {.path = path, .file = fopen(path, "rb")};
     if (!r.file) fail("cannot read %s: %s", path, strerror(errno));
     read_header(&r);
@@ -199,9 +201,13 @@ struct array npy_read(const char *path, bool with_data) {
 
     /* Before allocating what the header claims. A pipe shows its size only once it is read. */
     struct stat found;
-    if (fstat(fileno(r.file), &found) == 0 && S_ISREG(found.st_mode))
-        check_data_size(&r, (uint64_t)(found.st_size - ftello(r.file)));
-    if (with_data) {
+    bool regular = fstat(fileno(r.file), &found) == 0 && S_ISREG(found.st_mode);
+    uint64_t start = regular ? (uint64_t)ftello(r.file) : 0;
+    if (regular) check_data_size(&r, (uint64_t)found.st_size - start);
+    bool usable = regular && !r.swapped && start % tilec_type_size(array->view.type) == 0;
+    if (wanted == DATA_OR_ITS_PLACE && usable) {
+        array->view.offset = start;
+    } else if (wanted != HEADER) {
         char beyond;
         array_fill_zeros(array);
         size_t got = read_some(&r, array->data, array_bytes(array));
@@ -210,6 +216,14 @@ struct array npy_read(const char *path, bool with_data) {
     }
     fclose(r.file);
     return *array;
+}
+
+struct array npy_read(const char *path, bool with_data) {
+    return read_array(path, with_data ? DATA : HEADER);
+}
+
+struct array npy_locate(const char *path) {
+    return read_array(path, DATA_OR_ITS_PLACE);
 }
 
 /* ---- Writing ---- */

@@ -11,7 +11,6 @@ enum {
     MOST_IN_FULL = 1000, /* elements of an array that is printed whole */
     EDGE = 3,            /* indices shown at each end of an elided axis */
     LINE_WIDTH = 100,
-    ELEMENT_CAPACITY = 32,
 };
 
 struct printer {
@@ -20,12 +19,10 @@ struct printer {
     int width; /* of the widest element */
 };
 
-/* Uses just enough digits to give the value back. Narrow floats count as f32, as they do in files.
- */
-static int format_real(char *text, double value, bool is_double) {
-    if (isnan(value)) return snprintf(text, ELEMENT_CAPACITY, "nan");
+int format_real(char *text, double value, bool is_double) {
+    if (isnan(value)) return snprintf(text, NUMBER_CAPACITY, "nan");
     for (int digits = is_double ? 15 : 6;; digits++) {
-        int length = snprintf(text, ELEMENT_CAPACITY, "%.*g", digits, value);
+        int length = snprintf(text, NUMBER_CAPACITY, "%.*g", digits, value);
         if (digits >= 17 || (is_double ? strtod(text, NULL) : strtof(text, NULL)) == value)
             return length;
     }
@@ -34,7 +31,7 @@ static int format_real(char *text, double value, bool is_double) {
 static int format_element(char *text, const struct array *array, int64_t at) {
     tilec_type type = array->view.type;
     const char *element = (const char *)array->data + (size_t)at * tilec_type_size(type);
-    if (type == TILEC_BOOL) return snprintf(text, ELEMENT_CAPACITY, *element ? "true" : "false");
+    if (type == TILEC_BOOL) return snprintf(text, NUMBER_CAPACITY, *element ? "true" : "false");
     if (is_float_type(type)) {
         double real;
         must(tilec_convert(TILEC_F64, &real, type, element, 1));
@@ -42,8 +39,8 @@ static int format_element(char *text, const struct array *array, int64_t at) {
     }
     int64_t integer;
     must(tilec_convert(TILEC_I64, &integer, type, element, 1));
-    if (type == TILEC_U64) return snprintf(text, ELEMENT_CAPACITY, "%" PRIu64, (uint64_t)integer);
-    return snprintf(text, ELEMENT_CAPACITY, "%" PRId64, integer);
+    if (type == TILEC_U64) return snprintf(text, NUMBER_CAPACITY, "%" PRIu64, (uint64_t)integer);
+    return snprintf(text, NUMBER_CAPACITY, "%" PRId64, integer);
 }
 
 static void put(const struct printer *p, const char *text, int width) {
@@ -65,7 +62,7 @@ static void separate(const struct printer *p, int axis, int shown) {
 static void walk(struct printer *p, int axis, int64_t at) {
     const tilec_tensor *view = &p->array->view;
     if (axis == view->rank) {
-        char text[ELEMENT_CAPACITY];
+        char text[NUMBER_CAPACITY];
         int length = format_element(text, p->array, at);
         if (length > p->width) p->width = length;
         put(p, text, p->width);

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 static void complain(const char *format, va_list args) {
     fflush(stdout);
@@ -40,6 +42,15 @@ void must(tilec_status status) {
     if (status == TILEC_OK) return;
     report(status);
     _Exit(EXIT_FAILURE);
+}
+
+/* The cursor goes back to the start of the line, where any message that follows belongs. */
+void show_progress(const char *line) {
+    struct winsize size;
+    if (!isatty(STDERR_FILENO)) return;
+    int width =
+        ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col - 1 : 79;
+    fprintf(stderr, "%-*.*s\r", width, width, line);
 }
 
 void *allocate(size_t count, size_t size) {

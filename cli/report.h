@@ -18,6 +18,9 @@ void report(tilec_status status);
 /* Reports and exits unless the status is TILEC_OK. */
 void must(tilec_status status);
 
+/* Shows a line of progress if standard error is a terminal, in place of the last. "" wipes it. */
+void show_progress(const char *line);
+
 /* Zeroed memory for the caller to free. Never NULL. */
 void *allocate(size_t count, size_t size);
 PRINTF_LIKE char *allocate_text(const char *format, ...);

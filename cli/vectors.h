@@ -1,0 +1,27 @@
+/* Files of vectors, mapped into memory: .fvecs, .bvecs, .ivecs, and under any other name .npy.
+ * A file that cannot be read is a failure that names it and the cause. */
+#pragma once
+
+#include "array.h"
+
+struct vectors {
+    const char *path;
+    tilec_tensor view; /* [count, dimension] in `memory`, with no buffer */
+    char *memory;
+    size_t bytes;
+    bool mapped;     /* and else it had to be read: a pipe, or another byte order */
+    bool prefixed;   /* each vector comes after its dimension, as an i32 */
+    int64_t checked; /* how many of those have been looked at */
+};
+
+/* With `may_be_one`, a .npy array of one axis is a single vector. */
+struct vectors vectors_open(const char *path, bool may_be_one);
+void vectors_close(struct vectors *vectors);
+
+/* Writes `count` vectors, dense and converted to the type. */
+void vectors_copy(const struct vectors *vectors, int64_t first, int64_t count, tilec_type type,
+                  void *to);
+
+/* Says that the first `count` vectors have been used. They are checked now, while they are at hand,
+ * and the memory that holds them goes back to the system. They may still be read again. */
+void vectors_pass(struct vectors *vectors, int64_t count);
