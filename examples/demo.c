@@ -1,5 +1,5 @@
-/* Runs matmul, attention and rms_norm on the best device, checks samples of each result against a
- * plain computation in double precision, and prints the speeds. Usage: demo [DEVICE] */
+/* Runs matmul, attention, rms_norm and a search on the best device, checks samples of each result
+ * against a plain computation in double precision, and prints the speeds. Usage: demo [DEVICE] */
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -14,11 +14,15 @@ struct scale {
     int64_t side;                     /* of the matrices */
     int64_t heads, length, head_size; /* of attention */
     int64_t rows, width;              /* of rms_norm */
+    int64_t queries, vectors;         /* of the search */
 };
 
-static const struct scale on_gpu = {TILEC_BF16, 1e-2, 4096, 32, 4096, 128, 16384, 4096};
-static const struct scale on_cpu = {TILEC_F32, 1e-4, 2048, 8, 2048, 64, 4096, 4096};
-static const struct scale on_interpreter = {TILEC_F32, 1e-4, 96, 2, 80, 32, 16, 512};
+enum { DIMENSION = 128, NEIGHBOURS = 10 };
+
+static const struct scale on_gpu = {TILEC_BF16, 1e-2,  4096, 32,   4096,
+                                    128,        16384, 4096, 1024, 1000000};
+static const struct scale on_cpu = {TILEC_F32, 1e-4, 2048, 8, 2048, 64, 4096, 4096, 256, 100000};
+static const struct scale on_interpreter = {TILEC_F32, 1e-4, 96, 2, 80, 32, 16, 512, 4, 300};
 
 struct demo {
     tilec_device *device;
@@ -36,7 +40,7 @@ struct operand {
 
 struct workload {
     char title[64];
-    struct operand in[3], out;
+    struct operand in[3], out, ids;
     tilec_status (*launch)(tilec_stream *stream, const struct workload *w);
     double (*expected)(const struct workload *w, int64_t at); /* one element of the output */
     double work;
@@ -62,10 +66,10 @@ static size_t bytes_of(const struct operand *operand, int64_t elements) {
 }
 
 /* Outputs start as noise too, so an element that is never written fails the check. */
-static struct operand random_operand(struct demo *demo, int32_t rank, const int64_t *extents) {
+static struct operand noise(struct demo *demo, tilec_type type, int32_t rank,
+                            const int64_t *extents) {
     enum { CHUNK = 1024 };
     struct operand operand;
-    tilec_type type = demo->scale->type;
     must(tilec_tensor_create(demo->device, type, rank, extents, &operand.tensor));
     operand.count = extents[0] * operand.tensor.strides[0];
     size_t bytes = bytes_of(&operand, operand.count);
@@ -84,6 +88,15 @@ static struct operand random_operand(struct demo *demo, int32_t rank, const int6
     return operand;
 }
 
+static struct operand random_operand(struct demo *demo, int32_t rank, const int64_t *extents) {
+    return noise(demo, demo->scale->type, rank, extents);
+}
+
+static void download(const struct demo *demo, const struct operand *operand) {
+    must(tilec_buffer_read(demo->stream, operand->tensor.buffer, 0, operand->host,
+                           bytes_of(operand, operand->count)));
+}
+
 static void release_operand(struct operand *operand) {
     tilec_buffer_release(operand->tensor.buffer);
     free(operand->host);
@@ -96,7 +109,7 @@ static double element(const struct operand *operand, int64_t at) {
     return value;
 }
 
-/* ---- The three workloads ---- */
+/* ---- The workloads ---- */
 
 static tilec_status launch_matmul(tilec_stream *stream, const struct workload *w) {
     return tilec_matmul(stream, &w->in[0].tensor, &w->in[1].tensor, &w->out.tensor, NULL, 0);
@@ -177,14 +190,68 @@ static struct workload rms_norm(struct demo *demo) {
     return w;
 }
 
+static tilec_status launch_search(tilec_stream *stream, const struct workload *w) {
+    return tilec_knn(stream, &w->in[0].tensor, &w->in[1].tensor, &w->ids.tensor, &w->out.tensor,
+                     NULL, 0);
+}
+
+static struct workload search(struct demo *demo) {
+    const int64_t queries = demo->scale->queries, vectors = demo->scale->vectors;
+    struct workload w = {.launch = launch_search, .unit = "FLOP/s"};
+    snprintf(w.title, sizeof w.title, "knn %d queries in %d x %d", (int)queries, (int)vectors,
+             DIMENSION);
+    w.in[0] = random_operand(demo, 2, (int64_t[]){queries, DIMENSION});
+    w.in[1] = random_operand(demo, 2, (int64_t[]){vectors, DIMENSION});
+    w.ids = noise(demo, TILEC_I64, 2, (int64_t[]){queries, NEIGHBOURS});
+    w.out = noise(demo, TILEC_F32, 2, (int64_t[]){queries, NEIGHBOURS});
+    w.work = 2.0 * (double)queries * (double)w.in[1].count;
+    return w;
+}
+
 /* ---- Checking and timing ---- */
+
+static void read_vector(const struct operand *operand, int64_t row, double *vector) {
+    const char *from = operand->host + bytes_of(operand, row * DIMENSION);
+    must(tilec_convert(TILEC_F64, vector, operand->tensor.type, from, DIMENSION));
+}
+
+static double distance_to(const double *query, const struct operand *base, int64_t row) {
+    double vector[DIMENSION], squares = 0;
+    read_vector(base, row, vector);
+    for (int d = 0; d < DIMENSION; d++) squares += (query[d] - vector[d]) * (query[d] - vector[d]);
+    return sqrt(squares);
+}
+
+/* The relative L2 error of the last query's scores; infinite if an id is not a brute force's. */
+static double search_error(const struct demo *demo, const struct workload *w) {
+    const int64_t last = demo->scale->queries - 1;
+    struct neighbour {
+        double distance;
+        int64_t id;
+    } best[NEIGHBOURS + 1];
+    double query[DIMENSION], difference = 0, size = 0;
+    read_vector(&w->in[0], last, query);
+    for (int64_t row = 0; row < demo->scale->vectors; row++) {
+        struct neighbour next = {distance_to(query, &w->in[1], row), row};
+        int64_t at = row < NEIGHBOURS ? row : NEIGHBOURS;
+        for (; at > 0 && next.distance < best[at - 1].distance; at--) best[at] = best[at - 1];
+        best[at] = next;
+    }
+    download(demo, &w->ids);
+    download(demo, &w->out);
+    for (int i = 0; i < NEIGHBOURS; i++) {
+        if (element(&w->ids, last * NEIGHBOURS + i) != (double)best[i].id) return INFINITY;
+        difference += pow(element(&w->out, last * NEIGHBOURS + i) - best[i].distance, 2);
+        size += pow(best[i].distance, 2);
+    }
+    return sqrt(difference / size);
+}
 
 /* The relative L2 error over random elements of the output and its last one. */
 static double sampled_error(struct demo *demo, const struct workload *w) {
     enum { SAMPLES = 64 };
     const struct operand *out = &w->out;
-    must(tilec_buffer_read(demo->stream, out->tensor.buffer, 0, out->host,
-                           bytes_of(out, out->count)));
+    download(demo, out);
     double difference = 0, size = 0;
     for (int i = 0; i < SAMPLES; i++) {
         int64_t at = i ? (int64_t)(next_random(demo) * (double)out->count) : out->count - 1;
@@ -220,7 +287,8 @@ static double best_seconds(const struct demo *demo, const struct workload *w) {
 }
 
 static bool run(struct demo *demo, struct workload w) {
-    double seconds = best_seconds(demo, &w), error = sampled_error(demo, &w);
+    double seconds = best_seconds(demo, &w);
+    double error = w.expected ? sampled_error(demo, &w) : search_error(demo, &w);
     bool right = error <= demo->scale->tolerance;
     double rate = w.work / seconds / 1e6;
     const char *prefix = "MGT";
@@ -231,6 +299,7 @@ static bool run(struct demo *demo, struct workload w) {
 
     for (size_t i = 0; i < sizeof w.in / sizeof *w.in; i++) release_operand(&w.in[i]);
     release_operand(&w.out);
+    release_operand(&w.ids);
     return right;
 }
 
@@ -254,6 +323,7 @@ int main(int argc, char **argv) {
     bool right = run(&demo, matmul(&demo));
     right &= run(&demo, attention(&demo));
     right &= run(&demo, rms_norm(&demo));
+    right &= run(&demo, search(&demo));
 
     tilec_stream_release(demo.stream);
     tilec_device_release(demo.device);

@@ -1,11 +1,10 @@
 """Finds each word's nearest other word, by cosine, in a language model's table of embeddings.
 
-Three library operations and one small kernel do the work, and NumPy in float64 checks every answer.
+One call of `knn` does the work, and NumPy in float64 checks every answer.
 Needs numpy and ml_dtypes; safetensors to read a model, and huggingface_hub to download one.
 """
 
 import argparse
-import dataclasses
 import sys
 import time
 from pathlib import Path
@@ -14,18 +13,10 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 import ctilec
-from ctilec import Arguments, Array, Tensor
+from ctilec import Arguments, Array
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-BLOCK = 1024  # rows of scores at a time: all of them would take 3.7 GB
-
-# Row i of a block belongs to the word first + i, which must not find itself.
-HIDE_SELF = """
-kernel hide_self(scores: inout f32[M, N], first: i32) {
-    grid i in 0..M;
-    scores[i, first + i] = -inf;
-}
-"""
+BLOCK = 1024  # rows of scores that the check holds at a time: all of them would take 7.5 GB
 
 
 def model_file(model: str, name: str) -> Path:
@@ -63,30 +54,14 @@ def load(model: str) -> tuple[Array, list[str]]:
     return np.ascontiguousarray(table, np.float32), words
 
 
-def rows(tensor: Tensor, first: int, count: int) -> Tensor:
-    offset = tensor.offset + first * tensor.strides[0] * tensor.dtype.itemsize
-    return dataclasses.replace(tensor, offset=offset, shape=(count, *tensor.shape[1:]))
-
-
 def find_nearest(device: ctilec.Device, table: Array) -> Array:
-    l2_normalize, matmul, argmax = map(ctilec.operation, ("l2_normalize", "matmul", "argmax"))
-    hide_self = ctilec.Module(HIDE_SELF).kernel()
-    launch = device.stream.launch
-
-    unit = device.tensor(table)
-    launch(l2_normalize, Arguments(x=unit, y=unit))
-    transposed = dataclasses.replace(unit, shape=unit.shape[::-1], strides=unit.strides[::-1])
-
-    block = device.empty((min(BLOCK, len(table)), len(table)), "f32")
-    nearest = device.empty((len(table),), "i64")
-    for first in range(0, len(table), BLOCK):
-        count = min(BLOCK, len(table) - first)
-        scores = rows(block, 0, count)
-        launch(matmul, Arguments(a=rows(unit, first, count), b=transposed, c=scores))
-        launch(hide_self, Arguments(scores=scores, first=first))
-        launch(argmax, Arguments(x=scores, ids=rows(nearest, first, count)))
-    device.stream.wait()
-    return nearest.numpy()
+    knn, words = ctilec.operation("knn"), device.tensor(table)
+    ids, scores = (device.empty((len(table), 2), dtype) for dtype in ("i64", "f32"))
+    cosine = knn.choice("metric", "cosine")
+    device.stream.launch(knn, Arguments(words, words, ids, scores, metric=cosine))
+    # A word finds itself first, unless an earlier one points the same way.
+    first, second = ids.numpy().T
+    return np.where(first == np.arange(len(table)), second, first)
 
 
 def score_in_float64(table: Array, nearest: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import harness
-from conformance import expected
+from conformance import expected, neighbours
 from conformance.precision import assert_rounded
 
 sys.path.insert(0, str(harness.ROOT / "examples"))
@@ -35,8 +35,8 @@ def test_own_kernel(device, monkeypatch):
 def test_demo(device):
     text = run(harness.BUILD / "examples" / "demo", device.name)
     assert f" on {device.name} " in text
-    checked = re.findall(r"(matmul|attention|rms_norm) .* ok$", text, re.MULTILINE)
-    assert checked == ["matmul", "attention", "rms_norm"]
+    checked = re.findall(r"(matmul|attention|rms_norm|knn) .* ok$", text, re.MULTILINE)
+    assert checked == ["matmul", "attention", "rms_norm", "knn"]
 
 
 def test_demo_names_a_missing_device():
@@ -104,8 +104,7 @@ def nearest_words_script(*arguments, status=0):
 
 
 @pytest.mark.few_devices
-def test_nearest_words_in_several_blocks(device, embeddings, monkeypatch):
-    monkeypatch.setattr(nearest_words, "BLOCK", 32)
+def test_nearest_words(device, embeddings):
     table, words = embeddings
     chosen = ["king", "queen", "monday", "tuesday", "three", "four", "paris", "france"]
     table = table[[*range(2000, 2067), *map(words.index, chosen)]]
@@ -115,6 +114,18 @@ def test_nearest_words_in_several_blocks(device, embeddings, monkeypatch):
     scores = unit @ unit.T - 2 * np.eye(len(table))
     assert nearest.tolist() == scores.argmax(1).tolist()
     assert chosen[nearest[67 + chosen.index("monday")] - 67] == "tuesday"
+
+
+@pytest.mark.few_devices
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("metric", ["l2", "cosine"])
+def test_knn_agrees_with_float64_and_faiss_on_real_embeddings(device, embeddings, metric):
+    """Interpreters get a part of the table, which starts among the unused and nearly equal rows."""
+    table = embeddings[0]
+    base = table if device.name == "cpu" or harness.is_gpu(device.name) else table[900:1200]
+    queries = base[:: len(base) // 24]
+    ids, _ = neighbours.search(device, queries, base, 10, metric)
+    neighbours.assert_like_faiss(ids, queries, base, metric)
 
 
 def test_nearest_words_from_the_hub_and_from_a_file(embeddings, tmp_path):

@@ -123,3 +123,33 @@ def assert_nearest(ids, scores, queries, base, metric, allow=None):
         usable, label = allowed & ~np.isnan(low), f"query {list(place)}"
         answer = ids[place], scores[place]
         _assert_one_answer(*answer, low, high, usable, twins, direction(metric), label)
+
+
+def search(device, queries, base, k=10, metric="l2", **more):
+    """Runs knn, checks the answer, and gives it."""
+    __tracebackhide__ = True
+    got = harness.run(
+        device, "knn", queries=queries, base=base, k=k, metric=METRICS.index(metric), **more
+    )
+    assert got["ids"].shape[-1] == k
+    assert_nearest(got["ids"], got["scores"], queries, base, metric, more.get("allow"))
+    return got["ids"], got["scores"]
+
+
+def assert_like_faiss(ids, queries, base, metric):
+    """FAISS's flat index gives the same ids, or rows that are as good within its rounding."""
+    try:
+        import faiss
+    except ImportError:
+        harness.unavailable("FAISS")
+    if metric == "cosine":
+        queries, base = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (queries, base))
+    index = (faiss.IndexFlatL2 if metric == "l2" else faiss.IndexFlatIP)(base.shape[1])
+    index.add(base)
+    theirs = index.search(np.ascontiguousarray(queries), ids.shape[1])[1]
+
+    queries, rows = exact(queries)[:, None], exact(base[np.stack([ids, theirs])])
+    scores = (np.square(rows - queries) if metric == "l2" else rows * queries).sum(-1)
+    sizes = np.square(np.abs(rows) + np.abs(queries)).sum(-1)
+    harness.assert_close(*scores, (base.shape[1] + 2) * ULP * sizes.sum(0), "FAISS's rows")
+    assert np.mean(ids == theirs) > 0.95

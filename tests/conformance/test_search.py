@@ -11,7 +11,15 @@ import harness
 from ctilec import Status
 from harness import assert_same, generator, integers, normal, poison, run
 
-from .neighbours import METRICS, assert_nearest, assert_within, direction, intervals
+from .neighbours import (
+    METRICS,
+    assert_like_faiss,
+    assert_nearest,
+    assert_within,
+    direction,
+    intervals,
+    search,
+)
 from .precision import ULP, assert_rounded, exact, typed
 from .views import lay_out
 
@@ -37,15 +45,6 @@ def problem(count, dtype, rows=ROWS, size=SIZE):
 def squared_norms(base):
     with np.errstate(over="ignore"):
         return np.square(exact(base)).sum(1).astype(np.float32)
-
-
-def search(device, queries, base, k=K, metric="l2", **more):
-    """Runs knn, checks the answer, and gives it."""
-    __tracebackhide__ = True
-    got = run(device, "knn", queries=queries, base=base, k=k, metric=METRICS.index(metric), **more)
-    assert got["ids"].shape[-1] == k
-    assert_nearest(got["ids"], got["scores"], queries, base, metric, more.get("allow"))
-    return got["ids"], got["scores"]
 
 
 def check_distances(device, queries, base, metric, **more):
@@ -378,6 +377,15 @@ def test_a_large_search(device, metric, dtype, count, rows, size, k):
 def test_a_large_search_of_awkward_data(device, change, count):
     stream = ctilec.Stream(device, scratch_limit=1 << 20)
     search(device, *awkward(change, count, "f32", 40_000), stream=stream)
+
+
+@at_scale
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("metric", ["l2", "dot"])
+def test_faiss_agrees(device, metric):
+    queries, base = problem(MANY, "f32", 20_000)
+    got = run(device, "knn", queries=queries, base=base, k=K, metric=METRICS.index(metric))
+    assert_like_faiss(got["ids"], queries, base, metric)
 
 
 # ---- Faults that other libraries have shipped ----
