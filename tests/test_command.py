@@ -56,8 +56,8 @@ def results(what, *arguments, **options):
 def test_help_and_version():
     assert command("--version").stdout == f"tilec {ctilec.version()}\n"
     text = command("--help").stdout
-    assert re.findall(r"^  tilec (\w+) +[\[W]", text, re.MULTILINE) == [
-        *("devices", "run", "emit", "bench", "check", "selftest")
+    assert re.findall(r"^  tilec (\w+) +[\[A-Z]", text, re.MULTILINE) == [
+        *("devices", "run", "emit", "bench", "tune", "search", "check", "selftest")
     ]
     assert command("run", "-h").stdout == text
     assert command(status=2).stderr == text
