@@ -150,6 +150,7 @@ def test_a_subdirectory_builds_only_the_library_and_shares_no_flags(tmp_path):
             add_executable(app main.c)
             target_link_libraries(app PRIVATE tilec::tilec)""",
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+        "-DTILEC_BASELINE=OFF",
     )
     commands = [
         entry["command"] for entry in json.loads((build / "compile_commands.json").read_text())

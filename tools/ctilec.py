@@ -173,6 +173,31 @@ class _EmitOptions(_Sized):
     _fields_ = [("compile", POINTER(Options)), ("ir_after", c_char_p)]
 
 
+class Trial(_Sized):
+    _fields_ = [
+        ("kernel", c_char_p),
+        ("choices", c_char_p),
+        ("outcome", c_int),
+        ("reason", c_char_p),
+        ("seconds", c_double),
+        ("best_seconds", c_double),
+    ]
+
+
+_TrialProgress = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(Trial))
+
+
+class _TuneOptions(_Sized):
+    _fields_ = [
+        ("compile", POINTER(Options)),
+        ("path", c_char_p),
+        ("seconds", c_double),
+        ("tolerance", c_double),
+        ("progress", _TrialProgress),
+        ("progress_user", c_void_p),
+    ]
+
+
 _Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int64, c_int64)
 
 
@@ -182,6 +207,16 @@ class _StreamedOptions(_Sized):
         ("convert_to", c_int),
         ("progress", _Progress),
         ("progress_user", c_void_p),
+    ]
+
+
+class Tuned(_Sized):
+    table = ""
+    _fields_ = [
+        ("seconds_before", c_double),
+        ("seconds_after", c_double),
+        ("complete", c_int32),
+        ("_table", c_void_p),
     ]
 
 
@@ -382,6 +417,26 @@ class Stream(_Owner):
         tensors = (byref(each.as_struct()) for each in (queries, base, ids, scores))
         search = library().tilec_knn_streamed
         check(search(self.handle, *tensors, more.array, more.count, byref(options)))
+
+    def tune(
+        self,
+        kernel: Kernel,
+        arguments: Arguments,
+        options: Options | None = None,
+        progress: Callable[[Trial], object] = lambda _trial: False,
+        path: str | Path | None = None,
+        **limits: float,
+    ) -> Tuned:
+        """The limits are `seconds` and `tolerance`. A true result from `progress` cancels."""
+        how, result = _TuneOptions(path=_encode(path), **limits), Tuned()
+        how.compile = ctypes.pointer(options or Options())
+        how.progress = _TrialProgress(lambda _user, trial: bool(progress(trial.contents)))
+        call = (self.handle, kernel.handle, arguments.array, arguments.count)
+        check(library().tilec_tune(*call, byref(how), byref(result)))
+        if result._table:
+            result.table = ctypes.string_at(result._table).decode()
+            library().tilec_free(c_void_p(result._table))
+        return result
 
     def scratch(self, kernel: Kernel, arguments: Arguments) -> int:
         """The bytes of scratch memory that a launch would need."""
@@ -592,6 +647,9 @@ class Module(_Owner):
 
     def kernel_names(self) -> list[str]:
         return _kernel_names(self.handle)
+
+    def add_tuning(self, text: str) -> None:
+        check(library().tilec_module_add_tuning(self.handle, text.encode()))
 
 
 def _kernel_names(module: c_void_p | None) -> list[str]:
