@@ -89,6 +89,42 @@ typedef struct tilec_device tilec_device;
 TILEC_API tilec_status tilec_device_open(const char *name, tilec_device **device);
 TILEC_API void tilec_device_release(tilec_device *device);
 
+/* Memory as the device's own interface names it. */
+typedef struct tilec_memory {
+    void *object;     /* a VkBuffer or an id<MTLBuffer>; NULL on other devices */
+    uint64_t address; /* the offset in that object; or else a host address or a CUdeviceptr */
+} tilec_memory;
+
+/* A Vulkan device of the caller's, which must outlive tilec's. tilec uses the queue only while it
+ * opens the device and in calls that take a stream, and the caller must not use it then. */
+typedef struct tilec_vulkan_device {
+    size_t size;
+    void *instance, *physical_device, *device;
+    uint32_t api_version;    /* that the instance was created with */
+    const void *create_info; /* the device's VkDeviceCreateInfo, which tells what is enabled */
+    uint32_t queue_family, queue_index;
+} tilec_vulkan_device;
+
+typedef struct tilec_device_options {
+    size_t size;
+    /* The most bytes of released buffers that a GPU keeps for new ones. The default is an eighth of
+     * its memory, or none if there is an allocator. */
+    uint64_t pool_limit;
+    /* The caller's allocator, for buffers and scratch. Its memory is aligned to 16 bytes, and comes
+     * back only after the work on it has ended. Any thread may call these, also several at once. */
+    tilec_status (*allocate)(void *user, uint64_t bytes, tilec_memory *memory);
+    void (*release)(void *user, uint64_t bytes, tilec_memory memory);
+    void *user;
+    const tilec_vulkan_device *vulkan; /* the name is then NULL, "vulkan" or "vulkan:0:ARCH" */
+} tilec_device_options;
+
+/* tilec_device_open with options. */
+TILEC_API tilec_status tilec_device_create(const char *name, const tilec_device_options *options,
+                                           tilec_device **device);
+
+/* Waits for the work on released buffers, and gives all their memory back. */
+TILEC_API void tilec_device_trim(tilec_device *device);
+
 /* Writes the name of this machine's index-th device, best first; TILEC_NO_DEVICE past the last. */
 TILEC_API tilec_status tilec_device_list(size_t index, char *name, size_t capacity);
 
@@ -108,6 +144,8 @@ typedef struct tilec_statistics {
     size_t size;
     uint64_t compilations; /* variants that were compiled from source */
     uint64_t loads;        /* variants that came ready, from the disk cache or a bundle */
+    uint64_t used_bytes;   /* by buffers that are not borrowed, and by scratch */
+    uint64_t kept_bytes;   /* from released buffers, in the pool */
 } tilec_statistics;
 
 TILEC_API tilec_status tilec_device_statistics(tilec_device *device, tilec_statistics *statistics);
@@ -118,7 +156,8 @@ typedef struct tilec_stream tilec_stream;
 
 typedef struct tilec_stream_options {
     size_t size;
-    /* Points to the caller's own stream (a CUstream), which must outlive this one. */
+    /* Points to the caller's own CUstream, which must outlive this one, or id<MTLCommandQueue>.
+     * Each call has then sent its work to that queue by the time that it returns. */
     const void *borrowed;
     /* Gets each line of a kernel's `print`, during tilec_stream_wait. Without it they are lost. */
     void (*print)(void *user, const char *line);
@@ -143,6 +182,14 @@ TILEC_API tilec_status tilec_event_create(tilec_device *device, tilec_event **ev
 TILEC_API void tilec_event_release(tilec_event *event);
 TILEC_API tilec_status tilec_event_record(tilec_stream *stream, tilec_event *event);
 
+/* These go by the event's latest recording. One that was never recorded counts as reached. */
+TILEC_API tilec_status tilec_event_wait(tilec_event *event);
+TILEC_API tilec_status tilec_event_query(tilec_event *event, int32_t *reached);
+
+/* Makes the stream's later work wait for the event, which may be another device's. The host does
+ * not wait if both are CUDA's, or both are of one Vulkan device. */
+TILEC_API tilec_status tilec_stream_follow(tilec_stream *stream, tilec_event *event);
+
 /* Waits for both events, and gives the device's time from the first to the second. */
 TILEC_API tilec_status tilec_event_seconds(tilec_event *start, tilec_event *end, double *seconds);
 
@@ -155,6 +202,8 @@ typedef struct tilec_buffer_options {
     /* Points to the address of the caller's own memory (a void * or a CUdeviceptr), which must
      * outlive the buffer and the work that uses it. For Metal it must start a page. */
     const void *borrowed;
+    /* The caller's own VkBuffer or shared id<MTLBuffer>, in place of that. */
+    void *object;
 } tilec_buffer_options;
 
 /* The contents of a new buffer are undefined. */
@@ -167,6 +216,9 @@ TILEC_API void tilec_buffer_release(tilec_buffer *buffer);
  * own memory. It costs nothing for each array, and nothing checks that the memory is there. For
  * CUDA and the devices that run on the host. */
 TILEC_API tilec_status tilec_buffer_of_addresses(tilec_device *device, tilec_buffer **buffer);
+
+/* Tells where a buffer is, for the caller's own work on it. The pool then never uses it again. */
+TILEC_API tilec_status tilec_buffer_expose(tilec_buffer *buffer, tilec_memory *memory);
 
 /* Both copy after the stream's earlier work, and return when the copy is complete. */
 TILEC_API tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer,
@@ -398,6 +450,37 @@ typedef struct tilec_tune_result {
 TILEC_API tilec_status tilec_tune(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
                                   size_t count, const tilec_tune_options *options,
                                   tilec_tune_result *result);
+
+/* ---- Profiles: the device's time in each kernel ---- */
+
+typedef struct tilec_profile tilec_profile;
+
+/* Between these, every kernel on the device's streams is timed, which slows small ones down.
+ * Stopping waits for them all. A profile keeps nothing else alive, and never changes. */
+TILEC_API tilec_status tilec_profile_start(tilec_device *device);
+TILEC_API tilec_status tilec_profile_stop(tilec_device *device, tilec_profile **profile);
+TILEC_API void tilec_profile_release(tilec_profile *profile);
+
+typedef struct tilec_kernel_time {
+    size_t size;
+    const char *name; /* lives as long as the profile */
+    uint64_t launches;
+    double seconds, least_seconds, most_seconds; /* of all of them, and of one */
+} tilec_kernel_time;
+
+/* One for each name of a kernel, in the order of their first launches. */
+TILEC_API size_t tilec_profile_count(const tilec_profile *profile);
+TILEC_API tilec_status tilec_profile_kernel(const tilec_profile *profile, size_t index,
+                                            tilec_kernel_time *time);
+
+typedef enum tilec_profile_format {
+    TILEC_PROFILE_TABLE = 1, /* for people: its columns may change */
+    TILEC_PROFILE_TRACE = 2  /* each launch, as JSON that Perfetto and chrome://tracing open */
+} tilec_profile_format;
+
+/* The caller passes *text to tilec_free. */
+TILEC_API tilec_status tilec_profile_text(const tilec_profile *profile, tilec_profile_format format,
+                                          char **text);
 
 /* ---- Compiling without a device ---- */
 

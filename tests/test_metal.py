@@ -1,6 +1,8 @@
 """The Metal driver, on the stand-in in tests/metal/; and what that stand-in refuses."""
 
 import concurrent.futures
+import contextlib
+import ctypes
 import gc
 import mmap
 import os
@@ -336,9 +338,55 @@ def test_a_failure_waits_for_the_next_wait(play):
     device.stream.wait()
 
 
-def test_a_stream_cannot_be_borrowed():
-    with raises(Status.UNSUPPORTED, "borrow a stream"):
-        ctilec.Stream(Device("metal"), borrowed=0)
+NEW_BUFFER = "newBufferWithLength:options:"
+
+
+def send(receiver, selector, *arguments):
+    library = harness.standin()
+    library.sel_registerName.restype = library.objc_msgSend.restype = ctypes.c_void_p
+    words = (receiver, library.sel_registerName(selector.encode()), *arguments)
+    return library.objc_msgSend(*map(ctypes.c_void_p, words))
+
+
+@contextlib.contextmanager
+def own_object(selector, *arguments):
+    """What the caller makes of the first GPU."""
+    harness.standin().MTLCreateSystemDefaultDevice.restype = ctypes.c_void_p
+    gpu = harness.standin().MTLCreateSystemDefaultDevice()
+    made = send(gpu, selector, *arguments)
+    yield made
+    for owned in (made, gpu):
+        send(owned, "release")
+
+
+def test_work_is_ordered_with_the_callers_queue_and_in_their_buffer():
+    """Two streams on one queue stand for tilec and the caller. Only the last is waited for."""
+    device, expected = Device("metal"), X[:8].copy()
+    with own_object("newCommandQueue") as queue, own_object(NEW_BUFFER, 64, 0) as buffer:
+        streams = [ctilec.Stream(device, borrowed=queue) for _ in range(2)]
+        x = ctilec.Tensor.like(ctilec.Buffer(device, 64, native=buffer), expected, offset=32)
+        memory = np.ctypeslib.as_array((ctypes.c_int32 * 16).from_address(send(buffer, "contents")))
+        memory[8:] = expected
+        for i in range(8):
+            step(streams[i // 2 % 2], x, i)
+            expected = 3 * expected + np.int32(i)
+        streams[1].wait()
+        assert_same(memory[8:], expected)
+
+
+def test_the_callers_objects_are_checked(play):
+    play(devices=2)
+    first, second = Device("metal:0"), Device("metal:1")
+    with own_object("newCommandQueue") as queue, own_object(NEW_BUFFER, 64, 0) as buffer:
+        for borrowed in (queue, 0):
+            with raises(Status.INVALID_ARGUMENT, "MTLCommandQueue", "not of this GPU"):
+                ctilec.Stream(second, borrowed=borrowed)
+        with raises(Status.INVALID_ARGUMENT, "MTLBuffer", "not of this GPU"):
+            ctilec.Buffer(second, 64, native=buffer)
+        with raises(Status.INVALID_ARGUMENT, "65 bytes of an MTLBuffer of 64"):
+            ctilec.Buffer(first, 65, native=buffer)
+    with own_object(NEW_BUFFER, 64, 2 << 4) as private, raises(Status.UNSUPPORTED, "shared"):
+        ctilec.Buffer(first, 64, native=private)
 
 
 def test_events_have_the_gpus_times(play):

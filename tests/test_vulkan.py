@@ -106,6 +106,20 @@ def test_the_driver(mocked):
     run_tests(mocked, FOLDER / "mocked.py")
 
 
+def test_the_runtime():
+    files = [ROOT / "tests" / f"test_{name}.py" for name in ("graphs", "streams", "profiles")]
+    run_tests(on_lavapipe() | {"TILEC_TEST_DEVICES": "vulkan:0:vulkan1.2+i64+push128"}, *files)
+
+
+def test_the_callers_own_device(tmp_path):
+    program = tmp_path / "own_device"
+    libraries = [harness.BUILD / "libtilec.so", installed("lib/libvulkan.so.1")]
+    compile_c("-I", ROOT / "include", FOLDER / "own_device.c", "-o", program, *libraries)
+    environment = on_lavapipe()
+    environment["LD_LIBRARY_PATH"] += f"{os.pathsep}{harness.BUILD}"
+    subprocess.run([program], env=environment, check=True)
+
+
 def test_the_validation_layer_is_heard(mocked, tmp_path):
     """A copy that is made twice with no barrier gives the right result, but is a hazard."""
     (tmp_path / "test_hazard.py").write_text("""

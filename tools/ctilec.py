@@ -127,7 +127,40 @@ class _DeviceInfo(_Sized):
 
 
 class Statistics(_Sized):
-    _fields_ = [("compilations", c_uint64), ("loads", c_uint64)]
+    _fields_ = [
+        ("compilations", c_uint64),
+        ("loads", c_uint64),
+        ("used_bytes", c_uint64),
+        ("kept_bytes", c_uint64),
+    ]
+
+
+class Memory(ctypes.Structure):
+    _fields_ = [("object", c_void_p), ("address", c_uint64)]
+
+
+Allocate = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint64, POINTER(Memory))
+Release = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, Memory)
+
+
+class DeviceOptions(_Sized):
+    _fields_ = [
+        ("pool_limit", c_uint64),
+        ("allocate", Allocate),
+        ("release", Release),
+        ("user", c_void_p),
+        ("vulkan", c_void_p),
+    ]
+
+
+class KernelTime(_Sized):
+    _fields_ = [
+        ("name", c_char_p),
+        ("launches", c_uint64),
+        ("seconds", c_double),
+        ("least_seconds", c_double),
+        ("most_seconds", c_double),
+    ]
 
 
 class _StreamOptions(_Sized):
@@ -140,7 +173,7 @@ class _StreamOptions(_Sized):
 
 
 class _BufferOptions(_Sized):
-    _fields_ = [("borrowed", POINTER(c_void_p))]
+    _fields_ = [("borrowed", POINTER(c_void_p)), ("object", c_void_p)]
 
 
 class _ModuleOptions(_Sized):
@@ -258,6 +291,7 @@ def library() -> ctypes.CDLL:
     for function in (loaded.tilec_version, loaded.tilec_error, loaded.tilec_module_kernel_name):
         function.restype = c_char_p
     loaded.tilec_kernel_param_count.restype = loaded.tilec_graph_count.restype = c_size_t
+    loaded.tilec_profile_count.restype = c_size_t
     loaded.tilec_graph_recorder.restype = c_void_p
     return loaded
 
@@ -326,9 +360,10 @@ def devices() -> list[str]:
 
 
 class Device(_Owner):
-    def __init__(self, name: str | None = None) -> None:
+    def __init__(self, name: str | None = None, options: DeviceOptions | None = None) -> None:
         c = library()
-        super().__init__(c.tilec_device_open, c.tilec_device_release, _encode(name))
+        arguments = (_encode(name), None if options is None else byref(options))
+        super().__init__(c.tilec_device_create, c.tilec_device_release, *arguments, keep=options)
         info = _DeviceInfo()
         check(c.tilec_device_describe(self.handle, byref(info)))
         self.name: str = info.name.decode()
@@ -339,6 +374,12 @@ class Device(_Owner):
 
     def __repr__(self) -> str:
         return f"<{self.name}, {self.target}>"
+
+    def trim(self) -> None:
+        library().tilec_device_trim(self.handle)
+
+    def start_profile(self) -> None:
+        check(library().tilec_profile_start(self.handle))
 
     def statistics(self) -> Statistics:
         statistics = Statistics()
@@ -448,6 +489,9 @@ class Stream(_Owner):
     def record(self, event: Event) -> None:
         check(library().tilec_event_record(self.handle, event.handle))
 
+    def follow(self, event: Event) -> None:
+        check(library().tilec_stream_follow(self.handle, event.handle))
+
 
 class _Recorder(Stream):
     def __init__(self, graph: Graph) -> None:
@@ -483,10 +527,41 @@ class Event(_Owner):
         c = library()
         super().__init__(c.tilec_event_create, c.tilec_event_release, device.handle)
 
+    def wait(self) -> None:
+        check(library().tilec_event_wait(self.handle))
+
+    def is_reached(self) -> bool:
+        reached = c_int32()
+        check(library().tilec_event_query(self.handle, byref(reached)))
+        return bool(reached.value)
+
     def seconds_since(self, start: Event) -> float:
         seconds = c_double()
         check(library().tilec_event_seconds(start.handle, self.handle, byref(seconds)))
         return seconds.value
+
+
+class Profile(_Owner):
+    """Making one stops the device's profiling."""
+
+    TABLE, TRACE = 1, 2
+
+    def __init__(self, device: Device) -> None:
+        c = library()
+        super().__init__(c.tilec_profile_stop, c.tilec_profile_release, device.handle)
+
+    def kernels(self) -> dict[str, KernelTime]:
+        times = [KernelTime() for _ in range(library().tilec_profile_count(self.handle))]
+        for index, time in enumerate(times):
+            check(library().tilec_profile_kernel(self.handle, c_size_t(index), byref(time)))
+        return {time.name.decode(): time for time in times}
+
+    def text(self, form: int) -> str:
+        made = c_void_p()
+        check(library().tilec_profile_text(self.handle, form, byref(made)))
+        text = ctypes.string_at(made).decode()
+        library().tilec_free(made)
+        return text
 
 
 # ---- Buffers and tensors ----
@@ -494,15 +569,35 @@ class Event(_Owner):
 
 class Buffer(_Owner):
     def __init__(
-        self, device: Device, size: int, borrowed: int | None = None, keep: object = None
+        self,
+        device: Device,
+        size: int,
+        borrowed: int | None = None,
+        keep: object = None,
+        native: int | None = None,
     ) -> None:
-        """`borrowed` is a host or CUDA address, and `keep` the object that owns that memory."""
+        """`borrowed` is a host or CUDA address, and `keep` the object that owns that memory.
+
+        `native` is a VkBuffer or an MTLBuffer.
+        """
         c = library()
-        options = _BufferOptions(borrowed=_pointer_to(borrowed))
+        options = _BufferOptions(borrowed=_pointer_to(borrowed), object=native)
         arguments = (device.handle, c_uint64(size), byref(options))
         super().__init__(c.tilec_buffer_create, c.tilec_buffer_release, *arguments, keep=keep)
         self.device = device
         self.size = size
+
+    @staticmethod
+    def of_addresses(device: Device) -> Buffer:
+        c, buffer = library(), Buffer.__new__(Buffer)
+        _Owner.__init__(buffer, c.tilec_buffer_of_addresses, c.tilec_buffer_release, device.handle)
+        buffer.device, buffer.size = device, 2**64 - 1
+        return buffer
+
+    def expose(self) -> Memory:
+        memory = Memory()
+        check(library().tilec_buffer_expose(self.handle, byref(memory)))
+        return memory
 
     def _copy(self, function: Any, data: Array, offset: int, stream: Stream | None) -> None:
         handles = ((stream or self.device.stream).handle, self.handle)

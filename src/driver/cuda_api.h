@@ -9,9 +9,24 @@
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
+struct CUgraphNode_st;
+struct CUkern_st;
 struct CUmod_st;
 struct CUstream_st;
 struct CUtensorMap_st;
+struct CUuserObject_st;
+
+/* clang-format off */
+#define CUDA_KERNEL_NODE_MEMBERS(X)                                                                \
+    X(struct CUfunc_st *, func)                                                                    \
+    X(unsigned, gridDimX) X(unsigned, gridDimY) X(unsigned, gridDimZ)                              \
+    X(unsigned, blockDimX) X(unsigned, blockDimY) X(unsigned, blockDimZ)                           \
+    X(unsigned, sharedMemBytes)                                                                    \
+    X(void **, kernelParams) X(void **, extra) X(struct CUkern_st *, kern) X(struct CUctx_st *, ctx)
+/* clang-format on */
+struct CUDA_KERNEL_NODE_PARAMS_v2_st;
 
 enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
 
@@ -19,6 +34,8 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
 #define CUDA_CONSTANTS(X)                                                                          \
     X(CUDA_SUCCESS, 0)                                                                             \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
+    X(CUDA_ERROR_NOT_READY, 600)                                                                   \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                     \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                            \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                            \
@@ -28,6 +45,11 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
     X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                         \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_EVENT_DEFAULT, 0)                                                                         \
+    X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                           \
+    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                                        \
+    X(CU_GRAPH_USER_OBJECT_MOVE, 1)                                                                \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                                                                  \
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
@@ -43,7 +65,7 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
     X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                                       \
     X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)
 
-/* X(symbol, whether every driver from CUDA 11 on has it, parameters...) */
+/* X(symbol, whether every driver from CUDA 11.4 on has it, parameters...) */
 #define CUDA_FUNCTIONS(X)                                                                          \
     X(cuInit, true, unsigned flags)                                                                \
     X(cuGetErrorName, true, unsigned result, const char **name)                                    \
@@ -55,6 +77,7 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
     X(cuDeviceTotalMem_v2, true, size_t *bytes, int device)                                        \
     X(cuDevicePrimaryCtxRetain, true, struct CUctx_st **context, int device)                       \
     X(cuDevicePrimaryCtxRelease_v2, true, int device)                                              \
+    X(cuCtxGetCurrent, true, struct CUctx_st **context)                                            \
     X(cuCtxPushCurrent_v2, true, struct CUctx_st *context)                                         \
     X(cuCtxPopCurrent_v2, true, struct CUctx_st **context)                                         \
     X(cuCtxSynchronize, true, void)                                                                \
@@ -68,9 +91,15 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
     X(cuStreamCreate, true, struct CUstream_st **stream, unsigned flags)                           \
     X(cuStreamDestroy_v2, true, struct CUstream_st *stream)                                        \
     X(cuStreamSynchronize, true, struct CUstream_st *stream)                                       \
+    X(cuStreamWaitEvent, true, struct CUstream_st *stream, struct CUevent_st *event,               \
+      unsigned flags)                                                                              \
+    X(cuStreamGetCaptureInfo_v2, true, struct CUstream_st *stream, unsigned *status, uint64_t *id, \
+      struct CUgraph_st **graph, struct CUgraphNode_st *const **last, size_t *count)               \
+    X(cuThreadExchangeStreamCaptureMode, true, unsigned *mode)                                     \
     X(cuEventCreate, true, struct CUevent_st **event, unsigned flags)                              \
     X(cuEventDestroy_v2, true, struct CUevent_st *event)                                           \
     X(cuEventRecord, true, struct CUevent_st *event, struct CUstream_st *stream)                   \
+    X(cuEventQuery, true, struct CUevent_st *event)                                                \
     X(cuEventSynchronize, true, struct CUevent_st *event)                                          \
     X(cuEventElapsedTime, true, float *milliseconds, struct CUevent_st *start,                     \
       struct CUevent_st *end)                                                                      \
@@ -83,6 +112,22 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
     X(cuLaunchKernel, true, struct CUfunc_st *function, unsigned grid_x, unsigned grid_y,          \
       unsigned grid_z, unsigned group_x, unsigned group_y, unsigned group_z,                       \
       unsigned shared_bytes, struct CUstream_st *stream, void **parameters, void **extra)          \
+    X(cuUserObjectCreate, true, struct CUuserObject_st **object, void *data,                       \
+      void (*destroy)(void *), unsigned references, unsigned flags)                                \
+    X(cuUserObjectRelease, true, struct CUuserObject_st *object, unsigned references)              \
+    X(cuGraphRetainUserObject, true, struct CUgraph_st *graph, struct CUuserObject_st *object,     \
+      unsigned references, unsigned flags)                                                         \
+    X(cuGraphCreate, true, struct CUgraph_st **graph, unsigned flags)                              \
+    X(cuGraphDestroy, true, struct CUgraph_st *graph)                                              \
+    X(cuGraphInstantiateWithFlags, true, struct CUgraphExec_st **executable,                       \
+      struct CUgraph_st *graph, unsigned long long flags)                                          \
+    X(cuGraphExecDestroy, true, struct CUgraphExec_st *executable)                                 \
+    X(cuGraphLaunch, true, struct CUgraphExec_st *executable, struct CUstream_st *stream)          \
+    X(cuGraphAddKernelNode_v2, false, struct CUgraphNode_st **node, struct CUgraph_st *graph,      \
+      struct CUgraphNode_st *const *after, size_t count,                                           \
+      const struct CUDA_KERNEL_NODE_PARAMS_v2_st *launch)                                          \
+    X(cuGraphExecKernelNodeSetParams_v2, false, struct CUgraphExec_st *executable,                 \
+      struct CUgraphNode_st *node, const struct CUDA_KERNEL_NODE_PARAMS_v2_st *launch)             \
     X(cuTensorMapEncodeTiled, false, struct CUtensorMap_st *map, unsigned type, uint32_t rank,     \
       void *address, const uint64_t *extents, const uint64_t *stride_bytes, const uint32_t *box,   \
       const uint32_t *steps, unsigned interleave, unsigned swizzle, unsigned promotion,            \

@@ -8,13 +8,42 @@
 /* A call that needs no context. */
 #define CALL(api, call) cuda_status(api, #call, (api)->call)
 
-bool cuda_enter(struct device *device) {
-    return cuda_of(device)->api.cuCtxPushCurrent_v2(cuda_of(device)->context) == CUDA_SUCCESS;
+static unsigned make_current(const struct cuda_device *cuda, bool *pushed) {
+    struct CUctx_st *current = NULL;
+    cuda->api.cuCtxGetCurrent(&current);
+    unsigned result =
+        current == cuda->context ? CUDA_SUCCESS : cuda->api.cuCtxPushCurrent_v2(cuda->context);
+    *pushed = current != cuda->context && result == CUDA_SUCCESS;
+    return result;
 }
 
-unsigned cuda_leave(struct device *device, unsigned result) {
+tilec_status cuda_enter(struct device *device, bool *pushed) {
+    struct cuda_device *cuda = cuda_of(device);
+    return cuda_status(&cuda->api, "cuCtxPushCurrent", make_current(cuda, pushed));
+}
+
+tilec_status cuda_leave(struct device *device, bool pushed, tilec_status status) {
     struct CUctx_st *left;
-    cuda_of(device)->api.cuCtxPopCurrent_v2(&left);
+    if (pushed) cuda_of(device)->api.cuCtxPopCurrent_v2(&left);
+    return status;
+}
+
+/* What the thread was like before the one call that it is making. If the context cannot be made
+ * current, the driver is shutting down, and that call will say so. */
+static _Thread_local struct {
+    bool pushed;
+    unsigned capture_mode;
+} before;
+
+void cuda_begin_call(struct device *device) {
+    make_current(cuda_of(device), &before.pushed);
+    before.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    cuda_of(device)->api.cuThreadExchangeStreamCaptureMode(&before.capture_mode);
+}
+
+unsigned cuda_end_call(struct device *device, unsigned result) {
+    cuda_of(device)->api.cuThreadExchangeStreamCaptureMode(&before.capture_mode);
+    cuda_leave(device, before.pushed, TILEC_OK);
     return result;
 }
 

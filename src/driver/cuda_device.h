@@ -10,6 +10,12 @@
 enum { CUDA_CONSTANTS(CONSTANT) };
 #undef CONSTANT
 
+struct CUDA_KERNEL_NODE_PARAMS_v2_st {
+#define MEMBER(type, name) type name;
+    CUDA_KERNEL_NODE_MEMBERS(MEMBER)
+#undef MEMBER
+};
+
 struct cuda_api {
 #define FUNCTION(name, always, ...) unsigned (*name)(__VA_ARGS__);
     CUDA_FUNCTIONS(FUNCTION)
@@ -32,18 +38,44 @@ tilec_status cuda_count(int *count);
 tilec_status cuda_open(int index, const char *arch, struct device **device);
 void cuda_close(struct device *device);
 
-/* Makes a call in the device's context, and gives a status: CUDA_CALL(device, cuFoo(x, y)). */
-#define CUDA_CALL(device, call)                                                                    \
-    (cuda_enter(device) ? cuda_status(&cuda_of(device)->api, #call,                                \
-                                      cuda_leave(device, cuda_of(device)->api.call))               \
-                        : error_set(TILEC_DEVICE_ERROR, "cannot enter the CUDA context"))
+struct cuda_stream {
+    struct CUstream_st *handle; /* NULL is the legacy default stream */
+    bool borrowed;
+};
 
-/* The same for cleaning up, where a failure must not replace the message of an earlier one. */
-#define CUDA_QUIETLY(device, call)                                                                 \
-    do {                                                                                           \
-        if (cuda_enter(device)) cuda_leave(device, cuda_of(device)->api.call);                     \
-    } while (0)
+static inline struct CUstream_st *cuda_stream_of(void *stream) {
+    return ((struct cuda_stream *)stream)->handle;
+}
 
-bool cuda_enter(struct device *device);
-unsigned cuda_leave(struct device *device, unsigned result); /* which it returns */
+struct cuda_code {
+    struct CUmod_st *module;
+    struct CUfunc_st *function;
+};
+
+tilec_status cuda_launch(struct device *device, void *stream, const struct program *program,
+                         void *code, const struct call *call);
+tilec_status cuda_replay(struct device *device, void *stream, const struct replay *replay,
+                         void **graph);
+void cuda_graph_destroy(struct device *device, void *opened);
+
+/* ---- Calling the driver ---- */
+
+/* These go round several calls that only queue work. The second returns the status. */
+tilec_status cuda_enter(struct device *device, bool *pushed);
+tilec_status cuda_leave(struct device *device, bool pushed, tilec_status status);
+#define CUDA_INSIDE(device, call)                                                                  \
+    cuda_status(&cuda_of(device)->api, #call, cuda_of(device)->api.call)
 tilec_status cuda_status(const struct cuda_api *api, const char *call, unsigned result);
+
+/* Makes any call in the device's context, and gives CUDA's result. While the caller captures a
+ * graph, CUDA forbids allocations and queries unless a thread says that they are no part of it. */
+#define CUDA_RESULT(device, call)                                                                  \
+    cuda_end_call(device, (cuda_begin_call(device), cuda_of(device)->api.call))
+void cuda_begin_call(struct device *device);
+unsigned cuda_end_call(struct device *device, unsigned result); /* which it returns */
+
+/* The same with a status: CUDA_CALL(device, cuFoo(x, y)). */
+#define CUDA_CALL(device, call) cuda_status(&cuda_of(device)->api, #call, CUDA_RESULT(device, call))
+
+/* For cleaning up, where a failure must not replace the message of an earlier one. */
+#define CUDA_QUIETLY(device, call) (void)CUDA_RESULT(device, call)

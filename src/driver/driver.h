@@ -1,5 +1,6 @@
 /* A kind of device is one table of functions. The runtime checks every argument before it calls
- * them, from any thread, and never with two calls on one stream at once. */
+ * them, from any thread, and never with two calls on one stream at once, except that
+ * `event_record` and `capture` may come beside any other. */
 #pragma once
 
 #include "compile/compile.h"
@@ -14,6 +15,7 @@ struct device {
 struct memory {
     void *handle; /* the driver's own */
     uint64_t address;
+    tilec_memory native;
 };
 
 /* A launch in a graph. Two with the same stamp do the same. */
@@ -34,6 +36,7 @@ struct replay {
 struct driver {
     const char *name;
     bool runs_ir;        /* launches need program->kernel */
+    bool on_host;        /* work is done when the call that queues it returns */
     bool bare_addresses; /* an address is all that it needs to use memory */
 
     /* How many devices there are. Where there are none, TILEC_NO_DEVICE with the reason. */
@@ -41,12 +44,14 @@ struct driver {
     bool (*is_software)(int index); /* the device only imitates a GPU; may be NULL */
     /* `arch` is NULL for the device's own. */
     tilec_status (*open)(int index, const char *arch, struct device **device);
+    tilec_status (*adopt)(const tilec_vulkan_device *theirs, const char *arch,
+                          struct device **device); /* may be NULL */
     void (*close)(struct device *device);
 
-    /* Memory is aligned to 256 bytes, and may be empty. `release` first waits for work that may
-     * use it. `borrow` checks and describes the caller's own memory, which is not released. */
+    /* Memory is aligned to 256 bytes, and is released only when no queued work uses it. `borrow`
+     * checks and describes the caller's own memory, which may be empty, and is not released. */
     tilec_status (*allocate)(struct device *device, uint64_t bytes, struct memory *memory);
-    tilec_status (*borrow)(struct device *device, const void *native, uint64_t bytes,
+    tilec_status (*borrow)(struct device *device, tilec_memory native, uint64_t bytes,
                            struct memory *memory);
     void (*release)(struct device *device, struct memory memory);
     void (*unborrow)(struct device *device, struct memory memory); /* may be NULL */
@@ -60,10 +65,23 @@ struct driver {
     tilec_status (*read)(struct device *device, void *stream, struct memory from, uint64_t offset,
                          void *to, size_t bytes);
 
-    tilec_status (*event_create)(struct device *device, void **event);
+    /* Optional, for a borrowed stream. `flush` sends what has gathered to the caller's queue.
+     * `capture` gives a number for the graph that the caller is capturing on it, or 0.
+     * `capture_hold` calls `done` once, from any thread, when that graph is gone or if it fails. */
+    tilec_status (*flush)(struct device *device, void *stream);
+    uint64_t (*capture)(struct device *device, void *stream);
+    tilec_status (*capture_hold)(struct device *device, void *stream, void (*done)(void *),
+                                 void *data);
+
+    /* Only timed events are given to `event_seconds`. A device on the host lacks the last three,
+     * and any may lack `follow`, whose event is of some device with the same driver. */
+    tilec_status (*event_create)(struct device *device, bool timed, void **event);
     void (*event_destroy)(struct device *device, void *event);
     tilec_status (*event_record)(struct device *device, void *stream, void *event);
     tilec_status (*event_seconds)(struct device *device, void *start, void *end, double *seconds);
+    tilec_status (*event_wait)(struct device *device, void *event);
+    tilec_status (*event_query)(struct device *device, void *event, bool *done);
+    tilec_status (*follow)(struct device *device, void *stream, struct device *its, void *event);
 
     /* The program outlives its code. `unload` first waits for work that may use it.
      * TILEC_TOO_LARGE from `load` asks for the kernel again with fewer threads. */

@@ -1,6 +1,7 @@
 #include "driver/host.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,25 +41,27 @@ tilec_status host_allocate(struct device *device, uint64_t bytes, struct memory 
     bool too_much = bytes > SIZE_MAX / 2 || (device->memory_bytes && bytes > device->memory_bytes);
     bool large = bytes >= 2 * (uint64_t)HUGE_PAGE;
     void *start;
-    if (too_much || posix_memalign(&start, large ? HUGE_PAGE : ALIGNMENT, bytes ? bytes : 1))
+    if (too_much || posix_memalign(&start, large ? HUGE_PAGE : ALIGNMENT, bytes))
         return error_set(TILEC_OUT_OF_MEMORY, "out of memory for a buffer of %" PRIu64 " bytes",
                          bytes);
 #ifdef MADV_HUGEPAGE
     if (large) madvise(start, bytes, MADV_HUGEPAGE);
 #endif
-    *memory = (struct memory){start, (uintptr_t)start};
+    *memory = (struct memory){start, (uintptr_t)start, {.address = (uintptr_t)start}};
     return TILEC_OK;
 }
 
-tilec_status host_borrow(struct device *device, const void *native, uint64_t bytes,
+tilec_status host_borrow(struct device *device, tilec_memory native, uint64_t bytes,
                          struct memory *memory) {
     (void)device;
-    void *start = *(void *const *)native;
-    if (bytes && (!start || bytes > UINTPTR_MAX - (uintptr_t)start))
+    if (native.object)
         return error_set(TILEC_INVALID_ARGUMENT,
-                         "cannot borrow %" PRIu64 " bytes at address 0x%" PRIxPTR, bytes,
-                         (uintptr_t)start);
-    *memory = (struct memory){start, (uintptr_t)start};
+                         "a device that runs on the host borrows addresses, not objects");
+    if (bytes && (!native.address || bytes > UINTPTR_MAX - native.address))
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "cannot borrow %" PRIu64 " bytes at address 0x%" PRIx64, bytes,
+                         native.address);
+    *memory = (struct memory){NULL, native.address, native};
     return TILEC_OK;
 }
 
@@ -101,9 +104,9 @@ tilec_status host_read(struct device *device, void *stream, struct memory from, 
 
 /* ---- Events ---- */
 
-tilec_status host_event_create(struct device *device, void **event) {
-    (void)device;
-    *event = calloc(1, sizeof(struct timespec));
+tilec_status host_event_create(struct device *device, bool timed, void **event) {
+    (void)device, (void)timed;
+    *event = calloc(1, sizeof(atomic_llong)); /* in nanoseconds */
     return *event ? TILEC_OK : error_set(TILEC_OUT_OF_MEMORY, "out of memory");
 }
 
@@ -114,13 +117,14 @@ void host_event_destroy(struct device *device, void *event) {
 
 tilec_status host_event_record(struct device *device, void *stream, void *event) {
     (void)device, (void)stream;
-    clock_gettime(CLOCK_MONOTONIC, event);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *(atomic_llong *)event = now.tv_sec * 1000000000LL + now.tv_nsec;
     return TILEC_OK;
 }
 
 tilec_status host_event_seconds(struct device *device, void *start, void *end, double *seconds) {
     (void)device;
-    const struct timespec *from = start, *to = end;
-    *seconds = (double)(to->tv_sec - from->tv_sec) + 1e-9 * (double)(to->tv_nsec - from->tv_nsec);
+    *seconds = 1e-9 * (double)(*(atomic_llong *)end - *(atomic_llong *)start);
     return TILEC_OK;
 }

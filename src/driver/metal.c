@@ -21,8 +21,9 @@ static tilec_status find_length(struct device *device, uint64_t bytes, unsigned 
                      most);
 }
 
-static struct memory describe(struct device *device, object buffer) {
-    return (struct memory){buffer, (uintptr_t)SEND(api_of(device), buffer, contents)};
+static struct memory describe(struct device *device, object buffer, uint64_t offset) {
+    uint64_t start = (uintptr_t)SEND(api_of(device), buffer, contents);
+    return (struct memory){buffer, start + offset, {buffer, offset}};
 }
 
 static tilec_status allocate(struct device *device, uint64_t bytes, struct memory *memory) {
@@ -31,17 +32,33 @@ static tilec_status allocate(struct device *device, uint64_t bytes, struct memor
     AUTORELEASE(api);
     TRY(find_length(device, bytes, sizeof(uint32_t), &length));
     object buffer = SEND(api, metal_of(device)->gpu, new_buffer, length, MTL_STORAGE_SHARED);
-    *memory = describe(device, buffer);
+    *memory = describe(device, buffer, 0);
     if (buffer) return TILEC_OK;
     return error_set(TILEC_OUT_OF_MEMORY, "out of memory for a buffer of %" PRIu64 " bytes", bytes);
 }
 
+static tilec_status borrow_buffer(struct device *device, tilec_memory native, uint64_t bytes,
+                                  struct memory *memory) {
+    const struct metal_api *api = api_of(device);
+    AUTORELEASE(api);
+    TRY(metal_check_owner(device, native.object, "MTLBuffer"));
+    if (SEND(api, native.object, storage_mode) != MTL_STORAGE_SHARED)
+        return error_set(TILEC_UNSUPPORTED, "a borrowed MTLBuffer must have shared storage");
+    unsigned long length = SEND(api, native.object, length);
+    if (native.address > length || bytes > length - native.address)
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "cannot borrow %" PRIu64 " bytes of an MTLBuffer of %lu", bytes, length);
+    *memory = describe(device, SEND(api, native.object, retain), native.address);
+    return TILEC_OK;
+}
+
 /* Metal maps whole pages. The rest of the last one is there, whoever owns it. */
-static tilec_status borrow(struct device *device, const void *native, uint64_t bytes,
+static tilec_status borrow(struct device *device, tilec_memory native, uint64_t bytes,
                            struct memory *memory) {
+    if (native.object) return borrow_buffer(device, native, bytes, memory);
     if (!bytes) return allocate(device, 0, memory);
     const struct metal_api *api = api_of(device);
-    void *start = *(void *const *)native;
+    void *start = (void *)(uintptr_t)native.address;
     unsigned long page = (unsigned long)sysconf(_SC_PAGESIZE), length;
     if (!start || (uintptr_t)start % page)
         return error_set(TILEC_INVALID_ARGUMENT,
@@ -52,7 +69,7 @@ static tilec_status borrow(struct device *device, const void *native, uint64_t b
     TRY(find_length(device, bytes, page, &length));
     object buffer = SEND(api, metal_of(device)->gpu, new_buffer_no_copy, start, length,
                          MTL_STORAGE_SHARED, NULL);
-    *memory = describe(device, buffer);
+    *memory = describe(device, buffer, 0);
     if (buffer) return TILEC_OK;
     return error_set(TILEC_INVALID_ARGUMENT,
                      "Metal cannot map %" PRIu64 " bytes at address 0x%" PRIxPTR, bytes,
@@ -99,8 +116,8 @@ static void bind_arguments(struct device *device, object encoder, const struct p
     for (int slot = 0; slot < plan->tensors.count; slot++) {
         const struct argument *tensor = &call->arguments[plan->tensors.items[slot]];
         object buffer = tensor->memory ? tensor->memory : metal_of(device)->placeholder;
-        SEND(api, encoder, set_buffer, buffer, tensor->memory ? tensor->view.offset : 0,
-             (unsigned long)slot);
+        unsigned long offset = tensor->address - (uintptr_t)SEND(api, buffer, contents);
+        SEND(api, encoder, set_buffer, buffer, tensor->memory ? offset : 0, (unsigned long)slot);
     }
     char params[MSL_MAX_PARAM_BYTES];
     unsigned long bytes = (unsigned long)msl_lay_out(plan, call, params);
@@ -140,10 +157,13 @@ const struct driver metal_driver = {
     .wait = metal_wait,
     .write = stream_write,
     .read = stream_read,
+    .flush = metal_flush,
     .event_create = metal_event_create,
     .event_destroy = metal_event_destroy,
     .event_record = metal_event_record,
     .event_seconds = metal_event_seconds,
+    .event_wait = metal_event_wait,
+    .event_query = metal_event_query,
     .load = load,
     .unload = let_go,
     .launch = launch,

@@ -37,6 +37,9 @@ tilec_status metal_count(int *count);
 tilec_status metal_open(int index, const char *arch, struct device **device);
 void metal_close(struct device *device);
 
+/* Whether the caller's buffer or queue is of this GPU. */
+tilec_status metal_check_owner(struct device *device, object theirs, const char *what);
+
 /* ---- metal_pipeline.c ---- */
 
 struct metal_source {
@@ -55,16 +58,19 @@ tilec_status metal_pipeline(struct device *device, const struct metal_source *so
 tilec_status metal_stream_create(struct device *device, const void *borrowed, void **created);
 void metal_stream_destroy(struct device *device, void *opened);
 tilec_status metal_wait(struct device *device, void *opened);
+tilec_status metal_flush(struct device *device, void *opened);
 
 /* These go round the setting of a dispatch's arguments. */
 tilec_status metal_begin_dispatch(struct device *device, void *opened, object pipeline,
                                   object *encoder);
 void metal_end_dispatch(struct device *device, void *opened, unsigned long groups, int threads);
 
-tilec_status metal_event_create(struct device *device, void **created);
+tilec_status metal_event_create(struct device *device, bool timed, void **created);
 void metal_event_destroy(struct device *device, void *opened);
 tilec_status metal_event_record(struct device *device, void *opened, void *recorded);
 tilec_status metal_event_seconds(struct device *device, void *start, void *end, double *seconds);
+tilec_status metal_event_wait(struct device *device, void *opened);
+tilec_status metal_event_query(struct device *device, void *opened, bool *done);
 
 /* ---- metal_probe.c ---- */
 

@@ -50,6 +50,7 @@ enum {
     /* MTLDevice */                                                                                \
     X(name,               "name", object)                                                          \
     X(architecture,       "architecture", object)                                                  \
+    X(registry_id,        "registryID", unsigned long long)                                        \
     X(supports_family,    "supportsFamily:", bool, long)                                           \
     X(working_set,        "recommendedMaxWorkingSetSize", unsigned long long)                      \
     X(max_buffer,         "maxBufferLength", unsigned long)                                        \
@@ -71,6 +72,9 @@ enum {
     X(max_threads,        "maxTotalThreadsPerThreadgroup", unsigned long)                          \
     X(simd_width,         "threadExecutionWidth", unsigned long)                                   \
     X(contents,           "contents", void *)                                                      \
+    X(length,             "length", unsigned long)                                                 \
+    X(storage_mode,       "storageMode", unsigned long)                                            \
+    X(device,             "device", object)                                                        \
     X(commands,           "commandBuffer", object)                                                 \
     /* MTLCommandBuffer */                                                                         \
     X(encoder,            "computeCommandEncoder", object)                                         \

@@ -34,6 +34,14 @@ tilec_status metal_count(int *count) {
     return *count ? TILEC_OK : error_set(TILEC_NO_DEVICE, "Metal finds no GPU");
 }
 
+tilec_status metal_check_owner(struct device *device, object theirs, const char *what) {
+    const struct metal_api *api = api_of(device);
+    if (SEND(api, SEND(api, theirs, device), registry_id) ==
+        SEND(api, metal_of(device)->gpu, registry_id))
+        return TILEC_OK;
+    return error_set(TILEC_INVALID_ARGUMENT, "the %s to borrow is not of this GPU", what);
+}
+
 /* ---- The target ---- */
 
 /* Each family includes those before it. 0 for a GPU that is not Apple's. */

@@ -17,6 +17,7 @@ enum {
 };
 
 struct stream {
+    pthread_mutex_t lock; /* since an event may be recorded beside any other call */
     object queue;
     object commands, encoder;        /* the open batch, or NULL */
     int dispatches;                  /* in it */
@@ -63,23 +64,45 @@ static void commit(const struct metal_api *api, struct stream *stream) {
     stream->dispatches = 0;
 }
 
-static void finish(const struct metal_api *api, struct stream *stream) {
+/* Commits the open batch, and gives the stream's last command buffer, retained, or NULL. */
+static object last_work(const struct metal_api *api, struct stream *stream) {
+    pthread_mutex_lock(&stream->lock);
     commit(api, stream);
+    int count = stream->committed_count;
+    object last = count ? SEND(api, stream->committed[count - 1], retain) : NULL;
+    pthread_mutex_unlock(&stream->lock);
+    return last;
+}
+
+/* Gives the first command buffer to have failed, for the caller to release; or NULL. */
+static object finish(const struct metal_api *api, struct stream *stream) {
+    object last = last_work(api, stream);
+    SEND(api, last, wait);
+    SEND(api, last, release);
+    pthread_mutex_lock(&stream->lock);
     while (stream->committed_count) retire_oldest(api, stream);
+    object failed = stream->failed;
+    stream->failed = NULL;
+    pthread_mutex_unlock(&stream->lock);
+    return failed;
 }
 
 /* ---- Streams ---- */
 
 tilec_status metal_stream_create(struct device *device, const void *borrowed, void **created) {
-    if (borrowed) return error_set(TILEC_UNSUPPORTED, "a Metal device cannot borrow a stream");
+    const struct metal_api *api = api_of(device);
+    AUTORELEASE(api);
+    object theirs = borrowed ? *(const object *)borrowed : NULL;
+    if (borrowed) TRY(metal_check_owner(device, theirs, "MTLCommandQueue"));
     struct stream *stream = calloc(1, sizeof *stream);
     if (!stream) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
-    AUTORELEASE(api_of(device));
-    stream->queue = SEND(api_of(device), metal_of(device)->gpu, new_queue);
+    stream->queue =
+        theirs ? SEND(api, theirs, retain) : SEND(api, metal_of(device)->gpu, new_queue);
     if (!stream->queue) {
         free(stream);
         return error_set(TILEC_DEVICE_ERROR, "Metal cannot make a command queue");
     }
+    pthread_mutex_init(&stream->lock, NULL);
     *created = stream;
     return TILEC_OK;
 }
@@ -88,34 +111,42 @@ void metal_stream_destroy(struct device *device, void *opened) {
     const struct metal_api *api = api_of(device);
     struct stream *stream = opened;
     AUTORELEASE(api);
-    finish(api, stream);
-    SEND(api, stream->failed, release);
+    SEND(api, finish(api, stream), release);
     SEND(api, stream->queue, release);
+    pthread_mutex_destroy(&stream->lock);
     free(stream);
 }
 
 tilec_status metal_wait(struct device *device, void *opened) {
     const struct metal_api *api = api_of(device);
-    struct stream *stream = opened;
     AUTORELEASE(api);
-    finish(api, stream);
-    if (!stream->failed) return TILEC_OK;
-    tilec_status status = report_failure(api, stream->failed);
-    SEND(api, stream->failed, release);
-    stream->failed = NULL;
+    object failed = finish(api, opened);
+    tilec_status status = failed ? report_failure(api, failed) : TILEC_OK;
+    SEND(api, failed, release);
     return status;
+}
+
+tilec_status metal_flush(struct device *device, void *opened) {
+    AUTORELEASE(api_of(device));
+    SEND(api_of(device), last_work(api_of(device), opened), release);
+    return TILEC_OK;
+}
+
+static bool open_batch(const struct metal_api *api, struct stream *stream) {
+    object commands = SEND(api, stream->queue, commands);
+    stream->encoder = SEND(api, SEND(api, commands, encoder), retain);
+    if (stream->encoder) stream->commands = SEND(api, commands, retain);
+    return stream->encoder;
 }
 
 tilec_status metal_begin_dispatch(struct device *device, void *opened, object pipeline,
                                   object *encoder) {
     const struct metal_api *api = api_of(device);
     struct stream *stream = opened;
-    if (!stream->commands) {
-        object commands = SEND(api, stream->queue, commands);
-        stream->encoder = SEND(api, SEND(api, commands, encoder), retain);
-        if (!stream->encoder)
-            return error_set(TILEC_DEVICE_ERROR, "Metal cannot make a command buffer");
-        stream->commands = SEND(api, commands, retain);
+    pthread_mutex_lock(&stream->lock);
+    if (!stream->commands && !open_batch(api, stream)) {
+        pthread_mutex_unlock(&stream->lock);
+        return error_set(TILEC_DEVICE_ERROR, "Metal cannot make a command buffer");
     }
     *encoder = stream->encoder;
     SEND(api, *encoder, set_pipeline, pipeline);
@@ -129,6 +160,7 @@ void metal_end_dispatch(struct device *device, void *opened, unsigned long group
     SEND(api, stream->encoder, dispatch, grid, group);
     retire_finished(api, stream);
     if (++stream->dispatches == BATCH_DISPATCHES || !stream->committed_count) commit(api, stream);
+    pthread_mutex_unlock(&stream->lock);
 }
 
 /* ---- Events ---- */
@@ -155,8 +187,8 @@ static double host_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-tilec_status metal_event_create(struct device *device, void **created) {
-    (void)device;
+tilec_status metal_event_create(struct device *device, bool timed, void **created) {
+    (void)device, (void)timed;
     struct event *event = calloc(1, sizeof *event);
     if (!event) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
     pthread_mutex_init(&event->lock, NULL);
@@ -174,15 +206,13 @@ void metal_event_destroy(struct device *device, void *opened) {
 
 tilec_status metal_event_record(struct device *device, void *opened, void *recorded) {
     const struct metal_api *api = api_of(device);
-    struct stream *stream = opened;
     struct event *event = recorded;
     AUTORELEASE(api);
-    commit(api, stream);
-    object last = stream->committed_count ? stream->committed[stream->committed_count - 1] : NULL;
+    object last = last_work(api, opened);
 
     pthread_mutex_lock(&event->lock);
     SEND(api, event->moment.work, release);
-    event->moment = (struct moment){SEND(api, last, retain), host_seconds()};
+    event->moment = (struct moment){last, host_seconds()};
     pthread_mutex_unlock(&event->lock);
     return TILEC_OK;
 }
@@ -208,4 +238,23 @@ tilec_status metal_event_seconds(struct device *device, void *start, void *end, 
     TRY(await_event(api_of(device), end, &to));
     *seconds = to - from;
     return TILEC_OK;
+}
+
+tilec_status metal_event_wait(struct device *device, void *opened) {
+    double seconds;
+    AUTORELEASE(api_of(device));
+    return await_event(api_of(device), opened, &seconds);
+}
+
+tilec_status metal_event_query(struct device *device, void *opened, bool *done) {
+    const struct metal_api *api = api_of(device);
+    struct event *event = opened;
+    AUTORELEASE(api);
+    pthread_mutex_lock(&event->lock);
+    object work = event->moment.work;
+    unsigned long state = work ? SEND(api, work, status) : MTL_STATUS_COMPLETED;
+    tilec_status status = state == MTL_STATUS_ERROR ? report_failure(api, work) : TILEC_OK;
+    pthread_mutex_unlock(&event->lock);
+    *done = state >= MTL_STATUS_COMPLETED;
+    return status;
 }

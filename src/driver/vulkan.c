@@ -39,11 +39,13 @@ static tilec_status create_layout(struct vulkan *vulkan) {
 }
 
 static void free_device(struct vulkan *vulkan) {
-    if (vulkan->api.vkDestroyDevice) vulkan->api.vkDestroyDevice(vulkan->handle, NULL);
+    if (vulkan->api.vkDestroyDevice && !vulkan->adopted)
+        vulkan->api.vkDestroyDevice(vulkan->handle, NULL);
     pthread_mutex_destroy(&vulkan->heap.lock);
     pthread_mutex_destroy(&vulkan->heap.staging_lock);
     pthread_mutex_destroy(&vulkan->queue.lock);
     pthread_cond_destroy(&vulkan->queue.opened);
+    free(vulkan->adopted);
     free(vulkan);
 }
 
@@ -55,11 +57,18 @@ static void close_device(struct device *device) {
     free_device(vulkan);
 }
 
-static tilec_status attach(struct vulkan *vulkan, int index, const char *arch) {
-    TRY(vulkan_instance(&vulkan->instance));
+static tilec_status attach(struct vulkan *vulkan, int index, const tilec_vulkan_device *theirs,
+                           const char *arch) {
+    if (theirs) {
+        vulkan->instance = vulkan->adopted = calloc(1, sizeof *vulkan->adopted);
+        TRY(vulkan->adopted ? vulkan_adopt_instance(theirs, vulkan->adopted)
+                            : vulkan_out_of_memory());
+    } else {
+        TRY(vulkan_instance(&vulkan->instance));
+    }
     vulkan->card = &vulkan->instance->cards[index];
     describe(vulkan);
-    TRY(vulkan_create_device(vulkan, arch));
+    TRY(vulkan_create_device(vulkan, theirs, arch));
     return vulkan_find_functions(vulkan);
 }
 
@@ -69,7 +78,8 @@ static tilec_status start(struct vulkan *vulkan) {
     return vulkan->probes ? vulkan_probe_units(vulkan) : TILEC_OK;
 }
 
-static tilec_status open_device(int index, const char *arch, struct device **device) {
+static tilec_status open_either(int index, const tilec_vulkan_device *theirs, const char *arch,
+                                struct device **device) {
     struct vulkan *vulkan = calloc(1, sizeof *vulkan);
     if (!vulkan) return vulkan_out_of_memory();
     pthread_mutex_init(&vulkan->heap.lock, NULL);
@@ -77,7 +87,7 @@ static tilec_status open_device(int index, const char *arch, struct device **dev
     pthread_mutex_init(&vulkan->queue.lock, NULL);
     pthread_cond_init(&vulkan->queue.opened, NULL);
 
-    tilec_status status = attach(vulkan, index, arch);
+    tilec_status status = attach(vulkan, index, theirs, arch);
     if (status != TILEC_OK) {
         free_device(vulkan);
         return status;
@@ -90,15 +100,24 @@ static tilec_status open_device(int index, const char *arch, struct device **dev
     return status;
 }
 
-static tilec_status borrow(struct device *device, const void *native, uint64_t bytes,
-                           struct memory *memory) {
-    (void)device, (void)native, (void)bytes, (void)memory;
-    return error_set(TILEC_UNSUPPORTED, "a Vulkan device cannot borrow memory");
+static tilec_status open_device(int index, const char *arch, struct device **device) {
+    return open_either(index, NULL, arch, device);
+}
+
+static tilec_status adopt(const tilec_vulkan_device *theirs, const char *arch,
+                          struct device **device) {
+    if (theirs->instance && theirs->physical_device && theirs->device && theirs->create_info)
+        return open_either(0, theirs, arch, device);
+    return error_set(TILEC_INVALID_ARGUMENT, "a tilec_vulkan_device needs its instance, "
+                                             "physical_device, device and create_info");
 }
 
 static tilec_status stream_create(struct device *device, const void *borrowed, void **stream) {
     (void)device;
-    if (borrowed) return error_set(TILEC_UNSUPPORTED, "a Vulkan device cannot borrow a stream");
+    if (borrowed)
+        return error_set(
+            TILEC_UNSUPPORTED,
+            "a Vulkan stream cannot be borrowed: the queue is given with the caller's own device");
     *stream = calloc(1, sizeof(struct stream));
     return *stream ? TILEC_OK : vulkan_out_of_memory();
 }
@@ -113,20 +132,27 @@ const struct driver vulkan_driver = {
     .count = count_cards,
     .is_software = is_software,
     .open = open_device,
+    .adopt = adopt,
     .close = close_device,
     .allocate = vulkan_allocate,
-    .borrow = borrow,
+    .borrow = vulkan_borrow,
     .release = vulkan_release,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .wait = vulkan_wait,
     .write = vulkan_write,
     .read = vulkan_read,
+    .flush = vulkan_flush,
     .event_create = vulkan_event_create,
     .event_destroy = vulkan_event_destroy,
     .event_record = vulkan_event_record,
     .event_seconds = vulkan_event_seconds,
+    .event_wait = vulkan_event_wait,
+    .event_query = vulkan_event_query,
+    .follow = vulkan_follow,
     .load = vulkan_load,
     .unload = vulkan_unload,
     .launch = vulkan_launch,
+    .replay = vulkan_replay,
+    .graph_destroy = vulkan_graph_destroy,
 };

@@ -33,6 +33,10 @@ struct device_functions {
 #undef FUNCTION
 
 tilec_status vulkan_instance(const struct instance **instance);
+
+/* Describes the caller's own instance, with their card as its only one. */
+tilec_status vulkan_adopt_instance(const tilec_vulkan_device *theirs, struct instance *instance);
+
 tilec_status vulkan_find_functions(struct vulkan *vulkan);
 
 /* Makes a call on the device, and gives a status: VULKAN_CALL(vulkan, vkFoo(x, y)). */
@@ -50,8 +54,18 @@ static inline bool card_is_software(const struct card *card) {
 
 /* ---- vulkan_features.c ---- */
 
-/* Describes the card, and makes a logical device with the features of its target and no more. */
-tilec_status vulkan_create_device(struct vulkan *vulkan, const char *arch);
+/* Describes the card, and makes a logical device with the features of its target and no more.
+ * With the caller's own device, the target has only what that enables. */
+tilec_status vulkan_create_device(struct vulkan *vulkan, const tilec_vulkan_device *theirs,
+                                  const char *arch);
+
+/* ---- vulkan_enabled.c ---- */
+
+/* The feature is the member of this name, at this offset in the struct with this tag. */
+bool vulkan_is_enabled(const VkDeviceCreateInfo *info, VkStructureType tag, size_t offset,
+                       const char *name);
+bool vulkan_has_enabled_extension(const VkDeviceCreateInfo *info, const char *name);
+bool vulkan_has_queue(const tilec_vulkan_device *theirs);
 
 /* ---- vulkan_matrices.c ---- */
 
@@ -76,15 +90,7 @@ struct slab {
     VkDeviceMemory memory;
     VkBuffer buffer;
     uint64_t bytes, address;
-    void *mapped;      /* NULL unless it is for the host */
-    uint64_t last_use; /* a batch's serial number, under the queue's lock */
-};
-
-/* What a `struct memory` has as its handle. */
-struct piece {
-    struct slab *slab;
-    uint64_t address, bytes;
-    struct piece *next;
+    void *mapped; /* NULL unless it is for the host */
 };
 
 struct heap {
@@ -105,6 +111,8 @@ void heap_close(struct vulkan *vulkan);
 
 tilec_status vulkan_allocate(struct device *device, uint64_t bytes, struct memory *memory);
 void vulkan_release(struct device *device, struct memory memory);
+tilec_status vulkan_borrow(struct device *device, tilec_memory native, uint64_t bytes,
+                           struct memory *memory);
 tilec_status vulkan_write(struct device *device, void *stream, struct memory to, uint64_t offset,
                           const void *from, size_t bytes);
 tilec_status vulkan_read(struct device *device, void *stream, struct memory from, uint64_t offset,
@@ -122,6 +130,7 @@ struct stream {
 };
 
 struct event {
+    bool timed;
     uint64_t serial, ticks;
 };
 
@@ -141,8 +150,15 @@ struct range {
     bool written;
 };
 
+/* A command buffer that is being recorded, with what it has touched since its last barrier. */
+struct writer {
+    VkCommandBuffer commands;
+    int range_count;
+    struct range ranges[MAX_RANGES];
+};
+
 struct queue {
-    uint32_t family, timestamp_bits;
+    uint32_t family, index, timestamp_bits;
     VkQueue handle;
     VkCommandPool pool;
     VkSemaphore timeline; /* reaches each batch's serial number when that is done */
@@ -155,8 +171,7 @@ struct queue {
     bool closing;
     struct batch batches[BATCHES], *open;
     uint64_t submitted, retired;
-    struct range ranges[MAX_RANGES]; /* since the last barrier */
-    int range_count;
+    struct writer writer;    /* of the open batch; its ranges carry over to the next */
     struct slab spills;      /* each batch's arguments that push constants cannot hold */
     const char *failed_call; /* after which work has been lost, and no more is taken */
     VkResult failure;
@@ -165,15 +180,18 @@ struct queue {
 tilec_status queue_open(struct vulkan *vulkan);
 void queue_close(struct vulkan *vulkan);
 
-/* These need the lock. The first two let go of it while they wait. */
+/* These need the lock. The first three let go of it while they wait. */
 tilec_status queue_wait(struct vulkan *vulkan, uint64_t serial);
 tilec_status queue_batch(struct vulkan *vulkan, struct batch **batch);
+tilec_status queue_room(struct vulkan *vulkan, double seconds, int spill, struct batch **batch);
 tilec_status queue_submit(struct vulkan *vulkan);
+bool queue_is_past(struct vulkan *vulkan, uint64_t serial);
 
-/* For a launch in the open batch: puts a barrier before it if it needs one; and tells later ones
- * what it touches. */
-void queue_order(struct vulkan *vulkan, const struct range *ranges, int count);
-void queue_touch(struct vulkan *vulkan, const struct range *ranges, int count);
+/* For a launch: puts a barrier before it if it needs one; and tells later ones what it touches. */
+void writer_order(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
+                  int count);
+void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
+                  int count);
 
 /* A copy in the open batch, after all earlier work and before all later work. */
 void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region);
@@ -183,10 +201,14 @@ void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBuffe
 void queue_outlive(struct vulkan *vulkan, const uint64_t *last_use);
 
 tilec_status vulkan_wait(struct device *device, void *stream);
-tilec_status vulkan_event_create(struct device *device, void **event);
+tilec_status vulkan_flush(struct device *device, void *stream);
+tilec_status vulkan_event_create(struct device *device, bool timed, void **event);
 void vulkan_event_destroy(struct device *device, void *event);
 tilec_status vulkan_event_record(struct device *device, void *stream, void *event);
 tilec_status vulkan_event_seconds(struct device *device, void *start, void *end, double *seconds);
+tilec_status vulkan_event_wait(struct device *device, void *event);
+tilec_status vulkan_event_query(struct device *device, void *event, bool *done);
+tilec_status vulkan_follow(struct device *device, void *stream, struct device *its, void *event);
 
 /* ---- vulkan_pace.c ---- */
 
@@ -235,11 +257,40 @@ void vulkan_unload(struct device *device, void *loaded);
 tilec_status vulkan_launch(struct device *device, void *stream, const struct program *program,
                            void *code, const struct call *call);
 
+/* The same, under the queue's lock. */
+tilec_status queue_launch(struct vulkan *vulkan, struct stream *stream, const struct plan *plan,
+                          struct code *code, const struct call *call);
+
+int programs_in(const struct call *call);
+
+/* Fewer programs than there are cores take no less time than that many. */
+int weight_of(const struct vulkan *vulkan, int programs);
+
+/* Returns how many there are. */
+int find_ranges(const struct plan *plan, const struct code *code, const struct call *call,
+                struct range ranges[MAX_ARGUMENTS]);
+
+static inline int spill_of(const struct code *code) {
+    return code->spilled ? code->argument_bytes : 0;
+}
+
+/* Arguments that push constants cannot hold go to that offset in `spills`. */
+void write_dispatch(const struct vulkan *vulkan, VkCommandBuffer commands, const struct plan *plan,
+                    const struct code *code, const struct call *call, const struct slab *spills,
+                    uint64_t offset);
+
+/* ---- vulkan_graph.c ---- */
+
+tilec_status vulkan_replay(struct device *device, void *stream, const struct replay *replay,
+                           void **opened);
+void vulkan_graph_destroy(struct device *device, void *opened);
+
 /* ---- An open device ---- */
 
 struct vulkan {
     struct device base;
     const struct instance *instance;
+    struct instance *adopted; /* that same instance, if it and the device are the caller's */
     const struct card *card;
     VkPhysicalDeviceMemoryProperties memory_types;
     bool asks_subgroup_size; /* false where the card has only one, and takes no request */

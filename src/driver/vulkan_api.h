@@ -38,6 +38,8 @@ _Static_assert(sizeof(void *) == 8, "Vulkan's handles are pointers only where th
 
 enum {
     VK_ACCESS_HOST_READ_BIT = 0x2000,
+    VK_ACCESS_MEMORY_READ_BIT = 0x8000,
+    VK_ACCESS_MEMORY_WRITE_BIT = 0x10000,
     VK_ACCESS_SHADER_READ_BIT = 0x20,
     VK_ACCESS_SHADER_WRITE_BIT = 0x40,
     VK_ACCESS_TRANSFER_READ_BIT = 0x800,
@@ -47,7 +49,9 @@ enum {
     VK_BUFFER_USAGE_TRANSFER_DST_BIT = 0x2,
     VK_BUFFER_USAGE_TRANSFER_SRC_BIT = 0x1,
     VK_COMMAND_BUFFER_LEVEL_PRIMARY = 0,
+    VK_COMMAND_BUFFER_LEVEL_SECONDARY = 1,
     VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT = 0x1,
+    VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT = 0x4,
     VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT = 0x2,
     VK_COMPONENT_TYPE_BFLOAT16_KHR = 1000141000,
     VK_COMPONENT_TYPE_FLOAT16_KHR = 0,
@@ -84,6 +88,7 @@ enum {
     VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU = 1,
     VK_PIPELINE_BIND_POINT_COMPUTE = 1,
     VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT = 0x2,
+    VK_PIPELINE_STAGE_ALL_COMMANDS_BIT = 0x10000,
     VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT = 0x2000,
     VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT = 0x800,
     VK_PIPELINE_STAGE_HOST_BIT = 0x4000,
@@ -102,6 +107,7 @@ enum {
     VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO = 1000244001,
     VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO = 40,
     VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO = 42,
+    VK_STRUCTURE_TYPE_COMMAND_BUFFER_INHERITANCE_INFO = 41,
     VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO = 39,
     VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO = 29,
     VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_FLEXIBLE_DIMENSIONS_PROPERTIES_NV = 1000593001,
@@ -139,6 +145,10 @@ enum {
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES = 1000225002,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES = 1000225000,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_TIMELINE_SEMAPHORE_FEATURES = 1000207000,
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES = 49,
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES = 51,
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES = 53,
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_4_FEATURES = 55,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES = 1000211000,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_WORKGROUP_MEMORY_EXPLICIT_LAYOUT_FEATURES_KHR = 1000336000,
     VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO = 17,
@@ -161,7 +171,6 @@ enum {
 
 typedef struct VkAllocationCallbacks VkAllocationCallbacks;
 typedef struct VkBufferMemoryBarrier VkBufferMemoryBarrier;
-typedef struct VkCommandBufferInheritanceInfo VkCommandBufferInheritanceInfo;
 typedef struct VkImageMemoryBarrier VkImageMemoryBarrier;
 typedef struct VkPhysicalDeviceFeatures VkPhysicalDeviceFeatures;
 typedef struct VkSpecializationInfo VkSpecializationInfo;
@@ -179,6 +188,10 @@ typedef struct VkCommandBuffer_T *VkCommandBuffer;
 typedef struct VkCommandPool_T *VkCommandPool;
 typedef int32_t VkCommandBufferLevel;
 typedef VkFlags VkCommandBufferUsageFlags;
+typedef struct VkRenderPass_T *VkRenderPass;
+typedef struct VkFramebuffer_T *VkFramebuffer;
+typedef VkFlags VkQueryControlFlags;
+typedef VkFlags VkQueryPipelineStatisticFlags;
 typedef VkFlags VkCommandPoolCreateFlags;
 typedef int32_t VkComponentTypeKHR;
 typedef VkFlags VkPipelineCreateFlags;
@@ -212,7 +225,6 @@ typedef VkFlags VkPipelineStageFlags;
 typedef struct VkQueryPool_T *VkQueryPool;
 typedef VkFlags VkQueryPoolCreateFlags;
 typedef int32_t VkQueryType;
-typedef VkFlags VkQueryPipelineStatisticFlags;
 typedef struct VkQueue_T *VkQueue;
 typedef VkFlags VkQueueFlags;
 typedef int32_t VkResult;
@@ -253,6 +265,11 @@ typedef struct VkCommandBufferAllocateInfo {
     VkStructureType sType; const void *pNext; VkCommandPool commandPool; VkCommandBufferLevel level;
     uint32_t commandBufferCount;
 } VkCommandBufferAllocateInfo;
+typedef struct VkCommandBufferInheritanceInfo {
+    VkStructureType sType; const void *pNext; VkRenderPass renderPass; uint32_t subpass;
+    VkFramebuffer framebuffer; VkBool32 occlusionQueryEnable; VkQueryControlFlags queryFlags;
+    VkQueryPipelineStatisticFlags pipelineStatistics;
+} VkCommandBufferInheritanceInfo;
 typedef struct VkCommandBufferBeginInfo {
     VkStructureType sType; const void *pNext; VkCommandBufferUsageFlags flags;
     const VkCommandBufferInheritanceInfo *pInheritanceInfo;
@@ -536,6 +553,67 @@ typedef struct VkPhysicalDeviceSubgroupSizeControlProperties {
 typedef struct VkPhysicalDeviceTimelineSemaphoreFeatures {
     VkStructureType sType; void *pNext; VkBool32 timelineSemaphore;
 } VkPhysicalDeviceTimelineSemaphoreFeatures;
+typedef struct VkPhysicalDeviceVulkan11Features {
+    VkStructureType sType; void *pNext; VkBool32 storageBuffer16BitAccess;
+    VkBool32 uniformAndStorageBuffer16BitAccess; VkBool32 storagePushConstant16;
+    VkBool32 storageInputOutput16; VkBool32 multiview; VkBool32 multiviewGeometryShader;
+    VkBool32 multiviewTessellationShader; VkBool32 variablePointersStorageBuffer;
+    VkBool32 variablePointers; VkBool32 protectedMemory; VkBool32 samplerYcbcrConversion;
+    VkBool32 shaderDrawParameters;
+} VkPhysicalDeviceVulkan11Features;
+typedef struct VkPhysicalDeviceVulkan12Features {
+    VkStructureType sType; void *pNext; VkBool32 samplerMirrorClampToEdge;
+    VkBool32 drawIndirectCount; VkBool32 storageBuffer8BitAccess;
+    VkBool32 uniformAndStorageBuffer8BitAccess; VkBool32 storagePushConstant8;
+    VkBool32 shaderBufferInt64Atomics; VkBool32 shaderSharedInt64Atomics; VkBool32 shaderFloat16;
+    VkBool32 shaderInt8; VkBool32 descriptorIndexing;
+    VkBool32 shaderInputAttachmentArrayDynamicIndexing;
+    VkBool32 shaderUniformTexelBufferArrayDynamicIndexing;
+    VkBool32 shaderStorageTexelBufferArrayDynamicIndexing;
+    VkBool32 shaderUniformBufferArrayNonUniformIndexing;
+    VkBool32 shaderSampledImageArrayNonUniformIndexing;
+    VkBool32 shaderStorageBufferArrayNonUniformIndexing;
+    VkBool32 shaderStorageImageArrayNonUniformIndexing;
+    VkBool32 shaderInputAttachmentArrayNonUniformIndexing;
+    VkBool32 shaderUniformTexelBufferArrayNonUniformIndexing;
+    VkBool32 shaderStorageTexelBufferArrayNonUniformIndexing;
+    VkBool32 descriptorBindingUniformBufferUpdateAfterBind;
+    VkBool32 descriptorBindingSampledImageUpdateAfterBind;
+    VkBool32 descriptorBindingStorageImageUpdateAfterBind;
+    VkBool32 descriptorBindingStorageBufferUpdateAfterBind;
+    VkBool32 descriptorBindingUniformTexelBufferUpdateAfterBind;
+    VkBool32 descriptorBindingStorageTexelBufferUpdateAfterBind;
+    VkBool32 descriptorBindingUpdateUnusedWhilePending; VkBool32 descriptorBindingPartiallyBound;
+    VkBool32 descriptorBindingVariableDescriptorCount; VkBool32 runtimeDescriptorArray;
+    VkBool32 samplerFilterMinmax; VkBool32 scalarBlockLayout; VkBool32 imagelessFramebuffer;
+    VkBool32 uniformBufferStandardLayout; VkBool32 shaderSubgroupExtendedTypes;
+    VkBool32 separateDepthStencilLayouts; VkBool32 hostQueryReset; VkBool32 timelineSemaphore;
+    VkBool32 bufferDeviceAddress; VkBool32 bufferDeviceAddressCaptureReplay;
+    VkBool32 bufferDeviceAddressMultiDevice; VkBool32 vulkanMemoryModel;
+    VkBool32 vulkanMemoryModelDeviceScope; VkBool32 vulkanMemoryModelAvailabilityVisibilityChains;
+    VkBool32 shaderOutputViewportIndex; VkBool32 shaderOutputLayer;
+    VkBool32 subgroupBroadcastDynamicId;
+} VkPhysicalDeviceVulkan12Features;
+typedef struct VkPhysicalDeviceVulkan13Features {
+    VkStructureType sType; void *pNext; VkBool32 robustImageAccess; VkBool32 inlineUniformBlock;
+    VkBool32 descriptorBindingInlineUniformBlockUpdateAfterBind;
+    VkBool32 pipelineCreationCacheControl; VkBool32 privateData;
+    VkBool32 shaderDemoteToHelperInvocation; VkBool32 shaderTerminateInvocation;
+    VkBool32 subgroupSizeControl; VkBool32 computeFullSubgroups; VkBool32 synchronization2;
+    VkBool32 textureCompressionASTC_HDR; VkBool32 shaderZeroInitializeWorkgroupMemory;
+    VkBool32 dynamicRendering; VkBool32 shaderIntegerDotProduct; VkBool32 maintenance4;
+} VkPhysicalDeviceVulkan13Features;
+typedef struct VkPhysicalDeviceVulkan14Features {
+    VkStructureType sType; void *pNext; VkBool32 globalPriorityQuery; VkBool32 shaderSubgroupRotate;
+    VkBool32 shaderSubgroupRotateClustered; VkBool32 shaderFloatControls2;
+    VkBool32 shaderExpectAssume; VkBool32 rectangularLines; VkBool32 bresenhamLines;
+    VkBool32 smoothLines; VkBool32 stippledRectangularLines; VkBool32 stippledBresenhamLines;
+    VkBool32 stippledSmoothLines; VkBool32 vertexAttributeInstanceRateDivisor;
+    VkBool32 vertexAttributeInstanceRateZeroDivisor; VkBool32 indexTypeUint8;
+    VkBool32 dynamicRenderingLocalRead; VkBool32 maintenance5; VkBool32 maintenance6;
+    VkBool32 pipelineProtectedAccess; VkBool32 pipelineRobustness; VkBool32 hostImageCopy;
+    VkBool32 pushDescriptor;
+} VkPhysicalDeviceVulkan14Features;
 typedef struct VkPhysicalDeviceVulkanMemoryModelFeatures {
     VkStructureType sType; void *pNext; VkBool32 vulkanMemoryModel;
     VkBool32 vulkanMemoryModelDeviceScope; VkBool32 vulkanMemoryModelAvailabilityVisibilityChains;
@@ -617,6 +695,8 @@ typedef void (*PFN_vkCmdCopyBuffer)(VkCommandBuffer commandBuffer, VkBuffer srcB
     VkBuffer dstBuffer, uint32_t regionCount, const VkBufferCopy *pRegions);
 typedef void (*PFN_vkCmdDispatch)(VkCommandBuffer commandBuffer, uint32_t groupCountX,
     uint32_t groupCountY, uint32_t groupCountZ);
+typedef void (*PFN_vkCmdExecuteCommands)(VkCommandBuffer commandBuffer,
+    uint32_t commandBufferCount, const VkCommandBuffer *pCommandBuffers);
 typedef void (*PFN_vkCmdPipelineBarrier)(VkCommandBuffer commandBuffer,
     VkPipelineStageFlags srcStageMask, VkPipelineStageFlags dstStageMask,
     VkDependencyFlags dependencyFlags, uint32_t memoryBarrierCount,
@@ -683,6 +763,8 @@ typedef VkResult (*PFN_vkEnumerateInstanceExtensionProperties)(const char *pLaye
 typedef VkResult (*PFN_vkEnumerateInstanceVersion)(uint32_t *pApiVersion);
 typedef VkResult (*PFN_vkEnumeratePhysicalDevices)(VkInstance instance,
     uint32_t *pPhysicalDeviceCount, VkPhysicalDevice *pPhysicalDevices);
+typedef void (*PFN_vkFreeCommandBuffers)(VkDevice device, VkCommandPool commandPool,
+    uint32_t commandBufferCount, const VkCommandBuffer *pCommandBuffers);
 typedef void (*PFN_vkFreeMemory)(VkDevice device, VkDeviceMemory memory,
     const VkAllocationCallbacks *pAllocator);
 typedef VkDeviceAddress (*PFN_vkGetBufferDeviceAddress)(VkDevice device,
@@ -714,6 +796,8 @@ typedef VkResult (*PFN_vkGetPipelineCacheData)(VkDevice device, VkPipelineCache 
 typedef VkResult (*PFN_vkGetQueryPoolResults)(VkDevice device, VkQueryPool queryPool,
     uint32_t firstQuery, uint32_t queryCount, size_t dataSize, void *pData, VkDeviceSize stride,
     VkQueryResultFlags flags);
+typedef VkResult (*PFN_vkGetSemaphoreCounterValue)(VkDevice device, VkSemaphore semaphore,
+    uint64_t *pValue);
 typedef VkResult (*PFN_vkMapMemory)(VkDevice device, VkDeviceMemory memory, VkDeviceSize offset,
     VkDeviceSize size, VkMemoryMapFlags flags, void **ppData);
 typedef VkResult (*PFN_vkQueueSubmit)(VkQueue queue, uint32_t submitCount,
@@ -734,12 +818,13 @@ typedef VkResult (*PFN_vkWaitSemaphores)(VkDevice device, const VkSemaphoreWaitI
 
 #define VULKAN_DEVICE_FUNCTIONS(X) X(vkAllocateCommandBuffers) X(vkAllocateMemory) \
     X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(vkCmdBindPipeline) X(vkCmdCopyBuffer) \
-    X(vkCmdDispatch) X(vkCmdPipelineBarrier) X(vkCmdPushConstants) X(vkCmdResetQueryPool) \
-    X(vkCmdWriteTimestamp) X(vkCreateBuffer) X(vkCreateCommandPool) X(vkCreateComputePipelines) \
-    X(vkCreatePipelineCache) X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateSemaphore) \
-    X(vkCreateShaderModule) X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDevice) \
-    X(vkDestroyPipeline) X(vkDestroyPipelineCache) X(vkDestroyPipelineLayout) \
-    X(vkDestroyQueryPool) X(vkDestroySemaphore) X(vkDestroyShaderModule) X(vkEndCommandBuffer) \
-    X(vkFreeMemory) X(vkGetBufferDeviceAddress) X(vkGetBufferMemoryRequirements) \
-    X(vkGetDeviceQueue) X(vkGetPipelineCacheData) X(vkGetQueryPoolResults) X(vkMapMemory) \
-    X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkWaitSemaphores)
+    X(vkCmdDispatch) X(vkCmdExecuteCommands) X(vkCmdPipelineBarrier) X(vkCmdPushConstants) \
+    X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp) X(vkCreateBuffer) X(vkCreateCommandPool) \
+    X(vkCreateComputePipelines) X(vkCreatePipelineCache) X(vkCreatePipelineLayout) \
+    X(vkCreateQueryPool) X(vkCreateSemaphore) X(vkCreateShaderModule) X(vkDestroyBuffer) \
+    X(vkDestroyCommandPool) X(vkDestroyDevice) X(vkDestroyPipeline) X(vkDestroyPipelineCache) \
+    X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) X(vkDestroySemaphore) \
+    X(vkDestroyShaderModule) X(vkEndCommandBuffer) X(vkFreeCommandBuffers) X(vkFreeMemory) \
+    X(vkGetBufferDeviceAddress) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) \
+    X(vkGetPipelineCacheData) X(vkGetQueryPoolResults) X(vkGetSemaphoreCounterValue) \
+    X(vkMapMemory) X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkWaitSemaphores)

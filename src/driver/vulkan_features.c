@@ -285,6 +285,26 @@ static VkBool32 *flag_in(struct abilities *abilities, const struct need *need) {
     return (VkBool32 *)((char *)abilities + need->offset);
 }
 
+/* Leaves only the features and extensions that the caller's own device has. */
+static void keep_enabled(struct survey *survey, const VkDeviceCreateInfo *info) {
+    for (const struct need *need = needs; need < needs + COUNT_OF(needs); need++) {
+        VkStructureType tag = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
+        size_t offset = need->offset;
+        for (int i = 0; i < COUNT_OF(feature_parts); i++) {
+            if (need->offset - feature_parts[i].offset >= feature_parts[i].bytes) continue;
+            tag = feature_parts[i].tag;
+            offset -= feature_parts[i].offset;
+        }
+        bool is_feature = offset != need->offset || offset < sizeof survey->has.core;
+        if (is_feature && !vulkan_is_enabled(info, tag, offset, strrchr(need->name, '.') + 1))
+            *flag_in(&survey->has, need) = false;
+    }
+    for (uint32_t i = 0; i < survey->extension_count; i++) {
+        char *name = survey->extensions[i].extensionName;
+        if (!vulkan_has_enabled_extension(info, name)) *name = '\0';
+    }
+}
+
 /* What the card lacks for the word to follow the name, or NULL. */
 static const char *lack(struct survey *survey, const char *name, const char *word) {
     for (const struct need *need = needs; need < needs + COUNT_OF(needs); need++)
@@ -367,8 +387,9 @@ static tilec_status find_own_target(struct survey *survey, struct target *target
     snprintf(version, sizeof version, "vulkan1.%d", survey->minor);
     const char *lacking = lack(survey, "", version);
     if (lacking)
-        return error_set(TILEC_NO_DEVICE, "%s lacks %s, which tilec needs",
-                         survey->vulkan->base.description, lacking);
+        return error_set(TILEC_NO_DEVICE, "%s %s %s, which tilec needs",
+                         survey->vulkan->base.description,
+                         survey->vulkan->adopted ? "was created without" : "lacks", lacking);
     TRY(target_find(version, target));
 
     uint32_t subgroup = has_subgroups_of(survey, 32) ? 32 : survey->has.subgroups.subgroupSize;
@@ -483,28 +504,37 @@ static void order_features(const struct survey *survey, struct order *order) {
     if (has_extension(survey, subset)) order_extension(survey, order, subset);
 }
 
-static tilec_status choose_family(struct vulkan *vulkan) {
+static tilec_status choose_family(struct vulkan *vulkan, const tilec_vulkan_device *theirs) {
     VkQueueFamilyProperties families[32];
     uint32_t count = COUNT_OF(families);
     vulkan->instance->vkGetPhysicalDeviceQueueFamilyProperties(vulkan->card->handle, &count,
                                                                families);
     for (uint32_t i = 0; i < count; i++) {
         if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
+        if (theirs && (i != theirs->queue_family || !vulkan_has_queue(theirs))) continue;
         vulkan->queue.family = i;
+        vulkan->queue.index = theirs ? theirs->queue_index : 0;
         vulkan->queue.timestamp_bits = families[i].timestampValidBits;
         return TILEC_OK;
     }
-    return error_set(TILEC_NO_DEVICE, "%s has no queue for compute work", vulkan->base.description);
+    return error_set(TILEC_NO_DEVICE, "%s has no %squeue for compute work",
+                     vulkan->base.description, theirs ? "such " : "");
 }
 
-static tilec_status create_device(struct survey *survey, const char *arch) {
+static tilec_status create_device(struct survey *survey, const tilec_vulkan_device *theirs,
+                                  const char *arch) {
     struct vulkan *vulkan = survey->vulkan;
     TRY(take_survey(survey));
+    if (theirs) keep_enabled(survey, theirs->create_info);
     vulkan->asks_subgroup_size =
         survey->has.sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;
     TRY(choose_target(survey, arch));
-    TRY(choose_family(vulkan));
+    TRY(choose_family(vulkan, theirs));
     fit_limits(survey);
+    if (theirs) {
+        vulkan->handle = theirs->device;
+        return TILEC_OK;
+    }
 
     struct order order = {0};
     order_features(survey, &order);
@@ -522,13 +552,14 @@ static tilec_status create_device(struct survey *survey, const char *arch) {
     return vulkan_created("vkCreateDevice", result, &vulkan->handle);
 }
 
-tilec_status vulkan_create_device(struct vulkan *vulkan, const char *arch) {
+tilec_status vulkan_create_device(struct vulkan *vulkan, const tilec_vulkan_device *theirs,
+                                  const char *arch) {
     int minor = (int)(vulkan->card->properties.apiVersion >> 12) - (1 << 10);
     if (minor < 1)
         return error_set(TILEC_NO_DEVICE, "%s has Vulkan 1.0, but tilec needs 1.1",
                          vulkan->base.description);
     struct survey survey = {vulkan, min_int(minor, NEWEST_MINOR), .changes = ""};
-    tilec_status status = create_device(&survey, arch);
+    tilec_status status = create_device(&survey, theirs, arch);
     free(survey.extensions);
     return status;
 }

@@ -29,71 +29,70 @@ static struct range range_of(const struct argument *argument, bool written) {
     return (struct range){argument->address / 4 * 4, (end + 3) / 4 * 4, written};
 }
 
-/* Fewer programs than there are cores take no less time than that many. */
-static int weight_of(const struct launch *launch, int programs) {
-    return max_int(programs, launch->vulkan->base.target.cores);
+int find_ranges(const struct plan *plan, const struct code *code, const struct call *call,
+                struct range ranges[MAX_ARGUMENTS]) {
+    int count = 0;
+    for (int i = 0; i < plan->tensors.count; i++) {
+        const struct argument *argument = &call->arguments[plan->tensors.items[i]];
+        if (argument->address) ranges[count++] = range_of(argument, code->written >> i & 1);
+    }
+    return count;
+}
+
+int programs_in(const struct call *call) {
+    int programs = 1;
+    for (int axis = 0; axis < MAX_GRID_AXES; axis++) programs *= call->grid_count[axis];
+    return programs;
+}
+
+int weight_of(const struct vulkan *vulkan, int programs) {
+    return max_int(programs, vulkan->base.target.cores);
 }
 
 /* ---- One dispatch ---- */
 
-static tilec_status find_room(const struct launch *launch, double seconds, struct batch **batch) {
-    int spill = launch->code->spilled ? launch->code->argument_bytes : 0;
-    for (;;) {
-        TRY(queue_batch(launch->vulkan, batch));
-        bool too_long = (*batch)->seconds > 0 && (*batch)->seconds + seconds > BATCH_SECONDS;
-        if (!too_long && (*batch)->spilled_bytes + spill <= BATCH_SPILL_BYTES) return TILEC_OK;
-        TRY(queue_submit(launch->vulkan));
-    }
-}
-
-static void pass_arguments(const struct launch *launch, const struct call *call,
-                           struct batch *batch) {
-    const struct vulkan *vulkan = launch->vulkan;
+void write_dispatch(const struct vulkan *vulkan, VkCommandBuffer commands, const struct plan *plan,
+                    const struct code *code, const struct call *call, const struct slab *spills,
+                    uint64_t offset) {
     uint64_t pushed[MAX_PUSH_BYTES / 8];
-    uint32_t bytes = (uint32_t)launch->code->argument_bytes;
-    if (launch->code->spilled) {
-        const struct slab *spills = &vulkan->queue.spills;
-        uint64_t offset = batch->serial % BATCHES * BATCH_SPILL_BYTES + batch->spilled_bytes;
-        spirv_write_arguments(launch->plan, call, (char *)spills->mapped + offset);
-        batch->spilled_bytes += launch->code->argument_bytes;
+    uint32_t bytes = (uint32_t)code->argument_bytes;
+    if (code->spilled) {
+        spirv_write_arguments(plan, call, (char *)spills->mapped + offset);
         pushed[0] = spills->address + offset;
         bytes = sizeof *pushed;
     } else {
-        spirv_write_arguments(launch->plan, call, pushed);
+        spirv_write_arguments(plan, call, pushed);
     }
+    vulkan->api.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, code->pipeline);
     if (bytes)
-        vulkan->api.vkCmdPushConstants(batch->commands, vulkan->layout, VK_SHADER_STAGE_COMPUTE_BIT,
-                                       0, bytes, pushed);
+        vulkan->api.vkCmdPushConstants(commands, vulkan->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                       bytes, pushed);
+    vulkan->api.vkCmdDispatch(commands, (uint32_t)programs_in(call), 1, 1);
 }
 
-static tilec_status dispatch(struct launch *launch, const struct call *call, int programs,
-                             double seconds_each) {
+static tilec_status dispatch(struct launch *launch, const struct call *call, double seconds_each) {
     struct vulkan *vulkan = launch->vulkan;
+    struct queue *queue = &vulkan->queue;
     struct batch *batch;
-    double seconds = weight_of(launch, programs) * seconds_each;
-    TRY(find_room(launch, seconds, &batch));
-    if (!launch->done) queue_order(vulkan, launch->ranges, launch->range_count);
-    queue_touch(vulkan, launch->ranges, launch->range_count);
-    vulkan->api.vkCmdBindPipeline(batch->commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                                  launch->code->pipeline);
-    pass_arguments(launch, call, batch);
-    vulkan->api.vkCmdDispatch(batch->commands, (uint32_t)programs, 1, 1);
+    double seconds = weight_of(vulkan, programs_in(call)) * seconds_each;
+    TRY(queue_room(vulkan, seconds, spill_of(launch->code), &batch));
+    if (!launch->done) writer_order(vulkan, &queue->writer, launch->ranges, launch->range_count);
+    writer_touch(vulkan, &queue->writer, launch->ranges, launch->range_count);
+    write_dispatch(vulkan, batch->commands, launch->plan, launch->code, call, &queue->spills,
+                   batch->serial % BATCHES * BATCH_SPILL_BYTES + (uint64_t)batch->spilled_bytes);
 
-    launch->done += programs;
+    launch->done += programs_in(call);
+    batch->spilled_bytes += spill_of(launch->code);
     batch->seconds += seconds;
     launch->stream->last_use = launch->code->last_use = batch->serial;
-    for (int i = 0; i < launch->plan->tensors.count; i++) {
-        const struct piece *piece = call->arguments[launch->plan->tensors.items[i]].memory;
-        if (piece) piece->slab->last_use = batch->serial;
-    }
     return TILEC_OK;
 }
 
 /* ---- Slices ---- */
 
 /* Makes `box` the largest part of the grid that starts at the next program, in row-major order, and
- * has no more than `most`. Returns how many it has. */
-static int next_box(const struct launch *launch, int most, struct call *box) {
+ * has no more than `most`. */
+static void next_box(const struct launch *launch, int most, struct call *box) {
     int programs = 1, position = launch->done;
     for (int axis = MAX_GRID_AXES - 1; axis >= 0; axis--) {
         int extent = launch->call->grid_count[axis], start = position % extent;
@@ -104,14 +103,15 @@ static int next_box(const struct launch *launch, int most, struct call *box) {
         position /= extent;
         if (count < extent) most = programs;
     }
-    return programs;
 }
 
 static tilec_status run_slice(struct launch *launch, int programs, double seconds_each) {
-    if (programs == launch->programs) return dispatch(launch, launch->call, programs, seconds_each);
+    if (programs == launch->programs) return dispatch(launch, launch->call, seconds_each);
     struct call box = *launch->call;
-    for (int end = launch->done + programs; launch->done < end;)
-        TRY(dispatch(launch, &box, next_box(launch, end - launch->done, &box), seconds_each));
+    for (int end = launch->done + programs; launch->done < end;) {
+        next_box(launch, end - launch->done, &box);
+        TRY(dispatch(launch, &box, seconds_each));
+    }
     return TILEC_OK;
 }
 
@@ -151,27 +151,26 @@ static tilec_status run_timed(struct launch *launch) {
         programs = slice_size(launch, programs * fmin(BATCH_SECONDS / seconds, MAX_GROWTH));
     }
     int counted = first < launch->programs ? launch->programs - first : first;
-    pace_learn(&launch->code->pace, launch->call, weight_of(launch, launch->programs),
-               total / weight_of(launch, counted));
+    pace_learn(&launch->code->pace, launch->call, weight_of(vulkan, launch->programs),
+               total / weight_of(vulkan, counted));
     return TILEC_OK;
+}
+
+tilec_status queue_launch(struct vulkan *vulkan, struct stream *stream, const struct plan *plan,
+                          struct code *code, const struct call *call) {
+    struct launch launch = {vulkan, stream, plan, code, call, .programs = programs_in(call)};
+    launch.range_count = find_ranges(plan, code, call, launch.ranges);
+    double queued = vulkan->queue.open ? vulkan->queue.open->seconds : 0, seconds_each = 0;
+    bool unknown = pace_is_unknown(&code->pace, call, weight_of(vulkan, launch.programs), queued,
+                                   &seconds_each);
+    return unknown ? run_timed(&launch) : run_paced(&launch, seconds_each);
 }
 
 tilec_status vulkan_launch(struct device *device, void *stream, const struct program *program,
                            void *code, const struct call *call) {
-    struct launch launch = {vulkan_of(device), stream, program->plan, code, call, .programs = 1};
-    for (int axis = 0; axis < MAX_GRID_AXES; axis++) launch.programs *= call->grid_count[axis];
-    for (int i = 0; i < launch.plan->tensors.count; i++) {
-        const struct argument *argument = &call->arguments[launch.plan->tensors.items[i]];
-        if (argument->memory)
-            launch.ranges[launch.range_count++] = range_of(argument, launch.code->written >> i & 1);
-    }
-
-    struct queue *queue = &launch.vulkan->queue;
-    pthread_mutex_lock(&queue->lock);
-    double queued = queue->open ? queue->open->seconds : 0, seconds_each = 0;
-    bool unknown = pace_is_unknown(&launch.code->pace, call, weight_of(&launch, launch.programs),
-                                   queued, &seconds_each);
-    tilec_status status = unknown ? run_timed(&launch) : run_paced(&launch, seconds_each);
-    pthread_mutex_unlock(&queue->lock);
+    struct vulkan *vulkan = vulkan_of(device);
+    pthread_mutex_lock(&vulkan->queue.lock);
+    tilec_status status = queue_launch(vulkan, stream, program->plan, code, call);
+    pthread_mutex_unlock(&vulkan->queue.lock);
     return status;
 }

@@ -82,9 +82,10 @@ static bool can_ask_for_portability(const struct instance *instance) {
     return false;
 }
 
+#define FIND_IN_INSTANCE(name) instance->name = (PFN_##name)find(instance->handle, #name);
+
 static tilec_status create_instance(struct instance *instance, PFN_vkGetInstanceProcAddr find) {
-#define FIND(name) instance->name = (PFN_##name)find(instance->handle, #name);
-    VULKAN_LOADER_FUNCTIONS(FIND)
+    VULKAN_LOADER_FUNCTIONS(FIND_IN_INSTANCE)
     if (!instance->vkEnumerateInstanceVersion)
         return error_set(TILEC_NO_DEVICE, "the loader is for Vulkan 1.0, but tilec needs 1.1");
 
@@ -99,8 +100,7 @@ static tilec_status create_instance(struct instance *instance, PFN_vkGetInstance
         .ppEnabledExtensionNames = (const char *[]){VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME},
     };
     TRY(CALL(instance, vkCreateInstance(&info, NULL, &instance->handle)));
-    VULKAN_INSTANCE_FUNCTIONS(FIND)
-#undef FIND
+    VULKAN_INSTANCE_FUNCTIONS(FIND_IN_INSTANCE)
     return TILEC_OK;
 }
 
@@ -148,6 +148,21 @@ tilec_status vulkan_instance(const struct instance **instance) {
     pthread_mutex_unlock(&lock);
     *instance = &only;
     return status;
+}
+
+tilec_status vulkan_adopt_instance(const tilec_vulkan_device *theirs, struct instance *instance) {
+    PFN_vkGetInstanceProcAddr find = open_loader();
+    if (!find) return TILEC_NO_DEVICE;
+    instance->handle = theirs->instance;
+    VULKAN_INSTANCE_FUNCTIONS(FIND_IN_INSTANCE)
+    struct card *card = &instance->cards[instance->card_count++];
+    card->handle = theirs->physical_device;
+    instance->vkGetPhysicalDeviceProperties(card->handle, &card->properties);
+    if (theirs->api_version < 1 << 22)
+        return error_set(TILEC_INVALID_ARGUMENT, "a tilec_vulkan_device needs its api_version");
+    if (theirs->api_version < card->properties.apiVersion)
+        card->properties.apiVersion = theirs->api_version;
+    return TILEC_OK;
 }
 
 /* ---- A device's functions ---- */

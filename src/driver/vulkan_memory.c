@@ -1,7 +1,5 @@
 /* Memory. Drivers allocate slowly and only some thousands of times, so small buffers are pieces of
- * shared slabs. The host reaches them only by copies in the queue, which orders all work by the
- * addresses that it touches. So a piece can be given out again while work on it is still queued,
- * and only freeing a whole slab has to wait. */
+ * shared slabs. The host reaches them only by copies in the queue. */
 #include "driver/vulkan.h"
 
 #include <inttypes.h>
@@ -9,6 +7,13 @@
 #include <string.h>
 
 enum { ALIGNMENT = 256, SHARED_SLAB_BYTES = 64 << 20, STAGING_BYTES = 4 << 20 };
+
+/* What a `struct memory` has as its handle, unless it is borrowed. */
+struct piece {
+    struct slab *slab;
+    uint64_t address, bytes;
+    struct piece *next;
+};
 
 /* A slab with its pieces, in the order of their addresses. */
 struct shelf {
@@ -39,6 +44,12 @@ static tilec_status allocate_memory(struct vulkan *vulkan, const VkMemoryRequire
     return error_set(TILEC_OUT_OF_MEMORY, "the device has no heap that large");
 }
 
+static uint64_t address_of(const struct vulkan *vulkan, VkBuffer buffer) {
+    VkBufferDeviceAddressInfo which = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                       .buffer = buffer};
+    return vulkan->api.vkGetBufferDeviceAddress(vulkan->handle, &which);
+}
+
 static tilec_status fill_slab(struct vulkan *vulkan, enum placement placement, struct slab *slab) {
     enum { SHARED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT };
     static const VkMemoryPropertyFlags best[] = {
@@ -53,10 +64,7 @@ static tilec_status fill_slab(struct vulkan *vulkan, enum placement placement, s
         status = allocate_memory(vulkan, &needs, SHARED, &slab->memory);
     TRY(status);
     TRY(VULKAN_CALL(vulkan, vkBindBufferMemory(vulkan->handle, slab->buffer, slab->memory, 0)));
-
-    VkBufferDeviceAddressInfo which = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-                                       .buffer = slab->buffer};
-    slab->address = vulkan->api.vkGetBufferDeviceAddress(vulkan->handle, &which);
+    slab->address = address_of(vulkan, slab->buffer);
     if (placement == ON_DEVICE) return TILEC_OK;
     return VULKAN_CALL(
         vulkan, vkMapMemory(vulkan->handle, slab->memory, 0, VK_WHOLE_SIZE, 0, &slab->mapped));
@@ -86,7 +94,6 @@ void slab_destroy(struct vulkan *vulkan, struct slab *slab) {
 /* ---- Pieces ---- */
 
 static void destroy_shelf(struct vulkan *vulkan, struct shelf *shelf) {
-    queue_outlive(vulkan, &shelf->slab.last_use);
     slab_destroy(vulkan, &shelf->slab);
     free(shelf);
 }
@@ -150,7 +157,7 @@ tilec_status vulkan_allocate(struct device *device, uint64_t bytes, struct memor
 
     struct piece *piece = calloc(1, sizeof *piece);
     if (!piece) return vulkan_out_of_memory();
-    piece->bytes = aligned(bytes ? bytes : 1);
+    piece->bytes = aligned(bytes);
     pthread_mutex_lock(&heap->lock);
     tilec_status status = place(vulkan_of(device), piece);
     pthread_mutex_unlock(&heap->lock);
@@ -158,7 +165,8 @@ tilec_status vulkan_allocate(struct device *device, uint64_t bytes, struct memor
         free(piece);
         return error_set(status, "no buffer of %" PRIu64 " bytes: %s", bytes, tilec_error());
     }
-    *memory = (struct memory){piece, piece->address};
+    *memory = (struct memory){
+        piece, piece->address, {piece->slab->buffer, piece->address - piece->slab->address}};
     return TILEC_OK;
 }
 
@@ -173,6 +181,23 @@ void vulkan_release(struct device *device, struct memory memory) {
     pthread_mutex_unlock(&heap->lock);
     if (empty) destroy_shelf(vulkan_of(device), empty);
     free(piece);
+}
+
+/* Vulkan does not tell a buffer's size, but only that of the memory behind it. */
+tilec_status vulkan_borrow(struct device *device, tilec_memory native, uint64_t bytes,
+                           struct memory *memory) {
+    struct vulkan *vulkan = vulkan_of(device);
+    if (!vulkan->adopted || !native.object)
+        return error_set(TILEC_UNSUPPORTED, "a Vulkan device borrows only a VkBuffer, and only if "
+                                            "it was opened on the caller's own VkDevice");
+    VkMemoryRequirements needs;
+    vulkan->api.vkGetBufferMemoryRequirements(vulkan->handle, native.object, &needs);
+    if (native.address > needs.size || bytes > needs.size - native.address)
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "cannot borrow %" PRIu64 " bytes of a VkBuffer of at most %" PRIu64, bytes,
+                         needs.size);
+    *memory = (struct memory){NULL, address_of(vulkan, native.object) + native.address, native};
+    return TILEC_OK;
 }
 
 void heap_close(struct vulkan *vulkan) {
@@ -196,29 +221,29 @@ static tilec_status copy_and_wait(struct vulkan *vulkan, VkBuffer from, VkBuffer
     return status;
 }
 
-/* One of `from` and `to` is NULL, for the piece. */
-static tilec_status copy_in_steps(struct vulkan *vulkan, const struct piece *piece, uint64_t offset,
+/* One of `from` and `to` is NULL, for the device's memory. */
+static tilec_status copy_in_steps(struct vulkan *vulkan, tilec_memory memory, uint64_t offset,
                                   const char *from, char *to, size_t bytes) {
-    struct slab *staging = &vulkan->heap.staging, *slab = piece->slab;
+    struct slab *staging = &vulkan->heap.staging;
     if (!staging->buffer) TRY(slab_create(vulkan, STAGING_BYTES, FOR_COPIES, staging));
     for (size_t done = 0; done < bytes; done += STAGING_BYTES) {
         size_t step = bytes - done < STAGING_BYTES ? bytes - done : STAGING_BYTES;
-        uint64_t at = piece->address - slab->address + offset + done;
+        uint64_t at = memory.address + offset + done;
         if (from) {
             memcpy(staging->mapped, from + done, step);
-            TRY(copy_and_wait(vulkan, staging->buffer, slab->buffer, (VkBufferCopy){0, at, step}));
+            TRY(copy_and_wait(vulkan, staging->buffer, memory.object, (VkBufferCopy){0, at, step}));
         } else {
-            TRY(copy_and_wait(vulkan, slab->buffer, staging->buffer, (VkBufferCopy){at, 0, step}));
+            TRY(copy_and_wait(vulkan, memory.object, staging->buffer, (VkBufferCopy){at, 0, step}));
             memcpy(to + done, staging->mapped, step);
         }
     }
     return TILEC_OK;
 }
 
-static tilec_status copy(struct vulkan *vulkan, const struct piece *piece, uint64_t offset,
+static tilec_status copy(struct vulkan *vulkan, tilec_memory memory, uint64_t offset,
                          const char *from, char *to, size_t bytes) {
     pthread_mutex_lock(&vulkan->heap.staging_lock);
-    tilec_status status = copy_in_steps(vulkan, piece, offset, from, to, bytes);
+    tilec_status status = copy_in_steps(vulkan, memory, offset, from, to, bytes);
     pthread_mutex_unlock(&vulkan->heap.staging_lock);
     return status;
 }
@@ -226,11 +251,11 @@ static tilec_status copy(struct vulkan *vulkan, const struct piece *piece, uint6
 tilec_status vulkan_write(struct device *device, void *stream, struct memory to, uint64_t offset,
                           const void *from, size_t bytes) {
     (void)stream;
-    return copy(vulkan_of(device), to.handle, offset, from, NULL, bytes);
+    return copy(vulkan_of(device), to.native, offset, from, NULL, bytes);
 }
 
 tilec_status vulkan_read(struct device *device, void *stream, struct memory from, uint64_t offset,
                          void *to, size_t bytes) {
     (void)stream;
-    return copy(vulkan_of(device), from.handle, offset, NULL, to, bytes);
+    return copy(vulkan_of(device), from.native, offset, NULL, to, bytes);
 }

@@ -2,7 +2,10 @@
  * one writes what the other touches, so the rest overlap, whatever their streams.
  *
  * A submission is costly, so work gathers in an open batch. That goes to the device when somebody
- * waits for it or it is full; and otherwise a thread sends it a moment after it was opened. */
+ * waits for it or it is full; and otherwise a thread sends it a moment after it was opened.
+ *
+ * The caller's own queue has no such thread, since the runtime flushes it in each call. Their work
+ * comes between our batches, so each of those begins and ends with a barrier against everything. */
 #include "driver/vulkan.h"
 
 #include <signal.h>
@@ -10,6 +13,71 @@
 #include <time.h>
 
 enum { LINGER_NANOSECONDS = 250000 };
+
+/* ---- Order ---- */
+
+/* Each is a stage of Vulkan's, with the ways in which it reads and writes. */
+struct stage {
+    VkPipelineStageFlags stage;
+    VkAccessFlags reads, writes;
+};
+
+static const struct stage launches = {VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                                      VK_ACCESS_SHADER_READ_BIT, VK_ACCESS_SHADER_WRITE_BIT};
+static const struct stage copies = {VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT,
+                                    VK_ACCESS_TRANSFER_WRITE_BIT};
+static const struct stage host = {VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT, 0};
+static const struct stage anything = {VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_READ_BIT,
+                                      VK_ACCESS_MEMORY_WRITE_BIT};
+
+static struct stage either(struct stage x, struct stage y) {
+    return (struct stage){x.stage | y.stage, x.reads | y.reads, x.writes | y.writes};
+}
+
+static void barrier(struct vulkan *vulkan, struct writer *writer, struct stage before,
+                    struct stage after) {
+    VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, before.writes,
+                              after.reads | after.writes};
+    vulkan->api.vkCmdPipelineBarrier(writer->commands, before.stage, after.stage, 0, 1, &memory, 0,
+                                     NULL, 0, NULL);
+    writer->range_count = 0;
+}
+
+static bool clash(const struct range *x, const struct range *y) {
+    return (x->written || y->written) && x->start < y->end && y->start < x->end;
+}
+
+static bool covers(const struct range *x, const struct range *y) {
+    return x->written >= y->written && x->start <= y->start && y->end <= x->end;
+}
+
+static bool relates(const struct writer *writer, const struct range *range,
+                    bool (*relation)(const struct range *, const struct range *)) {
+    for (int i = 0; i < writer->range_count; i++)
+        if (relation(&writer->ranges[i], range)) return true;
+    return false;
+}
+
+void writer_order(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
+                  int count) {
+    for (int i = 0; i < count; i++)
+        if (relates(writer, &ranges[i], clash)) barrier(vulkan, writer, launches, launches);
+}
+
+void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
+                  int count) {
+    if (writer->range_count + count > MAX_RANGES) barrier(vulkan, writer, launches, launches);
+    for (int i = 0; i < count; i++)
+        if (!relates(writer, &ranges[i], covers)) writer->ranges[writer->range_count++] = ranges[i];
+}
+
+void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region) {
+    struct writer *writer = &vulkan->queue.writer;
+    struct stage work = either(launches, copies);
+    barrier(vulkan, writer, launches, work);
+    vulkan->api.vkCmdCopyBuffer(writer->commands, from, to, 1, region);
+    barrier(vulkan, writer, copies, either(work, host));
+}
 
 /* ---- Batches ---- */
 
@@ -33,6 +101,7 @@ static void submit(struct vulkan *vulkan) {
     struct queue *queue = &vulkan->queue;
     struct batch *batch = queue->open;
     queue->open = NULL;
+    if (batch && vulkan->adopted) barrier(vulkan, &queue->writer, anything, either(anything, host));
     if (!batch || !SUCCEEDS(vulkan, vkEndCommandBuffer(batch->commands))) return;
     VkTimelineSemaphoreSubmitInfo signal = {VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO,
                                             .signalSemaphoreValueCount = 1,
@@ -64,6 +133,11 @@ static void retire(struct vulkan *vulkan, const struct batch *batch) {
         if (batch->events[i]) batch->events[i]->ticks = ticks[i];
 }
 
+static void retire_up_to(struct vulkan *vulkan, uint64_t serial) {
+    struct queue *queue = &vulkan->queue;
+    while (queue->retired < serial) retire(vulkan, &queue->batches[++queue->retired % BATCHES]);
+}
+
 static void wait_for(struct vulkan *vulkan, uint64_t serial) {
     struct queue *queue = &vulkan->queue;
     if (serial > queue->submitted) submit(vulkan);
@@ -74,8 +148,16 @@ static void wait_for(struct vulkan *vulkan, uint64_t serial) {
     pthread_mutex_unlock(&queue->lock);
     VkResult result = vulkan->api.vkWaitSemaphores(vulkan->handle, &info, UINT64_MAX);
     pthread_mutex_lock(&queue->lock);
-    if (!succeeds(vulkan, "vkWaitSemaphores", result)) return;
-    while (queue->retired < serial) retire(vulkan, &queue->batches[++queue->retired % BATCHES]);
+    if (succeeds(vulkan, "vkWaitSemaphores", result)) retire_up_to(vulkan, serial);
+}
+
+bool queue_is_past(struct vulkan *vulkan, uint64_t serial) {
+    struct queue *queue = &vulkan->queue;
+    uint64_t reached = 0;
+    if (serial > queue->retired && serial <= queue->submitted &&
+        SUCCEEDS(vulkan, vkGetSemaphoreCounterValue(vulkan->handle, queue->timeline, &reached)))
+        retire_up_to(vulkan, reached);
+    return serial <= queue->retired;
 }
 
 tilec_status queue_wait(struct vulkan *vulkan, uint64_t serial) {
@@ -101,17 +183,40 @@ tilec_status queue_batch(struct vulkan *vulkan, struct batch **batch) {
         TRY(VULKAN_CALL(vulkan, vkBeginCommandBuffer(next->commands, &info)));
         *next = (struct batch){.commands = next->commands, .serial = queue->submitted + 1};
         queue->open = next;
+        queue->writer.commands = next->commands;
+        if (vulkan->adopted) barrier(vulkan, &queue->writer, anything, anything);
         pthread_cond_signal(&queue->opened);
     }
     *batch = queue->open;
     return TILEC_OK;
 }
 
+tilec_status queue_room(struct vulkan *vulkan, double seconds, int spill, struct batch **batch) {
+    for (;;) {
+        TRY(queue_batch(vulkan, batch));
+        bool too_long = (*batch)->seconds > 0 && (*batch)->seconds + seconds > BATCH_SECONDS;
+        if (!too_long && (*batch)->spilled_bytes + spill <= BATCH_SPILL_BYTES) return TILEC_OK;
+        TRY(queue_submit(vulkan));
+    }
+}
+
+static tilec_status lock_and_wait(struct vulkan *vulkan, const uint64_t *serial) {
+    pthread_mutex_lock(&vulkan->queue.lock);
+    tilec_status status = queue_wait(vulkan, *serial);
+    pthread_mutex_unlock(&vulkan->queue.lock);
+    return status;
+}
+
 tilec_status vulkan_wait(struct device *device, void *stream) {
-    struct queue *queue = &vulkan_of(device)->queue;
-    pthread_mutex_lock(&queue->lock);
-    tilec_status status = queue_wait(vulkan_of(device), ((struct stream *)stream)->last_use);
-    pthread_mutex_unlock(&queue->lock);
+    return lock_and_wait(vulkan_of(device), &((struct stream *)stream)->last_use);
+}
+
+tilec_status vulkan_flush(struct device *device, void *stream) {
+    (void)stream;
+    struct vulkan *vulkan = vulkan_of(device);
+    pthread_mutex_lock(&vulkan->queue.lock);
+    tilec_status status = queue_submit(vulkan);
+    pthread_mutex_unlock(&vulkan->queue.lock);
     return status;
 }
 
@@ -134,73 +239,13 @@ static void *submit_stragglers(void *data) {
     return NULL;
 }
 
-/* ---- Order ---- */
-
-/* Each is a stage of Vulkan's, with the ways in which it reads and writes. */
-struct stage {
-    VkPipelineStageFlags stage;
-    VkAccessFlags reads, writes;
-};
-
-static const struct stage launches = {VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
-                                      VK_ACCESS_SHADER_READ_BIT, VK_ACCESS_SHADER_WRITE_BIT};
-static const struct stage copies = {VK_PIPELINE_STAGE_TRANSFER_BIT, VK_ACCESS_TRANSFER_READ_BIT,
-                                    VK_ACCESS_TRANSFER_WRITE_BIT};
-static const struct stage host = {VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT, 0};
-
-static struct stage either(struct stage x, struct stage y) {
-    return (struct stage){x.stage | y.stage, x.reads | y.reads, x.writes | y.writes};
-}
-
-static void barrier(struct vulkan *vulkan, struct stage before, struct stage after) {
-    VkMemoryBarrier memory = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, before.writes,
-                              after.reads | after.writes};
-    vulkan->api.vkCmdPipelineBarrier(vulkan->queue.open->commands, before.stage, after.stage, 0, 1,
-                                     &memory, 0, NULL, 0, NULL);
-    vulkan->queue.range_count = 0;
-}
-
-static bool clash(const struct range *x, const struct range *y) {
-    return (x->written || y->written) && x->start < y->end && y->start < x->end;
-}
-
-static bool covers(const struct range *x, const struct range *y) {
-    return x->written >= y->written && x->start <= y->start && y->end <= x->end;
-}
-
-static bool relates(const struct queue *queue, const struct range *range,
-                    bool (*relation)(const struct range *, const struct range *)) {
-    for (int i = 0; i < queue->range_count; i++)
-        if (relation(&queue->ranges[i], range)) return true;
-    return false;
-}
-
-void queue_order(struct vulkan *vulkan, const struct range *ranges, int count) {
-    for (int i = 0; i < count; i++)
-        if (relates(&vulkan->queue, &ranges[i], clash)) barrier(vulkan, launches, launches);
-}
-
-void queue_touch(struct vulkan *vulkan, const struct range *ranges, int count) {
-    struct queue *queue = &vulkan->queue;
-    if (queue->range_count + count > MAX_RANGES) barrier(vulkan, launches, launches);
-    for (int i = 0; i < count; i++)
-        if (!relates(queue, &ranges[i], covers)) queue->ranges[queue->range_count++] = ranges[i];
-}
-
-void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region) {
-    struct stage work = either(launches, copies);
-    barrier(vulkan, launches, work);
-    vulkan->api.vkCmdCopyBuffer(vulkan->queue.open->commands, from, to, 1, region);
-    barrier(vulkan, copies, either(work, host));
-}
-
 /* ---- Events ---- */
 
-tilec_status vulkan_event_create(struct device *device, void **event) {
-    if (!vulkan_of(device)->queue.timestamp_bits)
-        return error_set(TILEC_UNSUPPORTED, "%s has no timestamps", device->description);
-    *event = calloc(1, sizeof(struct event));
-    return *event ? TILEC_OK : vulkan_out_of_memory();
+tilec_status vulkan_event_create(struct device *device, bool timed, void **created) {
+    struct event *event = *created = calloc(1, sizeof *event);
+    if (!event) return vulkan_out_of_memory();
+    event->timed = timed && vulkan_of(device)->queue.timestamp_bits;
+    return TILEC_OK;
 }
 
 void vulkan_event_destroy(struct device *device, void *event) {
@@ -217,11 +262,13 @@ void vulkan_event_destroy(struct device *device, void *event) {
 static tilec_status record(struct vulkan *vulkan, struct stream *stream, struct event *event) {
     struct queue *queue = &vulkan->queue;
     struct batch *batch;
+    event->serial = stream->last_use;
+    if (!event->timed) return TILEC_OK;
     TRY(queue_batch(vulkan, &batch));
     uint32_t first = first_timestamp(batch);
     if (!batch->event_count)
         vulkan->api.vkCmdResetQueryPool(batch->commands, queue->timestamps, first, BATCH_EVENTS);
-    if (queue->range_count) barrier(vulkan, launches, launches);
+    if (queue->writer.range_count) barrier(vulkan, &queue->writer, launches, launches);
     vulkan->api.vkCmdWriteTimestamp(batch->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                     queue->timestamps, first + (uint32_t)batch->event_count);
     batch->events[batch->event_count++] = event;
@@ -237,10 +284,36 @@ tilec_status vulkan_event_record(struct device *device, void *stream, void *even
     return status;
 }
 
+tilec_status vulkan_event_wait(struct device *device, void *event) {
+    return lock_and_wait(vulkan_of(device), &((struct event *)event)->serial);
+}
+
+tilec_status vulkan_event_query(struct device *device, void *event, bool *done) {
+    struct vulkan *vulkan = vulkan_of(device);
+    pthread_mutex_lock(&vulkan->queue.lock);
+    *done = queue_is_past(vulkan, ((struct event *)event)->serial);
+    tilec_status status = queue_status(&vulkan->queue);
+    pthread_mutex_unlock(&vulkan->queue.lock);
+    return status;
+}
+
+/* The queue orders all of a device's work already, so only a wait for the stream has to change. */
+tilec_status vulkan_follow(struct device *device, void *stream, struct device *its, void *event) {
+    if (its != device) return vulkan_event_wait(its, event);
+    pthread_mutex_lock(&vulkan_of(device)->queue.lock);
+    uint64_t serial = ((struct event *)event)->serial,
+             *last_use = &((struct stream *)stream)->last_use;
+    if (serial > *last_use) *last_use = serial;
+    pthread_mutex_unlock(&vulkan_of(device)->queue.lock);
+    return TILEC_OK;
+}
+
 /* The clock wraps at its own width, and the end may have come first. */
 tilec_status vulkan_event_seconds(struct device *device, void *start, void *end, double *seconds) {
     struct vulkan *vulkan = vulkan_of(device);
     const struct event *first = start, *last = end;
+    if (!first->timed)
+        return error_set(TILEC_UNSUPPORTED, "%s has no timestamps", device->description);
     pthread_mutex_lock(&vulkan->queue.lock);
     tilec_status status =
         queue_wait(vulkan, first->serial > last->serial ? first->serial : last->serial);
@@ -277,8 +350,9 @@ static tilec_status create_batches(struct vulkan *vulkan) {
 
 tilec_status queue_open(struct vulkan *vulkan) {
     struct queue *queue = &vulkan->queue;
-    vulkan->api.vkGetDeviceQueue(vulkan->handle, queue->family, 0, &queue->handle);
+    vulkan->api.vkGetDeviceQueue(vulkan->handle, queue->family, queue->index, &queue->handle);
     TRY(create_batches(vulkan));
+    if (vulkan->adopted) return TILEC_OK;
 
     sigset_t all, old; /* the thread takes none of the host's signals */
     sigfillset(&all);

@@ -3,6 +3,19 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+
+static tilec_status find_memory(tilec_buffer *buffer, const tilec_buffer_options *options) {
+    tilec_device *device = buffer->device;
+    if (!options->borrowed && !options->object) {
+        TRY(memory_take(device, buffer->bytes, &buffer->block));
+        buffer->memory = buffer->block->memory;
+        return TILEC_OK;
+    }
+    tilec_memory native = {.object = options->object};
+    if (options->borrowed) memcpy(&native.address, options->borrowed, sizeof native.address);
+    return device->driver->borrow(device->opened, native, buffer->bytes, &buffer->memory);
+}
 
 tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
                                  const tilec_buffer_options *options, tilec_buffer **buffer) {
@@ -12,20 +25,16 @@ tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
     tilec_buffer_options chosen;
     TRY(READ_SIZED(tilec_buffer_options, &chosen, options));
 
-    tilec_buffer *made = calloc(1, sizeof *made);
+    tilec_buffer *made = malloc(sizeof *made);
     if (!made) return out_of_memory();
-    const struct driver *driver = device->driver;
-    tilec_status status =
-        chosen.borrowed ? driver->borrow(device->opened, chosen.borrowed, bytes, &made->memory)
-                        : driver->allocate(device->opened, bytes, &made->memory);
+    *made = (tilec_buffer){device, .bytes = bytes, .references = 1};
+    tilec_status status = find_memory(made, &chosen);
     if (status != TILEC_OK) {
         free(made);
         return status;
     }
-    made->device = device_retain(device);
-    made->bytes = bytes;
-    made->borrowed = chosen.borrowed != NULL;
-    *buffer = buffer_retain(made);
+    device_retain(device);
+    *buffer = made;
     return TILEC_OK;
 }
 
@@ -36,10 +45,9 @@ tilec_status tilec_buffer_of_addresses(tilec_device *device, tilec_buffer **buff
     if (!device->driver->bare_addresses)
         return error_set(TILEC_UNSUPPORTED, "%s cannot use memory by its address alone",
                          device->name);
-    tilec_buffer *made = malloc(sizeof *made);
-    if (!made) return out_of_memory();
-    *made = (tilec_buffer){device_retain(device), .bytes = UINT64_MAX, .borrowed = true};
-    *buffer = buffer_retain(made);
+    *buffer = malloc(sizeof **buffer);
+    if (!*buffer) return out_of_memory();
+    **buffer = (tilec_buffer){device_retain(device), .bytes = UINT64_MAX, .references = 1};
     return TILEC_OK;
 }
 
@@ -51,25 +59,34 @@ tilec_buffer *buffer_retain(tilec_buffer *buffer) {
 void tilec_buffer_release(tilec_buffer *buffer) {
     if (!buffer || atomic_fetch_sub(&buffer->references, 1) > 1) return;
     tilec_device *device = buffer->device;
-    if (!buffer->borrowed)
-        device->driver->release(device->opened, buffer->memory);
+    if (buffer->block)
+        memory_give(device, buffer->block);
     else if (device->driver->unborrow)
         device->driver->unborrow(device->opened, buffer->memory);
     free(buffer);
     tilec_device_release(device);
 }
 
+tilec_status tilec_buffer_expose(tilec_buffer *buffer, tilec_memory *memory) {
+    NEED(buffer);
+    NEED(memory);
+    if (buffer->block) buffer->block->exposed = true;
+    *memory = buffer->memory.native;
+    return TILEC_OK;
+}
+
 static tilec_status check_copy(const tilec_stream *stream, const tilec_buffer *buffer,
                                uint64_t offset, size_t bytes) {
     if (buffer->device != stream->device)
         return wrong_device("the buffer", buffer->device, stream->device);
+    if (offset > buffer->bytes || bytes > buffer->bytes - offset)
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "%zu bytes at offset %" PRIu64 " pass the end of a buffer of %" PRIu64
+                         " bytes",
+                         bytes, offset, buffer->bytes);
     if (bytes && buffer->memory.address + offset == 0)
         return error_set(TILEC_INVALID_ARGUMENT, "cannot copy at the address 0");
-    if (offset <= buffer->bytes && bytes <= buffer->bytes - offset) return TILEC_OK;
-    return error_set(TILEC_INVALID_ARGUMENT,
-                     "%zu bytes at offset %" PRIu64 " pass the end of a buffer of %" PRIu64
-                     " bytes",
-                     bytes, offset, buffer->bytes);
+    return stream_check_uncaptured(stream, "a copy");
 }
 
 tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer, uint64_t offset,
@@ -82,10 +99,8 @@ tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer, uint
 
     const tilec_device *device = stream->device;
     lock_take(&stream->lock);
-    tilec_status status =
-        device->driver->write(device->opened, stream->opened, buffer->memory, offset, from, bytes);
-    lock_give(&stream->lock);
-    return status;
+    return stream_end_wait(stream, device->driver->write(device->opened, stream->opened,
+                                                         buffer->memory, offset, from, bytes));
 }
 
 tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buffer, uint64_t offset,
@@ -98,10 +113,8 @@ tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buffer, uint6
 
     const tilec_device *device = stream->device;
     lock_take(&stream->lock);
-    tilec_status status =
-        device->driver->read(device->opened, stream->opened, buffer->memory, offset, to, bytes);
-    lock_give(&stream->lock);
-    return status;
+    return stream_end_wait(stream, device->driver->read(device->opened, stream->opened,
+                                                        buffer->memory, offset, to, bytes));
 }
 
 tilec_status tilec_tensor_create(tilec_device *device, tilec_type type, int32_t rank,

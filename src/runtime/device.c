@@ -87,33 +87,48 @@ tilec_status tilec_device_list(size_t index, char *name, size_t capacity) {
 
 /* ---- Opening and closing ---- */
 
-static tilec_status open_choice(struct choice choice, tilec_device **device) {
+static tilec_status open_driver(struct choice choice, const tilec_device_options *options,
+                                struct device **opened) {
     const struct driver *driver = choice.kind->driver;
+    if (options->vulkan) {
+        tilec_vulkan_device theirs;
+        TRY(READ_SIZED(tilec_vulkan_device, &theirs, options->vulkan));
+        if (driver->adopt && choice.index == 0) return driver->adopt(&theirs, choice.arch, opened);
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "the name of the caller's own Vulkan device is vulkan[:0[:ARCH]]");
+    }
     int count;
     TRY(driver->count(&count));
     if (choice.index >= count)
         return error_set(TILEC_NO_DEVICE, "there is no device %s:%d; the last is %s:%d",
                          driver->name, choice.index, driver->name, count - 1);
+    return driver->open(choice.index, choice.arch, opened);
+}
 
+static tilec_status open_choice(struct choice choice, const tilec_device_options *options,
+                                tilec_device **device) {
     tilec_device *made = calloc(1, sizeof *made);
     if (!made) return out_of_memory();
-    tilec_status status = driver->open(choice.index, choice.arch, &made->opened);
+    tilec_status status = open_driver(choice, options, &made->opened);
     if (status != TILEC_OK) {
         free(made);
         return status;
     }
     atomic_init(&made->references, 1);
-    made->driver = driver;
+    made->driver = choice.kind->driver;
+    made->borrowed = options->vulkan != NULL;
+    memory_open(made, options);
+    lock_create(&made->profile_lock);
     write_name(choice, made->name, sizeof made->name);
     *device = made;
     return TILEC_OK;
 }
 
 /* A GPU that is too old to be supported is passed over, but one that fails is reported. */
-static tilec_status open_best(tilec_device **device) {
+static tilec_status open_best(const tilec_device_options *options, tilec_device **device) {
     struct choice choice;
     for (size_t index = 0; find_listed(index, &choice); index++) {
-        tilec_status status = open_choice(choice, device);
+        tilec_status status = open_choice(choice, options, device);
         bool unusable = status == TILEC_NO_DEVICE || status == TILEC_UNSUPPORTED;
         if (!unusable || choice.kind->driver == &cpu_driver) return status;
     }
@@ -122,13 +137,24 @@ static tilec_status open_best(tilec_device **device) {
 
 tilec_status tilec_device_open(const char *name, tilec_device **device) {
     NEED(device);
+    return tilec_device_create(name, NULL, device);
+}
+
+tilec_status tilec_device_create(const char *name, const tilec_device_options *options,
+                                 tilec_device **device) {
+    NEED(device);
     *device = NULL;
+    tilec_device_options chosen;
+    TRY(READ_SIZED(tilec_device_options, &chosen, options));
+    if (!chosen.allocate != !chosen.release)
+        return error_set(TILEC_INVALID_ARGUMENT, "an allocator needs both allocate and release");
+    if (chosen.vulkan && (!name || strcmp(name, "auto") == 0)) name = "vulkan";
     const char *given = name ? name : getenv("TILEC_DEVICE");
     if (!name && !(given && *given)) given = "auto";
-    if (strcmp(given, "auto") == 0) return open_best(device);
+    if (strcmp(given, "auto") == 0) return open_best(&chosen, device);
 
     struct choice choice;
-    if (parse_name(given, &choice)) return open_choice(choice, device);
+    if (parse_name(given, &choice)) return open_choice(choice, &chosen, device);
     return error_set(TILEC_INVALID_ARGUMENT,
                      "unknown device '%s'%s; the choices are auto, cpu[:ARCH], cuda[:N[:ARCH]], "
                      "metal[:N[:ARCH]], vulkan[:N[:ARCH]], ref and sim:ARCH",
@@ -149,6 +175,9 @@ bool device_try_retain(tilec_device *device) {
 void tilec_device_release(tilec_device *device) {
     if (!device || atomic_fetch_sub(&device->references, 1) > 1) return;
     variants_drop_for_device(device);
+    profile_abandon(device);
+    lock_destroy(&device->profile_lock);
+    memory_close(device);
     device->driver->close(device->opened);
     free(device);
 }
@@ -170,7 +199,10 @@ tilec_status tilec_device_describe(const tilec_device *device, tilec_device_info
 tilec_status tilec_device_statistics(tilec_device *device, tilec_statistics *statistics) {
     NEED(device);
     NEED(statistics);
-    tilec_statistics ours = {.compilations = device->compilations, .loads = device->loads};
+    tilec_statistics ours = {.compilations = device->compilations,
+                             .loads = device->loads,
+                             .used_bytes = device->pool.used_bytes,
+                             .kept_bytes = memory_kept_bytes(device)};
     return WRITE_SIZED(tilec_statistics, &ours, statistics);
 }
 

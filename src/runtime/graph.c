@@ -293,12 +293,18 @@ static tilec_status list_dispatches(tilec_graph *graph) {
     return TILEC_OK;
 }
 
-/* The driver's own form has no place for the host's work between kernels. */
+/* The driver's own form has no place for the host's work between kernels, and cannot be captured.
+ */
 static tilec_status replay_on(tilec_stream *stream, tilec_graph *graph) {
     const tilec_device *device = stream->device;
     const struct replay *replay = &graph->replay;
-    if (device->driver->replay && replay->count && !graph->logs)
-        return device->driver->replay(device->opened, stream->opened, replay, &graph->opened);
+    if (device->driver->replay && replay->count && !graph->logs && !device->profile &&
+        !stream_capture(stream)) {
+        tilec_status status =
+            device->driver->replay(device->opened, stream->opened, replay, &graph->opened);
+        stream_note_work(stream);
+        return status;
+    }
     for (size_t i = 0; i < replay->count; i++) {
         struct dispatch *dispatch = replay->dispatches[i];
         TRY(stream_dispatch(stream, dispatch->program, dispatch->code, &dispatch->call));
@@ -318,5 +324,5 @@ tilec_status tilec_graph_replay(tilec_stream *stream, tilec_graph *graph) {
     if (status == TILEC_OK) status = replay_on(stream, graph);
     lock_give(&stream->lock);
     lock_give(&graph->lock);
-    return status;
+    return stream_flush(stream, status);
 }

@@ -135,7 +135,7 @@ tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel, const tile
     tilec_compile_options chosen;
     TRY(READ_SIZED(tilec_compile_options, &chosen, options));
     if (stream->graph) return graph_record(stream->graph, kernel, args, count, &chosen);
-    return kernel->functions->launch(stream, kernel, args, count, &chosen);
+    return stream_flush(stream, kernel->functions->launch(stream, kernel, args, count, &chosen));
 }
 
 tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,

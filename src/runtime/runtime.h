@@ -4,10 +4,7 @@
  * in any order. A variant belongs to both a kernel and a device, and goes with the first to go. */
 #pragma once
 
-#include "driver/driver.h"
-#include "runtime/lock.h"
-
-#include <stdatomic.h>
+#include "runtime/memory.h"
 
 /* ---- Checking a public call's arguments ---- */
 
@@ -49,6 +46,11 @@ struct tilec_device {
     struct device *opened;
     struct variant *variants;
     atomic_ullong compilations, loads; /* as in tilec_statistics */
+    atomic_int streams_made;
+    bool borrowed; /* it is the caller's own, and so are all its streams */
+    struct memory_pool pool;
+    struct lock profile_lock;         /* held to change the profile, or to take it away */
+    _Atomic(tilec_profile *) profile; /* that is being gathered, or NULL */
     char name[32 + MAX_TARGET_NAME];
 };
 
@@ -66,8 +68,8 @@ struct tilec_buffer {
     tilec_device *device;
     struct memory memory;
     uint64_t bytes;
-    bool borrowed;
-    atomic_long references; /* the user's, and those of graphs */
+    struct pool_block *block; /* NULL if it is borrowed */
+    atomic_long references;   /* the user's, and those of graphs */
 };
 
 /* Takes NULL too. */
@@ -94,13 +96,15 @@ tilec_status views_resolve(const tilec_device *device, const struct signature *s
 /* ---- Streams ---- */
 
 struct scratch {
-    struct lock lock;    /* held across an operation's launches, so taken before the stream's */
+    struct lock lock; /* held across an operation's launches, so taken before the stream's */
+    tilec_stream *stream;
     tilec_buffer *held;  /* or NULL */
-    tilec_buffer buffer; /* a copy of that, which tensors can name before it has grown */
+    tilec_buffer buffer; /* what was last taken, which tensors can name before that */
+    uint64_t capture;    /* for which it was taken, or 0 if it is `held` */
     uint64_t limit;
 };
 
-void scratch_create(struct scratch *scratch, tilec_device *device, uint64_t limit);
+void scratch_create(struct scratch *scratch, tilec_stream *stream, uint64_t limit);
 void scratch_destroy(struct scratch *scratch);
 
 /* Makes the buffer this large at least, and the caller's alone until it is given back. */
@@ -116,11 +120,30 @@ struct tilec_stream {
     struct log *log; /* made for the first kernel that prints or asserts */
     struct scratch scratch;
     tilec_graph *graph; /* whose recorder this is, with nothing opened; or NULL */
+    int number;
+    bool borrowed;
+    tilec_stream *next;   /* in the pool's list */
+    atomic_bool unfenced; /* it has work that the pool knows nothing of */
 
     /* On the tuner's own stream: may put another kernel in the place of each that is launched. */
     tilec_status (*detour)(void *data, tilec_kernel **kernel, const struct binding *binding);
     void *detour_data;
 };
+
+/* After any work that uses buffers has been queued. */
+static inline void stream_note_work(tilec_stream *stream) {
+    atomic_store_explicit(&stream->unfenced, true, memory_order_release);
+}
+
+/* Gives up the lock after a driver's call that waited for the stream, and returns its status. */
+tilec_status stream_end_wait(tilec_stream *stream, tilec_status status);
+
+/* Ends a public call that queued work, and returns its status unless this fails. */
+tilec_status stream_flush(tilec_stream *stream, tilec_status status);
+
+/* The number of the graph that the caller is capturing on their own stream, or 0. */
+uint64_t stream_capture(const tilec_stream *stream);
+tilec_status stream_check_uncaptured(const tilec_stream *stream, const char *what);
 
 tilec_status recorder_create(const tilec_stream *like, tilec_graph *graph, tilec_stream **recorder);
 void stream_destroy(tilec_stream *stream);
@@ -214,3 +237,12 @@ tilec_status graph_record(tilec_graph *graph, tilec_kernel *kernel, const tilec_
                           size_t count, const tilec_compile_options *options);
 tilec_status graph_add_dispatch(tilec_graph *graph, const struct loaded *loaded,
                                 const struct call *call);
+
+/* ---- Profiles ---- */
+
+/* The driver's launch, between two events. */
+tilec_status profile_launch(tilec_stream *stream, const struct program *program, void *code,
+                            const struct call *call);
+
+/* For a device that closes while it is being profiled. */
+void profile_abandon(tilec_device *device);

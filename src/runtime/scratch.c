@@ -1,41 +1,50 @@
 /* The memory in which the launches of one operation leave results for each other.
  *
  * A stream runs its work in order, so one buffer serves all of its operations, as long as no two
- * of them queue their launches at the same time. */
+ * of them queue their launches at the same time. But launches that the caller captures will run at
+ * any time and on any stream, so each capture gets memory of its own, for the life of its graph. */
 #include "runtime/runtime.h"
 
 #include <inttypes.h>
 
-void scratch_create(struct scratch *scratch, tilec_device *device, uint64_t limit) {
-    *scratch = (struct scratch){.buffer.device = device, .limit = limit ? limit : UINT64_MAX};
+void scratch_create(struct scratch *scratch, tilec_stream *stream, uint64_t limit) {
+    *scratch = (struct scratch){
+        .stream = stream, .buffer.device = stream->device, .limit = limit ? limit : UINT64_MAX};
     lock_create(&scratch->lock);
 }
 
-static void make_empty(struct scratch *scratch) {
-    tilec_buffer_release(scratch->held);
-    scratch->held = NULL;
-    scratch->buffer.bytes = 0;
-}
-
 void scratch_destroy(struct scratch *scratch) {
-    make_empty(scratch);
+    tilec_buffer_release(scratch->held);
     lock_destroy(&scratch->lock);
 }
 
-static tilec_status resize(struct scratch *scratch, uint64_t bytes) {
-    make_empty(scratch);
-    TRY(tilec_buffer_create(scratch->buffer.device, bytes, NULL, &scratch->held));
+/* A need that creeps up is met by doubling. */
+static uint64_t ample(const struct scratch *scratch, uint64_t had, uint64_t bytes) {
+    uint64_t twice = 2 * had < scratch->limit ? 2 * had : scratch->limit;
+    return twice > bytes ? twice : bytes;
+}
+
+static tilec_status use_own(struct scratch *scratch, uint64_t bytes) {
+    uint64_t had = scratch->held ? scratch->held->bytes : 0;
+    if (bytes > had) {
+        tilec_device *device = scratch->stream->device;
+        uint64_t wanted = ample(scratch, had, bytes);
+        tilec_buffer_release(scratch->held);
+        if (wanted == bytes || tilec_buffer_create(device, wanted, NULL, &scratch->held))
+            TRY(tilec_buffer_create(device, bytes, NULL, &scratch->held));
+    }
     scratch->buffer.memory = scratch->held->memory;
-    scratch->buffer.bytes = bytes;
+    scratch->buffer.bytes = scratch->held->bytes;
     return TILEC_OK;
 }
 
-/* Growing waits for the device, so a need that creeps up is met by doubling. */
-static tilec_status grow(struct scratch *scratch, uint64_t bytes) {
-    uint64_t ample = 2 * scratch->buffer.bytes;
-    if (ample > scratch->limit) ample = scratch->limit;
-    if (ample > bytes && resize(scratch, ample) == TILEC_OK) return TILEC_OK;
-    return resize(scratch, bytes);
+static tilec_status use_lent(struct scratch *scratch, uint64_t capture, uint64_t bytes) {
+    uint64_t had = capture == scratch->capture ? scratch->buffer.bytes : 0;
+    if (bytes <= had) return TILEC_OK;
+    bytes = ample(scratch, had, bytes);
+    TRY(memory_lend(scratch->stream, bytes, &scratch->buffer.memory));
+    scratch->buffer.bytes = bytes;
+    return TILEC_OK;
 }
 
 tilec_status scratch_take(struct scratch *scratch, uint64_t bytes) {
@@ -45,7 +54,10 @@ tilec_status scratch_take(struct scratch *scratch, uint64_t bytes) {
                          "scratch_limit is %" PRIu64,
                          bytes, scratch->limit);
     lock_take(&scratch->lock);
-    tilec_status status = bytes > scratch->buffer.bytes ? grow(scratch, bytes) : TILEC_OK;
+    if (!bytes) return TILEC_OK;
+    uint64_t capture = stream_capture(scratch->stream);
+    tilec_status status = capture ? use_lent(scratch, capture, bytes) : use_own(scratch, bytes);
+    scratch->capture = status == TILEC_OK ? capture : 0;
     if (status != TILEC_OK) scratch_give(scratch);
     return status;
 }

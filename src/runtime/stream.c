@@ -1,4 +1,4 @@
-/* Streams and events. */
+/* Streams, and the way of each dispatch onto one. */
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 static void stream_start(tilec_stream *stream, tilec_device *device, uint64_t scratch_limit) {
     stream->device = device_retain(device);
     lock_create(&stream->lock);
-    scratch_create(&stream->scratch, device, scratch_limit);
+    scratch_create(&stream->scratch, stream, scratch_limit);
 }
 
 tilec_status tilec_stream_create(tilec_device *device, const tilec_stream_options *options,
@@ -25,9 +25,12 @@ tilec_status tilec_stream_create(tilec_device *device, const tilec_stream_option
         free(made);
         return status;
     }
+    made->number = ++device->streams_made;
+    made->borrowed = chosen.borrowed || device->borrowed;
     made->print = chosen.print;
     made->print_user = chosen.print_user;
     stream_start(made, device, chosen.scratch_limit);
+    memory_add_stream(made);
     *stream = made;
     return TILEC_OK;
 }
@@ -43,9 +46,12 @@ tilec_status recorder_create(const tilec_stream *like, tilec_graph *graph,
 
 void stream_destroy(tilec_stream *stream) {
     tilec_device *device = stream->device;
+    if (!stream->graph) {
+        memory_remove_stream(stream);
+        device->driver->stream_destroy(device->opened, stream->opened);
+    }
     log_free(stream->log);
     scratch_destroy(&stream->scratch);
-    if (!stream->graph) device->driver->stream_destroy(device->opened, stream->opened);
     lock_destroy(&stream->lock);
     free(stream);
     tilec_device_release(device);
@@ -55,81 +61,65 @@ void tilec_stream_release(tilec_stream *stream) {
     if (stream && !stream->graph) stream_destroy(stream);
 }
 
+/* ---- The caller's own streams ---- */
+
+uint64_t stream_capture(const tilec_stream *stream) {
+    const tilec_device *device = stream->device;
+    if (!stream->borrowed || !device->driver->capture) return 0;
+    return device->driver->capture(device->opened, stream->opened);
+}
+
+tilec_status stream_check_uncaptured(const tilec_stream *stream, const char *what) {
+    if (!stream_capture(stream)) return TILEC_OK;
+    return error_set(TILEC_INVALID_ARGUMENT,
+                     "%s waits for the stream, which cannot be done while it is being captured",
+                     what);
+}
+
+tilec_status stream_flush(tilec_stream *stream, tilec_status status) {
+    const tilec_device *device = stream->device;
+    if (!stream->borrowed || !device->driver->flush) return status;
+    lock_take(&stream->lock);
+    tilec_status sent = device->driver->flush(device->opened, stream->opened);
+    lock_give(&stream->lock);
+    return sent == TILEC_OK ? status : sent;
+}
+
+/* ---- Work ---- */
+
+static tilec_status queue(tilec_stream *stream, const struct program *program, void *code,
+                          const struct call *call) {
+    const tilec_device *device = stream->device;
+    tilec_status status =
+        device->profile && !stream_capture(stream)
+            ? profile_launch(stream, program, code, call)
+            : device->driver->launch(device->opened, stream->opened, program, code, call);
+    stream_note_work(stream);
+    return status;
+}
+
 tilec_status stream_dispatch(tilec_stream *stream, const struct program *program, void *code,
                              struct call *call) {
-    const tilec_device *device = stream->device;
-    bool logs = program->plan->log_sites.count > 0;
-    if (logs) TRY(log_attach(stream, call));
-    call->count += logs;
-    tilec_status status =
-        device->driver->launch(device->opened, stream->opened, program, code, call);
-    call->count -= logs;
-    return logs && status == TILEC_OK ? log_collect(stream, program->plan) : status;
+    if (!program->plan->log_sites.count) return queue(stream, program, code, call);
+    TRY(stream_check_uncaptured(stream, "a kernel with 'print' or 'assert'"));
+    TRY(log_attach(stream, call));
+    call->count++;
+    tilec_status status = queue(stream, program, code, call);
+    call->count--;
+    return status == TILEC_OK ? log_collect(stream, program->plan) : status;
+}
+
+tilec_status stream_end_wait(tilec_stream *stream, tilec_status status) {
+    if (status == TILEC_OK) stream->unfenced = false;
+    lock_give(&stream->lock);
+    return status;
 }
 
 tilec_status tilec_stream_wait(tilec_stream *stream) {
     NEED_TO_RUN(stream);
+    TRY(stream_check_uncaptured(stream, __func__));
     const tilec_device *device = stream->device;
     lock_take(&stream->lock);
-    tilec_status status = device->driver->wait(device->opened, stream->opened);
-    lock_give(&stream->lock);
-    return status == TILEC_OK ? log_report(stream) : status;
-}
-
-/* ---- Events ---- */
-
-struct tilec_event {
-    tilec_device *device;
-    void *opened;
-    atomic_bool recorded;
-};
-
-tilec_status tilec_event_create(tilec_device *device, tilec_event **event) {
-    NEED(event);
-    *event = NULL;
-    NEED(device);
-    tilec_event *made = calloc(1, sizeof *made);
-    if (!made) return out_of_memory();
-    tilec_status status = device->driver->event_create(device->opened, &made->opened);
-    if (status != TILEC_OK) {
-        free(made);
-        return status;
-    }
-    made->device = device_retain(device);
-    *event = made;
-    return TILEC_OK;
-}
-
-void tilec_event_release(tilec_event *event) {
-    if (!event) return;
-    tilec_device *device = event->device;
-    device->driver->event_destroy(device->opened, event->opened);
-    free(event);
-    tilec_device_release(device);
-}
-
-tilec_status tilec_event_record(tilec_stream *stream, tilec_event *event) {
-    NEED_TO_RUN(stream);
-    NEED(event);
-    const tilec_device *device = stream->device;
-    if (event->device != device) return wrong_device("the event", event->device, device);
-
-    lock_take(&stream->lock);
-    tilec_status status =
-        device->driver->event_record(device->opened, stream->opened, event->opened);
-    lock_give(&stream->lock);
-    if (status == TILEC_OK) event->recorded = true;
-    return status;
-}
-
-tilec_status tilec_event_seconds(tilec_event *start, tilec_event *end, double *seconds) {
-    NEED(start);
-    NEED(end);
-    NEED(seconds);
-    const tilec_device *device = start->device;
-    if (end->device != device) return wrong_device("the end event", end->device, device);
-    if (!start->recorded || !end->recorded)
-        return error_set(TILEC_INVALID_ARGUMENT, "the %s event was never recorded",
-                         start->recorded ? "end" : "start");
-    return device->driver->event_seconds(device->opened, start->opened, end->opened, seconds);
+    TRY(stream_end_wait(stream, device->driver->wait(device->opened, stream->opened)));
+    return log_report(stream);
 }

@@ -208,7 +208,7 @@ static void a_buffer_can_be_the_callers_memory(void **state) {
     struct fixture *f = *state;
     float values[3] = {1, 2, 3};
     void *address = values;
-    tilec_buffer_options options = {sizeof options, &address};
+    tilec_buffer_options options = {sizeof options, .borrowed = &address};
     tilec_tensor x = {.type = TILEC_F32, .rank = 2, .extents = {1, 3}, .strides = {3, 1}};
     tilec_kernel *kernel = fixture_kernel(f, scale_source);
     OK(tilec_buffer_create(f->device, sizeof values, &options, &x.buffer));

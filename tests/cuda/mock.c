@@ -1,63 +1,122 @@
 /* A libcuda with two cards that run nothing. It refuses what NVIDIA's reference says that the real
- * one refuses, and describes each launch. mocked.py reads and sets the variables named mock_*. */
+ * one refuses, and describes each launch. mocked.py reads and sets the variables named mock_*.
+ * Work is as late as it may be: it ends only when someone waits for it. */
 #include <cuda.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Newer headers rename it, and drivers keep both names. */
+/* Newer headers rename these, and drivers keep both names. */
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **last, size_t *count);
 
-int mock_cards = 2, mock_capability = 90, mock_shared_bytes = 227 * 1024;
+int mock_cards = 2, mock_capability = 90, mock_shared_bytes = 227 * 1024, mock_memory_mib = 8192;
 int mock_fail_after = -1; /* this many calls from now, one that may fail does */
 int mock_objects;         /* made and not yet destroyed */
 int mock_misuses;         /* calls that were refused for a fault of the caller's */
+int mock_refuses_changes; /* to the nodes of a graph */
 char mock_launch[8192];   /* the last one, as JSON */
 
-struct CUctx_st {
-    int users;
-    bool busy;
-};
+/* How many there have been. */
+int mock_launches, mock_graph_launches, mock_instantiations, mock_node_changes, mock_allocations,
+    mock_frees, mock_waits, mock_stream_waits;
+
+enum { MAX_STREAMS = 4096, MAX_ALLOCATIONS = 4096, MAX_NODES = 1024 };
+
+/* A stream's struct lasts for ever, since its work may outlive it. */
 struct CUstream_st {
     unsigned flags;
+    int card;
+    uint64_t queued, ended;
+    CUgraph capture;
+};
+struct moment {
+    CUstream stream;
+    uint64_t queued;
+};
+struct CUctx_st {
+    int users;
+    struct CUstream_st default_stream;
 };
 struct CUevent_st {
+    unsigned flags;
     float milliseconds;
+    struct moment moment;
 };
 struct CUfunc_st {
     char *code;
-    int shared_limit;
+    int shared_limit, card;
+    struct moment use;
 };
 struct CUmod_st {
     struct CUfunc_st entry;
 };
+struct CUuserObject_st {
+    CUhostFn destroy;
+    void *data;
+    CUuserObject next;
+};
+struct CUgraph_st {
+    int count;
+    CUuserObject objects;
+    struct CUgraphNode_st {
+        CUfunction function;
+        char *parameters; /* as JSON */
+        unsigned groups, shared_bytes;
+    } nodes[MAX_NODES];
+};
+struct CUgraphExec_st {
+    CUgraph source;
+    struct CUgraph_st copy;
+};
 
-static struct CUctx_st contexts[2];
+static struct CUctx_st contexts[2] = {[1].default_stream.card = 1};
+static struct CUstream_st streams[MAX_STREAMS];
+static int stream_count, captures;
 static _Thread_local CUcontext stack[8];
 static _Thread_local int depth;
+static _Thread_local CUstreamCaptureMode capture_mode;
 
 static struct allocation {
     CUdeviceptr start;
     size_t bytes;
     int card;
-} allocations[64];
+    struct moment use; /* by the last launch that was given an address in it */
+} allocations[MAX_ALLOCATIONS];
+static int allocation_count;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void unlock(const int *taken) { (void)taken, pthread_mutex_unlock(&lock); }
+#define LOCK() __attribute__((cleanup(unlock))) const int taken = pthread_mutex_lock(&lock)
 
 #define REQUIRE(condition)                                                                         \
     if (!(condition))                                                                              \
     return mock_misuses++, fprintf(stderr, "%s needs %s\n", __func__, #condition),                 \
            CUDA_ERROR_INVALID_VALUE
-#define IN_CONTEXT() REQUIRE(depth > 0 && stack[depth - 1]->users > 0)
+#define IN_CONTEXT()                                                                               \
+    LOCK();                                                                                        \
+    REQUIRE(depth > 0 && stack[depth - 1]->users > 0)
 #define MAY_FAIL()                                                                                 \
     if (mock_fail_after >= 0 && mock_fail_after-- == 0) return CUDA_ERROR_LAUNCH_FAILED
 #define WORK()                                                                                     \
     IN_CONTEXT();                                                                                  \
     MAY_FAIL()
+#define UNSAFE_IN_A_CAPTURE() REQUIRE(!captures || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED)
 
 static void *make(size_t bytes) { return mock_objects++, calloc(1, bytes); }
 static CUresult destroy(void *object) { return mock_objects--, free(object), CUDA_SUCCESS; }
+
+static int card(void) { return (int)(stack[depth - 1] - contexts); }
+static CUstream real(CUstream stream) {
+    return stream ? stream : &stack[depth - 1]->default_stream;
+}
+static bool has_come(struct moment at) { return !at.stream || at.stream->ended >= at.queued; }
 
 /* ---- Cards and contexts ---- */
 
@@ -90,10 +149,11 @@ CUresult cuDeviceGetName(char *name, int capacity, CUdevice device) {
 }
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
-    return *bytes = (size_t)(device + 1) << 33, CUDA_SUCCESS;
+    return *bytes = (size_t)(device + 1) * (size_t)mock_memory_mib << 20, CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+    LOCK();
     MAY_FAIL();
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = mock_capability / 10; break;
@@ -106,12 +166,14 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    LOCK();
     MAY_FAIL();
     *context = &contexts[device];
     return contexts[device].users++, mock_objects++, CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    LOCK();
     REQUIRE(contexts[device].users > 0);
     return contexts[device].users--, mock_objects--, CUDA_SUCCESS;
 }
@@ -132,36 +194,46 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 
 CUresult cuCtxSynchronize(void) {
     IN_CONTEXT();
-    return stack[depth - 1]->busy = false, CUDA_SUCCESS;
+    REQUIRE(!captures);
+    real(NULL)->ended = real(NULL)->queued;
+    for (CUstream stream = streams; stream < streams + stream_count; stream++)
+        if (stream->card == card()) stream->ended = stream->queued;
+    return mock_waits++, CUDA_SUCCESS;
 }
 
 /* ---- Memory ---- */
 
 static struct allocation *allocation_at(CUdeviceptr address, size_t bytes) {
-    for (struct allocation *at = allocations; at < allocations + 64; at++)
-        if (address >= at->start && address + bytes <= at->start + at->bytes) return at;
+    for (struct allocation *at = allocations; at < allocations + allocation_count; at++)
+        if (address >= at->start && address - at->start + bytes <= at->bytes) return at;
     return NULL;
 }
 
+/* Whatever the cards claim, there is room for 1 GiB, in pieces of up to 256 MiB. */
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     WORK();
+    UNSAFE_IN_A_CAPTURE();
     REQUIRE(bytes > 0);
-    struct allocation *unused = allocation_at(0, 0);
-    if (!unused || bytes > 1 << 28) return CUDA_ERROR_OUT_OF_MEMORY;
+    size_t total = bytes;
+    for (int i = 0; i < allocation_count; i++) total += allocations[i].bytes;
+    if (allocation_count == MAX_ALLOCATIONS || bytes > 1 << 28 || total > 1 << 30)
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *address = (uintptr_t)aligned_alloc(256, (bytes + 255) / 256 * 256);
-    *unused = (struct allocation){*address, bytes, (int)(stack[depth - 1] - contexts)};
-    return mock_objects++, CUDA_SUCCESS;
+    allocations[allocation_count++] = (struct allocation){*address, bytes, card(), {0}};
+    return mock_objects++, mock_allocations++, CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
     IN_CONTEXT();
+    UNSAFE_IN_A_CAPTURE();
     struct allocation *allocation = allocation_at(address, 1);
-    REQUIRE(allocation && allocation->start == address && !stack[depth - 1]->busy);
-    *allocation = (struct allocation){0};
-    return destroy((void *)address);
+    REQUIRE(allocation && allocation->start == address && has_come(allocation->use));
+    *allocation = allocations[--allocation_count];
+    return mock_frees++, destroy((void *)address);
 }
 
 CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdeviceptr address) {
+    LOCK();
     const struct allocation *allocation = allocation_at(address, 1);
     if (!allocation) return CUDA_ERROR_INVALID_VALUE;
     switch (attribute) {
@@ -175,56 +247,82 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
     WORK();
-    REQUIRE(allocation_at(to, bytes));
-    return (void)stream, memcpy((void *)to, from, bytes), CUDA_SUCCESS;
+    REQUIRE(allocation_at(to, bytes) && !real(stream)->capture);
+    return memcpy((void *)to, from, bytes), CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {
     WORK();
-    REQUIRE(allocation_at(from, bytes));
-    return (void)stream, memcpy(to, (void *)from, bytes), CUDA_SUCCESS;
+    REQUIRE(allocation_at(from, bytes) && !real(stream)->capture);
+    return memcpy(to, (void *)from, bytes), CUDA_SUCCESS;
 }
 
 /* ---- Streams and events ---- */
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     WORK();
-    *stream = make(sizeof **stream);
-    return (*stream)->flags = flags, CUDA_SUCCESS;
+    REQUIRE(stream_count < MAX_STREAMS);
+    *stream = &streams[stream_count++];
+    **stream = (struct CUstream_st){.flags = flags, .card = card()};
+    return mock_objects++, CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
+    LOCK();
     REQUIRE(stream);
-    return destroy(stream);
+    return mock_objects--, CUDA_SUCCESS;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
     WORK();
-    return (void)stream, stack[depth - 1]->busy = false, CUDA_SUCCESS;
+    REQUIRE(!real(stream)->capture);
+    return real(stream)->ended = real(stream)->queued, mock_waits++, CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    WORK();
+    REQUIRE(real(stream)->card == card() && !real(stream)->capture && event && !flags);
+    return mock_stream_waits++, CUDA_SUCCESS;
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
     WORK();
-    REQUIRE(!(flags & CU_EVENT_DISABLE_TIMING));
-    return *event = make(sizeof **event), CUDA_SUCCESS;
+    *event = make(sizeof **event);
+    return (*event)->flags = flags, CUDA_SUCCESS;
 }
 
-CUresult cuEventDestroy(CUevent event) { return destroy(event); }
+CUresult cuEventDestroy(CUevent event) {
+    LOCK();
+    return destroy(event);
+}
 
-/* Each event is 250 ms after the last. */
+/* Each timed event is 250 ms after the last. tilec has no reason to put one in a capture. */
 CUresult cuEventRecord(CUevent event, CUstream stream) {
     static float now;
     WORK();
-    return (void)stream, event->milliseconds = now += 250, CUDA_SUCCESS;
+    REQUIRE(real(stream)->card == card() && !real(stream)->capture);
+    event->moment = (struct moment){real(stream), real(stream)->queued};
+    if (!(event->flags & CU_EVENT_DISABLE_TIMING)) event->milliseconds = now += 250;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+    IN_CONTEXT();
+    UNSAFE_IN_A_CAPTURE();
+    return has_come(event->moment) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
     WORK();
-    return (void)event, CUDA_SUCCESS;
+    UNSAFE_IN_A_CAPTURE();
+    if (!has_come(event->moment)) event->moment.stream->ended = event->moment.queued;
+    return mock_waits++, CUDA_SUCCESS;
 }
 
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     WORK();
+    REQUIRE(!((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING));
+    REQUIRE(has_come(start->moment) && has_come(end->moment));
     return *milliseconds = end->milliseconds - start->milliseconds, CUDA_SUCCESS;
 }
 
@@ -248,13 +346,13 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *code, unsigned count,
     if (!strstr(code, ".target sm_")) return CUDA_ERROR_INVALID_IMAGE; /* a real cubin too */
     REQUIRE(number_after(code, ".target sm_") <= mock_capability);
     *module = make(sizeof **module);
-    (*module)->entry = (struct CUfunc_st){strdup(code), 48 * 1024};
+    (*module)->entry = (struct CUfunc_st){strdup(code), 48 * 1024, card(), {0}};
     return CUDA_SUCCESS;
 }
 
 CUresult cuModuleUnload(CUmodule module) {
     IN_CONTEXT();
-    REQUIRE(!stack[depth - 1]->busy);
+    REQUIRE(has_come(module->entry.use));
     free(module->entry.code);
     return destroy(module);
 }
@@ -300,6 +398,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
     return CUDA_SUCCESS;
 }
 
+/* ---- Launches ---- */
+
 /* Reads each parameter in the size that the entry declares. */
 static void describe_parameters(FILE *out, const char *code, void **parameters) {
     const char *end = strstr(code, ".maxntid"), *at = code;
@@ -318,23 +418,165 @@ static void describe_parameters(FILE *out, const char *code, void **parameters) 
     }
 }
 
+static CUresult fill_node(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *launch) {
+    CUfunction function = launch->func;
+    REQUIRE(function->card == card() && !launch->extra && !launch->kern && !launch->ctx);
+    REQUIRE(launch->gridDimX >= 1 && launch->gridDimX <= INT32_MAX);
+    REQUIRE(launch->gridDimY == 1 && launch->gridDimZ == 1);
+    REQUIRE(launch->blockDimX == number_after(function->code, ".maxntid"));
+    REQUIRE(launch->blockDimY == 1 && launch->blockDimZ == 1);
+    REQUIRE((int)launch->sharedMemBytes <= function->shared_limit);
+    REQUIRE(launch->sharedMemBytes > 0 || !strstr(function->code, ".extern .shared"));
+
+    size_t length;
+    free(node->parameters);
+    *node = (struct CUgraphNode_st){function, NULL, launch->gridDimX, launch->sharedMemBytes};
+    FILE *out = open_memstream(&node->parameters, &length);
+    describe_parameters(out, function->code, launch->kernelParams);
+    fclose(out);
+    return CUDA_SUCCESS;
+}
+
+static void run(const struct CUgraphNode_st *node, CUstream stream) {
+    struct moment now = node->function->use = (struct moment){real(stream), ++real(stream)->queued};
+    for (const char *at = node->parameters; at; at = strchr(at + 1, ' ')) {
+        struct allocation *allocation = allocation_at(strtoull(at, NULL, 10), 1);
+        if (allocation) allocation->use = now;
+    }
+    snprintf(mock_launch, sizeof mock_launch,
+             "{\"groups\": %u, \"shared_bytes\": %u, \"stream\": %" PRIuPTR
+             ", \"non_blocking\": %d, \"parameters\": [%s]}",
+             node->groups, node->shared_bytes, (uintptr_t)stream,
+             real(stream)->flags == CU_STREAM_NON_BLOCKING, node->parameters);
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned group_x, unsigned group_y, unsigned group_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
     WORK();
-    REQUIRE(grid_x >= 1 && grid_x <= INT32_MAX && grid_y == 1 && grid_z == 1 && !extra);
-    REQUIRE(group_x == number_after(function->code, ".maxntid"));
-    REQUIRE(group_y == 1 && group_z == 1 && (int)shared_bytes <= function->shared_limit);
-    REQUIRE(shared_bytes > 0 || !strstr(function->code, ".extern .shared"));
-    stack[depth - 1]->busy = true;
+    CUgraph capture = real(stream)->capture;
+    REQUIRE(real(stream)->card == card() && (!capture || capture->count < MAX_NODES));
+    CUDA_KERNEL_NODE_PARAMS launch = {function, grid_x,       grid_y,     grid_z, group_x, group_y,
+                                      group_z,  shared_bytes, parameters, extra,  NULL,    NULL};
+    if (capture) return fill_node(&capture->nodes[capture->count++], &launch);
+    struct CUgraphNode_st node = {0};
+    CUresult result = fill_node(&node, &launch);
+    if (result == CUDA_SUCCESS) run(&node, stream);
+    return free(node.parameters), mock_launches++, result;
+}
 
-    FILE *out = fmemopen(mock_launch, sizeof mock_launch, "w");
-    fprintf(out, "{\"groups\": %u, \"shared_bytes\": %u, \"stream\": %" PRIuPTR ", ", grid_x,
-            shared_bytes, (uintptr_t)stream);
-    fprintf(out, "\"non_blocking\": %d, \"parameters\": [",
-            stream && stream->flags == CU_STREAM_NON_BLOCKING);
-    describe_parameters(out, function->code, parameters);
-    fputs("]}", out);
-    fclose(out);
+/* ---- Graphs, which must be chains ---- */
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+    WORK();
+    REQUIRE(!flags);
+    return *graph = make(sizeof **graph), CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS *launch) {
+    WORK();
+    REQUIRE(graph->count < MAX_NODES && count == (graph->count > 0));
+    *node = &graph->nodes[graph->count++];
+    REQUIRE(!count || *after == *node - 1);
+    return fill_node(*node, launch);
+}
+
+static void clear(CUgraph graph) {
+    for (int i = 0; i < graph->count; i++) free(graph->nodes[i].parameters);
+    for (CUuserObject object = graph->objects, next; object; object = next) {
+        next = object->next;
+        object->destroy(object->data);
+        destroy(object);
+    }
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+    LOCK();
+    return clear(graph), destroy(graph);
+}
+
+/* The executable takes over the user's objects, so it must be the last to go. */
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned long long flags) {
+    WORK();
+    REQUIRE(!flags);
+    *made = make(sizeof **made);
+    **made = (struct CUgraphExec_st){graph, *graph};
+    for (int i = 0; i < graph->count; i++)
+        (*made)->copy.nodes[i].parameters = strdup(graph->nodes[i].parameters);
+    return graph->objects = NULL, mock_instantiations++, CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *launch) {
+    WORK();
+    ptrdiff_t index = node - executable->source->nodes;
+    REQUIRE(index >= 0 && index < executable->copy.count);
+    if (mock_refuses_changes) return CUDA_ERROR_INVALID_VALUE;
+    return mock_node_changes++, fill_node(&executable->copy.nodes[index], launch);
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+    WORK();
+    REQUIRE(real(stream)->card == card() && !real(stream)->capture);
+    for (int i = 0; i < executable->copy.count; i++) run(&executable->copy.nodes[i], stream);
+    return mock_graph_launches++, CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+    LOCK();
+    return clear(&executable->copy), destroy(executable);
+}
+
+/* ---- Captures, in the strictest mode ---- */
+
+static uint64_t capture_id;
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+    WORK();
+    REQUIRE(stream && !captures && mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+    return stream->capture = make(sizeof *stream->capture), captures++, CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    WORK();
+    *graph = stream->capture;
+    return stream->capture = NULL, captures--, capture_id++, CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **last, size_t *count) {
+    IN_CONTEXT();
+    REQUIRE(!last && !count);
+    CUgraph capture = real(stream)->capture;
+    *status = capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    if (capture && id) *id = capture_id;
+    if (capture && graph) *graph = capture;
     return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    CUstreamCaptureMode old = capture_mode;
+    return capture_mode = *mode, *mode = old, CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *data, CUhostFn function,
+                            unsigned references, unsigned flags) {
+    WORK();
+    REQUIRE(references == 1 && flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    *object = make(sizeof **object);
+    return **object = (struct CUuserObject_st){function, data, NULL}, CUDA_SUCCESS;
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned references) {
+    LOCK();
+    REQUIRE(references == 1);
+    return object->destroy(object->data), destroy(object);
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned references,
+                                 unsigned flags) {
+    WORK();
+    REQUIRE(graph && references == 1 && flags == CU_GRAPH_USER_OBJECT_MOVE);
+    return object->next = graph->objects, graph->objects = object, CUDA_SUCCESS;
 }

@@ -44,7 +44,14 @@ def current_context():
 
 @pytest.fixture(autouse=True)
 def _leaves_the_driver_as_it_was():
-    settings = ("cards", "capability", "shared_bytes", "fail_after")
+    settings = (
+        "cards",
+        "capability",
+        "shared_bytes",
+        "memory_mib",
+        "fail_after",
+        "refuses_changes",
+    )
     before = {name: variable(name).value for name in (*settings, "objects", "misuses")}
     yield
     for name in settings:
@@ -250,3 +257,241 @@ def test_a_named_assembler_must_exist(monkeypatch):
     monkeypatch.setenv("TILEC_PTXAS", "no such ptxas")
     with harness.raises(Status.DEVICE_ERROR, "TILEC_PTXAS is 'no such ptxas'"):
         counts_after_a_launch()
+
+
+# ---- Arguments ----
+
+
+def test_aliased_outputs_are_refused():
+    card = ctilec.Device("cuda")
+    x = card.empty((300,), "f32")
+    with harness.raises(Status.INVALID_ARGUMENT, "start at the same address"):
+        launch_scale(card.stream, x, x)
+
+
+@contextlib.contextmanager
+def counts(**expected):
+    """The block must make so many of each kind of call."""
+    before = {name: variable(name).value for name in expected}
+    yield
+    assert {name: variable(name).value - before[name] for name in expected} == expected
+
+
+def scale(stream, x, y, factor=1.5):
+    stream.launch(harness.find_kernel(SCALE), ctilec.Arguments(x, y, factor, 0, 0))
+
+
+def pair(card):
+    return card.empty((300,), "f32"), card.empty((300,), "f32")
+
+
+# ---- Several cards ----
+
+
+def test_two_cards_keep_to_their_own_and_wait_for_each_other():
+    """The mock refuses code, a stream or an event of the other card."""
+    cards = [ctilec.Device("cuda:0"), ctilec.Device("cuda:1")]
+    tensors, events = [pair(card) for card in cards], [ctilec.Event(card) for card in cards]
+    with own_memory(1, 16), counts(launches=4, stream_waits=3, waits=1):
+        for turn in (0, 1, 0, 1):
+            cards[turn].stream.follow(events[1 - turn])
+            scale(cards[turn].stream, *tensors[turn])
+            cards[turn].stream.record(events[turn])
+        assert not events[1].is_reached()
+        events[1].wait()
+        assert events[1].is_reached()
+    with harness.raises(Status.INVALID_ARGUMENT, "cuda:1, not cuda:0"):
+        scale(cards[0].stream, *tensors[1])
+
+
+# ---- The pool ----
+
+
+def test_buffers_come_and_go_with_no_waits_and_no_frees():
+    card = ctilec.Device("cuda")
+    x, y = pair(card)
+    scale(card.stream, x, y)
+    addresses = []
+    for allocations in (10, 0):
+        with counts(allocations=allocations, frees=0, waits=0):
+            for _ in range(10):
+                scale(card.stream, x, card.empty((300,), "f32"))
+                addresses.append(last_launch()["parameters"][1])
+        card.stream.wait()
+    assert len(set(addresses[:10])) == 10
+    assert set(addresses[10:]) == set(addresses[:10])
+
+
+def test_a_full_card_gets_the_pools_memory_back():
+    card = ctilec.Device("cuda")
+    x = card.empty((300,), "f32")
+    for _ in range(4):
+        buffer = ctilec.Buffer(card, 250 << 20)
+        scale(card.stream, x, dataclasses.replace(x, buffer=buffer))
+        buffer.release()
+    with counts(allocations=1, frees=4):
+        ctilec.Buffer(card, 100 << 20)
+
+
+def test_a_host_far_ahead_waits_and_does_not_fill_the_card():
+    variable("memory_mib").value = 80
+    card = ctilec.Device("cuda")
+    x = card.empty((300,), "f32")
+    with counts(allocations=11, frees=0):
+        for _ in range(100):
+            scale(card.stream, x, dataclasses.replace(x, buffer=ctilec.Buffer(card, 1 << 20)))
+
+
+# ---- Graphs ----
+
+
+def test_a_replay_tells_the_driver_only_what_has_changed():
+    card = ctilec.Device("cuda")
+    (x, y), graph = pair(card), ctilec.Graph(card.stream)
+
+    def record(factors):
+        graph.rewind()
+        for factor in factors:
+            scale(graph.recorder, x, y, factor)
+
+    def replay(instantiations=0, node_changes=0):
+        expected = {"instantiations": instantiations, "node_changes": node_changes}
+        with counts(**expected, graph_launches=1, launches=0, allocations=0, waits=0):
+            graph.replay(card.stream)
+        return last_launch()
+
+    record([1.0, 1.0, 1.5])
+    assert 0x3FC00000 in replay(instantiations=1)["parameters"]
+    replay()
+    graph.update(2, factor=2.0, x=dataclasses.replace(x, shape=(4,)), y=card.empty((4,), "f32"))
+    launch = replay(node_changes=1)
+    assert (launch["groups"], 0x40000000 in launch["parameters"]) == (1, True)
+    record([1.0, 3.0, 1.5])
+    assert replay(node_changes=2)["groups"] == 2
+    record([1.0, 3.0, 1.5])
+    replay()
+    record([1.0, 3.0])
+    replay(instantiations=1)
+    variable("refuses_changes").value = 1
+    graph.update(1, factor=2.0)
+    assert 0x40000000 in replay(instantiations=1)["parameters"]
+
+
+def test_a_graph_follows_a_change_of_a_tensor_map():
+    card = ctilec.Device("cuda")
+    graph, kernel = ctilec.Graph(card.stream), harness.find_kernel(harness.KERNELS / "linear.tile")
+    a, b, c = (card.empty(shape, "f16") for shape in ((300, 512), (64, 512), (300, 64)))
+    graph.recorder.launch(kernel, ctilec.Arguments(a=a, b=b, c=c))
+    for rows in (300, 200):
+        shorter = (dataclasses.replace(t, shape=(rows, t.shape[1])) for t in (a, c))
+        graph.update(0, **dict(zip("ac", shorter, strict=True)))
+        graph.replay(card.stream)
+        maps = [p["axes"] for p in last_launch()["parameters"] if isinstance(p, dict)]
+        assert [[512, 2], [rows, 1024]] in maps
+
+
+def test_each_call_of_a_replay_fails_in_turn():
+    card = ctilec.Device("cuda")
+    x, y = pair(card)
+    for count in itertools.count():
+        graph = ctilec.Graph(card.stream)
+        for factor in (1.0, 1.5):
+            scale(graph.recorder, x, y, factor)
+        variable("fail_after").value = count
+        with contextlib.suppress(ctilec.Error):
+            graph.replay(card.stream)
+        failed, variable("fail_after").value = variable("fail_after").value < 0, -1
+        with counts(graph_launches=1):
+            graph.replay(card.stream)
+        assert 0x3FC00000 in last_launch()["parameters"]
+        if not failed:
+            break
+    assert count == 5
+
+
+# ---- The caller's own captures ----
+
+
+@pytest.fixture
+def handle():
+    """A stream of the caller's, whose context is current."""
+    made = c_void_p()
+    with own_memory(0, 16):
+        assert mock.cuStreamCreate(byref(made), 1) == 0
+        yield made
+        gc.collect()
+        assert mock.cuStreamDestroy_v2(made) == 0
+
+
+@contextlib.contextmanager
+def capturing(handle):
+    """The mock refuses whatever would spoil the capture. Gives the executable that comes of it."""
+    graph, executable = c_void_p(), c_void_p()
+    assert mock.cuStreamBeginCapture_v2(handle, 0) == 0
+    yield executable
+    assert mock.cuStreamEndCapture(handle, byref(graph)) == 0
+    assert mock.cuGraphInstantiateWithFlags(byref(executable), graph, c_uint64(0)) == 0
+    assert mock.cuGraphDestroy(graph) == 0
+
+
+def split_product(stream, tensors, splits=4):
+    stream.launch(ctilec.operation("matmul"), ctilec.Arguments(*tensors, SPLITS=splits))
+
+
+def scratch_of_last_launch(tensors):
+    own = {tensor.buffer.expose().address for tensor in tensors}
+    (address,) = {p for p in last_launch()["parameters"] if isinstance(p, int) and p >> 40} - own
+    return address
+
+
+def test_a_capture_has_scratch_of_its_own_for_as_long_as_its_graph(handle):
+    card = ctilec.Device("cuda")
+    stream = ctilec.Stream(card, borrowed=handle.value)
+    tensors = [card.empty((64, 64), "f32") for _ in range(3)]
+    alone, executables, places = card.statistics().used_bytes, [], []
+    for _ in range(2):  # the first is cold
+        with counts(launches=0, waits=0, allocations=1), capturing(handle) as executable:
+            split_product(stream, tensors)
+            split_product(stream, tensors)
+        executables.append(executable)
+    for splits in (4, 64):
+        split_product(stream, tensors, splits)
+        places.append(scratch_of_last_launch(tensors))
+    stream.release()
+    card.trim()
+
+    for executable in executables:
+        assert mock.cuGraphLaunch(executable, handle) == 0
+        places.append(scratch_of_last_launch(tensors))
+        assert mock.cuPointerGetAttribute(byref(c_int()), 9, c_uint64(places[-1])) == 0
+    assert len(set(places)) == 4
+    assert mock.cuStreamSynchronize(handle) == 0
+    for executable in executables:
+        assert mock.cuGraphExecDestroy(executable) == 0
+    card.trim()
+    assert card.statistics().used_bytes == alone
+
+
+def test_buffers_graphs_and_profiles_do_not_spoil_a_capture(handle):
+    card = ctilec.Device("cuda")
+    stream = ctilec.Stream(card, borrowed=handle.value)
+    (x, y), graph, earlier = pair(card), ctilec.Graph(stream), card.empty((300,), "f32")
+    scale(graph.recorder, x, y, 2.0)
+    scale(stream, x, earlier)
+    in_use = last_launch()["parameters"][1]
+    card.start_profile()
+    with capturing(handle) as executable:
+        earlier.buffer.release()
+        assert ctilec.Buffer(card, 1200).expose().address != in_use
+        graph.replay(stream)
+        for call in (
+            stream.wait,
+            lambda: x.numpy(stream),
+            lambda: harness.run(card, 'kernel k() { print("one", 1); }', stream=stream),
+        ):
+            with harness.raises(Status.INVALID_ARGUMENT, "while it is being captured"):
+                call()
+    assert not ctilec.Profile(card).kernels()
+    assert mock.cuGraphLaunch(executable, handle) == 0
+    assert 0x40000000 in last_launch()["parameters"]
+    assert mock.cuGraphExecDestroy(executable) == 0

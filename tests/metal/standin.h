@@ -108,6 +108,8 @@ struct buffer {
     char *memory;
     size_t bytes;
     void *allocation; /* NULL if the memory is the caller's */
+    unsigned long storage;
+    int gpu;
 };
 
 struct pipeline {
@@ -119,6 +121,10 @@ struct pipeline {
 
 extern const struct class device_class, buffer_class, options_class, options_metaclass,
     library_class, function_class, pipeline_class, queue_class, commands_class, encoder_class;
+
+/* A device's number, and an autoreleased device with a number. */
+int gpu_of(id device);
+id device_with(int gpu);
 
 /* Methods of the device. */
 id new_library(id device, SEL selector, id source, id options, id *error);

@@ -38,6 +38,7 @@ struct queue {
     pthread_mutex_t lock;
     struct commands *committed; /* and not yet run, oldest first, with a reference to each */
     atomic_int unfinished;
+    int gpu;
 };
 
 struct commands {
@@ -128,6 +129,7 @@ id new_queue(id device, SEL selector) {
     if (must_fail(selector)) return NULL;
     struct queue *queue = create(&queue_class, sizeof *queue);
     pthread_mutex_init(&queue->lock, NULL);
+    queue->gpu = gpu_of(device);
     return &queue->object;
 }
 
@@ -141,9 +143,13 @@ static id queue_commands(struct queue *self, SEL selector) {
     return autorelease(commands);
 }
 
+static id queue_device(struct queue *self, SEL selector) { return device_with(self->gpu); }
+
 const struct class queue_class = {
     "MTLCommandQueue",
-    .methods = (const struct method[]){METHOD("commandBuffer", "@", queue_commands), {0}},
+    .methods = (const struct method[]){METHOD("commandBuffer", "@", queue_commands),
+                                       METHOD("device", "@", queue_device),
+                                       {0}},
 };
 
 /* ---- Command buffers ---- */

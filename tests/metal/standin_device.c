@@ -15,31 +15,47 @@ enum {
     BUFFER_ALIGNMENT = 256,
     POISONED_BYTES = 1 << 20,
     STORAGE_SHARED = 0,
+    STORAGE_PRIVATE = 2,
+    STORAGE_SHIFT = 4, /* in a resource's options */
 };
 
 static const unsigned long max_buffer_bytes = 8UL << 30, working_set_bytes = 12UL << 30;
 
 /* ---- Buffers ---- */
 
-static void *buffer_contents(struct buffer *self, SEL selector) { return self->memory; }
+static void *buffer_contents(struct buffer *self, SEL selector) {
+    return self->storage == STORAGE_SHARED ? self->memory : NULL;
+}
+static unsigned long buffer_length(struct buffer *self, SEL selector) { return self->bytes; }
+static unsigned long buffer_storage(struct buffer *self, SEL selector) { return self->storage; }
+static id buffer_device(struct buffer *self, SEL selector) { return device_with(self->gpu); }
 static void destroy_buffer(void *self) { free(((struct buffer *)self)->allocation); }
 
 const struct class buffer_class = {
     "MTLBuffer",
-    (const struct method[]){METHOD("contents", "^", buffer_contents), {0}},
+    (const struct method[]){
+        METHOD("contents", "^", buffer_contents),
+        METHOD("length", "Q", buffer_length),
+        METHOD("storageMode", "Q", buffer_storage),
+        METHOD("device", "@", buffer_device),
+        {0},
+    },
     destroy_buffer,
 };
 
 static void check_buffer(unsigned long bytes, unsigned long options) {
     if (bytes == 0 || bytes > max_buffer_bytes) refuse("a buffer cannot have %lu bytes", bytes);
-    if (options != STORAGE_SHARED) refuse("it knows only shared, tracked buffers");
+    if (options != STORAGE_SHARED && options != STORAGE_PRIVATE << STORAGE_SHIFT)
+        refuse("it knows only shared and private buffers, which are tracked");
 }
 
-static id wrap(void *memory, size_t bytes, void *allocation) {
+static id wrap(id device, void *memory, size_t bytes, unsigned long options, void *allocation) {
     struct buffer *buffer = create(&buffer_class, sizeof *buffer);
     buffer->memory = memory;
     buffer->bytes = bytes;
     buffer->allocation = allocation;
+    buffer->storage = options >> STORAGE_SHIFT;
+    buffer->gpu = gpu_of(device);
     return &buffer->object;
 }
 
@@ -49,7 +65,7 @@ static id new_buffer(id self, SEL selector, unsigned long bytes, unsigned long o
     void *memory;
     if (must_fail(selector) || posix_memalign(&memory, BUFFER_ALIGNMENT, bytes)) return NULL;
     memset(memory, 0xff, bytes < POISONED_BYTES ? bytes : POISONED_BYTES);
-    return wrap(memory, bytes, memory);
+    return wrap(self, memory, bytes, options, memory);
 }
 
 static id new_buffer_no_copy(id self, SEL selector, void *memory, unsigned long bytes,
@@ -59,7 +75,7 @@ static id new_buffer_no_copy(id self, SEL selector, void *memory, unsigned long 
     if (((uintptr_t)memory | bytes) % (unsigned long)sysconf(_SC_PAGESIZE))
         refuse("%lu bytes at %p are not whole pages", bytes, memory);
     bool mapped = msync(memory, bytes, MS_ASYNC) == 0;
-    return mapped ? wrap(memory, bytes, NULL) : NULL;
+    return mapped ? wrap(self, memory, bytes, options, NULL) : NULL;
 }
 
 /* ---- Devices ---- */
@@ -74,6 +90,9 @@ static id new_device(int index) {
     device->index = index;
     return &device->object;
 }
+
+int gpu_of(id device) { return ((struct device *)device)->index; }
+id device_with(int gpu) { return autorelease(new_device(gpu)); }
 
 id MTLCopyAllDevices(void) {
     standin_check_driver();
@@ -104,6 +123,7 @@ static bool supports_family(id self, SEL selector, long family) {
     return family > 1000 && family <= 1000 + own;
 }
 
+static uint64_t registry_id(id self, SEL selector) { return 1000 + (uint64_t)gpu_of(self); }
 static uint64_t working_set(id self, SEL selector) { return working_set_bytes; }
 static unsigned long max_buffer(id self, SEL selector) { return max_buffer_bytes; }
 
@@ -113,6 +133,7 @@ const struct class device_class = {
         (const struct method[]){
             METHOD("name", "@", device_name),
             METHOD_SINCE(14, "architecture", "@", device_architecture),
+            METHOD("registryID", "Q", registry_id),
             METHOD("supportsFamily:", "Bq", supports_family),
             METHOD("recommendedMaxWorkingSetSize", "Q", working_set),
             METHOD("maxBufferLength", "Q", max_buffer),

@@ -110,10 +110,10 @@ def test_an_architecture_that_the_card_cannot_run(arch, word):
         ctilec.Device(f"vulkan:0:{arch}")
 
 
-def test_borrowing_is_refused(card):
-    with raises(Status.UNSUPPORTED, "cannot borrow memory"):
-        ctilec.Buffer(card, 16, borrowed=4096)
-    with raises(Status.UNSUPPORTED, "cannot borrow a stream"):
+def test_borrowing_needs_the_callers_own_device(card):
+    with raises(Status.UNSUPPORTED, "the caller's own VkDevice"):
+        ctilec.Buffer(card, 16, native=4096)
+    with raises(Status.UNSUPPORTED, "stream cannot be borrowed"):
         ctilec.Stream(card, borrowed=4096)
 
 
@@ -184,6 +184,7 @@ def test_memory_is_given_back_but_for_one_spare(card):
     assert len(trace("create VkDeviceMemory")) == 4
     for buffer in buffers:
         buffer.release()
+    card.trim()
     assert len(trace("free")) == 3
 
 
@@ -309,6 +310,34 @@ def test_events_come_in_order_across_batches(card):
     assert events[0].seconds_since(events[-1]) == -events[-1].seconds_since(events[0]) > 0
 
 
+# ---- Graphs ----
+
+
+def test_a_replay_records_only_what_has_changed(card):
+    x, outputs = zeros(card), [zeros(card) for _ in range(99)]
+    graph = ctilec.Graph(card.stream)
+    for y in outputs:
+        launch(graph.recorder, ADD, x=x, y=y, amount=1)
+    launch(graph.recorder, ADD, x=outputs[-1], y=x, amount=1)
+
+    def replay():
+        card.stream.wait()
+        trace()
+        graph.replay(card.stream)
+        return trace("dispatch", "barrier", "create")
+
+    warming = 0
+    while "dispatch 1" in replay():
+        warming += 1
+        assert warming < 10
+    assert replay() == ["barrier"] * 4  # one before each run
+    graph.update(98, amount=5)
+    for _ in range(2):  # the last run is launched, and then recorded
+        assert "".join(line[0] for line in replay()).strip("b") == "dddbd"
+    assert replay() == ["barrier"] * 4
+    assert_same(x.numpy(), np.full(64, 2 * (warming + 2) + 6 * 3))
+
+
 # ---- Limits ----
 
 
@@ -330,6 +359,14 @@ def test_arguments_past_128_bytes():
     for row in [Arguments(y, *row) for row in values.tolist()]:
         card.stream.launch(kernel, row)
     assert y.numpy() == (values * np.arange(50)).sum()
+
+    graph = ctilec.Graph(card.stream)
+    for row in values[:40].tolist():
+        graph.recorder.launch(kernel, Arguments(y, *row))
+    for _ in range(4):
+        y.buffer.write(np.int64([0]))
+        graph.replay(card.stream)
+        assert y.numpy() == (values[:40] * np.arange(50)).sum()
 
 
 SLOW = """
@@ -357,7 +394,12 @@ def test_many_short_launches_do_not_add_up_past_the_watchdog(card):
     variable("group_microseconds").value = 50000
     for _ in range(16):
         card.stream.launch(kernel, Arguments(x=x))
-    assert_same(x.numpy(), np.full(64, 16))
+    graph = ctilec.Graph(card.stream)
+    for _ in range(14):
+        graph.recorder.launch(kernel, Arguments(x=x))
+    for _ in range(2):
+        graph.replay(card.stream)
+    assert_same(x.numpy(), np.full(64, 44))
 
 
 def test_a_warm_launch_on_a_fast_card_is_one_dispatch_and_no_wait(card):
