@@ -321,10 +321,10 @@ static void settle(struct tuner *tuner) {
         changed |= tuner->sites[i].best != first.of[i];
     }
     double before = changed ? race_with_best(tuner, first) : tuner->best_seconds;
-    for (int i = 0; before < tuner->best_seconds && i < tuner->site_count; i++)
-        tuner->sites[i].best = first.of[i];
+    bool won = tuner->best_seconds < CLEAR_WIN * before;
+    for (int i = 0; !won && i < tuner->site_count; i++) tuner->sites[i].best = first.of[i];
     tuner->result.seconds_before = before;
-    tuner->result.seconds_after = fmin(before, tuner->best_seconds);
+    tuner->result.seconds_after = won ? tuner->best_seconds : before;
 }
 
 /* Returns how many sites have choices to keep. Only integers print the same in every locale. */

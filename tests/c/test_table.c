@@ -131,6 +131,33 @@ static void test_any_editors_text_is_read(void **state) {
     assert_int_equal(TRIED(text).block, 512);
 }
 
+static void test_a_new_row_matches_its_call_and_its_device(void **state) {
+    (void)state;
+    static const int64_t cases[][3] = {
+        {0, 0, 0}, {1, 1, 1},         {2, 2, 2},
+        {3, 3, 4}, {1024, 513, 1024}, {INT32_MAX, (1 << 30) + 1, INT64_C(1) << 31}};
+    struct job job = {0};
+    struct trial t = {.text = HEADING};
+    struct target target;
+    struct binding binding;
+    assert_int_equal(job_run(&job, parse, &t), TILEC_OK);
+    assert_int_equal(target_find("vulkan1.3+i64+storage16+shared_layout+subgroup32+shared49152"
+                                 "+matrix_f16_16x16x16+matrix2",
+                                 &target),
+                     TILEC_OK);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        tilec_arg length = tilec_integer_arg("N", cases[i][0]);
+        assert_int_equal(lang_bind(t.signature, &length, 1, BIND_SAMPLE, &binding), TILEC_OK);
+        struct row row = row_for_call(&job.kept, t.signature, &target, &binding);
+        assert_string_equal(row.architecture,
+                            "vulkan1.3+subgroup32+shared49152+matrix_f16_16x16x16+matrix2");
+        assert_true(row_matches(&row, &target, &binding));
+        assert_int_equal(row.conditions.items[1].least, cases[i][1]);
+        assert_int_equal(row.conditions.items[1].most, cases[i][2]);
+    }
+    job_free(&job);
+}
+
 static void assert_refused(struct trial t, const char *words) {
     struct job job = {0};
     assert_int_equal(job_run(&job, parse, &t), TILEC_INVALID_ARGUMENT);
@@ -188,6 +215,7 @@ int main(void) {
         cmocka_unit_test(test_conditions_compare_extents),
         cmocka_unit_test(test_a_row_that_cannot_be_compiled_is_left_out),
         cmocka_unit_test(test_any_editors_text_is_read),
+        cmocka_unit_test(test_a_new_row_matches_its_call_and_its_device),
         cmocka_unit_test(test_mistakes_are_named_and_placed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
