@@ -106,7 +106,7 @@ static const struct command {
     {"tune", command_tune, ONE_SUBJECT,
      1 << DEVICE | 1 << TUNING | 1 << SECONDS | 1 << TOLERANCE | COMPILE_OPTIONS},
     {"search", command_search, TWO_FILES,
-     1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE},
+     1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE | 1 << TUNING},
     {"check", command_check, ANY_SUBJECTS, 1 << TARGET | COMPILE_OPTIONS},
     {"selftest", command_selftest, ANY_SUBJECTS, 1 << DEVICE},
 };

@@ -225,6 +225,7 @@ int command_search(const struct request *request) {
                             .type = request->type ? find_searchable(request->type) : TILEC_NO_TYPE};
     if (request->type && !search.type)
         fail_usage("--type must be f32, f16, bf16, i8 or u8, not '%s'", request->type);
+    if (request->tuning) must(tilec_module_load_tuning(NULL, request->tuning));
     open_files(&search, request);
     must(tilec_device_open(request->device, &search.device));
     must(tilec_stream_create(search.device, NULL, &search.stream));

@@ -2,9 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "call.h"
 #include "report.h"
@@ -12,19 +10,8 @@
 static const char default_path[] = "tuning.txt";
 
 struct tally {
-    int columns; /* of the line that shows progress; 0 where there is no terminal */
     int passed, unfit, failed;
 };
-
-static int terminal_columns(void) {
-    struct winsize size;
-    if (!isatty(STDERR_FILENO)) return 0;
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col - 1 : 79;
-}
-
-static void show_line(const struct tally *tally, const char *line) {
-    if (tally->columns) fprintf(stderr, "%-*.*s\r", tally->columns, tally->columns, line);
-}
 
 static int count_trial(void *user, const tilec_trial *trial) {
     struct tally *tally = user;
@@ -32,14 +19,14 @@ static int count_trial(void *user, const tilec_trial *trial) {
     tally->unfit += trial->outcome == TILEC_TRIAL_UNFIT;
     tally->failed += trial->outcome == TILEC_TRIAL_FAILED;
     if (trial->outcome == TILEC_TRIAL_FAILED) {
-        show_line(tally, "");
+        show_progress("");
         fprintf(stderr, "tilec: %s fails with %s: %s\n", trial->kernel, trial->choices,
                 trial->reason);
     }
     char *line =
         allocate_text("%d tried, the best %s; %s %s", tally->passed + tally->unfit + tally->failed,
                       duration_text(trial->best_seconds).text, trial->kernel, trial->choices);
-    show_line(tally, line);
+    show_progress(line);
     free(line);
     return 0;
 }
@@ -76,7 +63,7 @@ int command_tune(const struct request *request) {
     call_add_outputs(&call, false);
     call_move_to_device(&call, request->device, NULL);
 
-    struct tally tally = {.columns = terminal_columns()};
+    struct tally tally = {0};
     tilec_tune_result result = {.size = sizeof result};
     tilec_tune_options options = {
         .size = sizeof options,
@@ -89,7 +76,7 @@ int command_tune(const struct request *request) {
     };
     tilec_status status =
         tilec_tune(call.stream, call.kernel, call.args, call.arg_count, &options, &result);
-    show_line(&tally, "");
+    show_progress("");
     must(status);
     print_result(&call, &tally, &result, path);
     tilec_free(result.table);
