@@ -80,6 +80,7 @@ def cpu():
 
 
 @pytest.mark.few_devices
+@pytest.mark.unsanitized
 def test_tuning_does_not_rerun_an_in_place_kernel(device):
     kernel, x = ctilec.Module(TWICE).kernel(), device.tensor(np.ones(1000, np.float32))
     _, trials = tune(device, kernel, {"x": x}, options=ctilec.Options(threads=32, stages=1))
@@ -235,6 +236,7 @@ def test_the_callback_can_cancel(cpu, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.unsanitized
 def test_each_kernel_of_an_operation_has_its_threads_and_stages_searched(tmp_path):
     a, b = harness.integers((2, 512), "f16"), harness.integers((512, 16), "f16")
     arguments = {"a": a, "b": b, "c": np.zeros((2, 16), a.dtype), "SPLITS": 2}
@@ -299,6 +301,7 @@ def test_a_table_with_a_mistake_gives_no_rows_at_all(ref):
     assert taken(ref, module.kernel("which"), 8) == 1
 
 
+@pytest.mark.unsanitized
 def test_the_library_takes_a_file_before_its_own_rows(tmp_path):
     path = tmp_path / "t.txt"
     path.write_text(f"{HEADING}attention apple8 L>1000 -> .padding=12 measured\n")
@@ -402,6 +405,7 @@ def test_the_command_saves_rows_that_other_commands_take(folder, cpu):
     assert emit("--tuning=tuning.txt").stdout == emit("STEPS=1").stdout != emit().stdout
 
 
+@pytest.mark.unsanitized
 def test_tuners_that_share_a_file_lose_no_rows(folder):
     lengths = [256 << i for i in range(6)]
     commands = [[harness.COMMAND, *words(length), "STEPS=1"] for length in lengths]
