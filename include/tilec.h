@@ -285,6 +285,9 @@ typedef struct tilec_param_info {
     int32_t optional; /* it has a default, or may be left out */
     /* NULL, or the names of an integer's values from 0 up, and then NULL. */
     const char *const *choices;
+    /* The extent of each axis as the signature writes it, such as "N" or "cdiv(N, 2)", and then
+     * NULL. An operation's first may be "...", which stands for its batch axes. */
+    const char *extents[TILEC_MAX_RANK + 1];
 } tilec_param_info;
 
 TILEC_API size_t tilec_kernel_param_count(const tilec_kernel *kernel);

@@ -13,6 +13,7 @@ import ctypes
 import dataclasses
 import functools
 import gc
+import importlib.util
 import os
 import re
 import shutil
@@ -35,6 +36,7 @@ KERNELS = ROOT / "tests" / "kernels"
 os.environ.setdefault("TILEC_LIBRARY", str(BUILD / ctilec.FILE_NAME))
 os.environ.setdefault("TILEC_CACHE", str(BUILD / "cache"))
 os.environ["TILEC_VERIFY"] = "1"
+os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
 
 # The package under test is the build's, here and in the programs that the tests start.
 PACKAGE = BUILD / "python"
@@ -55,12 +57,19 @@ def unavailable(what):
     """Something that a test needs is missing: a named skip for a user, and a failure in CI."""
     if os.environ.get("CI") == "true":
         pytest.fail(f"{what} is not available", pytrace=False)
-    pytest.skip(f"{what} is not available")
+    pytest.skip(f"{what} is not available", allow_module_level=True)
 
 
 def tool(*names):
     """The path of the first of these programs that is on PATH."""
     return next(filter(None, map(shutil.which, names)), None) or unavailable(names[0])
+
+
+def package(name):
+    """Imports a Python package that `make tools` may have failed to install."""
+    if not importlib.util.find_spec(name):
+        unavailable(name)
+    return importlib.import_module(name)
 
 
 def command(*arguments, status=0, **options):

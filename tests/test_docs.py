@@ -23,6 +23,8 @@ FILE_NAME = re.compile(r"(?://|/\*|#) ([\w-]+\.\w+)(?: \*/)?\n")
 STAND_INS = f"""
 make() {{ command make --dry-run --directory '{ROOT}' "$@" >/dev/null; }}
 pytest() {{ (cd '{ROOT}' && '{sys.executable}' -m pytest --collect-only -q "$@" >/dev/null); }}
+pip() {{ '{sys.executable}' -m pip "$@" --help >/dev/null; }}
+torchrun() {{ '{sys.executable}' -m torch.distributed.run "$@"; }}
 """
 
 
@@ -68,7 +70,7 @@ class Reader:
         for name in LINKED:
             (folder / name).symlink_to(ROOT / name)
         path = [str(BUILD), os.path.dirname(sys.executable), os.environ["PATH"]]
-        self.env = os.environ | {"PATH": os.pathsep.join(path), "PYTHONPATH": str(ROOT / "tools")}
+        self.env = os.environ | {"PATH": os.pathsep.join(path)}
 
     def start(self, *words, succeeds=True):
         """Gives all that the program writes."""

@@ -48,11 +48,21 @@ bool refuse(const char *format, ...);
 
 extern PyMethodDef handle_functions[];
 
+/* Takes the reference to the item. If that is NULL, or cannot be added, the list becomes NULL. */
+void append(PyObject **list, PyObject *item);
+
+/* None, or NULL for a failure. */
+PyObject *nothing(tilec_status status);
+
 /* Converters for "O&", from a capsule to its handle. Some take None for NULL. */
 int to_buffer_or_null(PyObject *capsule, void *buffer);
 int to_module_or_null(PyObject *capsule, void *module);
 int to_stream(PyObject *capsule, void *stream);
 int to_graph(PyObject *capsule, void *graph);
+
+/* More of them: from an int to a uint64_t, and from bytes or None to a const char *. */
+int to_count(PyObject *integer, void *count);
+int to_path_or_null(PyObject *bytes, void *path);
 
 /* ---- views.c ---- */
 
@@ -80,6 +90,64 @@ bool guest_from_tensor(const struct dl_tensor *tensor, struct guest *guest);
 /* The memory stays valid while the capsule lives, as it is not consumed. */
 bool guest_from_capsule(PyObject *capsule, struct guest *guest);
 
-/* ---- launch.c ---- */
+/* ---- kernels.c ---- */
 
-extern PyMethodDef launch_functions[];
+extern PyMethodDef kernel_functions[];
+
+struct parameter {
+    tilec_param_info info;
+    PyObject *key; /* the name, borrowed from the kernel's `kept` */
+};
+
+struct kernel {
+    tilec_kernel *handle;
+    tilec_compile_options options;
+    const char *name;
+    bool outputs_by_name;
+    PyObject *capsule; /* that holds this */
+    PyObject *kept;
+    size_t count;
+    struct parameter parameters[];
+};
+
+int to_kernel(PyObject *capsule, void *kernel);
+const tilec_param_info *find_parameter(const struct kernel *kernel, const char *name);
+
+/* Takes a list that ends with NULL, or NULL. */
+PyObject *tuple_of_strings(const char *const *strings);
+
+/* ---- arguments.c ---- */
+
+enum { MAX_ARGUMENTS = 128 };
+
+/* Every object here is borrowed from the dictionary of arguments. */
+struct operand {
+    PyObject *object;
+    struct guest guest;
+    bool own; /* a tilec.Array, which has its buffer and no place */
+    const struct dl_exchange *exchange;
+};
+
+struct call {
+    const struct package *package;
+    const struct kernel *kernel;
+    bool long_way; /* an argument needs it */
+    size_t count, operand_count;
+    tilec_arg args[MAX_ARGUMENTS];
+    struct operand operands[MAX_ARGUMENTS];
+};
+
+/* Adds the positional arguments to the named. A scalar passes over the `out` tensors before it. */
+bool name_positions(const struct package *package, const struct kernel *kernel,
+                    PyObject *positional, PyObject *named);
+
+bool begin_call(struct call *call, PyObject *core, const struct kernel *kernel, PyObject *named);
+bool add_argument(struct call *call, PyObject *key, PyObject *value);
+
+/* As begin_call, where there is no long way. */
+bool begin_own_call(struct call *call, PyObject *core, const struct kernel *kernel,
+                    PyObject *named);
+
+/* ---- launch.c and jobs.c ---- */
+
+extern PyMethodDef launch_functions[], job_functions[];

@@ -39,15 +39,23 @@ static int to_address(PyObject *integer, void *address) {
     return !PyErr_Occurred();
 }
 
+int to_path_or_null(PyObject *bytes, void *path) {
+    *(const char **)path = NULL;
+    return bytes == Py_None || PyArg_Parse(bytes, "y", path);
+}
+
 /* Unlike "K", this refuses what does not fit. */
-static int to_count(PyObject *integer, void *count) {
+int to_count(PyObject *integer, void *count) {
     *(uint64_t *)count = PyLong_AsUnsignedLongLong(integer);
     return !PyErr_Occurred();
 }
 
-static PyObject *nothing(tilec_status status) {
-    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+void append(PyObject **list, PyObject *item) {
+    if (!item || PyList_Append(*list, item)) Py_CLEAR(*list);
+    Py_XDECREF(item);
 }
+
+PyObject *nothing(tilec_status status) { return succeeded(status) ? Py_NewRef(Py_None) : NULL; }
 
 FUNCTION(convert) {
     int to_type, from_type;
@@ -62,13 +70,16 @@ FUNCTION(convert) {
 /* ---- Devices ---- */
 
 FUNCTION(device_list) {
-    Py_ssize_t index;
-    char name[256];
-    tilec_status status;
-    PARSE("n", &index);
-    WITHOUT_GIL(status = tilec_device_list((size_t)index, name, sizeof name));
-    if (status == TILEC_NO_DEVICE) Py_RETURN_NONE;
-    return succeeded(status) ? PyUnicode_FromString(name) : NULL;
+    PARSE("");
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list; i++) {
+        char name[256];
+        tilec_status status;
+        WITHOUT_GIL(status = tilec_device_list(i, name, sizeof name));
+        if (status == TILEC_NO_DEVICE) break;
+        append(&list, succeeded(status) ? PyUnicode_FromString(name) : NULL);
+    }
+    return list;
 }
 
 FUNCTION(device_open) {
@@ -195,12 +206,10 @@ FUNCTION(buffer_copy) {
 
 FUNCTION(module_create) {
     const char *source;
-    PyObject *path;
     tilec_module *module;
     tilec_module_options options = {.size = sizeof options};
     tilec_status status;
-    PARSE("sO", &source, &path);
-    if (path != Py_None && !PyArg_Parse(path, "y", &options.path)) return NULL;
+    PARSE("sO&", &source, to_path_or_null, &options.path);
     WITHOUT_GIL(status = tilec_module_create(source, &options, &module));
     return wrap_module(status, module);
 }
@@ -214,11 +223,23 @@ FUNCTION(module_load) {
     return wrap_module(status, module);
 }
 
-FUNCTION(module_kernel_name) {
+FUNCTION(module_load_tuning) {
     tilec_module *module;
-    Py_ssize_t index;
-    PARSE("O&n", to_module_or_null, &module, &index);
-    return Py_BuildValue("z", tilec_module_kernel_name(module, (size_t)index));
+    const char *path;
+    tilec_status status;
+    PARSE("O&y", to_module_or_null, &module, &path);
+    WITHOUT_GIL(status = tilec_module_load_tuning(module, path));
+    return nothing(status);
+}
+
+FUNCTION(module_kernel_names) {
+    tilec_module *module;
+    const char *name;
+    PARSE("O&", to_module_or_null, &module);
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && (name = tilec_module_kernel_name(module, i)); i++)
+        append(&list, PyUnicode_FromString(name));
+    return list;
 }
 
 /* ---- Graphs ---- */
@@ -270,7 +291,8 @@ PyMethodDef handle_functions[] = {
     EXPORT(buffer_copy),
     EXPORT(module_create),
     EXPORT(module_load),
-    EXPORT(module_kernel_name),
+    EXPORT(module_load_tuning),
+    EXPORT(module_kernel_names),
     EXPORT(graph_create),
     EXPORT(graph_recorder),
     EXPORT(graph_rewind),

@@ -5,289 +5,6 @@
  * a function gives NotImplemented, and the package comes back with arrays of its own. */
 #include "core.h"
 
-#include <stdlib.h>
-
-enum { MAX_ARGUMENTS = 128 };
-
-/* ---- Kernels ---- */
-
-struct parameter {
-    tilec_param_info info;
-    PyObject *key; /* the name, borrowed from the kernel's `kept` */
-};
-
-struct kernel {
-    tilec_kernel *handle;
-    tilec_compile_options options;
-    const char *name;
-    bool outputs_by_name;
-    PyObject *capsule; /* that holds this */
-    PyObject *kept;
-    size_t count;
-    struct parameter parameters[];
-};
-
-static int to_kernel(PyObject *capsule, void *kernel) {
-    return (*(struct kernel **)kernel = PyCapsule_GetPointer(capsule, "tilec_kernel")) != NULL;
-}
-
-static void release_kernel(PyObject *capsule) {
-    struct kernel *kernel = PyCapsule_GetPointer(capsule, "tilec_kernel");
-    Py_DECREF(kernel->kept);
-    free(kernel);
-}
-
-static bool read_parameters(struct kernel *kernel) {
-    for (size_t i = 0; i < kernel->count; i++) {
-        struct parameter *parameter = &kernel->parameters[i];
-        parameter->info.size = sizeof parameter->info;
-        if (!succeeded(tilec_kernel_param(kernel->handle, i, &parameter->info))) return false;
-        parameter->key = PyUnicode_InternFromString(parameter->info.name);
-        bool kept = parameter->key && PyList_Append(kernel->kept, parameter->key) == 0;
-        Py_XDECREF(parameter->key);
-        if (!kept) return false;
-    }
-    return true;
-}
-
-FUNCTION(kernel_find) {
-    tilec_module *module;
-    struct kernel head = {.options.size = sizeof head.options};
-    int optimization;
-    PARSE("O&s(iiIi)", to_module_or_null, &module, &head.name, &head.options.threads,
-          &head.options.stages, &head.options.flags, &optimization);
-    if (!succeeded(tilec_module_kernel(module, head.name, &head.handle))) return NULL;
-    head.options.optimization = optimization;
-    head.outputs_by_name = !module;
-    head.count = tilec_kernel_param_count(head.handle);
-
-    struct kernel *kernel = calloc(1, sizeof head + head.count * sizeof *head.parameters);
-    if (!kernel) return PyErr_NoMemory();
-    *kernel = head;
-    kernel->kept = PySequence_List(args); /* with the module and the name */
-    if (kernel->kept && read_parameters(kernel))
-        kernel->capsule = PyCapsule_New(kernel, "tilec_kernel", release_kernel);
-    if (kernel->capsule) return kernel->capsule;
-    Py_XDECREF(kernel->kept);
-    free(kernel);
-    return NULL;
-}
-
-static PyObject *tuple_of_strings(const char *const *strings) {
-    Py_ssize_t count = 0;
-    while (strings && strings[count]) count++;
-    PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t i = 0; tuple && i < count; i++) {
-        PyObject *item = PyUnicode_FromString(strings[i]);
-        if (!item || PyTuple_SetItem(tuple, i, item)) Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-FUNCTION(kernel_parameter) {
-    const struct kernel *kernel;
-    Py_ssize_t index;
-    PARSE("O&n", to_kernel, &kernel, &index);
-    if ((size_t)index >= kernel->count) Py_RETURN_NONE;
-    const tilec_param_info *info = &kernel->parameters[index].info;
-    return Py_BuildValue("siiiiN", info->name, info->kind, info->type, info->rank, info->optional,
-                         tuple_of_strings(info->choices));
-}
-
-static const tilec_param_info *find_parameter(const struct kernel *kernel, const char *name) {
-    for (size_t i = 0; i < kernel->count; i++)
-        if (strcmp(kernel->parameters[i].info.name, name) == 0) return &kernel->parameters[i].info;
-    return NULL;
-}
-
-/* ---- Positions ---- */
-
-/* A tilec.Type is an int too. */
-static bool is_plain(PyObject *value) { return PyLong_Check(value) || PyFloat_Check(value); }
-
-static bool is_tensor_or_none(const struct package *package, PyObject *value) {
-    if (value == Py_None) return true;
-    if (is_plain(value)) return false;
-    return PyObject_HasAttr((PyObject *)Py_TYPE(value), package->dlpack_name);
-}
-
-/* Adds the positional arguments to the named. A scalar passes over the `out` tensors before it. */
-static bool name_positions(const struct package *package, const struct kernel *kernel,
-                           PyObject *positional, PyObject *named) {
-    Py_ssize_t given = PyTuple_Size(positional), taken = 0;
-    for (size_t i = 0; i < kernel->count && taken < given; i++) {
-        const struct parameter *parameter = &kernel->parameters[i];
-        PyObject *value = PyTuple_GetItem(positional, taken);
-        if (parameter->info.kind == TILEC_PARAM_OUT &&
-            (kernel->outputs_by_name || !is_tensor_or_none(package, value)))
-            continue;
-        if (PyDict_GetItem(named, parameter->key))
-            return refuse("%s: '%s' is given twice", kernel->name, parameter->info.name);
-        if (PyDict_SetItem(named, parameter->key, value)) return false;
-        taken++;
-    }
-    if (taken == given) return true;
-    return refuse("%s: too many arguments: only %zd of the %zd have a place%s", kernel->name, taken,
-                  given, kernel->outputs_by_name ? "; outputs go by name" : "");
-}
-
-FUNCTION(name_arguments) {
-    const struct kernel *kernel;
-    PyObject *positional, *named;
-    PARSE("O&O!O!", to_kernel, &kernel, &PyTuple_Type, &positional, &PyDict_Type, &named);
-    if (!name_positions(PyModule_GetState(core), kernel, positional, named)) return NULL;
-    Py_RETURN_NONE;
-}
-
-/* ---- Values ---- */
-
-/* Every object here is borrowed from the dictionary of arguments. */
-struct operand {
-    PyObject *object;
-    struct guest guest;
-    bool own; /* a tilec.Array, which has its buffer and no place */
-    const struct dl_exchange *exchange;
-};
-
-struct call {
-    const struct package *package;
-    const struct kernel *kernel;
-    bool long_way; /* an argument needs it */
-    size_t count, operand_count;
-    tilec_arg args[MAX_ARGUMENTS];
-    struct operand operands[MAX_ARGUMENTS];
-};
-
-static bool read_integer(PyObject *value, tilec_arg *arg) {
-    int overflow;
-    *arg = tilec_integer_arg(arg->name, PyLong_AsLongLongAndOverflow(value, &overflow));
-    if (!overflow) return true;
-    arg->kind = TILEC_ARG_UNSIGNED;
-    arg->value.unsigned_integer = PyLong_AsUnsignedLongLong(value);
-    if (!PyErr_Occurred()) return true;
-    PyErr_Clear();
-    return refuse("'%s' does not fit 64 bits", arg->name);
-}
-
-static bool read_plain(const struct package *package, PyObject *value, tilec_arg *arg) {
-    if ((PyObject *)Py_TYPE(value) == package->type_class)
-        *arg = tilec_type_arg(arg->name, (tilec_type)PyLong_AsLong(value));
-    else if (PyFloat_Check(value))
-        *arg = tilec_real_arg(arg->name, PyFloat_AsDouble(value));
-    else
-        return read_integer(value, arg);
-    return true;
-}
-
-/* A choice's name, another library's scalar or type, or an array that must go the long way. */
-static bool read_other(struct call *call, PyObject *value, tilec_arg *arg) {
-    const tilec_param_info *info = find_parameter(call->kernel, arg->name);
-    PyObject *plain = PyObject_CallFunction(call->package->plain_value, "sON", arg->name, value,
-                                            tuple_of_strings(info ? info->choices : NULL));
-    if (!plain) return false;
-    call->long_way |= plain == Py_NotImplemented;
-    bool read = plain == Py_NotImplemented || read_plain(call->package, plain, arg);
-    Py_DECREF(plain);
-    return read;
-}
-
-static bool read_own(const struct package *package, struct operand *operand) {
-    const struct view *view;
-    PyObject *capsule = PyObject_GetAttr(operand->object, package->view_name);
-    operand->own = capsule && to_view(capsule, &view);
-    if (operand->own) operand->guest = (struct guest){*view, PLACE_UNKNOWN};
-    Py_XDECREF(capsule);
-    return operand->own;
-}
-
-/* An ndarray's memory stays where it is while the array lives, so its capsule can go at once. */
-static bool read_numpy(const struct package *package, struct operand *operand) {
-    PyObject *method = PyObject_GetAttr(operand->object, package->dlpack_name);
-    PyObject *none = PyTuple_New(0);
-    PyObject *capsule =
-        method && none ? PyObject_Call(method, none, package->dlpack_keywords) : NULL;
-    bool read = capsule && guest_from_capsule(capsule, &operand->guest);
-    Py_XDECREF(capsule);
-    Py_XDECREF(none);
-    Py_XDECREF(method);
-    if (!read) return false;
-
-    const tilec_tensor *tensor = &operand->guest.view.tensor;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (tensor->strides[axis] < 0) return false;
-    return tensor->offset % tilec_type_size(tensor->type) == 0;
-}
-
-static bool read_by_exchange(const struct package *package, struct operand *operand) {
-    PyObject *capsule =
-        PyObject_GetAttr((PyObject *)Py_TYPE(operand->object), package->exchange_name);
-    const struct dl_exchange_header *header =
-        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-    Py_XDECREF(capsule);
-    while (header && header->version.major != DL_MAJOR_VERSION) header = header->prev_api;
-    const struct dl_exchange *exchange = operand->exchange = (const struct dl_exchange *)header;
-
-    struct dl_tensor tensor;
-    return exchange && exchange->dltensor_from_py_object_no_sync &&
-           exchange->dltensor_from_py_object_no_sync(operand->object, &tensor) == 0 &&
-           guest_from_tensor(&tensor, &operand->guest) && operand->guest.place != PLACE_UNKNOWN;
-}
-
-/* What is wrong with an array that cannot be read here, the long way finds and says. */
-static bool read_array(const struct package *package, PyObject *value, struct operand *operand) {
-    PyObject *class = (PyObject *)Py_TYPE(value);
-    operand->object = value;
-    operand->own = false;
-    operand->exchange = NULL;
-    bool read = class == package->array_class     ? read_own(package, operand)
-                : class == package->ndarray_class ? read_numpy(package, operand)
-                                                  : read_by_exchange(package, operand);
-    if (!read) PyErr_Clear();
-    return read;
-}
-
-static bool check_writable(const struct call *call, const char *name) {
-    const tilec_param_info *info = find_parameter(call->kernel, name);
-    if (!info || (info->kind != TILEC_PARAM_OUT && info->kind != TILEC_PARAM_INOUT)) return true;
-    return refuse("%s: '%s' is written, but its array is read-only", call->kernel->name, name);
-}
-
-/* True asks for an output, and None or False leaves it out. */
-static bool is_request(const struct call *call, const char *name, PyObject *value) {
-    if (value != Py_True && value != Py_False) return value == Py_None;
-    const tilec_param_info *info = find_parameter(call->kernel, name);
-    return info && info->kind == TILEC_PARAM_OUT;
-}
-
-static bool add_argument(struct call *call, PyObject *key, PyObject *value) {
-    const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
-    if (!name) return false;
-    if (is_request(call, name, value)) return true;
-    if (call->count == MAX_ARGUMENTS) return refuse("too many arguments");
-    tilec_arg *arg = &call->args[call->count++];
-    arg->name = name;
-    if (is_plain(value)) return read_plain(call->package, value, arg);
-
-    struct operand *operand = &call->operands[call->operand_count];
-    if (PyUnicode_Check(value) || !read_array(call->package, value, operand))
-        return read_other(call, value, arg);
-    call->operand_count++;
-    *arg = tilec_tensor_arg(name, &operand->guest.view.tensor);
-    return !operand->guest.view.read_only || check_writable(call, name);
-}
-
-static bool begin_call(struct call *call, PyObject *core, const struct kernel *kernel,
-                       PyObject *named) {
-    call->package = PyModule_GetState(core);
-    call->kernel = kernel;
-    call->long_way = false;
-    call->count = call->operand_count = 0;
-    PyObject *key, *value;
-    for (Py_ssize_t at = 0; PyDict_Next(named, &at, &key, &value);)
-        if (!add_argument(call, key, value)) return false;
-    return true;
-}
-
 /* ---- Streams ---- */
 
 /* A tilec.Stream's `_lane`. */
@@ -412,8 +129,7 @@ FUNCTION(kernel_outputs) {
     PyObject *named;
     struct call call;
     PARSE("O&O!", to_kernel, &kernel, &PyDict_Type, &named);
-    if (!begin_call(&call, core, kernel, named)) return NULL;
-    if (call.long_way) Py_RETURN_NOTIMPLEMENTED;
+    if (!begin_own_call(&call, core, kernel, named)) return NULL;
 
     PyObject *forms = PyDict_New();
     for (size_t i = 0; forms && i < kernel->count; i++) {
@@ -459,6 +175,14 @@ static PyObject *launch_on(struct call *call, PyObject *stream, PyObject *named)
     return collect_outputs(call->kernel, named);
 }
 
+FUNCTION(name_arguments) {
+    const struct kernel *kernel;
+    PyObject *positional, *named;
+    PARSE("O&O!O!", to_kernel, &kernel, &PyTuple_Type, &positional, &PyDict_Type, &named);
+    if (!name_positions(PyModule_GetState(core), kernel, positional, named)) return NULL;
+    Py_RETURN_NONE;
+}
+
 FUNCTION(launch) {
     const struct kernel *kernel;
     PyObject *positional, *named, *device, *stream;
@@ -475,26 +199,9 @@ FUNCTION(launch) {
     return result;
 }
 
-FUNCTION(graph_update) {
-    tilec_graph *graph;
-    Py_ssize_t index;
-    const struct kernel *kernel;
-    PyObject *named;
-    struct call call;
-    tilec_status status;
-    PARSE("O&nO&O!", to_graph, &graph, &index, to_kernel, &kernel, &PyDict_Type, &named);
-    if (!begin_call(&call, core, kernel, named)) return NULL;
-    if (call.long_way) Py_RETURN_NOTIMPLEMENTED;
-    WITHOUT_GIL(status = tilec_graph_update(graph, (size_t)index, call.args, call.count));
-    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
-}
-
 PyMethodDef launch_functions[] = {
-    EXPORT(kernel_find),
-    EXPORT(kernel_parameter),
     EXPORT(name_arguments),
     EXPORT(kernel_outputs),
     EXPORT(launch),
-    EXPORT(graph_update),
     {0},
 };

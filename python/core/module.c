@@ -48,7 +48,9 @@ static PyObject *connect_package(PyObject *module, PyObject *args) {
 static int fill_module(PyObject *module) {
     bool failed = PyModule_AddFunctions(module, handle_functions) ||
                   PyModule_AddFunctions(module, view_functions) ||
+                  PyModule_AddFunctions(module, kernel_functions) ||
                   PyModule_AddFunctions(module, launch_functions) ||
+                  PyModule_AddFunctions(module, job_functions) ||
                   PyModule_AddStringConstant(module, "VERSION", tilec_version()) ||
                   PyModule_AddIntConstant(module, "HOST", PLACE_HOST) ||
                   PyModule_AddIntConstant(module, "UNKNOWN", PLACE_UNKNOWN);

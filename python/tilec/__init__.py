@@ -25,7 +25,9 @@ from ._errors import (
     UnsupportedError,
 )
 from ._graphs import Graph
-from ._kernels import Kernel, Module, Parameter, compile, load
+from ._kernels import Kernel, Trial, Tuning
+from ._modules import Module, compile, load
+from ._parameters import Parameter
 from ._types import Type
 
 __version__ = _core.VERSION
@@ -60,6 +62,6 @@ def __dir__() -> list[str]:
 __all__ = [
     "ArgumentError", "Array", "CompileError", "Device", "DeviceError", "Error", "Event",
     "FileError", "Graph", "Kernel", "KernelAssertionError", "Module", "OutOfMemoryError",
-    "Parameter", "Stream", "Type", "UnsupportedError",
+    "Parameter", "Stream", "Trial", "Tuning", "Type", "UnsupportedError",
     "asarray", "compile", "device", "devices", "empty", "load", "zeros",
 ]  # fmt: skip

@@ -309,7 +309,7 @@ def _from_dlpack(value: Any, **options: Any) -> Array:
     library = _guests.library_of(value)
     try:
         capsule = library.export(value, **options)
-    except (BufferError, RuntimeError) as error:
+    except (BufferError, RuntimeError, ValueError) as error:
         raise ArgumentError(f"tilec cannot use this {type(value).__name__}: {error}") from error
     place, address, dtype, shape, strides, read_only = _core.dlpack_read(capsule)
     if place == _core.UNKNOWN:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import itertools
 import os
 from typing import Any, NamedTuple
 
@@ -72,7 +71,7 @@ open_device = device  # for where a parameter hides it
 
 def devices() -> list[str]:
     """The names of this machine's devices, best first."""
-    return list(filter(None, itertools.takewhile(bool, map(_core.device_list, itertools.count()))))
+    return _core.device_list()
 
 
 @functools.cache

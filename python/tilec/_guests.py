@@ -52,6 +52,8 @@ class PyTorch(Library):
         self.dtypes = {t: getattr(self.torch, name) for t, name in LONG_NAMES.items()}
 
     def export(self, array: Any, **options: Any) -> Any:
+        if array.is_neg():
+            raise BufferError("it is only marked as negated; call resolve_neg first")
         return super().export(array.detach(), **options)
 
     def current_stream(self, array: Any) -> Any:

@@ -1,36 +1,42 @@
-"""Modules and their kernels."""
+"""Kernels, and the things that can be done with one and its arguments."""
 
 from __future__ import annotations
 
 import inspect
-import itertools
 import keyword
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from . import _core
+from ._arrays import adopt
 from ._devices import Device, Stream
 from ._errors import ArgumentError
+from ._guests import is_array
 from ._launch import Visit
-from ._types import Type
-
-Kind = Literal["in", "out", "inout", "scalar", "const"]
-_KINDS: tuple[Kind, ...] = ("in", "out", "inout", "scalar", "const")
+from ._parameters import Parameter, parameters_of
 
 Path = str | os.PathLike[str]
 
 
-class Parameter(NamedTuple):
-    name: str
-    kind: Kind
-    dtype: Type | None
-    """None where the arguments decide it."""
-    rank: int | None
-    """Of a tensor. None where the arguments decide it."""
-    optional: bool
-    choices: tuple[str, ...]
-    """The names that may stand for an integer's values."""
+class Trial(NamedTuple):
+    """A candidate that the tuner has tried."""
+
+    kernel: str
+    choices: str
+    failure: str | None
+    seconds: float
+
+
+class Tuning(NamedTuple):
+    """What the tuner found. The times are those of one launch."""
+
+    seconds_before: float
+    seconds_after: float
+    complete: bool
+    """There was time for every candidate."""
+    table: str
+    """The new rows, as the text of a tuning file."""
 
 
 class Kernel:
@@ -40,25 +46,15 @@ class Kernel:
     parameters: tuple[Parameter, ...]
 
     def __init__(
-        self, module: Module, name: str, options: tuple[int, int, int, int] = (0, 0, 0, 0)
+        self,
+        module: _core.Handle | None,
+        name: str,
+        options: tuple[int, int, int, int] = (0, 0, 0, 0),
     ) -> None:
         self.name = self.__name__ = name
         self._module = module
-        self._handle = _core.kernel_find(module._handle, name, options)
-        rows = (_core.kernel_parameter(self._handle, i) for i in itertools.count())
-        self.parameters = tuple(
-            Parameter(
-                own,
-                _KINDS[kind - 1],
-                Type(dtype) if dtype else None,
-                None if rank < 0 else rank,
-                bool(optional),
-                choices,
-            )
-            for own, kind, dtype, rank, optional, choices in filter(
-                None, itertools.takewhile(bool, rows)
-            )
-        )
+        self._handle = _core.kernel_find(module, name, options)
+        self.parameters = parameters_of(self._handle)
 
     def with_options(
         self,
@@ -90,27 +86,45 @@ class Kernel:
         outputs = _core.launch(self._handle, args, named, device, stream)
         if outputs is not NotImplemented:
             return outputs
-        visit = self._visit(named, device, stream)
-        with visit.on_device(self._written) as placed:
+        return self._launch(Visit(self._handle, self.parameters, named, device, stream))
+
+    def _launch(self, visit: Visit) -> Any:
+        visit.add_outputs()
+        with visit.on_device() as placed:
             _core.launch(self._handle, (), placed, None, visit.stream)
-        return self._results(visit)
+        return visit.outputs()
 
-    @property
-    def _written(self) -> list[str]:
-        return [p.name for p in self.parameters if p.kind in ("out", "inout")]
+    def tune(
+        self,
+        /,
+        *args: Any,
+        device: str | Device | None = None,
+        stream: Stream | None = None,
+        path: Path | None = None,
+        seconds: float = 30,
+        tolerance: float | None = None,
+        progress: Callable[[Trial], object] | None = None,
+        **named: Any,
+    ) -> Tuning:
+        """Finds the fastest choices for this call, which later calls then use. No array changes.
 
-    def _visit(
-        self, named: dict[str, Any], device: str | Device | None, stream: Stream | None
-    ) -> Visit:
-        in_order = {p.name: named[p.name] for p in self.parameters if p.name in named} | named
-        visit = Visit(in_order, device, stream)
-        visit.add_outputs(_core.kernel_outputs(self._handle, named | visit.arrays))
-        return visit
+        `path` is a tuning file to make or merge into. No candidate is begun after `seconds`.
+        `tolerance` is how far a candidate's results may differ, and by default goes by the types.
+        """
+        _core.name_arguments(self._handle, args, named)
+        visit = Visit(self._handle, self.parameters, named, device, stream)
+        visit.add_outputs()
+        report = None if progress is None else lambda *trial: progress(Trial(*trial))
+        options = None if path is None else os.fsencode(path), seconds, tolerance or 0, report
+        with visit.on_device(writes=False) as placed:
+            return Tuning(*_core.tune(self._handle, placed, visit.stream._lane.handle, *options))
 
-    def _results(self, visit: Visit) -> Any:
-        names = (p.name for p in self.parameters if p.kind == "out" and p.name in visit.arrays)
-        results = tuple(map(visit.result, names))
-        return results if len(results) > 1 else next(iter(results), None)
+    def emit(self, target: str, /, *args: Any, **named: Any) -> bytes:
+        """The code for an architecture such as "sm_90a", which needs no device. Types and extents
+        may stand in for the arrays."""
+        _core.name_arguments(self._handle, args, named)
+        arrays = {name: adopt(value) for name, value in named.items() if is_array(value)}
+        return _core.emit(self._handle, named | arrays, target)
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -120,7 +134,7 @@ class Kernel:
         for parameter in self.parameters:
             if keyword.iskeyword(parameter.name) or parameter.name in ("device", "stream", "more"):
                 raise AttributeError("__signature__")
-            if parameter.kind == "out" and self._module._handle is None:
+            if parameter.kind == "out" and self._module is None:
                 by_name.append(parameter.name)
                 continue
             defaults |= parameter.optional or parameter.kind == "out"
@@ -132,62 +146,3 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<tilec.Kernel {self.name}({', '.join(p.name for p in self.parameters)})>"
-
-
-class Module:
-    """Kernels by name, as attributes or items. A module of one kernel can be called itself."""
-
-    def __init__(self, handle: _core.Handle | None) -> None:
-        self._handle = handle
-        names = (_core.module_kernel_name(handle, i) for i in itertools.count())
-        self._names = tuple(filter(None, itertools.takewhile(bool, names)))
-        self._kernels: dict[str, Kernel] = {}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._names]
-
-    def __getitem__(self, name: str) -> Kernel:
-        if name not in self._kernels:
-            if name not in self._names:
-                raise KeyError(self._lacks(name))
-            self._kernels[name] = Kernel(self, name)
-        return self._kernels[name]
-
-    def __getattr__(self, name: str) -> Kernel:
-        if name not in vars(self).get("_names", ()):
-            raise AttributeError(name if name.startswith("_") else self._lacks(name))
-        kernel = vars(self)[name] = self[name]
-        return kernel
-
-    def _lacks(self, name: str) -> str:
-        return f"there is no kernel '{name}'; the choices are {', '.join(self._names)}"
-
-    def _only(self) -> Kernel:
-        if len(self._names) != 1:
-            raise ArgumentError(f"{self} has {len(self._names)} kernels, so name one")
-        return self[self._names[0]]
-
-    def __call__(self, /, *args: Any, **named: Any) -> Any:
-        return self._only()(*args, **named)
-
-    def __repr__(self) -> str:
-        return f"<tilec.Module {', '.join(self._names)}>"
-
-
-def compile(source: str, path: Path | None = None) -> Module:
-    """Parses source in the kernel language. Each kernel is compiled when it is first launched.
-
-    `path` names the source in messages, and is the place from which its imports are found.
-    """
-    return Module(_core.module_create(source, None if path is None else os.fsencode(path)))
-
-
-def load(path: Path) -> Module:
-    """Opens a .tile file."""
-    return Module(_core.module_load(os.fsencode(path)))

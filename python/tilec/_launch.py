@@ -1,7 +1,9 @@
 """The parts of a launch that are written in Python: what the extension calls, and the long way."""
 
+from __future__ import annotations
+
 import numbers
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +14,7 @@ from ._arrays import Array
 from ._devices import Device, Stream, choose_stream
 from ._errors import ArgumentError
 from ._layout import Shape
+from ._parameters import Parameter
 from ._types import Type, find_type
 
 _BY_NUMBER = {int(dtype): dtype for dtype in Type}
@@ -52,28 +55,31 @@ _core.connect(Array, Type, np.ndarray, plain_value, choose_stream, allocate)
 
 
 class Visit:
-    """The arrays of one call, of any library and anywhere, as Arrays on the device of its stream.
-
-    `named` has the arguments in the order of the parameters.
-    """
+    """The arrays of one call, of any library and anywhere, as Arrays on its stream's device."""
 
     def __init__(
-        self, named: dict[str, Any], device: str | Device | None, stream: Stream | None
+        self,
+        kernel: _core.Handle,
+        parameters: Sequence[Parameter],
+        named: dict[str, Any],
+        device: str | Device | None,
+        stream: Stream | None,
     ) -> None:
-        self.given = dict(named)
-        self.arrays: dict[str, Array] = {}
+        self._kernel, self._parameters = kernel, parameters
+        self._given = {p.name: named[p.name] for p in parameters if p.name in named} | named
         self._usable: dict[str, Any] = {}
         self._fresh: list[str] = []
         self._unordered = False  # some library's work on a GPU is on a stream that we do not know
         self._leader: Any = None
-        for name, value in named.items():
+        self.arrays: dict[str, Array] = {}
+        for name, value in self._given.items():
             if _guests.is_array(value):
                 self._receive(name)
         self._model = next((named[name] for name in self.arrays), None)
         self.stream = choose_stream(self._leader, device, stream)
 
     def _receive(self, name: str) -> None:
-        value = self._usable[name] = _guests.usable(self.given[name])
+        value = self._usable[name] = _guests.usable(self._given[name])
         if isinstance(value, Array):
             self.arrays[name] = value
             self._leader = value if self._leader is None else self._leader
@@ -89,49 +95,65 @@ class Visit:
             if type(self._leader) is not tuple:
                 self._leader = place, native or 0
 
-    def add_outputs(self, forms: dict[str, tuple[int, Shape]]) -> None:
+    def add_outputs(self, **instead: Any) -> None:
+        """Allocates those that are left out, as if these arguments were given instead."""
+        forms = _core.kernel_outputs(self._kernel, self._given | self.arrays | instead)
         for name, (dtype, shape) in forms.items():
-            self.given[name] = allocate(self._model, self.stream, dtype, shape)
+            self._given[name] = allocate(self._model, self.stream, dtype, shape)
             self._fresh.append(name)
             self._receive(name)
 
-    def _place(self, name: str) -> Array:
+    def must_send(self, name: str) -> bool:
+        """Whether it is another library's host array, and the device cannot use it there."""
+        stays = isinstance(self._given[name], Array) and name not in self._fresh
+        array = self.arrays[name]
+        on_host = array.device._place == _core.HOST
+        return on_host and not stays and _arrays.share(array, self.stream.device) is None
+
+    def _place(self, name: str, may_send: bool) -> Array:
         array, device = self.arrays[name], self.stream.device
-        if isinstance(self.given[name], Array) and name not in self._fresh:
-            return array
-        shared = _arrays.share(array, device)
-        in_place = shared is not None and self._usable[name] is self.given[name]
-        if self.stream._lane.recorded is not None and not in_place:
+        send = self.must_send(name)
+        if self.stream._lane.recorded is not None and (send or self._was_copied(name)):
             raise ArgumentError(f"a graph cannot use '{name}' where it is; use tilec.asarray")
-        if shared is not None:
-            return shared
-        if array.device._place != _core.HOST:
-            raise ArgumentError(f"'{name}' is on {array.device.name}, and not on {device.name}")
+        if not (send and may_send):
+            shared = None if array is self._given[name] else _arrays.share(array, device)
+            return array if shared is None else shared  # the launch refuses one that is elsewhere
         sent = _arrays.empty(array.shape, array.dtype, device)
         if name not in self._fresh:
             sent[...] = array
         return Array(device, sent.dtype, sent._layout, sent._buffer, read_only=array.read_only)
 
+    def _was_copied(self, name: str) -> bool:
+        return self._usable[name] is not self._given[name]
+
     @contextmanager
     def on_device(
-        self, written: Collection[str], stay: Collection[str] = ()
+        self, writes: bool = True, unsent: Collection[str] = ()
     ) -> Iterator[dict[str, Any]]:
         """Gives the arguments for the launch, and afterwards brings back what it has written."""
         with self.stream:
-            placed = {n: self.arrays[n] if n in stay else self._place(n) for n in self.arrays}
+            placed = {name: self._place(name, name not in unsent) for name in self.arrays}
             if self._unordered:
-                self.stream.device.stream.wait()
-            yield self.given | placed
+                self.stream.device.stream.wait()  # which DLPack has put after their work
+            yield self._given | placed
             if self._unordered:
                 self.stream.wait()
-            for name in placed.keys() & written:
-                if placed[name]._owner is None and placed[name] is not self.arrays[name]:
+            for name in self._present("out", "inout") if writes else ():
+                if self.must_send(name):
                     self.arrays[name][...] = placed[name]
-                if self._usable[name] is not self.given[name]:
-                    self.given[name][...] = self._usable[name]
+                if self._was_copied(name):
+                    self._given[name][...] = self._usable[name]
 
-    def result(self, name: str) -> Any:
-        value = self.given[name]
-        if name in self._fresh and isinstance(value, Array):
-            return _guests.library_of(self._model).wrap(self._model, value)
-        return value
+    def _present(self, *kinds: str) -> list[str]:
+        return [p.name for p in self._parameters if p.kind in kinds and p.name in self.arrays]
+
+    def outputs(self) -> Any:
+        """None, one, or a tuple."""
+        results = []
+        for name in self._present("out"):
+            value = self._given[name]
+            ours = name in self._fresh and isinstance(value, Array)
+            results.append(
+                _guests.library_of(self._model).wrap(self._model, value) if ours else value
+            )
+        return tuple(results) if len(results) > 1 else next(iter(results), None)

@@ -26,7 +26,8 @@ struct parameter {
     int rank;
     bool optional;
     uint64_t may_alias;         /* a bit for each parameter whose view this one may share */
-    const char *const *choices; /* as in tilec_param_info */
+    const char *const *choices; /* these two are as in tilec_param_info */
+    const char *extents[TILEC_MAX_RANK + 1];
 };
 
 static inline bool parameter_is_tensor(const struct parameter *parameter) {

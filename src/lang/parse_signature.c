@@ -37,6 +37,7 @@ static void extents(struct parser *p, struct parameter *parameter,
         extent->expr = parse_expression(p);
         extent->text = arena_printf(&p->job->kept, "%.*s", (int)(p->taken - start),
                                     p->lexer.source->text + start);
+        parameter->extents[parameter->rank - 1] = extent->text;
     }
 }
 

@@ -129,6 +129,14 @@ static const struct kernel_functions operation_functions = {operation_launch, op
 
 /* ---- Entries, each made when it is first asked for and then kept ---- */
 
+static void name_extents(const struct operand *operand, const char **extents) {
+    static const char letters[] = "A\0B\0C\0D\0E\0F\0G\0H\0I\0J\0K\0L\0M\0"
+                                  "N\0O\0P\0Q\0R\0S\0T\0U\0V\0W\0X\0Y\0Z";
+    if (operand_is_batched(operand)) *extents++ = "...";
+    for (const char *axis = operand_axes(operand); *axis; axis++)
+        *extents++ = memchr(letters, *axis, sizeof letters);
+}
+
 static void make_signature(struct entry *entry) {
     const struct operation *operation = entry->operation;
     uint64_t inputs = 0;
@@ -148,6 +156,7 @@ static void make_signature(struct entry *entry) {
             .choices = operand->choices,
             .may_alias = operation->in_place && operand->kind == TILEC_PARAM_OUT ? inputs : 0,
         };
+        if (operand->axes) name_extents(operand, entry->parameters[i].extents);
     }
     entry->signature = (struct signature){
         .name = operation->name, .count = count, .parameters = entry->parameters};

@@ -122,5 +122,6 @@ tilec_status tilec_kernel_param(const tilec_kernel *kernel, size_t index, tilec_
                              .rank = parameter->rank,
                              .optional = parameter->optional,
                              .choices = parameter->choices};
+    memcpy(ours.extents, parameter->extents, sizeof ours.extents);
     return WRITE_SIZED(tilec_param_info, &ours, info);
 }
