@@ -54,6 +54,7 @@ format: tools
 bench: all tools
 	build/bench/compile
 	python3 bench/cpu.py
+	PYTHONPATH=build/python python3 bench/llm.py
 	if build/tilec devices | grep -q '^cuda'; then $(PYTHON_WITH_TORCH) bench/gpu.py; fi
 	if [ $$(build/tilec devices | grep -Ec '^(cuda|vulkan):0 .*NVIDIA') = 2 ]; then \
 	    $(PYTHON_WITH_TORCH) bench/vulkan.py; fi
