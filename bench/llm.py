@@ -75,11 +75,11 @@ def make_models(workload: Workload) -> tuple[Llama, Any]:
 def check(model: Llama, peer: Any, prompt: list[int]) -> float:
     """Our logits' relative error, after a prompt and a decode step. The truth is the peer in f32,
     and in a narrower type we may be twice as far from it as the peer is."""
+    model.feed(prompt[:-1])
+    ours = torch.from_numpy(model.feed(prompt[-1:]).numpy())
     ids = torch.tensor([prompt], device=peer.device)
     exact = peer if peer.dtype == torch.float32 else copy.deepcopy(peer).float()
     truth, theirs = (each(ids, logits_to_keep=1).logits[0].cpu() for each in (exact, peer))
-    model.feed(prompt[:-1])
-    ours = torch.from_numpy(model.feed(prompt[-1:]).numpy())
     error, peers_error = (float((x - truth).norm() / truth.norm()) for x in (ours, theirs))
     if not error <= max(1e-4, 2 * peers_error):
         sys.exit(f"wrong logits: an error of {error:.2g}, and the peer's is {peers_error:.2g}")
@@ -96,6 +96,7 @@ def measure(name: str, rounds: int) -> None:
     model, peer = make_models(WORKLOADS[name])
     prompt = torch.randint(model.config.vocabulary, (PROMPT,)).tolist()
     error = check(model, peer, prompt)
+    torch.cuda.empty_cache()  # the peer in f32 has all but filled the card
     cache = transformers.DynamicCache()
     source = torch.randn(COPY_BYTES // 4, device=peer.device)
     target, sampler = torch.empty_like(source), Sampler()
