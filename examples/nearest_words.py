@@ -1,19 +1,21 @@
 """Finds each word's nearest other word, by cosine, in a language model's table of embeddings.
 
 One call of `knn` does the work, and NumPy in float64 checks every answer.
-Needs numpy and ml_dtypes; safetensors to read a model, and huggingface_hub to download one.
+Needs the tilec package; safetensors to read a model, and huggingface_hub to download one.
 """
 
 import argparse
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
-import ctilec
-from ctilec import Arguments, Array
+import tilec
+
+Array = NDArray[Any]
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 BLOCK = 1024  # rows of scores that the check holds at a time: all of them would take 7.5 GB
@@ -54,13 +56,10 @@ def load(model: str) -> tuple[Array, list[str]]:
     return np.ascontiguousarray(table, np.float32), words
 
 
-def find_nearest(device: ctilec.Device, table: Array) -> Array:
-    knn, words = ctilec.operation("knn"), device.tensor(table)
-    ids, scores = (device.empty((len(table), 2), dtype) for dtype in ("i64", "f32"))
-    cosine = knn.choice("metric", "cosine")
-    device.stream.launch(knn, Arguments(words, words, ids, scores, metric=cosine))
+def find_nearest(device: str | tilec.Device, table: Array) -> Array:
+    ids, _ = tilec.knn(table, table, 2, "cosine", device=device)
     # A word finds itself first, unless an earlier one points the same way.
-    first, second = ids.numpy().T
+    first, second = np.asarray(ids[:, 0]), np.asarray(ids[:, 1])
     return np.where(first == np.arange(len(table)), second, first)
 
 
@@ -111,7 +110,7 @@ def main() -> int:
     options = parser.parse_args()
 
     try:
-        device = ctilec.Device(options.device)
+        device = tilec.device(options.device)
         table, words = load(options.model)
         part = slice(*options.rows) if options.rows else slice(None)
         table, words = table[part], words[part]
@@ -120,7 +119,7 @@ def main() -> int:
         start = time.perf_counter()
         nearest = find_nearest(device, table)
         seconds = time.perf_counter() - start
-    except (ctilec.Error, ImportError, OSError, ValueError) as error:
+    except (tilec.Error, ImportError, OSError, ValueError) as error:
         sys.exit(f"{parser.prog}: {error}")
     print(
         f"{len(table)} words of {table.shape[1]} numbers on {device.name} ({device.description}): "

@@ -108,7 +108,7 @@ def test_nearest_words(device, embeddings):
     table, words = embeddings
     chosen = ["king", "queen", "monday", "tuesday", "three", "four", "paris", "france"]
     table = table[[*range(2000, 2067), *map(words.index, chosen)]]
-    nearest = nearest_words.find_nearest(device, table)
+    nearest = nearest_words.find_nearest(device.name, table)
 
     unit = table / np.linalg.norm(table.astype(np.float64), axis=1, keepdims=True)
     scores = unit @ unit.T - 2 * np.eye(len(table))

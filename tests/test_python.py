@@ -1,8 +1,10 @@
 """The Python package, with NumPy: calls, errors, streams and graphs."""
 
 import contextlib
+import doctest
 import gc
 import inspect
+import json
 import pickle
 import sys
 import threading
@@ -15,6 +17,7 @@ import pytest
 
 import ctilec
 import harness
+import python_stubs
 import tilec
 
 SOURCE = """
@@ -192,6 +195,15 @@ def test_every_operation_is_a_function_with_the_names_of_the_c_table():
         assert set(inspect.signature(getattr(tilec, name)).parameters) >= theirs
 
 
+@pytest.mark.unsanitized
+def test_the_stubs_are_those_of_the_table():
+    assert python_stubs.PATH.read_text() == python_stubs.text(), "run tools/python_stubs.py"
+
+
+def test_the_example_in_the_docstring_holds():
+    assert doctest.testmod(tilec) == (0, 3)
+
+
 def test_operations_take_their_inputs_in_order_and_outputs_by_name():
     bias = np.float32([-100, 0, 1])
     same(tilec.matmul(X, X.T, bias, "relu"), np.maximum(X @ X.T + bias, 0))
@@ -204,6 +216,37 @@ def test_operations_take_their_inputs_in_order_and_outputs_by_name():
     y = X.copy()
     assert tilec.add(y, X[0], y=y) is y
     same(y, X + X[0])
+
+
+@everywhere
+def test_knn_takes_a_host_base_in_chunks(where):
+    base, told = np.arange(200, dtype=np.float32).reshape(100, 2)[::-1], []
+    options = {"allow": np.arange(100) != 97, "device": where}
+    for more in ({}, {"chunk_bytes": 512, "progress": lambda *rows: told.append(rows)}):
+        ids, scores = tilec.knn(np.float32([[4, 5]]), base, 3, "sql2", **options, **more)
+        same(ids, np.int64([[96, 98, 95]]))
+        same(scores, np.float32([[8, 8, 32]]))
+    assert len(told) > 1
+    assert told[-1] == (100, 100)
+    with pytest.raises(ZeroDivisionError):
+        tilec.knn(base[:1], base, 3, progress=lambda *rows: 1 / 0, **options)
+
+
+def test_tuning_changes_no_array_and_gives_a_file(tmp_path):
+    module, y, trials = tilec.compile(SOURCE), np.zeros_like(X), []
+    found = module.axpy.tune(X, y, device="cpu", path=tmp_path / "t.txt", progress=trials.append)
+    assert {trial.choices for trial in trials if not trial.failure} >= {"B=16", "B=32"}
+    assert (found.complete, y.any()) == (True, False)
+    assert found.table.splitlines()[-1] in (tmp_path / "t.txt").read_text()
+    module.load_tuning(tmp_path / "t.txt")
+    with pytest.raises(tilec.FileError):
+        module.load_tuning(tmp_path / "none.txt")
+
+
+def test_code_is_emitted_as_the_command_does(tmp_path):
+    (tmp_path / "k.tile").write_text(SOURCE)
+    words = ["emit", f"{tmp_path / 'k.tile'}:axpy", "--target", "sm_80", "T=f16", "N=64"]
+    assert kernels.axpy.emit("sm_80", T="f16", N=64).decode() == harness.command(*words).stdout
 
 
 # ---- Errors ----
@@ -313,6 +356,38 @@ def test_a_block_chooses_the_stream(where):
         assert start.seconds_until(stream.record()) >= 0
         assert (x.device, x.numpy().tolist()) == (stream.device, [1, 1])
     assert tilec.empty(1).device is tilec.device("ref")
+
+
+@everywhere
+def test_a_stream_follows_the_event_of_another(where):
+    first, second = tilec.Stream(where), tilec.Stream(where)
+    x = tilec.zeros(2, tilec.i32, where)
+    kernels.count_up(x, stream=first)
+    second.follow(first.record())
+    kernels.count_up(x, stream=second)
+    done = second.record()
+    done.wait()
+    assert (done.reached, x.numpy().tolist()) == (True, [2, 2])
+
+
+@everywhere
+def test_memory_goes_with_its_last_view(where):
+    device = tilec.device(where)
+    gc.collect()
+    before = device.used_bytes
+    view = tilec.empty(1 << 16, device=device)[1:]
+    assert device.used_bytes >= before + 4 * view.size
+    del view
+    device.trim()
+    assert (device.used_bytes, device.kept_bytes) == (before, 0)
+
+
+def test_a_profile_counts_the_launches():
+    with tilec.Profile() as profile:
+        kernels.axpy(kernels.axpy(X))
+    assert {name: time.launches for name, time in profile.kernels.items()} == {"axpy": 2}
+    assert "axpy" in str(profile)
+    assert [e["name"] for e in json.loads(profile.trace())["traceEvents"]].count("axpy") == 2
 
 
 def test_a_stream_bounds_its_scratch():

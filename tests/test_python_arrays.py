@@ -1,7 +1,9 @@
 """tilec.Array against NumPy, and DLPack against its official header and other libraries."""
 
 import gc
+import subprocess
 import weakref
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -132,6 +134,14 @@ def test_memory_is_shared_both_ways_and_kept():
     assert alive() is None
 
 
+def test_an_array_of_our_own_is_lent():
+    ours = tilec.zeros((3, 4), tilec.i16, "ref")
+    theirs, copy = np.from_dlpack(ours[1:, 1::2]), np.from_dlpack(ours, copy=True)
+    ours[2, 3] = 7
+    del ours
+    assert (theirs.tolist(), copy.any()) == ([[0, 0], [0, 7]], False)
+
+
 def test_read_only_memory_is_lent_as_such():
     block = tilec.asarray(BLOCK)
     assert not np.from_dlpack(block).flags.writeable
@@ -159,3 +169,11 @@ def test_any_library_that_speaks_dlpack_will_do(where):
     assert tilec.relu(Stranger(x), y=y, device=where) is y
     same(y.array, np.maximum(x, 0))
     same(tilec.relu(Stranger(x), device=where).numpy(), np.maximum(x, 0))
+
+
+def test_declarations_are_those_of_the_official_header():
+    headers = Path(harness.package("torch").__file__).parents[4] / "include"
+    if not (headers / "dlpack/dlpack.h").exists():
+        harness.unavailable("dlpack.h")
+    source = harness.ROOT / "tests/python/dlpack_declarations.c"
+    subprocess.run([harness.tool("cc"), "-fsyntax-only", "-isystem", headers, source], check=True)

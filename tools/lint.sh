@@ -22,6 +22,7 @@ done
 tidy() {
     xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p build \
         "--extra-arg=-I$PWD/src" "--extra-arg=-isystem$PWD/.tools/vulkan/include" \
+        "--extra-arg=-idirafter$PWD/.tools/torch/include" \
         "${cuda_headers[@]}" 2>&1 | sed '/ warnings* generated\.$/d'
 }
 

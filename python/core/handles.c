@@ -21,6 +21,7 @@ HANDLE(static, device)
 HANDLE(static, event)
 HANDLE(static, buffer)
 HANDLE(static, module)
+HANDLE(static, profile)
 HANDLE(extern, stream)
 HANDLE(extern, graph)
 
@@ -105,8 +106,60 @@ FUNCTION(device_statistics) {
     tilec_statistics counts = {.size = sizeof counts};
     PARSE("O&", to_device, &device);
     if (!succeeded(tilec_device_statistics(device, &counts))) return NULL;
-    return Py_BuildValue("KK", (unsigned long long)counts.compilations,
-                         (unsigned long long)counts.loads);
+    return Py_BuildValue("KKKK", (unsigned long long)counts.compilations,
+                         (unsigned long long)counts.loads, (unsigned long long)counts.used_bytes,
+                         (unsigned long long)counts.kept_bytes);
+}
+
+FUNCTION(device_trim) {
+    tilec_device *device;
+    PARSE("O&", to_device, &device);
+    WITHOUT_GIL(tilec_device_trim(device));
+    Py_RETURN_NONE;
+}
+
+/* ---- Profiles ---- */
+
+FUNCTION(profile_start) {
+    tilec_device *device;
+    tilec_status status;
+    PARSE("O&", to_device, &device);
+    WITHOUT_GIL(status = tilec_profile_start(device));
+    return nothing(status);
+}
+
+FUNCTION(profile_stop) {
+    tilec_device *device;
+    tilec_profile *profile;
+    tilec_status status;
+    PARSE("O&", to_device, &device);
+    WITHOUT_GIL(status = tilec_profile_stop(device, &profile));
+    return wrap_profile(status, profile);
+}
+
+FUNCTION(profile_kernels) {
+    tilec_profile *profile;
+    PARSE("O&", to_profile, &profile);
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < tilec_profile_count(profile); i++) {
+        tilec_kernel_time time = {.size = sizeof time};
+        bool found = succeeded(tilec_profile_kernel(profile, i, &time));
+        append(&list, !found ? NULL
+                             : Py_BuildValue("sKddd", time.name, (unsigned long long)time.launches,
+                                             time.seconds, time.least_seconds, time.most_seconds));
+    }
+    return list;
+}
+
+FUNCTION(profile_text) {
+    tilec_profile *profile;
+    int format;
+    char *text;
+    PARSE("O&i", to_profile, &profile, &format);
+    if (!succeeded(tilec_profile_text(profile, format, &text))) return NULL;
+    PyObject *string = PyUnicode_FromString(text);
+    tilec_free(text);
+    return string;
 }
 
 /* ---- Streams and events ---- */
@@ -159,6 +212,32 @@ FUNCTION(event_record) {
     return nothing(status);
 }
 
+FUNCTION(event_wait) {
+    tilec_event *event;
+    tilec_status status;
+    PARSE("O&", to_event, &event);
+    WITHOUT_GIL(status = tilec_event_wait(event));
+    return nothing(status);
+}
+
+FUNCTION(event_query) {
+    tilec_event *event;
+    int32_t reached;
+    tilec_status status;
+    PARSE("O&", to_event, &event);
+    WITHOUT_GIL(status = tilec_event_query(event, &reached));
+    return succeeded(status) ? PyBool_FromLong(reached) : NULL;
+}
+
+FUNCTION(stream_follow) {
+    tilec_stream *stream;
+    tilec_event *event;
+    tilec_status status;
+    PARSE("O&O&", to_stream, &stream, to_event, &event);
+    WITHOUT_GIL(status = tilec_stream_follow(stream, event));
+    return nothing(status);
+}
+
 FUNCTION(event_seconds) {
     tilec_event *start, *end;
     double seconds;
@@ -186,6 +265,15 @@ FUNCTION(buffer_of_addresses) {
     PARSE("O&", to_device, &device);
     tilec_status status = tilec_buffer_of_addresses(device, &buffer);
     return wrap_buffer(status, buffer);
+}
+
+FUNCTION(buffer_expose) {
+    tilec_buffer *buffer;
+    tilec_memory memory;
+    tilec_status status;
+    PARSE("O&", to_buffer, &buffer);
+    WITHOUT_GIL(status = tilec_buffer_expose(buffer, &memory));
+    return succeeded(status) ? PyLong_FromUnsignedLongLong(memory.address) : NULL;
 }
 
 FUNCTION(buffer_copy) {
@@ -281,13 +369,22 @@ PyMethodDef handle_functions[] = {
     EXPORT(device_open),
     EXPORT(device_describe),
     EXPORT(device_statistics),
+    EXPORT(device_trim),
+    EXPORT(profile_start),
+    EXPORT(profile_stop),
+    EXPORT(profile_kernels),
+    EXPORT(profile_text),
     EXPORT(stream_create),
     EXPORT(stream_wait),
     EXPORT(event_create),
     EXPORT(event_record),
+    EXPORT(event_wait),
+    EXPORT(event_query),
+    EXPORT(stream_follow),
     EXPORT(event_seconds),
     EXPORT(buffer_create),
     EXPORT(buffer_of_addresses),
+    EXPORT(buffer_expose),
     EXPORT(buffer_copy),
     EXPORT(module_create),
     EXPORT(module_load),

@@ -11,57 +11,55 @@
 Each operation of the library is a function here, such as `tilec.matmul` and `tilec.knn`.
 """
 
+from typing import TYPE_CHECKING
+
 from . import _core
-from ._arrays import Array, asarray, empty, zeros
-from ._devices import Device, Event, Stream, device, devices
-from ._errors import (
-    ArgumentError,
-    CompileError,
-    DeviceError,
-    Error,
-    FileError,
-    KernelAssertionError,
-    OutOfMemoryError,
-    UnsupportedError,
+from ._arrays import Array as Array, asarray as asarray, empty as empty, zeros as zeros
+from ._devices import (
+    Device as Device,
+    Event as Event,
+    Stream as Stream,
+    device as device,
+    devices as devices,
 )
-from ._graphs import Graph
-from ._kernels import Kernel, Trial, Tuning
-from ._modules import Module, compile, load
-from ._parameters import Parameter
-from ._types import Type
+from ._errors import (
+    ArgumentError as ArgumentError,
+    CompileError as CompileError,
+    DeviceError as DeviceError,
+    Error as Error,
+    FileError as FileError,
+    KernelAssertionError as KernelAssertionError,
+    OutOfMemoryError as OutOfMemoryError,
+    UnsupportedError as UnsupportedError,
+)
+from ._graphs import Graph as Graph
+from ._kernels import Kernel as Kernel, Trial as Trial, Tuning as Tuning
+from ._modules import Module as Module, compile as compile, load as load
+from ._parameters import Parameter as Parameter
+from ._profiles import KernelTime as KernelTime, Profile as Profile
+from ._types import Type as Type
 
 __version__ = _core.VERSION
 
 bool, i8, u8, i16, u16 = Type.bool, Type.i8, Type.u8, Type.i16, Type.u16
 i32, u32, i64, u64 = Type.i32, Type.u32, Type.i64, Type.u64
-f8e4m3, f8e5m2, f16, bf16, f32, f64 = (
-    Type.f8e4m3,
-    Type.f8e5m2,
-    Type.f16,
-    Type.bf16,
-    Type.f32,
-    Type.f64,
-)
+f8e4m3, f8e5m2 = Type.f8e4m3, Type.f8e5m2
+f16, bf16, f32, f64 = Type.f16, Type.bf16, Type.f32, Type.f64
 
 library = Module(None)
 """The operations, as the kernels of a module."""
 
 
-def __getattr__(name: str) -> Kernel:
-    """An operation's source is parsed when it is first asked for."""
-    if name not in library:
-        raise AttributeError(f"module 'tilec' has no attribute '{name}'")
-    globals()[name] = library[name]
-    return library[name]
+if TYPE_CHECKING:
+    from ._operations import *  # noqa: F403
+else:
 
+    def __getattr__(name):
+        """An operation's source is parsed when it is first asked for."""
+        if name not in library:
+            raise AttributeError(f"module 'tilec' has no attribute '{name}'")
+        globals()[name] = library[name]
+        return library[name]
 
-def __dir__() -> list[str]:
-    return sorted({*globals(), *library})
-
-
-__all__ = [
-    "ArgumentError", "Array", "CompileError", "Device", "DeviceError", "Error", "Event",
-    "FileError", "Graph", "Kernel", "KernelAssertionError", "Module", "OutOfMemoryError",
-    "Parameter", "Stream", "Trial", "Tuning", "Type", "UnsupportedError",
-    "asarray", "compile", "device", "devices", "empty", "load", "zeros",
-]  # fmt: skip
+    def __dir__():
+        return sorted({*globals(), *library})

@@ -218,12 +218,9 @@ class Array:
             raise BufferError("DLPack before 1.0 cannot say that an array is read-only")
         if stream != -1:
             current_stream(self.device).wait()
-        return _core.dlpack_write(array, array._view, array._address(), where, versioned)
-
-    def _address(self) -> int:
-        if self._owner is None:
-            raise BufferError("only an array that came from another library can be lent")
-        return self._offset
+        assert array._buffer is not None
+        start = _core.buffer_expose(array._buffer) if array._owner is None else 0
+        return _core.dlpack_write(array, array._view, start + array._offset, where, versioned)
 
 
 def _integers(*given: Any) -> Shape:

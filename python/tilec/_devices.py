@@ -44,6 +44,20 @@ class Device:
         """How many have come ready, from the disk cache or a bundle."""
         return _core.device_statistics(self._handle)[1]
 
+    @property
+    def used_bytes(self) -> int:
+        """The memory of tilec's own arrays, and its scratch."""
+        return _core.device_statistics(self._handle)[2]
+
+    @property
+    def kept_bytes(self) -> int:
+        """The memory of arrays that have gone, which a GPU keeps for new ones."""
+        return _core.device_statistics(self._handle)[3]
+
+    def trim(self) -> None:
+        """Gives the kept memory back to the driver."""
+        _core.device_trim(self._handle)
+
     def __repr__(self) -> str:
         return f"tilec.device({self.name!r})"
 
@@ -119,6 +133,10 @@ class Stream:
         """Marks the moment at which the stream reaches this point."""
         return Event(self)
 
+    def follow(self, event: Event) -> None:
+        """Makes this stream's later work wait for an event of any stream."""
+        _core.stream_follow(self._lane.handle, event._handle)
+
     def __enter__(self) -> Stream:
         _entered.set((self, *_entered.get()))
         return self
@@ -136,6 +154,13 @@ class Event:
     def __init__(self, stream: Stream) -> None:
         self._handle = _core.event_create(stream.device._handle)
         _core.event_record(stream._lane.handle, self._handle)
+
+    @property
+    def reached(self) -> bool:
+        return _core.event_query(self._handle)
+
+    def wait(self) -> None:
+        _core.event_wait(self._handle)
 
     def seconds_until(self, end: Event) -> float:
         """Waits for both events, and gives the device's time between them."""

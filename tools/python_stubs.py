@@ -1,0 +1,73 @@
+"""Writes python/tilec/_operations.pyi from the library's table. Run it after adding an operation:
+
+PYTHONPATH=build/python python3 tools/python_stubs.py
+"""
+
+import inspect
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import tilec
+
+PATH = Path(__file__).resolve().parent.parent / "python/tilec/_operations.pyi"
+
+HEAD = """# The operations, for editors and type checkers. tools/python_stubs.py writes this.
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from ._devices import Device, Stream
+
+_Array = TypeVar("_Array")
+"""
+
+COMMON = {"device": "str | Device | None", "stream": "Stream | None", "more": "Any"}
+SEARCH = "progress: Callable[[int, int], object] | None = None, chunk_bytes: int = 0, "
+
+
+def annotation(parameter: tilec.Parameter) -> str:
+    if parameter.choices:
+        return f"Literal[{', '.join(map(repr, parameter.choices))}]"
+    if parameter.is_tensor:
+        return "Any"
+    return {tilec.bool: "bool", tilec.f32: "float"}.get(parameter.dtype or tilec.f32, "int")
+
+
+def stub(kernel: tilec.Kernel) -> str:
+    """Outputs are of the first array's kind."""
+    outputs = [p for p in kernel.parameters if p.kind == "out"]
+    types = COMMON | {p.name: annotation(p) for p in kernel.parameters}
+    types |= {p.name: f"{types[p.name]} | None" for p in kernel.parameters if p.optional}
+    if any(p.optional for p in outputs):
+        result = "Any"
+    else:
+        several = f"tuple[{', '.join('_Array' for _ in outputs)}]"
+        result = ("None", "_Array", several)[min(len(outputs), 2)]
+    if "_Array" in result:
+        types[kernel.parameters[0].name] = "_Array"
+
+    signature = inspect.signature(kernel)
+    typed = [
+        p.replace(annotation=types[p.name].replace("Any | None", "Any"))
+        for p in signature.parameters.values()
+    ]
+    text = str(signature.replace(parameters=typed))
+    for p in typed:
+        text = text.replace(f"{p.name}: {p.annotation!r}", f"{p.name}: {p.annotation}")
+    if kernel.name == "knn":
+        text = text.replace("**more", SEARCH + "**more")
+    tensors = (f"{p.name}[{','.join(p.extents)}]" for p in kernel.parameters if p.is_tensor)
+    shapes = textwrap.fill(", ".join(tensors), 90, subsequent_indent="    ")
+    return f'def {kernel.name}{text} -> {result}:\n    """{shapes}"""\n'
+
+
+def text() -> str:
+    source = HEAD + "".join(stub(tilec.library[name]) for name in tilec.library)
+    words = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(PATH)]
+    return subprocess.run(words, input=source, text=True, capture_output=True, check=True).stdout
+
+
+if __name__ == "__main__":
+    PATH.write_text(text())
