@@ -32,13 +32,14 @@ def test_declarations_are_those_of_the_official_header(compiler):
     subprocess.run([*compiler, "-fsyntax-only", FOLDER / "declarations.c"], check=True)
 
 
-def test_against_a_mock_driver(compiler, tmp_path):
+@pytest.mark.parametrize("tests", ["cuda/mocked.py", "python/on_mock_cuda.py"])
+def test_against_a_mock_driver(compiler, tests, tmp_path):
     """In a process of its own, because a library that is once loaded stays."""
     mock = tmp_path / "libcuda.so.1"
     subprocess.run([*compiler, "-shared", "-fPIC", FOLDER / "mock.c", "-o", mock], check=True)
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
     subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", FOLDER / "mocked.py"],
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", FOLDER.parent / tests],
         env=os.environ | {"LD_LIBRARY_PATH": path},
         check=True,
     )

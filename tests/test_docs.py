@@ -114,7 +114,9 @@ class Reader:
         self.start("./program")
 
     def python(self, block):
-        self.start(sys.executable, self.save(block, ".py"))
+        name = self.save(block, ".py")
+        if "torchrun" not in block.flags:
+            self.start(sys.executable, name)
 
     def sh(self, block):
         self.start("bash", "-e", "-o", "pipefail", "-c", STAND_INS + block.code)

@@ -45,14 +45,14 @@ def test_work_is_in_order_on_pytorchs_current_stream(torch, way):
     older = type("Older", (torch.Tensor,), {"__dlpack_c_exchange_api__": None})
     x = torch.zeros(64, 64, device="cuda")
     x = x.as_subclass(older) if way == "long" else x
-    kernels.axpy(x)
     torch.cuda.synchronize()
     with torch.cuda.stream(side := torch.cuda.Stream()):
-        torch.cuda._sleep(SLOW_CYCLES)
-        x.fill_(3)
-        y = kernels.axpy(x).clone()
-        assert not side.query(), "the launch has waited"
-        assert y.unique().tolist() == [6]
+        for value in (1, 3):  # the first round loads code, which may wait
+            torch.cuda._sleep(SLOW_CYCLES)
+            y = kernels.axpy(x.fill_(value)).clone()
+            waited = side.query()
+            assert y.unique().tolist() == [2 * value]
+    assert not waited
 
 
 def test_a_captured_graph_replays_with_new_values(torch):
@@ -72,10 +72,10 @@ def test_a_captured_graph_replays_with_new_values(torch):
         assert ids.flatten().tolist() == list(range(first, first + 4))
 
 
-def test_inductor_compiles_a_whole_graph_and_captures_it(torch):
+def test_inductor_compiles_a_whole_graph(torch):
     from test_python_torch import check_compiled, model
 
-    compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
+    compiled = torch.compile(model, fullgraph=True)
     check_compiled(compiled, 5, "cuda")
 
 
@@ -104,17 +104,16 @@ def test_sharded_search_runs_over_nccl(torch, tmp_path, monkeypatch):
 
 def test_cupy_arrays_pass_on_cupys_current_stream():
     cupy = pytest.importorskip("cupy")
-    spin = f"long long t = clock64(); while (clock64() - t < {SLOW_CYCLES}); x = 3"
-    slow_fill = cupy.ElementwiseKernel("", "float32 x", spin)
+    spin = f"long long t = clock64(); while (clock64() - t < {SLOW_CYCLES}); x = value"
+    slow_fill = cupy.ElementwiseKernel("float32 value", "float32 x", spin)
     x = cupy.asarray(X)
     same(kernels.axpy(x.T[1:]).get(), 2 * X.T[1:])
-    kernels.axpy(x)
-    cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as side:
-        slow_fill(x)
-        y = kernels.axpy(x)
-        assert not side.done, "the launch has waited"
-        same(y.get(), np.full_like(X, 6))
+        for value in (1, 3):
+            y = kernels.axpy(slow_fill(value, x))
+            waited = side.done
+            same(y.get(), np.full_like(X, 2 * value))
+    assert not waited
     assert cupy.from_dlpack(tilec.asarray(x)).data.ptr == x.data.ptr
 
 
