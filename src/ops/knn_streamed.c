@@ -177,7 +177,7 @@ static tilec_status upload(const struct search *search, struct feed *feed, tilec
     if (chunk->offset > size || bytes > size - chunk->offset)
         return REFUSE("'%s' (%s) passes the end of its buffer of %" PRIu64 " bytes", feed->name,
                       view_text(&feed->whole).text, size);
-    const char *from = (const char *)chunk->buffer->memory.handle + chunk->offset;
+    const void *from = (const void *)(uintptr_t)(chunk->buffer->memory.address + chunk->offset);
     chunk->buffer = to;
     chunk->offset = 0;
     return tilec_buffer_write(search->uploader, to, 0, from, bytes);
