@@ -140,6 +140,12 @@ def test_one_row_by_dense_columns(device, dtype, a, b, layouts):
     check_matmul(device, dtype, a, b, layouts)
 
 
+@pytest.mark.devices("cuda*", "sim:sm_90a")
+def test_one_long_row_with_its_tuned_tile(device):
+    a, b = normal((1, 2056), "bf16", 1), lay_out(normal((2056, 5), "bf16", 2), "columns")
+    assert_rounded(run(device, "matmul", a=a, b=b, SPLITS=1)["c"], *expected.matmul(a, b))
+
+
 @pytest.mark.spread(2)
 @pytest.mark.parametrize(("dtype", "result"), [("bf16", "bf16"), ("f8e4m3", "f32")])
 def test_one_row_with_bias_and_activation(device, dtype, result):
