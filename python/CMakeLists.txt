@@ -3,10 +3,13 @@
 
 if(SKBUILD)
     find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-else()
+elseif(NOT CMAKE_CROSSCOMPILING)
     find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
 endif()
-if(NOT Python_FOUND)
+if(NOT Python_FOUND OR NOT Python_SOABI MATCHES "^cpython-[0-9]+d?(-|$)")
+    if(SKBUILD)
+        message(FATAL_ERROR "tilec needs the stable ABI of CPython, with its GIL")
+    endif()
     return()
 endif()
 

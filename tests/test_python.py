@@ -1,6 +1,7 @@
 """The Python package, with NumPy: calls, errors, streams and graphs."""
 
 import contextlib
+import copy
 import doctest
 import gc
 import inspect
@@ -117,6 +118,7 @@ def test_a_module_of_one_kernel_is_called_itself(tmp_path):
 def test_a_kernel_outlives_its_module():
     axpy = tilec.compile(SOURCE).axpy.with_options(threads=32, fast_math=True, optimize="size")
     gc.collect()
+    assert copy.deepcopy([axpy, kernels]) == [axpy, kernels]
     same(axpy(X, device="sim:sm_80"), 2 * X)
     with pytest.raises(tilec.ArgumentError, match="threads"):
         axpy.with_options(threads=33)(X, device="sim:sm_80")
@@ -305,8 +307,6 @@ def test_other_failures_have_their_own_classes(tmp_path):
 
 @everywhere
 def test_a_kernel_prints_and_asserts(where, capsys):
-    if where.startswith("metal"):
-        where = "sim:apple8"
     kernels.talk(np.int32([7]), device=where)
     assert capsys.readouterr().out == "(0) x: 7\n"
     with pytest.raises(AssertionError, match="a negative x"):
@@ -416,12 +416,13 @@ def test_other_threads_run_during_a_launch():
 def test_a_graph_replays_and_changes(where):
     x, graph = tilec.asarray(X.copy(), device=where), tilec.Graph(where)
     with graph.record():
+        tilec.relu(x[:0])  # which runs no kernel, but has an index
         y = kernels.axpy(kernels.axpy(x), a=5)
     compiled = graph.device.compilations
     x[...] = X + 1
     graph.replay()
     same(y.numpy(), 10 * (X + 1))
-    graph.update(1, a=0.5, x=x)
+    graph.update(2, a=0.5, x=x)
     graph.replay()
     same(y.numpy(), (X + 1) / 2)
     with graph.record():

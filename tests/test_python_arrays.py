@@ -171,6 +171,7 @@ def test_any_library_that_speaks_dlpack_will_do(where):
     same(tilec.relu(Stranger(x), device=where).numpy(), np.maximum(x, 0))
 
 
+@pytest.mark.unsanitized
 def test_declarations_are_those_of_the_official_header():
     headers = Path(harness.package("torch").__file__).parents[4] / "include"
     if not (headers / "dlpack/dlpack.h").exists():

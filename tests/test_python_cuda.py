@@ -89,8 +89,6 @@ def test_inductor_replays_an_operation_in_its_own_graphs(torch):
 
 
 def test_sharded_search_runs_over_nccl(torch, tmp_path, monkeypatch):
-    import tilec.distributed
-
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
     torch.distributed.init_process_group("nccl", f"file://{tmp_path}/store", rank=0, world_size=1)
     try:

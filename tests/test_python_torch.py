@@ -7,7 +7,6 @@ import tilec
 from test_python import everywhere, kernels
 
 torch = harness.package("torch")
-import tilec.torch  # noqa: E402
 
 pytestmark = pytest.mark.xdist_group("torch")
 
@@ -106,6 +105,20 @@ def test_the_schema_comes_from_the_signature():
     assert schema("scale") == "(Tensor x, Tensor w, float? gain=None, Tensor? b=None) -> Tensor"
     assert schema("count_up") == "(Tensor(a0!) x) -> (Tensor, Tensor)"
     same(fill(7, N=2), torch.tensor([7, 7], dtype=torch.int16))
+
+
+def test_a_second_registration_leaves_the_first_as_it_was():
+    x = whole(2, 2)
+    narrow = tilec.torch.register(tilec.matmul, U=torch.float16)
+    same(narrow(x, x), (x @ x).half())
+    same(matmul(x, x, activation="relu"), (x @ x).relu())
+
+
+def test_every_operation_registers():
+    for name in tilec.library:
+        tilec.torch.register(tilec.library[name], f"tests::library_{name}")
+    q, k = torch.empty(2, 4, 3, 8, device="meta"), torch.empty(2, 2, 5, 8, device="meta")
+    assert torch.ops.tests.library_attention(q, k, k, causal=True).shape == q.shape
 
 
 CHECKED = {

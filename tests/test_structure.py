@@ -43,7 +43,8 @@ def test_includes_point_down_the_layers():
 
 
 def test_programs_use_the_public_headers_alone():
-    assert not [pair for name in ("cli", "examples", "bench", "include") for pair in includes(name)]
+    users = ("cli", "python", "examples", "bench", "include")
+    assert not [pair for name in users for pair in includes(name)]
 
 
 def symbols(which):

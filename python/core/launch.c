@@ -48,9 +48,10 @@ static PyObject *choose_stream(const struct call *call, PyObject *device, PyObje
 
 static bool read_lane(const struct package *package, PyObject *stream, struct lane *lane) {
     PyObject *tuple = PyObject_GetAttr(stream, package->lane_name);
-    bool read =
-        tuple && PyArg_ParseTuple(tuple, "O&O&iO", to_stream, &lane->stream, to_buffer_or_null,
-                                  &lane->addresses, &lane->place, &lane->kept);
+    lane->kept = tuple ? PyTuple_GetItem(tuple, 3) : NULL;
+    bool read = lane->kept && to_stream(PyTuple_GetItem(tuple, 0), &lane->stream) &&
+                to_buffer_or_null(PyTuple_GetItem(tuple, 1), &lane->addresses);
+    if (read) lane->place = (int)PyLong_AsLong(PyTuple_GetItem(tuple, 2));
     Py_XDECREF(tuple);
     return read;
 }
@@ -183,12 +184,16 @@ FUNCTION(name_arguments) {
     Py_RETURN_NONE;
 }
 
-FUNCTION(launch) {
+/* This and read_lane do without PyArg_ParseTuple, for speed. */
+static PyObject *launch(PyObject *core, PyObject *const *args, Py_ssize_t count) {
+    if (count != 5 || !PyTuple_Check(args[1]) || !PyDict_Check(args[2])) {
+        PyErr_BadArgument();
+        return NULL;
+    }
     const struct kernel *kernel;
-    PyObject *positional, *named, *device, *stream;
+    PyObject *positional = args[1], *named = args[2], *device = args[3], *stream = args[4];
     struct call call;
-    PARSE("O&O!O!OO", to_kernel, &kernel, &PyTuple_Type, &positional, &PyDict_Type, &named, &device,
-          &stream);
+    if (!to_kernel(args[0], &kernel)) return NULL;
     if (!name_positions(PyModule_GetState(core), kernel, positional, named)) return NULL;
     if (!begin_call(&call, core, kernel, named)) return NULL;
     if (call.long_way) Py_RETURN_NOTIMPLEMENTED;
@@ -202,6 +207,6 @@ FUNCTION(launch) {
 PyMethodDef launch_functions[] = {
     EXPORT(name_arguments),
     EXPORT(kernel_outputs),
-    EXPORT(launch),
+    {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL},
     {0},
 };

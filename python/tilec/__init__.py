@@ -11,6 +11,7 @@
 Each operation of the library is a function here, such as `tilec.matmul` and `tilec.knn`.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 from . import _core
@@ -55,7 +56,9 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """An operation's source is parsed when it is first asked for."""
+        """An operation's source is parsed, and PyTorch is imported, only when it is asked for."""
+        if name in ("torch", "distributed"):
+            return importlib.import_module(f"{__name__}.{name}")
         if name not in library:
             raise AttributeError(f"module 'tilec' has no attribute '{name}'")
         globals()[name] = library[name]

@@ -276,7 +276,7 @@ def asarray(value: Any, dtype: Any = None, device: str | Device | None = None) -
     if dtype is array.dtype and (shared := share(array, device)) is not None:
         return shared
     copy = empty(array.shape, dtype, device)
-    copy[...] = value if array._is_on_host and array is not value else array
+    copy[...] = value
     return copy
 
 

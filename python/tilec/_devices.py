@@ -214,7 +214,7 @@ def choose_stream(leader: Any, device: str | Device | None, stream: Stream | Non
         for stream in entered:
             if stream.device._place == leader[0] and device in (None, stream.device):
                 return stream
-        return _borrow(*leader, device)
+        return _borrow(leader[0], leader[1], device)
     if device is None:
         if leader is not None:
             device = leader.device

@@ -60,7 +60,8 @@ class PyTorch(Library):
         return self.torch.cuda.current_stream(array.device).cuda_stream if array.is_cuda else None
 
     def empty(self, model: Any, dtype: Type, shape: Shape) -> Any:
-        return self.torch.empty(shape, dtype=self.dtypes[dtype], device=model.device)
+        # By position, the shape would first be tried as an integer, which takes a microsecond.
+        return self.torch.empty(size=shape, dtype=self.dtypes[dtype], device=model.device)
 
 
 class _Owned(NamedTuple):

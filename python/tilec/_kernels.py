@@ -144,5 +144,9 @@ class Kernel:
         last = [Python(name, Python.KEYWORD_ONLY, default=None) for name in by_name]
         return inspect.Signature([*in_order, *last, Python("more", Python.VAR_KEYWORD)])
 
+    def __deepcopy__(self, memo: object) -> Kernel:
+        """Nothing in it changes, so copies of a model may share it."""
+        return self
+
     def __repr__(self) -> str:
         return f"<tilec.Kernel {self.name}({', '.join(p.name for p in self.parameters)})>"

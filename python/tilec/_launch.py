@@ -136,7 +136,7 @@ class Visit:
             if self._unordered:
                 self.stream.device.stream.wait()  # which DLPack has put after their work
             yield self._given | placed
-            if self._unordered:
+            if self._unordered or any(map(self.must_send, placed)):
                 self.stream.wait()
             for name in self._present("out", "inout") if writes else ():
                 if self.must_send(name):

@@ -58,6 +58,9 @@ class Module:
         """Gives the kernels their rows of a tuning file, which win over earlier ones."""
         _core.module_load_tuning(self._handle, os.fsencode(path))
 
+    def __deepcopy__(self, memo: object) -> Module:
+        return self
+
     def __repr__(self) -> str:
         return f"<tilec.Module {', '.join(self._names)}>"
 

@@ -1,5 +1,6 @@
 """Kernels as PyTorch custom operations, for autograd, torch.compile and CUDA graphs."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,11 +37,18 @@ def register(
     """
     forward = _Operation(kernel, fixed)
     gradient = None if backward is None else _Gradient(forward, backward, fixed)
-    name = name or f"tilec::{forward.kernel.name}"
+    name = name or _unused_name(forward.kernel.name)
     operation = forward.define(name)
     if gradient:
         gradient.attach(operation, name)
     return operation
+
+
+def _unused_name(name: str) -> str:
+    """PyTorch would let a second operation of one name replace the first."""
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    names = itertools.chain([name], numbered)
+    return "tilec::" + next(name for name in names if not hasattr(torch.ops.tilec, name))
 
 
 def _torch_type(dtype: Type) -> torch.dtype:
