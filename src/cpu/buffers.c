@@ -31,8 +31,20 @@ static struct buffer *home_of(const struct lowering *l, const struct block *bloc
     return value_of(l, block->owner->control->results[i])->buffer;
 }
 
+/* The buffer of a tile that the step at this time is the last to read, element by element. */
+static struct buffer *worn_out(const struct lowering *l, const struct node *node, int time) {
+    for (; op_is(node->op, EACH); node = node->args[0]) {
+        const struct node *operand = node->args[0];
+        struct buffer *buffer = value_of(l, operand)->buffer;
+        if (buffer) return buffer->free_at == time && op_is(operand->op, EACH) ? buffer : NULL;
+    }
+    return NULL;
+}
+
 static struct buffer *choose_buffer(struct lowering *l, const struct node *node) {
-    int time = value_of(l, node)->time;
+    /* A reduction writes while the tile that is made in its sweep still reads. */
+    const struct node *partner = node->op == OP_REDUCE ? value_of(l, node)->partner : NULL;
+    int time = partner ? value_of(l, partner)->time - 1 : value_of(l, node)->time;
     struct buffer *addend = node->op == OP_DOT ? value_of(l, node->args[2])->buffer : NULL;
     if (is_free(addend, time)) return addend;
 
@@ -40,6 +52,9 @@ static struct buffer *choose_buffer(struct lowering *l, const struct node *node)
     for (int i = 0; i < yield->arg_count; i++)
         if (yield->args[i] == node && is_free(home_of(l, node->block, i), time))
             return home_of(l, node->block, i);
+
+    struct buffer *operand = worn_out(l, node, time);
+    if (operand && same_type(operand->type, node->type)) return operand;
     return cpu_new_buffer(l, node->type, time, time);
 }
 
@@ -140,6 +155,9 @@ const struct lowering *cpu_lower(struct kernel *kernel) {
         (size_t)kernel->plan->shared_bytes; /* a thread kernel has arrays, not tiles */
     cpu_fuse(l);
     cpu_plan_products(l);
+    cpu_join_reductions(l);
+    cpu_find_needs(l);
+    cpu_plan_prefetches(l);
     cpu_assign_buffers(l);
     return l;
 }

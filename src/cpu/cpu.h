@@ -7,7 +7,8 @@
 #include "ir/ir.h"
 
 /* Casts the operands of each `dot` to the type of its result. It runs before `expand`, which
- * spells those casts out, and they then fuse into the sweeps that pack the operands. */
+ * spells those casts out, and they then fuse into the sweeps that pack the operands. A product of
+ * one row or one column becomes a sum, which packs nothing. */
 void pass_widen(struct kernel *kernel);
 
 /* The steps of a program have even times, in the order of the code. A value may be overwritten from
@@ -48,14 +49,39 @@ struct buffer {
     struct shelves *shelves;
 };
 
+/* On an axis of a tile, the coordinates c for which start + c < limit. Both are i32 scalars. A NULL
+ * start is 0, and a NULL limit takes in the whole axis. */
+struct bound {
+    const struct node *start, *limit;
+};
+
+static inline bool same_bound(struct bound a, struct bound b) {
+    return a.start == b.start && a.limit == b.limit;
+}
+
 struct value {
     int time, free_at;
+    int reads; /* how many operands it is */
     bool stored;
+    int work;  /* roughly the operations for a vector of it, those of fused operands included */
     int grain; /* the axis along which what it is computed from lies side by side, or -1 */
     struct buffer *buffer;
     struct buffer *panels; /* of a product's right operand */
     struct buffer
         *spare; /* of a carried tile whose next value cannot be written straight over it */
+
+    /* Of a tile of rank 2: past these bounds, no element has any effect. */
+    bool is_needed;
+    struct bound needed[2];
+    bool multiplied; /* but a product works on them, and is slow if they are stray subnormals */
+
+    /* Of a step: loads of earlier steps, whose next windows it prefetches. */
+    LIST(const struct node *) prefetched;
+    const struct node *sources[2]; /* the same for a product: a load behind each operand, or NULL */
+    bool predicted;                /* of such a load */
+
+    /* A tile that the next step reduces is made in that step's sweep. Each names the other. */
+    struct node *partner;
 
     /* Of a control operation. */
     int end;
@@ -86,8 +112,37 @@ static inline int dense_axis(struct type type) {
     return axis;
 }
 
+/* Where an axis is after the last two are swapped. */
+static inline int transposed_axis(struct type type, int axis) {
+    return axis < type.rank - 2 ? axis : 2 * type.rank - 3 - axis;
+}
+
+/* The axis of `to` whose neighbours are those on an axis of `from`, or -1. */
+static inline int reshaped_axis(struct type from, int axis, struct type to) {
+    for (int found = 0; found < to.rank; found++)
+        if (to.bits[found] && type_shift(to, found) == type_shift(from, axis)) return found;
+    return -1;
+}
+
+/* The axis of an access's tile along which its elements are neighbours in memory, or -1. */
+int cpu_unit_axis(const struct kernel *kernel, const struct node *access);
+
+/* Where an axis of a load's or a store's tile leaves the tensor. */
+struct bound cpu_window_bound(const struct kernel *kernel, const struct node *access, int axis);
+
+/* Of a mask of the form `start + iota < limit`. */
+struct bound cpu_mask_bound(struct node *mask, int axis);
+
+/* Past this bound every element of the tile is +0. */
+struct bound cpu_zeros_bound(const struct kernel *kernel, struct node *tile, int axis);
+
 /* The grain of a node for those who read it. */
 int cpu_grain(const struct lowering *l, const struct node *node);
+
+/* The work that a node adds to a sweep that reads it. */
+static inline int cpu_work(const struct lowering *l, const struct node *node) {
+    return node->type.rank && !value_of(l, node)->stored ? value_of(l, node)->work : 0;
+}
 
 /* In scratch memory a bool is a mask of 4 bytes. */
 static inline int stored_bytes(tilec_type elem) {
@@ -108,6 +163,9 @@ bool cpu_is_deferred(const struct lowering *l, const struct node *dot);
 
 void cpu_fuse(struct lowering *l);
 void cpu_plan_products(struct lowering *l);
+void cpu_join_reductions(struct lowering *l);
+void cpu_find_needs(struct lowering *l);
+void cpu_plan_prefetches(struct lowering *l);
 void cpu_assign_buffers(struct lowering *l);
 
 struct buffer *cpu_new_buffer(struct lowering *l, struct type type, int from, int until);

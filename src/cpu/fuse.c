@@ -5,6 +5,9 @@
 enum {
     CHEAP = 4, /* the cost, in vector operations, that may be repeated */
     DEAR = CHEAP + 1,
+    MAX_JOINED_DEPTH = 4,
+    SLOW_WORK = 10,
+    MAX_WORK = 1 << 10,
     MAX_FUSED_DEPTH = 200, /* bounds the emitter's recursion */
 };
 
@@ -14,6 +17,7 @@ struct demand {
     int sweep;     /* the time of the step, or of the rearrangement, that it is read through */
     bool repeated; /* an element is needed more than once */
     int depth;     /* the longest chain of fused nodes above it */
+    bool by_rows;  /* a store writes it along its dense axis */
     bool packed;
     int packed_until;
 };
@@ -36,11 +40,10 @@ static bool can_fuse(const struct kernel *kernel, const struct node *node) {
            node->op == OP_CONCAT;
 }
 
-/* The axis of a load's tile along which its elements are neighbours in memory, or -1. */
-static int unit_axis_of(const struct kernel *kernel, const struct node *load) {
-    int unit = access_tensor(kernel, load)->facts.unit_axis;
-    int axis = unit < 0 ? -1 : load->at.along[unit];
-    return axis >= 0 && load->type.bits[axis] ? axis : -1;
+int cpu_unit_axis(const struct kernel *kernel, const struct node *access) {
+    int unit = access_tensor(kernel, access)->facts.unit_axis;
+    int axis = unit < 0 ? -1 : access->at.along[unit];
+    return axis >= 0 && access_type(kernel, access).bits[axis] ? axis : -1;
 }
 
 /* ---- Forwards: times and costs ---- */
@@ -49,10 +52,12 @@ static bool is_slow(enum op op) {
     return op == OP_DIV || op == OP_REM || op == OP_SQRT || op == OP_RSQRT || op == OP_EXP2;
 }
 
+static bool is_free(const struct node *node) { return rearranges(node) || node->op == OP_BITCAST; }
+
 static int cost_of(const struct fusion *f, const struct node *node) {
     if (!node->type.rank || !can_fuse(f->l->kernel, node)) return 0;
-    int cost = rearranges(node) || node->op == OP_BITCAST ? 0 : 1;
-    if (node->op == OP_LOAD) cost = unit_axis_of(f->l->kernel, node) < 0 ? DEAR : 2;
+    int cost = !is_free(node);
+    if (node->op == OP_LOAD) cost = cpu_unit_axis(f->l->kernel, node) < 0 ? DEAR : 2;
     if (is_slow(node->op)) cost = DEAR;
     for (int i = 0; i < node->arg_count; i++) cost += f->demands[node->args[i]->id].cost;
 
@@ -71,6 +76,7 @@ static void number(struct fusion *f, const struct block *block) {
     EACH_NODE(node, block) {
         take_time(f, node);
         f->demands[node->id].cost = cost_of(f, node);
+        for (int i = 0; i < node->arg_count; i++) value_of(f->l, node->args[i])->reads++;
         const struct control *control = node->control;
         if (!control) continue;
         for (int i = 0; i < control->block_count; i++) number(f, control->blocks[i]);
@@ -100,6 +106,7 @@ static void note_read(struct fusion *f, const struct node *node, const struct bl
     value->free_at = max_int(value->free_at, free_at);
     demand->repeated |= loop || reader.repeated || (demand->sweep && demand->sweep != reader.sweep);
     demand->sweep = reader.sweep;
+    demand->by_rows |= reader.by_rows;
     demand->depth = max_int(demand->depth, reader.depth + 1);
 }
 
@@ -127,8 +134,22 @@ static void read_by_fused(struct fusion *f, const struct node *node) {
     bool in_order = node->op == OP_RESHAPE || (!rearranges(node) && node->op != OP_CONCAT);
     if (!in_order) reader.sweep = value->time;
     reader.repeated |= node->op == OP_BROADCAST;
+    reader.by_rows &= op_is(node->op, EACH);
     for (int i = 0; i < node->arg_count; i++)
         note_read(f, node->args[i], node->block, value->free_at | !in_order, reader);
+}
+
+/* Lanes that go across the grain are loaded one by one. A buffer is filled along it, and turned. */
+static bool is_crossed(const struct lowering *l, const struct node *node) {
+    int grain = value_of(l, node)->grain;
+    return (node->op == OP_LOAD || node->op == OP_TRANSPOSE) && grain >= 0 &&
+           grain != dense_axis(node->type);
+}
+
+static bool stores_rows(const struct kernel *kernel, const struct node *node) {
+    if (node->op != OP_STORE) return false;
+    int unit = cpu_unit_axis(kernel, node);
+    return unit >= 0 && unit == dense_axis(access_type(kernel, node));
 }
 
 /* Every reader of the node has been seen. */
@@ -144,7 +165,8 @@ static void decide(struct fusion *f, const struct node *node) {
         read_at(f, node, node->block, time, true);
     }
     value->stored |= !can_fuse(f->l->kernel, node) || demand->depth > MAX_FUSED_DEPTH ||
-                     (demand->repeated && demand->cost > CHEAP && !rearranges(node));
+                     (demand->repeated && demand->cost > CHEAP && !rearranges(node)) ||
+                     (demand->by_rows && is_crossed(f->l, node));
     if (!value->stored) return;
 
     /* It is computed once, by a step of its own. */
@@ -169,7 +191,8 @@ static void read_operands(struct fusion *f, const struct node *node) {
     } else {
         bool moves = node->control || node->op == OP_YIELD;
         bool in_order = !rearranges(node) && node->op != OP_CONCAT && node->op != OP_REDUCE;
-        struct demand reader = {.repeated = node->op == OP_BROADCAST};
+        struct demand reader = {.repeated = node->op == OP_BROADCAST,
+                                .by_rows = stores_rows(f->l->kernel, node)};
         for (int i = 0; i < node->arg_count; i++) {
             reader.sweep = value->time + (moves ? STEP * i : 0);
             note_read(f, node->args[i], node->block, reader.sweep + !in_order, reader);
@@ -190,36 +213,78 @@ static void gather_demands(struct fusion *f, const struct block *block) {
     for (int i = 0; i < block->arg_count; i++) decide(f, block->args[i]);
 }
 
-/* ---- Forwards again: grains ---- */
+/* ---- Forwards: grains ---- */
 
 int cpu_grain(const struct lowering *l, const struct node *node) {
     const struct value *value = value_of(l, node);
     return node->type.rank && !value->stored ? value->grain : dense_axis(node->type);
 }
 
-static int reshaped_axis(struct type from, int axis, struct type to) {
-    for (int found = 0; found < to.rank; found++)
-        if (to.bits[found] && type_shift(to, found) == type_shift(from, axis)) return found;
-    return -1;
-}
-
 static void find_grain(struct node *node, void *data) {
     const struct lowering *l = data;
-    int grain = node->op == OP_LOAD ? unit_axis_of(l->kernel, node) : -1;
+    int grain = node->op == OP_LOAD ? cpu_unit_axis(l->kernel, node) : -1;
     if (node->type.rank && node->op != OP_BROADCAST && node->op != OP_DOT)
         for (int i = 0; i < node->arg_count && grain < 0; i++) grain = cpu_grain(l, node->args[i]);
 
-    int rows = node->type.rank - 2;
     if (grain >= 0 && node->op == OP_RESHAPE)
         grain = reshaped_axis(node->args[0]->type, grain, node->type);
-    else if (grain >= 0 && grain >= rows && node->op == OP_TRANSPOSE)
-        grain = grain == rows ? rows + 1 : rows;
+    else if (grain >= 0 && node->op == OP_TRANSPOSE)
+        grain = transposed_axis(node->type, grain);
     value_of(l, node)->grain = grain;
+}
+
+/* ---- Last, what each node's sweep has to do ---- */
+
+static void weigh(struct node *node, void *data) {
+    const struct lowering *l = data;
+    int work = is_slow(node->op) ? SLOW_WORK : !is_free(node);
+    for (int i = 0; i < node->arg_count; i++) work += cpu_work(l, node->args[i]);
+    value_of(l, node)->work = min_int(work, MAX_WORK);
 }
 
 void cpu_fuse(struct lowering *l) {
     struct fusion f = {l, NODE_TABLE(l->kernel, struct demand), .time = STEP};
     number(&f, l->kernel->body);
+    ir_walk(l->kernel->body, find_grain, l); /* as if nothing were stored */
     gather_demands(&f, l->kernel->body);
     ir_walk(l->kernel->body, find_grain, l);
+    ir_walk(l->kernel->body, weigh, l);
 }
+
+/* ---- Joining a tile's step to its reduction's, which saves reading it back ---- */
+
+/* Whether the node reads nothing of the tile but the element in its own place. */
+static bool keeps_step(const struct lowering *l, const struct node *node, const struct node *tile,
+                       int depth) {
+    if (!node->type.rank || value_of(l, node)->time <= value_of(l, tile)->time) return true;
+    if (node->op == OP_BROADCAST) return keeps_step(l, node->args[0], tile, depth + 1);
+    bool keeps = op_is(node->op, EACH) && depth < MAX_JOINED_DEPTH;
+    for (int i = 0; keeps && i < node->arg_count; i++)
+        keeps = keeps_step(l, node->args[i], tile, depth + 1);
+    return keeps;
+}
+
+static bool touches_buffers(const struct lowering *l, const struct node *node) {
+    if (!can_fuse(l->kernel, node)) return true;
+    if (!node->type.rank) return node->op == OP_RESHAPE;
+    return value_of(l, node)->stored || value_of(l, node)->panels;
+}
+
+static void join(struct node *reduce, void *data) {
+    const struct lowering *l = data;
+    if (reduce->op != OP_REDUCE || reduce->at.axis != dense_axis(reduce->args[0]->type)) return;
+    struct node *tile = reduce->prev;
+    while (tile && !touches_buffers(l, tile)) tile = tile->prev;
+    if (!tile || !op_is(tile->op, EACH) || !same_shape(tile->type, reduce->args[0]->type)) return;
+
+    /* A product's operands have places that change, and may be skipped. */
+    struct value *value = value_of(l, tile), *own = value_of(l, reduce);
+    if (value->panels || value->buffer || own->buffer || value->grain != reduce->at.axis ||
+        !keeps_step(l, reduce->args[0], tile, 0))
+        return;
+    value->partner = reduce;
+    own->partner = tile;
+    own->work += value->work;
+}
+
+void cpu_join_reductions(struct lowering *l) { ir_walk(l->kernel->body, join, l); }

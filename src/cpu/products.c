@@ -28,6 +28,18 @@ static struct node *widened(struct builder *b, struct node *x) {
     return ir_cast(b, elem_widened(x->type.elem), x);
 }
 
+/* Each element of the larger operand is used once, so packing it would double the work. */
+static struct node *thin_product(struct builder *b, struct node *const *args) {
+    int axis = args[2]->type.bits[0] ? 1 : 0; /* K, in the larger operand */
+    struct node *matrix = args[1 - axis];
+    struct type line = matrix->type;
+    line.bits[1 - axis] = 0;
+    struct node *vector = ir_broadcast(b, ir_reshape(b, args[axis], line), matrix->type);
+    struct node *terms = ir_binary(b, OP_MUL, matrix, vector);
+    struct attrs at = {.axis = (uint8_t)axis, .combine = OP_ADD};
+    return ir_binary(b, OP_ADD, args[2], ir_node(b, OP_REDUCE, args[2]->type, at, ARGS(terms)));
+}
+
 /* An operand is also cast where it is made. The builder shares that cast with the product's, so an
  * operand from outside a loop is packed outside it. */
 static bool widen(struct rewriter *r, struct node *old) {
@@ -35,6 +47,8 @@ static bool widen(struct rewriter *r, struct node *old) {
     if (old->op == OP_DOT) {
         struct node **args = rewritten_args(r, old, 0);
         for (int i = 0; i < 2; i++) args[i] = widened(&r->b, args[i]);
+        if (!old->type.bits[0] || !old->type.bits[1])
+            return rewrite_as(r, old, thin_product(&r->b, args));
         return rewrite_as(r, old, ir_node(&r->b, OP_DOT, old->type, old->at, 3, args));
     }
     if (is_operand[old->id]) widened(&r->b, rewrite_copy(r, old));

@@ -44,6 +44,12 @@ struct term c_scalar(struct emitter *e, const struct node *node) {
     return e->known[node->id].term;
 }
 
+const char *c_count_within(struct emitter *e, struct bound bound, int extent) {
+    if (!bound.limit) return FORMAT(e, "%d", extent);
+    return FORMAT(e, "count_within(%s, %s, %d)", bound.start ? c_scalar(e, bound.start).text : "0",
+                  c_scalar(e, bound.limit).text, extent);
+}
+
 const char *c_array_element(struct emitter *e, const struct node *access) {
     const struct array *array = &e->kernel->arrays.items[access->at.array];
     return FORMAT(e, "AT(%s, scratch + %d + %s)", c_type(e, array->elem, false), array->offset,
@@ -80,6 +86,7 @@ static void put_scalar(struct emitter *e, struct node *node) {
 
 static void put_stored(struct emitter *e, struct node *node) {
     const struct buffer *buffer = value_of(e->l, node)->buffer;
+    if (value_of(e->l, node)->partner && node->op != OP_REDUCE) return;
     if (node->type.rank) put_comment(e, node, op_table[node->op].text, node->type);
     c_before_filling(e, buffer);
     switch (node->op) {
@@ -176,6 +183,7 @@ static void put_control(struct emitter *e, const struct node *node) {
 static void put_block(struct emitter *e, const struct block *block) {
     for (int i = 0; i < block->arg_count; i++) pack(e, block->args[i]);
     EACH_NODE(node, block) {
+        if (value_of(e->l, node)->predicted) c_predict(e, node);
         if (node->control) {
             put_control(e, node);
         } else if (node->op == OP_YIELD) {
@@ -247,6 +255,11 @@ static void declare_buffers(struct emitter *e) {
     c_line(e, "u32 *const strip = (u32 *)(scratch + %zu);", e->l->scratch_bytes);
 }
 
+static void declare_walk(struct node *node, void *data) {
+    struct emitter *e = data;
+    if (value_of(e->l, node)->predicted) c_line(e, "struct walk walk%d = {0};", node->id);
+}
+
 /* The last axis runs fastest. When grouped, the last two are walked in strips of a few columns, as
  * many as make a thread's share of them most nearly square. */
 static void find_program(struct emitter *e) {
@@ -294,10 +307,11 @@ void emit_c(struct kernel *kernel, struct text *out) {
                "i32 threads, i32 (*next)(void *), void *queue) {");
     declare_arguments(&e);
     declare_buffers(&e);
+    ir_walk(kernel->body, declare_walk, &e);
     c_line(&e, "\nfor (i32 number; (number = next(queue)) >= 0;) {");
     find_program(&e);
     put_block(&e, kernel->body);
-    c_line(&e, "}\n}");
+    c_line(&e, "}\nend_streams();\n}");
     kernel->plan->scratch_bytes = e.l->scratch_bytes + (size_t)e.strip_bytes;
 
     text_printf(out, "/* The kernel %s for %s, from tilec " TILEC_VERSION ". */\n",

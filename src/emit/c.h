@@ -50,11 +50,14 @@ struct sweep {
     struct emitter *e;
     int number;
     struct type shape;
-    int lane_axis; /* -1: one element at a time */
+    int lane_axis;   /* -1: one element at a time */
+    bool short_rows; /* the innermost loop has so few turns that it is unrolled */
+    bool guarded;    /* it touches a tensor */
     int depth, axes[MAX_RANK];
     struct text levels[MAX_RANK + 1], edge;
-    struct text after;    /* follows the innermost loop */
-    const char *interior; /* where the guards begin, or NULL */
+    struct text after[MAX_RANK]; /* for each level: what follows the loop that stands in it */
+    const char *ends[MAX_RANK];  /* for each axis: where its loop may stop, or NULL */
+    const char *interior;        /* where the guards begin, or NULL */
     const char *whole; /* a test, before all loops, which implies that each row is all interior */
 };
 
@@ -76,8 +79,12 @@ int c_lane_axis(const struct emitter *e, struct type shape, int grain);
 
 /* `second` is an axis to put next to the innermost, or -1. */
 void sweep_begin(struct sweep *s, struct emitter *e, struct type shape, int lane_axis, int second);
-/* Whether the innermost loop has so few turns that its guards would cost as much as its work. */
-bool sweep_has_short_rows(const struct sweep *s);
+
+/* Lets the loop on an axis stop at the bound. Returns how many places are before it, or NULL. */
+const char *sweep_clip(struct sweep *s, int axis, struct bound bound);
+
+/* Ends the interior before `start` plus the innermost counter reaches `limit`. */
+void sweep_narrow_interior(struct sweep *s, const char *start, const char *limit);
 
 void sweep_end(struct sweep *s);
 
@@ -92,6 +99,8 @@ struct index index_in_buffer(struct view view, const struct buffer *buffer);
 
 /* How far the index moves from each lane to the next, or -1 if that is uneven. */
 int sweep_lane_step(const struct sweep *s, const struct index *index);
+/* If the index moves in step with the innermost counter, takes that out and returns true. */
+bool sweep_drop_counter(const struct sweep *s, struct index *index);
 /* In the first lane, as an expression of type u64. */
 struct term sweep_first_lane(struct sweep *s, const struct index *index);
 /* In every lane, as an i32. */
@@ -104,7 +113,16 @@ void sweep_write(struct sweep *s, const struct buffer *buffer, struct view view,
 struct term sweep_value(struct sweep *s, struct node *node, struct view view);
 struct term sweep_compute(struct sweep *s, struct node *node, struct view view);
 
+/* sum + node, in one instruction if that is a product which nothing else uses. */
+struct term sweep_add(struct sweep *s, struct term sum, struct node *node, struct view view);
+
 /* ---- c_access.c ---- */
+
+/* For a predicted load: works out `ahead<id>`, the bytes from its window to the next. */
+void c_predict(struct emitter *e, const struct node *load);
+/* That window is fetched by a step's sweep, or described as a `struct fetch` for a product. */
+void c_prefetch(struct sweep *s, const struct node *step, struct view view);
+const char *c_next_window(struct emitter *e, const struct node *load);
 
 struct term c_load(struct sweep *s, struct node *load, struct view view);
 void c_store(struct emitter *e, struct node *store);
@@ -112,11 +130,17 @@ void c_atomic(struct emitter *e, struct node *atomic);
 
 /* ---- c_tiles.c: the steps that fill a buffer ---- */
 
+/* How far a tile has to be made on an axis. */
+struct bound c_fill_bound(const struct emitter *e, const struct node *node, int axis);
+
 void c_compute(struct emitter *e, const struct buffer *to, struct node *node);
 void c_move(struct emitter *e, const struct buffer *to, struct node *from);
-void c_reduce(struct emitter *e, struct node *node);
 void c_take(struct emitter *e, struct node *node);
 void c_cumsum(struct emitter *e, struct node *node);
+
+/* ---- c_reduce.c ---- */
+
+void c_reduce(struct emitter *e, struct node *node);
 
 /* ---- c_product.c ---- */
 
@@ -132,6 +156,9 @@ void c_after_filling(struct emitter *e, const struct buffer *buffer);
 
 PRINTF_LIKE(2, 3) void c_line(struct emitter *e, const char *format, ...);
 struct term c_scalar(struct emitter *e, const struct node *node);
+
+/* How many of an axis's `extent` coordinates are within the bound, as a u64. */
+const char *c_count_within(struct emitter *e, struct bound bound, int extent);
 
 /* What a load or a store of a thread kernel's array touches. */
 const char *c_array_element(struct emitter *e, const struct node *access);

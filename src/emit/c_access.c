@@ -9,6 +9,8 @@ enum {
     SHORT_ROW_BYTES = 2048,
     PREFETCH_BYTES = 4096,
     MAX_PREFETCH_ROWS = 8,
+    STREAMED_ROW_BYTES = 1024, /* a line that is only partly streamed is slow */
+    STREAMED_UNIT_BYTES = 16,
 };
 
 struct access {
@@ -26,6 +28,7 @@ static tilec_type elem_in_memory(tilec_type elem) { return elem == TILEC_BOOL ? 
 static struct access locate(struct sweep *s, const struct node *node, struct view view) {
     struct emitter *e = s->e;
     const struct tensor *tensor = access_tensor(e->kernel, node);
+    s->guarded = true;
     struct access a = {s, node, e->tensor_names[node->at.tensor],
                        c_type(e, elem_in_memory(tensor->elem), false), .rank = tensor->rank};
     for (int axis = 0; axis < a.rank; axis++) {
@@ -64,10 +67,10 @@ struct element {
 static void add_axis(const struct access *a, struct element *element, int axis, const char *place) {
     struct emitter *e = a->s->e;
     const char *offset = times_stride(a, axis, place);
-    const char *inside = FORMAT(e, "%s < (u64)%s", place, limit_of(a, axis));
+    const char *inside = FORMAT(e, "(%s < (u64)%s)", place, limit_of(a, axis));
     bool first = strcmp(element->offset, "0") == 0;
     element->offset = first ? offset : FORMAT(e, "%s + %s", element->offset, offset);
-    element->inside = first ? inside : FORMAT(e, "%s && %s", element->inside, inside);
+    element->inside = first ? inside : FORMAT(e, "%s & %s", element->inside, inside);
 }
 
 /* Where the first lane is on an axis. */
@@ -137,17 +140,9 @@ static int run_axis(const struct access *a) {
 struct run {
     const char *edge_args; /* for load_edge or store_edge */
     const char *address;   /* in the interior; NULL if the run is always guarded */
+    const char *past;      /* a test that no lane is inside */
+    const char *first;     /* on a unit axis, the offset of the row's first element; or NULL */
 };
-
-/* If the index moves in step with the innermost counter, takes that out and returns true. */
-static bool drop_counter(const struct sweep *s, struct index *index) {
-    int *weights = index->weights + type_shift(s->shape, s->lane_axis);
-    int bits = s->shape.bits[s->lane_axis];
-    for (int bit = 0; bit < bits; bit++)
-        if (weights[bit] != 1 << bit) return false;
-    memset(weights, 0, (size_t)bits * sizeof *weights);
-    return true;
-}
 
 static bool has_steady_window(const struct access *a) {
     for (int axis = 0; axis < a->rank; axis++)
@@ -162,7 +157,7 @@ static const char *window_is_inside(const struct access *a) {
     for (int axis = 0; axis < a->rank; axis++) {
         int along = (int)a->node->at.along[axis];
         int size = along < 0 ? 1 : type_extent(access_type(e->kernel, a->node), along);
-        inside = FORMAT(e, "%s && spans(%s, %d, %s)", inside, a->indices[axis].text, size,
+        inside = FORMAT(e, "%s & spans(%s, %d, %s)", inside, a->indices[axis].text, size,
                         limit_of(a, axis));
     }
     return sweep_let(a->s, TILEC_U64, false, 0, inside).text;
@@ -180,42 +175,55 @@ static struct run begin_run(const struct access *a, int along) {
         level = max_int(level, place.level);
     }
     const char *row = sweep_let(s, TILEC_U64, false, level, element.offset).text;
-    const char *limit = FORMAT(e, "%s ? %s : 0", element.inside, limit_of(a, along));
-    limit = sweep_let(s, TILEC_U64, false, level, a->rank > 1 ? limit : limit_of(a, along)).text;
+    /* Guards stay expressions, so that they are worked out only on the path that needs them. */
+    const char *limit = limit_of(a, along);
+    if (a->rank > 1) limit = FORMAT(e, "-(%s) & %s", element.inside, limit);
 
     struct index index = a->along[along];
-    bool in_step = drop_counter(s, &index);
+    bool in_step = sweep_drop_counter(s, &index);
     struct term start = place_on(a, along, &index);
     const char *place = in_step ? FORMAT(e, "(%s + i%d)", start.text, s->lane_axis) : start.text;
     struct run run = {
-        FORMAT(e, "%s, %s, %s, %s, %s", a->tensor, row, place, stride_of(a, along), limit), NULL};
+        FORMAT(e, "%s, %s, %s, %s, %s", a->tensor, row, place, stride_of(a, along), limit),
+        .past = FORMAT(e, "is_past(%s, %s)", place, limit)};
     e->has_edges[elem_in_memory(access_tensor(e->kernel, a->node)->elem)] = true;
     bool worth_two_loops = type_count(s->shape) > TINY_SWEEP * e->lanes;
     bool counts = in_step && max_int(level, start.level) < s->depth;
-    bool at_once = sweep_has_short_rows(s) && has_steady_window(a);
+    bool at_once = s->short_rows && has_steady_window(a);
     if (!worth_two_loops || !(counts || at_once)) return run;
 
-    const char *count = s->interior;
-    if (!count) count = FORMAT(e, "%d", type_extent(s->shape, s->lane_axis));
-    const char *interior = FORMAT(e, "interior(%s, %s, %s)", count, start.text, limit);
-    s->interior = counts ? sweep_let(s, TILEC_U64, false, s->depth - 1, interior).text : "0";
-    if (sweep_has_short_rows(s)) s->whole = at_once ? window_is_inside(a) : "0";
+    sweep_narrow_interior(s, counts ? start.text : "0", counts ? limit : "0");
+    if (s->short_rows) s->whole = at_once ? window_is_inside(a) : "0";
+    if (counts) run.first = FORMAT(e, "(%s + %s)", row, start.text);
     run.address = FORMAT(e, "%s + (%s + %s)", a->tensor, row, times_stride(a, along, place));
     return run;
 }
 
-/* The processor prefetches along a row, but a short one ends before it has caught on. */
-static void prefetch_later_row(const struct access *a, int along, const char *address) {
-    struct sweep *s = a->s;
-    int size = elem_bytes(a->node->type.elem), bytes = size * type_extent(s->shape, s->lane_axis);
-    int rows = min_int(PREFETCH_BYTES / bytes, MAX_PREFETCH_ROWS);
-    if (s->depth < 2 || bytes > SHORT_ROW_BYTES) return;
-    const char *once = bytes <= LINE_BYTES ? FORMAT(s->e, "if (i%d == 0) ", s->lane_axis) : "";
-    int row_bit = type_shift(s->shape, s->axes[s->depth - 2]);
+/* The axis of the tensor, other than the run's, on which the sweep's rows follow each other. */
+static int row_axis(const struct access *a, int along) {
+    const struct sweep *s = a->s;
+    int rows = s->axes[s->depth - 2], top = type_shift(s->shape, rows) + s->shape.bits[rows] - 1;
     for (int axis = 0; axis < a->rank; axis++)
-        if (axis != along && a->along[axis].weights[row_bit] == 1)
-            text_printf(&s->levels[s->depth], "%sprefetch((u64)(%s) + (u64)%s * %d);\n", once,
-                        address, stride_of(a, axis), rows * size);
+        if (axis != along && a->along[axis].weights[top]) return axis;
+    return -1;
+}
+
+/* The processor prefetches along a row, but a short one ends before it has caught on. A row that
+ * does not start a line ends in one more. */
+static void prefetch_later_row(const struct access *a, int along, const struct run *run) {
+    struct sweep *s = a->s;
+    struct emitter *e = s->e;
+    int size = elem_bytes(a->node->type.elem), bytes = size * type_extent(s->shape, s->lane_axis);
+    int axis = s->depth < 2 || bytes > SHORT_ROW_BYTES ? -1 : row_axis(a, along);
+    int rows = min_int(PREFETCH_BYTES / bytes, MAX_PREFETCH_ROWS);
+    if (axis < 0 || type_extent(s->shape, s->axes[s->depth - 2]) <= rows) return;
+    const char *ahead = FORMAT(e, "rows_ahead(%s * %d, %d)", stride_of(a, axis), size, rows);
+    struct text *plain = &s->levels[s->depth];
+    if (s->short_rows) text_printf(plain, "if (i%d %% %d == 0) ", s->lane_axis, LINE_BYTES / size);
+    text_printf(plain, "prefetch((u64)(%s) + %s);\n", run->address, ahead);
+    if (run->first && bytes >= LINE_BYTES)
+        sweep_line(s, s->depth - 1, "prefetch((u64)%s + %s * %d + %s + %d);", a->tensor, run->first,
+                   size, ahead, bytes - 1);
 }
 
 static struct term load_run(const struct access *a, int axis, struct term other) {
@@ -224,9 +232,13 @@ static struct term load_run(const struct access *a, int axis, struct term other)
     const char *guarded = FORMAT(s->e, "load_edge_%s(%s, %s)", a->type, run.edge_args, other.text);
     if (!run.address) return sweep_let(s, other.elem, true, s->depth, guarded);
 
+    /* Half of a long row may be padding, which is not worth a call. */
+    if (!s->short_rows && !s->ends[s->lane_axis])
+        guarded = FORMAT(s->e, "%s ? SPLAT(%s, %s) : %s", run.past, a->type, other.text, guarded);
+
     struct term term = sweep_name(s, other.elem, true, s->depth);
     struct text *plain = &s->levels[s->depth];
-    if (is_unit(a, axis)) prefetch_later_row(a, axis, run.address);
+    if (is_unit(a, axis)) prefetch_later_row(a, axis, &run);
     text_printf(&s->edge, "const %sv %s = %s;\n", a->type, term.text, guarded);
     text_printf(plain, "const %sv %s = ", a->type, term.text);
     if (is_unit(a, axis))
@@ -234,6 +246,26 @@ static struct term load_run(const struct access *a, int axis, struct term other)
     else
         text_printf(plain, "LOAD_STRIDED(%s, %s, %s);\n", a->type, run.address, stride_of(a, axis));
     return term;
+}
+
+/* Whether the tensor's rows may go past the caches, which then need not read them first. */
+static bool may_stream(const struct sweep *s, const struct tensor *tensor) {
+    int size = elem_bytes(tensor->elem);
+    return tensor->access == TILEC_PARAM_OUT && !tensor->facts.aliased &&
+           size * s->e->lanes >= STREAMED_UNIT_BYTES &&
+           size * type_extent(s->shape, s->lane_axis) >= STREAMED_ROW_BYTES;
+}
+
+/* The test, made once for a row, that the tensor is huge and the row aligned. */
+static const char *streams(const struct access *a, const struct run *run) {
+    struct emitter *e = a->s->e;
+    const struct tensor *tensor = access_tensor(e->kernel, a->node);
+    const char *bytes = FORMAT(e, "sizeof(%s)", a->type);
+    for (int axis = 0; axis < a->rank; axis++)
+        bytes = FORMAT(e, "%s * %s", bytes, c_scalar(e, tensor->extents[axis]).text);
+    const char *test = FORMAT(e, "should_stream(%s, (u64)%s + %s * sizeof(%s))", bytes, a->tensor,
+                              run->first, a->type);
+    return sweep_let(a->s, TILEC_U64, false, a->s->depth - 1, test).text;
 }
 
 static void store_run(const struct access *a, int axis, struct term value) {
@@ -245,6 +277,9 @@ static void store_run(const struct access *a, int axis, struct term value) {
     text_puts(&s->edge, guarded);
     if (!run.address)
         text_puts(plain, guarded);
+    else if (is_unit(a, axis) && run.first && may_stream(s, access_tensor(s->e->kernel, a->node)))
+        text_printf(plain, "STREAM(%sv, %s, %s, %s);\n", a->type, run.address, value.text,
+                    streams(a, &run));
     else if (is_unit(a, axis))
         text_printf(plain, "AT(%sv, %s) = %s;\n", a->type, run.address, value.text);
     else
@@ -278,8 +313,11 @@ void c_store(struct emitter *e, struct node *store) {
 
     struct sweep s;
     sweep_begin(&s, e, tile->type, c_lane_axis(e, tile->type, grain), -1);
+    for (int axis = 0; axis < tile->type.rank; axis++)
+        sweep_clip(&s, axis, cpu_window_bound(e->kernel, store, axis));
     struct view view = view_of_whole(tile->type);
     struct term value = to_memory(&s, sweep_value(&s, tile, view));
+    c_prefetch(&s, store, view);
     struct access a = locate(&s, store, view);
     int axis = run_axis(&a);
     if (axis < 0)
@@ -287,6 +325,55 @@ void c_store(struct emitter *e, struct node *store) {
     else
         store_run(&a, axis, sweep_vector(&s, value));
     sweep_end(&s);
+}
+
+/* ---- Prefetching a load's next window ---- */
+
+/* Of the first lane, inside the tensor or not. */
+static const char *address_of(struct sweep *s, const struct node *load, struct view view) {
+    struct access a = locate(s, load, view);
+    struct element element = {"0", "1"};
+    for (int axis = 0; axis < a.rank; axis++)
+        add_axis(&a, &element, axis, place_on(&a, axis, &a.along[axis]).text);
+    return FORMAT(s->e, "(u64)%s + (%s) * sizeof(%s)", a.tensor, element.offset, a.type);
+}
+
+void c_predict(struct emitter *e, const struct node *load) {
+    const struct node *loop = load->block->owner;
+    const char *first = "1", *last = "1";
+    if (loop && loop->op == OP_FOR) {
+        const char *counter = c_scalar(e, load->block->args[0]).text;
+        const char *end = c_scalar(e, loop->args[1]).text;
+        first = FORMAT(e, "%s == %s", counter, c_scalar(e, loop->args[0]).text);
+        last = FORMAT(e, "advance(%s, %s, %s) == %s", counter, c_scalar(e, loop->args[2]).text, end,
+                      end);
+    }
+    struct sweep s;
+    sweep_begin(&s, e, scalar_type(load->type.elem), -1, -1);
+    const char *corner = address_of(&s, load, view_of_whole(s.shape));
+    sweep_line(&s, 0, "const u64 ahead%d = predict(&walk%d, %s, %s, %s);", load->id, load->id,
+               corner, first, last);
+    sweep_end(&s);
+}
+
+void c_prefetch(struct sweep *s, const struct node *step, struct view view) {
+    const struct value *value = value_of(s->e->l, step);
+    for (int i = 0; i < value->prefetched.count; i++) {
+        const struct node *load = value->prefetched.items[i];
+        if (s->lane_axis != dense_axis(load->type)) continue;
+        const char *address = address_of(s, load, view);
+        sweep_line(s, s->depth, "prefetch(%s + ahead%d);", address, load->id);
+    }
+}
+
+const char *c_next_window(struct emitter *e, const struct node *load) {
+    int along = cpu_unit_axis(e->kernel, load), size = elem_bytes(load->type.elem);
+    const char *pitch = "0";
+    for (int axis = 0; axis < access_tensor(e->kernel, load)->rank; axis++)
+        if (load->at.along[axis] == 1 - along)
+            pitch = c_scalar(e, e->strides[load->at.tensor][axis]).text;
+    return FORMAT(e, "next_window(&walk%d, ahead%d, %s * %d, %d, %d)", load->id, load->id, pitch,
+                  size, type_extent(load->type, 1 - along), type_extent(load->type, along) * size);
 }
 
 /* ---- Atomics. They work on the bits, in `seen`, of the element at `cell`. ---- */

@@ -113,14 +113,24 @@ INLINE u64 interior(u64 count, u64 start, u64 limit) {
 }
 
 INLINE int spans(u64 start, u64 count, u64 limit) {
-    return start < limit && count <= limit - start;
+    return (start < limit) & (count <= limit - start);
 }
+
+/* How many of `count` places from `start` on come before `limit`; all, if an i32 would wrap. */
+INLINE u64 count_within(i64 start, i64 limit, i64 count) {
+    if (start + count > __INT32_MAX__) return count;
+    return start >= limit ? 0 : limit - start < count ? limit - start : count;
+}
+
+INLINE int is_past(u64 place, u64 limit) { return place + LANES - 1 >= limit + LANES - 1; }
 
 #define DEFINE_EDGES(T)                                                                            \
     OUTLINE T##v load_edge_##T(const T *tensor, u64 row, u64 place, u64 stride, u64 limit,         \
                                T other) {                                                          \
+        if (is_past(place, limit)) return SPLAT(T, other);                                         \
         if (stride == 1 && interior(LANES, place, limit)) return AT(T##v, tensor + (row + place)); \
-        if (place >= limit && place + LANES - 1 >= limit + LANES - 1) return SPLAT(T, other);      \
+        if (interior(LANES, place, limit))                                                         \
+            return LOAD_STRIDED(T, tensor + (row + place * stride), stride);                       \
         T##v x = SPLAT(T, other);                                                                  \
         for (int lane = 0; lane < LANES; lane++, place++)                                          \
             if (place < limit) x[lane] = AT(T, tensor + (row + place * stride));                   \
@@ -131,7 +141,7 @@ INLINE int spans(u64 start, u64 count, u64 limit) {
             AT(T##v, tensor + (row + place)) = x;                                                  \
             return;                                                                                \
         }                                                                                          \
-        if (place >= limit && place + LANES - 1 >= limit + LANES - 1) return;                      \
+        if (is_past(place, limit)) return;                                                         \
         for (int lane = 0; lane < LANES; lane++, place++)                                          \
             if (place < limit) AT(T, tensor + (row + place * stride)) = x[lane];                   \
     }
@@ -226,7 +236,14 @@ UNARY(f32v, f32v_of_f16v, f16v, "vcvtph2ps %1, %0")
 UNARY(f16v, f16v_of_f32v, f32v, "vcvtps2ph $8, %1, %0")
 BINARY(greater_f32v, "vmaxps")
 BINARY(lesser_f32v, "vminps")
-TERNARY(fma_f32v, "vfmadd231ps %2, %1, %0")
+TERNARY(accumulate_f32v, "vfmadd231ps %2, %1, %0")
+#if defined(__clang__)
+#define fma_f32v accumulate_f32v
+#elif LANES == 16 /* GCC's own can overwrite any operand, and take one from memory */
+#define fma_f32v(x, y, z) __builtin_ia32_vfmaddps512_mask(x, y, z, -1, 4)
+#else
+#define fma_f32v __builtin_ia32_vfmaddps256
+#endif
 #define mad_f32v fma_f32v
 
 #elif defined(HAS_NEON)
@@ -240,6 +257,10 @@ TERNARY(fma_f32v, "fmla %0.4s, %1.4s, %2.4s")
 #define mad_f32v fma_f32v
 #endif
 
+#if !defined(HAS_AVX)
+#define accumulate_f32v mad_f32v
+#endif
+
 #if defined(HAS_SSE)
 #define sqrt_f32v __builtin_ia32_sqrtps
 #define greater_f32v __builtin_ia32_maxps
@@ -247,6 +268,12 @@ TERNARY(fma_f32v, "fmla %0.4s, %1.4s, %2.4s")
 #elif !defined(HAS_AVX)
 INLINE f32v greater_f32v(f32v x, f32v y) { return SELECT(x > y, x, y); }
 INLINE f32v lesser_f32v(f32v x, f32v y) { return SELECT(x < y, x, y); }
+#endif
+
+#if defined(HAS_AVX) || defined(HAS_NEON)
+#define mad_f32 __builtin_fmaf
+#else
+INLINE f32 mad_f32(f32 x, f32 y, f32 z) { return x * y + z; }
 #endif
 
 /* ---- Narrow floats, one at a time ---- */
@@ -273,10 +300,16 @@ INLINE f16 f16_of_f32(f32 x) {
  */
 
 #if defined(HAS_AVX) && !defined(__clang__)
-UNARY(i32v, i32v_of_i8v, i8v, "vpmovsxbd %1, %0")
-UNARY(i32v, i32v_of_u8v, u8v, "vpmovzxbd %1, %0")
-UNARY(i32v, i32v_of_i16v, i16v, "vpmovsxwd %1, %0")
-UNARY(i32v, i32v_of_u16v, u16v, "vpmovzxwd %1, %0")
+#define WIDENING(From, text)                                                                       \
+    INLINE i32v i32v_of_##From(From x) {                                                           \
+        i32v y;                                                                                    \
+        __asm__(text " %1, %0" : "=v"(y) : "vm"(x));                                               \
+        return y;                                                                                  \
+    }
+WIDENING(i8v, "vpmovsxbd")
+WIDENING(u8v, "vpmovzxbd")
+WIDENING(i16v, "vpmovsxwd")
+WIDENING(u16v, "vpmovzxwd")
 #else
 INLINE i32v i32v_of_i16v(i16v x) { return CONVERT(i32v, x); }
 INLINE i32v i32v_of_u16v(u16v x) { return CONVERT(i32v, x); }
@@ -330,6 +363,7 @@ DEFINE_VECTOR_ORDER(f64, lt_f64v(y, x) | ~eq_f64v(x, x), lt_f64v(x, y) | ~eq_f64
 DEFINE_ORDER(f32)
 INLINE f32v min_f32v(f32v x, f32v y) { return SELECT(y != y, x, lesser_f32v(x, y)); }
 INLINE f32v max_f32v(f32v x, f32v y) { return SELECT(y != y, x, greater_f32v(x, y)); }
+INLINE f32v nan_where(maskv m, f32v x) { return SELECT(m, SPLAT(f32, __builtin_nanf("")), x); }
 
 /* 2^floor(x) is made in the exponent's bits, where -127 gives 0 and 128 infinity. The polynomial is
  * within 1e-7 of 2^f from 0 to 1, and exact at 0. NaN passes through. */
@@ -384,6 +418,25 @@ INLINE void label_shelf(struct shelf *shelf, int which, u64 key) {
 /* Into the second-level cache. */
 INLINE void prefetch(u64 address) { __builtin_prefetch((const void *)address, 0, 2); }
 
+/* How far ahead to fetch: this many rows, unless they lie so close together that it is too late. */
+INLINE u64 rows_ahead(u64 pitch, u64 rows) { return pitch * rows < 4096 ? 4096 : pitch * rows; }
+
+/* Where a load read last, and how far it moved to get there: from one iteration of its loop to the
+ * next, and from the start of one run of that loop to the next. */
+struct walk {
+    u64 corner, step, start, jump;
+};
+
+/* The bytes to the next window, if the load goes on as before. */
+INLINE u64 predict(struct walk *walk, u64 corner, int first, int last) {
+    if (first)
+        walk->jump = corner - walk->start, walk->start = corner;
+    else
+        walk->step = corner - walk->corner;
+    walk->corner = corner;
+    return last ? walk->start + walk->jump - corner : walk->step;
+}
+
 INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
     UNROLLED for (int row = 0; row < rows; row++) {
         for (u64 at = 0; at < bytes; at += LINE_BYTES)
@@ -391,9 +444,61 @@ INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
     }
 }
 
-/* The part-th run of `count` lines from `ahead` bytes on, unless that is 0. */
-INLINE void prefetch_lines(const void *tile, u64 ahead, u64 part, u64 count) {
-    if (!ahead) return;
-    for (u64 line = 0; line < count; line++)
-        prefetch((u64)tile + ahead + (part * count + line) * LINE_BYTES);
+/* What a product fetches as it goes: `lines` in all, in rows of 2^shift. */
+struct fetch {
+    u64 address, pitch, lines, shift;
+};
+
+INLINE struct fetch next_window(const struct walk *walk, u64 ahead, u64 pitch, u64 rows,
+                                u64 bytes) {
+    const u64 lines = bytes / LINE_BYTES;
+    return (struct fetch){walk->corner + ahead, pitch, ahead ? rows * lines : 0,
+                          (u64)__builtin_ctzll(lines)};
 }
+
+INLINE struct fetch next_tiles(const void *first, u64 bytes) {
+    return (struct fetch){(u64)first, 0, bytes / LINE_BYTES, 63};
+}
+
+/* The part-th run of `count` lines, a power of two. A row that does not start a line has one more.
+ */
+INLINE void fetch_lines(const struct fetch *fetch, u64 part, u64 count) {
+    if (part * count >= fetch->lines) return;
+    for (u64 line = part * count; line < (part + 1) * count; line++) {
+        const u64 row = line >> fetch->shift, column = line - (row << fetch->shift);
+        const u64 address = fetch->address + row * fetch->pitch + column * LINE_BYTES;
+        if (line == part * count) prefetch(address);
+        prefetch(address + LINE_BYTES - 1);
+    }
+}
+
+/* ---- Streaming: stores that go past the caches, for a tensor that would not stay in them ---- */
+
+#if defined(HAS_AVX) || defined(HAS_SSE)
+typedef f32 stream_unit __attribute__((vector_size(16)));
+
+INLINE int should_stream(u64 bytes, u64 row) {
+    return bytes >= 32 << 20 && row % sizeof(stream_unit) == 0;
+}
+
+#if defined(__clang__)
+#define STREAM_UNIT(address, x) __builtin_nontemporal_store(x, (stream_unit *)(address))
+#else
+#define STREAM_UNIT(address, x) __builtin_ia32_movntps((f32 *)(address), x)
+#endif
+#define STREAM(T, address, x, streams)                                                             \
+    if (streams) {                                                                                 \
+        const union {                                                                              \
+            T whole;                                                                               \
+            stream_unit units[sizeof(T) / sizeof(stream_unit)];                                    \
+        } parts = {x};                                                                             \
+        UNROLLED for (u64 unit = 0; unit < sizeof(T) / sizeof(stream_unit); unit++)                \
+            STREAM_UNIT((stream_unit *)(address) + unit, parts.units[unit]);                       \
+    } else                                                                                         \
+        AT(T, address) = x
+#define end_streams __builtin_ia32_sfence
+#else
+#define should_stream(bytes, row) 0
+#define STREAM(T, address, x, streams) AT(T, address) = x
+#define end_streams()
+#endif

@@ -5,15 +5,14 @@
 
 /* ---- The function ---- */
 
-enum { PART_DEPTH = 32 };
+enum { PART_DEPTH = 32, UNROLLED_STEPS = 2 };
 
 struct product_shape {
     int m, n, k;
     struct blocking blocking;
     bool native;  /* its vectors are f32v */
     bool adds;    /* c starts as something other than zeros */
-    int parts;    /* of K, between prefetches */
-    int lines[2]; /* of each operand, to prefetch before a part */
+    int lines[2]; /* of each operand, to prefetch before a part of K */
 };
 
 static const struct buffer *operand_buffer(const struct emitter *e, const struct node *dot,
@@ -28,39 +27,40 @@ static const struct buffer *shelved(const struct emitter *e, const struct node *
     return buffer->shelves && buffer->loop == dot->block->owner ? buffer : NULL;
 }
 
-static void put_step(struct text *out, const struct product_shape *p, int rows) {
+static void put_step(struct text *out, const struct product_shape *p, int rows, int step) {
     int lanes = p->blocking.lanes, vectors = p->blocking.vectors;
+    text_puts(out, "{\n");
     for (int j = 0; j < vectors; j++)
-        text_printf(out, "const V b%d = AT(V, y + %d);\n", j, j * lanes);
+        text_printf(out, "const V b%d = AT(V, y + %d);\n", j, (step * vectors + j) * lanes);
     for (int i = 0; i < rows; i++) {
         if (p->native)
-            text_printf(out, "const V a%d = SPLAT(f32, AT(T, x + %d));\n", i, i * p->k);
+            text_printf(out, "const V a%d = SPLAT(f32, AT(T, x + %d));\n", i, i * p->k + step);
         else
-            text_printf(out, "const T a%d = AT(T, x + %d);\n", i, i * p->k);
+            text_printf(out, "const T a%d = AT(T, x + %d);\n", i, i * p->k + step);
         for (int j = 0; j < vectors; j++) {
             if (p->native)
-                text_printf(out, "c%d_%d = mad_f32v(a%d, b%d, c%d_%d);\n", i, j, i, j, i, j);
+                text_printf(out, "c%d_%d = accumulate_f32v(a%d, b%d, c%d_%d);\n", i, j, i, j, i, j);
             else
                 text_printf(out, "c%d_%d += a%d * b%d;\n", i, j, i, j);
         }
     }
+    text_puts(out, "}\n");
 }
 
 /* One pair's share of a block. Prefetches come a few at a time: a burst would fill the queue that
  * the block's own loads need. */
 static void put_depth(struct text *out, const struct product_shape *p, int rows) {
+    int part_depth = min_int(p->k, PART_DEPTH), unrolled = min_int(p->k, UNROLLED_STEPS);
     text_printf(out, "const T *x = (const T *)a[pair] + m * %d;\n", p->k);
     text_printf(out, "const T *y = (const T *)b[pair] + n * %d;\n", p->k);
-    text_printf(out, "for (u64 part = block * %d; part < (block + 1) * %d; part++) {\n", p->parts,
-                p->parts);
+    text_printf(out, "for (u64 done = 0; done < depth; done += %d, part++) {\n", part_depth);
     for (int side = 0; side < 2; side++)
         if (p->lines[side])
-            text_printf(out, "prefetch_lines(%s[pair], ahead[%d], part, %d);\n", side ? "b" : "a",
-                        side, p->lines[side]);
-    text_puts(out, "_Pragma(\"GCC unroll 4\")\n");
-    text_printf(out, "for (u64 k = 0; k < %d; k++, x++, y += %d) {\n", p->k / p->parts,
-                p->blocking.lanes * p->blocking.vectors);
-    put_step(out, p, rows);
+            text_printf(out, "fetch_lines(ahead + %d, part, %d);\n", side, p->lines[side]);
+    text_puts(out, "_Pragma(\"GCC unroll 1\")\n");
+    text_printf(out, "for (u64 k = 0; k < %d; k += %d, x += %d, y += %d) {\n", part_depth, unrolled,
+                unrolled, unrolled * p->blocking.lanes * p->blocking.vectors);
+    for (int step = 0; step < unrolled; step++) put_step(out, p, rows, step);
     text_puts(out, "}\n}\n");
 }
 
@@ -69,7 +69,7 @@ static void put_blocks(struct text *out, const struct product_shape *p, int from
                        int rows) {
     if (from == to) return;
     int lanes = p->blocking.lanes, vectors = p->blocking.vectors;
-    text_printf(out, "for (u64 m = %d; m < %d; m += %d, block++) {\n", from, to, rows);
+    text_printf(out, "for (u64 m = %d; m < %d && m < rows; m += %d) {\n", from, to, rows);
     text_printf(out, "T *const z = (T *)c + m * %d + n;\n", p->n);
     for (int i = 0; i < rows; i++) {
         for (int j = 0; j < vectors; j++) text_printf(out, "%sc%d_%d = {0}", j ? ", " : "V ", i, j);
@@ -88,15 +88,16 @@ static void put_blocks(struct text *out, const struct product_shape *p, int from
     text_puts(out, "}\n");
 }
 
-/* The tiles that the next call will take from shelves are fetched evenly during this one. */
+/* What the next call needs is fetched evenly during this one. */
 static void plan_prefetches(const struct emitter *e, const struct node *dot,
                             struct product_shape *p) {
     int width = p->blocking.lanes * p->blocking.vectors;
-    int blocks = max_int(1, p->m / p->blocking.rows) * p->n / width;
-    p->parts = shelved(e, dot, 0) || shelved(e, dot, 1) ? max_int(1, p->k / PART_DEPTH) : 1;
+    int parts =
+        max_int(1, p->m / p->blocking.rows) * (p->n / width) * max_int(1, p->k / PART_DEPTH);
     for (int side = 0; side < 2; side++) {
-        int lines = type_bytes(dot->args[side]->type) / LINE_BYTES / p->parts;
-        if (shelved(e, dot, side)) p->lines[side] = round_up(lines, blocks) / blocks;
+        if (!shelved(e, dot, side) && !value_of(e->l, dot)->sources[side]) continue;
+        int lines = type_bytes(dot->args[side]->type) / LINE_BYTES;
+        for (p->lines[side] = 1; p->lines[side] * parts < lines;) p->lines[side] *= 2;
     }
 }
 
@@ -115,12 +116,12 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
                 type_text(e->arena, dot->args[1]->type));
     text_printf(out,
                 "OUTLINE void product%d(void *c, const void *const *a, const void *const *b, "
-                "const u64 *ahead, u64 count) {\n",
+                "const struct fetch *ahead, u64 count, u64 rows, u64 columns, u64 depth) {\n",
                 dot->id);
     text_printf(out, "typedef %s T;\n", c_type(e, elem, false));
     text_printf(out, "typedef T V __attribute__((vector_size(%d * sizeof(T))));\n",
                 blocking->lanes);
-    text_printf(out, "for (u64 n = 0, block = 0; n < %d; n += %d) {\n", p.n,
+    text_printf(out, "for (u64 n = 0, part = 0; n < columns; n += %d) {\n",
                 blocking->lanes * blocking->vectors);
     int split = p.m - blocking->short_blocks * blocking->short_rows;
     put_blocks(out, &p, 0, split, blocking->rows);
@@ -130,13 +131,31 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
 
 /* ---- Calling it ---- */
 
-/* How many bytes after a shelved tile lies the one that the next call takes in its place. */
-static const char *distance_ahead(struct emitter *e, const struct node *dot, int side) {
+/* The next call's operand lies on a shelf, or is yet to be packed from a tensor. */
+static const char *next_operand(struct emitter *e, const struct node *dot, int side) {
+    const struct node *source = value_of(e->l, dot)->sources[side];
+    const char *nothing = "(struct fetch){0}",
+               *window = source ? c_next_window(e, source) : nothing;
     const struct buffer *buffer = shelved(e, dot, side);
-    if (!buffer) return "0";
-    int batch = cpu_is_deferred(e->l, dot) ? value_of(e->l, buffer->loop)->batch : 1;
-    return FORMAT(e, "turn%d + %d < room%d ? %d : 0", buffer->loop->id, batch, buffer->id,
-                  batch * type_bytes(buffer->type));
+    if (!buffer) return window;
+    int id = buffer->id,
+        batch = cpu_is_deferred(e->l, dot) ? value_of(e->l, buffer->loop)->batch : 1;
+    return FORMAT(e, "packs%d ? %s : turn%d + 1 < shelf%d->filled ? next_tiles(t%d + %d, %d) : %s",
+                  id, window, buffer->loop->id, id, id, type_count(buffer->type),
+                  batch * type_bytes(buffer->type), nothing);
+}
+
+/* The rows and the columns of the result that have any effect, and how deep the operands go before
+ * both are zeros. Pairs that wait for one call may differ in that. */
+static const char *needed_part(struct emitter *e, const struct node *dot) {
+    const struct bound *needed = value_of(e->l, dot)->needed;
+    struct bound zeros = cpu_zeros_bound(e->kernel, dot->args[0], 1);
+    if (cpu_is_deferred(e->l, dot) ||
+        !same_bound(zeros, cpu_zeros_bound(e->kernel, dot->args[1], 0)))
+        zeros = (struct bound){0};
+    return FORMAT(e, "%s, %s, %s", c_count_within(e, needed[0], type_extent(dot->type, 0)),
+                  c_count_within(e, needed[1], type_extent(dot->type, 1)),
+                  c_count_within(e, zeros, type_extent(dot->args[0]->type, 1)));
 }
 
 void c_dot(struct emitter *e, struct node *dot) {
@@ -145,19 +164,19 @@ void c_dot(struct emitter *e, struct node *dot) {
     bool adds = !ir_equals(dot->args[2], 0);
     put_function(e, dot, adds);
     if (adds) c_move(e, to, dot->args[2]);
-    c_line(e, "const u64 ahead%d[] = {%s, %s};", id, distance_ahead(e, dot, 0),
-           distance_ahead(e, dot, 1));
+    c_line(e, "const struct fetch ahead%d[] = {\n%s,\n%s,\n};", id, next_operand(e, dot, 0),
+           next_operand(e, dot, 1));
     if (!cpu_is_deferred(e->l, dot)) {
-        c_line(e, "product%d(t%d, (const void *[]){t%d}, (const void *[]){t%d}, ahead%d, 1);", id,
-               to->id, left, right, id);
+        c_line(e, "product%d(t%d, (const void *[]){t%d}, (const void *[]){t%d}, ahead%d, 1, %s);",
+               id, to->id, left, right, id, needed_part(e, dot));
         return;
     }
     const struct node *loop = dot->block->owner;
     int batch = value_of(e->l, loop)->batch;
     const char *slot = FORMAT(e, "turn%d %% %d", loop->id, batch);
     c_line(e, "lefts%d[%s] = t%d, rights%d[%s] = t%d;", id, slot, left, id, slot, right);
-    c_line(e, "if (%s == %d) product%d(t%d, lefts%d, rights%d, ahead%d, %d);", slot, batch - 1, id,
-           to->id, id, id, id, batch);
+    c_line(e, "if (%s == %d) product%d(t%d, lefts%d, rights%d, ahead%d, %d, %s);", slot, batch - 1,
+           id, to->id, id, id, id, batch, needed_part(e, dot));
 }
 
 /* ---- Rings and shelves ---- */
@@ -193,8 +212,9 @@ void c_after_loop(struct emitter *e, const struct node *loop) {
     for (int i = 0; i < value->deferred.count; i++) {
         const struct node *dot = value->deferred.items[i];
         const char *waiting = FORMAT(e, "turn%d %% %d", loop->id, value->batch);
-        c_line(e, "if (%s) product%d(t%d, lefts%d, rights%d, (u64[2]){0}, %s);", waiting, dot->id,
-               value_of(e->l, dot)->buffer->id, dot->id, dot->id, waiting);
+        c_line(e, "if (%s) product%d(t%d, lefts%d, rights%d, (struct fetch[2]){0}, %s, %s);",
+               waiting, dot->id, value_of(e->l, dot)->buffer->id, dot->id, dot->id, waiting,
+               needed_part(e, dot));
     }
 }
 
@@ -210,7 +230,8 @@ void c_before_filling(struct emitter *e, const struct buffer *buffer) {
                       buffer->shelves->capacity, turn, slot);
     c_line(e, "%s *const t%d = ring%d + %s * %d;", c_type(e, buffer->type.elem, false), id, id,
            slot, type_count(buffer->type));
-    if (buffer->shelves) c_line(e, "if (%s >= shelf%d->filled) {", turn, id);
+    if (!buffer->shelves) return;
+    c_line(e, "const int packs%d = %s >= shelf%d->filled;\nif (packs%d) {", id, turn, id, id);
 }
 
 void c_after_filling(struct emitter *e, const struct buffer *buffer) {

@@ -5,7 +5,7 @@
 
 enum {
     SHORT_ROW = 4,     /* in vectors */
-    SHORT_TEXT = 2048, /* of a body that is worth unrolling */
+    SHORT_TEXT = 2560, /* of a body that is worth unrolling */
 };
 
 /* ---- Loops and statements ---- */
@@ -24,11 +24,27 @@ void sweep_begin(struct sweep *s, struct emitter *e, struct type shape, int lane
     if (second >= 0) s->axes[s->depth++] = second;
     if (lane_axis >= 0) s->axes[s->depth++] = lane_axis;
     for (int level = 0; level <= s->depth; level++) s->levels[level].arena = e->arena;
-    s->edge.arena = s->after.arena = e->arena;
+    for (int level = 0; level < s->depth; level++) s->after[level].arena = e->arena;
+    s->edge.arena = e->arena;
+    s->short_rows = lane_axis >= 0 && type_extent(shape, lane_axis) <= SHORT_ROW * e->lanes;
 }
 
-bool sweep_has_short_rows(const struct sweep *s) {
-    return type_extent(s->shape, s->lane_axis) <= SHORT_ROW * s->e->lanes;
+/* A short row is unrolled, and has no end to stop at. */
+const char *sweep_clip(struct sweep *s, int axis, struct bound bound) {
+    if (!bound.limit || !s->shape.bits[axis] || (axis == s->lane_axis && s->short_rows))
+        return NULL;
+    const char *count = c_count_within(s->e, bound, type_extent(s->shape, axis));
+    return s->ends[axis] = sweep_let(s, TILEC_U64, false, 0, count).text;
+}
+
+void sweep_narrow_interior(struct sweep *s, const char *start, const char *limit) {
+    const char *count = s->interior;
+    if (!count) count = FORMAT(s->e, "%d", type_extent(s->shape, s->lane_axis));
+    s->interior = FORMAT(s->e, "interior(%s, %s, %s)", count, start, limit);
+}
+
+static const char *end_of(const struct sweep *s, int axis) {
+    return s->ends[axis] ? s->ends[axis] : FORMAT(s->e, "%d", type_extent(s->shape, axis));
 }
 
 static void put(struct sweep *s, const struct text *lines) {
@@ -42,22 +58,22 @@ static void put_innermost_loop(struct sweep *s) {
     bool is_short = s->whole;
     if (is_short) {
         c_line(s->e, "if (__builtin_expect(%s, 1) || %s == %d) {", s->whole, s->interior, extent);
-        if (s->levels[s->depth].length < SHORT_TEXT)
-            c_line(s->e, "#pragma GCC unroll %d", SHORT_ROW);
+        if (s->levels[s->depth].length < SHORT_TEXT) c_line(s->e, "UNROLLED");
         c_line(s->e, "for (%s; i%d < %d; i%d += %d) {", start, axis, extent, axis, step);
         put(s, &s->levels[s->depth]);
         c_line(s->e, "}\n} else {");
     } else if (s->interior) {
         c_line(s->e, "%s;", start);
-        c_line(s->e, "for (; i%d < %s; i%d += %d) {", axis, s->interior, axis, step);
+        c_line(s->e, "for (const u64 end = %s; i%d < end; i%d += %d) {", s->interior, axis, axis,
+               step);
         put(s, &s->levels[s->depth]);
         c_line(s->e, "}");
     }
-    c_line(s->e, "for (%s; i%d < %d; i%d += %d) {", s->interior && !is_short ? "" : start, axis,
-           extent, axis, step);
+    if (s->short_rows && !s->guarded && s->edge.length < SHORT_TEXT) c_line(s->e, "UNROLLED");
+    c_line(s->e, "for (%s; i%d < %s; i%d += %d) {", s->interior && !is_short ? "" : start, axis,
+           end_of(s, axis), axis, step);
     put(s, &s->edge);
     c_line(s->e, is_short ? "}\n}" : "}");
-    put(s, &s->after);
 }
 
 /* A sweep with no loops makes scalars, which must stay in sight. */
@@ -67,12 +83,14 @@ void sweep_end(struct sweep *s) {
     put(s, &s->levels[0]);
     for (int level = 1; level < s->depth; level++) {
         int axis = s->axes[level - 1];
-        c_line(s->e, "for (u64 i%d = 0; i%d < %d; i%d++) {", axis, axis,
-               type_extent(s->shape, axis), axis);
+        c_line(s->e, "for (u64 i%d = 0; i%d < %s; i%d++) {", axis, axis, end_of(s, axis), axis);
         put(s, &s->levels[level]);
     }
     if (s->depth) put_innermost_loop(s);
-    for (int level = 1; level < s->depth + scoped; level++) c_line(s->e, "}");
+    for (int level = s->depth - 1; level >= 0; level--) {
+        put(s, &s->after[level]);
+        if (level || scoped) c_line(s->e, "}");
+    }
 }
 
 void sweep_line(struct sweep *s, int level, const char *format, ...) {
@@ -116,8 +134,7 @@ static struct view operand_view(const struct node *node, struct view view) {
     struct type from = node->args[0]->type;
     struct view result = view_of_whole(scalar_type(from.elem));
     for (int axis = 0; axis < from.rank; axis++) {
-        int own = axis;
-        if (node->op == OP_TRANSPOSE && axis >= from.rank - 2) own = 2 * from.rank - 3 - axis;
+        int own = node->op == OP_TRANSPOSE ? transposed_axis(from, axis) : axis;
         int8_t *bits = result.bits + type_shift(from, axis);
         for (int bit = 0; bit < from.bits[axis]; bit++) {
             if (bit < node->type.bits[own])
@@ -172,6 +189,15 @@ int sweep_lane_step(const struct sweep *s, const struct index *index) {
     for (int lane = 2; lane < s->e->lanes; lane *= 2)
         if (lane_offset(s, index, lane) != lane * step) return -1;
     return step;
+}
+
+bool sweep_drop_counter(const struct sweep *s, struct index *index) {
+    int *weights = index->weights + type_shift(s->shape, s->lane_axis);
+    int bits = s->shape.bits[s->lane_axis];
+    for (int bit = 0; bit < bits; bit++)
+        if (weights[bit] != 1 << bit) return false;
+    memset(weights, 0, (size_t)bits * sizeof *weights);
+    return true;
 }
 
 /* The part of an index that is due to the bits of a loop's counter from `low` up to `high`. The
@@ -255,8 +281,8 @@ void sweep_write(struct sweep *s, const struct buffer *buffer, struct view view,
 
 /* ---- Fused tiles ---- */
 
-/* What is the same in every lane stays a scalar for as long as it can. */
-static struct term apply(struct sweep *s, enum op op, tilec_type elem, struct term *args) {
+/* What is the same in every lane stays a scalar for as long as it can. Returns the level. */
+static int agree(struct sweep *s, enum op op, struct term *args) {
     bool vector = false;
     int level = 0;
     for (int i = 0; i < op_table[op].operands; i++) {
@@ -265,7 +291,33 @@ static struct term apply(struct sweep *s, enum op op, tilec_type elem, struct te
     }
     for (int i = op == OP_SELECT; vector && i < op_table[op].operands; i++)
         args[i] = sweep_vector(s, args[i]);
-    return sweep_let(s, elem, vector, level, c_operation(s->e, op, elem, args));
+    return level;
+}
+
+static struct term apply(struct sweep *s, enum op op, tilec_type elem, struct term *args) {
+    int level = agree(s, op, args);
+    return sweep_let(s, elem, args[op_table[op].operands - 1].vector, level,
+                     c_operation(s->e, op, elem, args));
+}
+
+/* The f32 product that the node is, if it is made for one reader alone; else NULL. */
+static struct node *lone_product(const struct emitter *e, struct node *node) {
+    const struct value *value = value_of(e->l, node);
+    if (!node->type.rank || value->stored || value->reads != 1) return NULL;
+    if (node->op == OP_RESHAPE) return lone_product(e, node->args[0]);
+    return node->op == OP_MUL && node->type.elem == TILEC_F32 ? node : NULL;
+}
+
+struct term sweep_add(struct sweep *s, struct term sum, struct node *node, struct view view) {
+    struct node *product = lone_product(s->e, node);
+    if (!product)
+        return apply(s, OP_ADD, sum.elem, (struct term[]){sum, sweep_value(s, node, view)});
+    struct term args[3] = {[2] = sum};
+    for (int i = 0; i < 2; i++) args[i] = sweep_value(s, product->args[i], view);
+    int level = agree(s, OP_FMA, args);
+    return sweep_let(s, sum.elem, args[0].vector, level,
+                     FORMAT(s->e, "mad_%s(%s, %s, %s)", c_type(s->e, sum.elem, args[0].vector),
+                            args[0].text, args[1].text, args[2].text));
 }
 
 static struct term concatenate(struct sweep *s, struct node *node, struct view view) {
@@ -282,6 +334,28 @@ static struct term concatenate(struct sweep *s, struct node *node, struct view v
     return apply(s, OP_SELECT, node->type.elem, args);
 }
 
+/* A mask that cuts a long row off, as a tensor's edge does, is not needed in the interior. */
+static struct term select_in_row(struct sweep *s, struct node *node, struct view view,
+                                 struct term *args) {
+    struct emitter *e = s->e;
+    int axis = node->type.rank - 1;
+    struct bound bound = cpu_mask_bound(node->args[0], axis);
+    struct index index = index_on_axis(view, node->type, axis);
+    if (!bound.limit || !sweep_drop_counter(s, &index) ||
+        memcmp(&index, &(struct index){0}, sizeof index) != 0)
+        return apply(s, OP_SELECT, node->type.elem, args);
+
+    sweep_narrow_interior(s, bound.start ? c_scalar(e, bound.start).text : "0",
+                          FORMAT(e, "max_i32(%s, 0)", c_scalar(e, bound.limit).text));
+    agree(s, OP_SELECT, args);
+    struct term term = sweep_name(s, node->type.elem, true, s->depth);
+    const char *type = c_type(e, term.elem, true);
+    text_printf(&s->levels[s->depth], "const %s %s = %s;\n", type, term.text, args[1].text);
+    text_printf(&s->edge, "const %s %s = %s;\n", type, term.text,
+                c_operation(e, OP_SELECT, term.elem, args));
+    return term;
+}
+
 struct term sweep_compute(struct sweep *s, struct node *node, struct view view) {
     switch (node->op) {
     case OP_LOAD: return c_load(s, node, view);
@@ -292,6 +366,10 @@ struct term sweep_compute(struct sweep *s, struct node *node, struct view view) 
     case OP_BROADCAST:
     case OP_TRANSPOSE:
     case OP_SLICE: return sweep_value(s, node->args[0], operand_view(node, view));
+    case OP_ADD: {
+        bool first = lone_product(s->e, node->args[0]);
+        return sweep_add(s, sweep_value(s, node->args[first], view), node->args[!first], view);
+    }
     case OP_IOTA: {
         struct index index = index_on_axis(view, node->type, 0);
         return sweep_index(s, &index);
@@ -303,6 +381,8 @@ struct term sweep_compute(struct sweep *s, struct node *node, struct view view) 
              op_table[node->op].text);
     struct term args[3] = {0};
     for (int i = 0; i < node->arg_count; i++) args[i] = sweep_value(s, node->args[i], view);
+    if (node->op == OP_SELECT && args[0].vector && !s->short_rows)
+        return select_in_row(s, node, view, args);
     return apply(s, node->op, node->type.elem, args);
 }
 

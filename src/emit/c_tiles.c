@@ -1,12 +1,5 @@
-/* The steps that fill a buffer: from fused tiles, by a reduction, by selection, or with sums. */
+/* The steps that fill a buffer: from fused tiles, by selection, or with running sums. */
 #include "emit/c.h"
-
-#include <math.h>
-
-enum {
-    ACCUMULATORS = 4, /* that hide the latency of a long row's reduction */
-    LONG_ROW = 16,    /* in vectors */
-};
 
 /* ---- Filling ---- */
 
@@ -27,9 +20,17 @@ static void write_transposed(struct sweep *s, const struct buffer *to, struct te
     for (int bit = 0; 1 << bit < e->lanes; bit++)
         corner.bits[type_shift(to->type, across) + bit] = ALWAYS_0;
     struct index start = index_in_buffer(corner, to);
-    text_printf(
-        &s->after, "if (i%d %% LANES == LANES - 1) transpose_strip(t%d + %s, %d, strip, %d);\n",
-        across, to->id, sweep_first_lane(s, &start).text, sweep_lane_step(s, &whole), length);
+    text_printf(&s->after[s->depth - 1],
+                "if (i%d %% LANES == LANES - 1) transpose_strip(t%d + %s, %d, strip, %d);\n",
+                across, to->id, sweep_first_lane(s, &start).text, sweep_lane_step(s, &whole),
+                length);
+}
+
+/* What is skipped holds anything, which is safe for a float, but not for a divisor or an index. */
+struct bound c_fill_bound(const struct emitter *e, const struct node *node, int axis) {
+    const struct value *value = value_of(e->l, node);
+    bool skips = value->is_needed && !value->multiplied && elem_is_float(node->type.elem);
+    return skips ? value->needed[axis] : (struct bound){0};
 }
 
 static void fill(struct emitter *e, const struct buffer *to, struct node *node, int grain,
@@ -40,7 +41,10 @@ static void fill(struct emitter *e, const struct buffer *to, struct node *node, 
     struct view view = view_of_whole(to->type);
     struct sweep s;
     sweep_begin(&s, e, to->type, lane_axis, turns ? dense : -1);
+    for (int axis = 0; axis < to->type.rank && !turns; axis++)
+        sweep_clip(&s, axis, c_fill_bound(e, node, axis));
     struct term term = source(&s, node, view);
+    if (source == sweep_compute) c_prefetch(&s, node, view);
     if (turns)
         write_transposed(&s, to, term);
     else
@@ -54,98 +58,6 @@ void c_compute(struct emitter *e, const struct buffer *to, struct node *node) {
 
 void c_move(struct emitter *e, const struct buffer *to, struct node *from) {
     if (value_of(e->l, from)->buffer != to) fill(e, to, from, cpu_grain(e->l, from), sweep_value);
-}
-
-/* ---- Reductions ---- */
-
-/* The value that changes no other. Since min and max skip NaN, theirs is NaN. */
-static struct term identity_of(struct emitter *e, enum op op, tilec_type elem) {
-    if (elem_is_float(elem))
-        return c_constant(e, elem, number_from_real(elem, op == OP_ADD ? -0.0 : NAN));
-    uint64_t ones = number_from_integer(elem, -1), greatest = ones >> elem_is_signed(elem);
-    return c_constant(e, elem,
-                      op == OP_AND   ? ones
-                      : op == OP_MIN ? greatest
-                      : op == OP_MAX ? ones - greatest
-                                     : 0);
-}
-
-static const char *combine(struct emitter *e, enum op op, struct term x, struct term y) {
-    return c_operation(e, op, x.elem, (struct term[]){x, y});
-}
-
-/* The view of a reduction's result from a sweep over its operand. */
-static struct view result_view(const struct node *node) {
-    struct view view = view_of_whole(node->type);
-    for (int bit = type_shift(node->type, node->at.axis); bit < type_bits(node->type); bit++)
-        view.bits[bit] = (int8_t)(bit + node->args[0]->type.bits[node->at.axis]);
-    return view;
-}
-
-/* The accumulators take turns by moving up one place in each iteration, which costs a processor
- * next to nothing and needs no unrolling. */
-static void reduce_along_lanes(struct sweep *s, struct node *node, struct term term) {
-    struct emitter *e = s->e;
-    enum op op = node->at.combine;
-    int count = type_extent(s->shape, s->lane_axis) >= LONG_ROW * e->lanes ? ACCUMULATORS : 1;
-    struct term identity = sweep_vector(s, identity_of(e, op, term.elem)), sums[ACCUMULATORS];
-    for (int i = 0; i < count; i++) {
-        sums[i] = sweep_name(s, term.elem, true, s->depth - 1);
-        sweep_line(s, s->depth - 1, "%s %s = %s;", c_type(e, term.elem, true), sums[i].text,
-                   identity.text);
-    }
-    struct term next = sweep_let(s, term.elem, true, s->depth, combine(e, op, sums[0], term));
-    for (int i = 0; i < count; i++)
-        sweep_line(s, s->depth, "%s = %s;", sums[i].text,
-                   i + 1 < count ? sums[i + 1].text : next.text);
-
-    const char *total = sums[0].text;
-    for (int i = 1; i < count; i++)
-        text_printf(&s->after, "%s = %s;\n", total, combine(e, op, sums[0], sums[i]));
-    for (int distance = e->lanes / 2; distance; distance /= 2) {
-        struct term swapped = sums[0];
-        swapped.text = FORMAT(e, "SWAP_LANES(%s, %d)", total, distance);
-        text_printf(&s->after, "%s = %s;\n", total, combine(e, op, sums[0], swapped));
-    }
-    const struct buffer *to = value_of(e->l, node)->buffer;
-    struct index index = index_in_buffer(result_view(node), to);
-    text_printf(&s->after, "AT(%s, t%d + %s) = %s[0];\n", c_type(e, term.elem, false), to->id,
-                sweep_first_lane(s, &index).text, total);
-}
-
-/* Each lane has a result of its own, which builds up in the buffer. */
-static void reduce_across_lanes(struct sweep *s, struct node *node, struct term term) {
-    const struct buffer *to = value_of(s->e->l, node)->buffer;
-    struct index index = index_in_buffer(result_view(node), to);
-    int step = sweep_lane_step(s, &index);
-    const char *address = FORMAT(s->e, "t%d + %s", to->id, sweep_first_lane(s, &index).text);
-    const char *type = c_type(s->e, term.elem, step == 1);
-    const char *value = step > 1 ? FORMAT(s->e, "LOAD_STRIDED(%s, %s, %d)", type, address, step)
-                                 : FORMAT(s->e, "AT(%s, %s)", type, address);
-    struct term sum = sweep_let(s, term.elem, term.vector, s->depth, value);
-    sum =
-        sweep_let(s, term.elem, term.vector, s->depth, combine(s->e, node->at.combine, sum, term));
-    sweep_write(s, to, result_view(node), sum);
-}
-
-void c_reduce(struct emitter *e, struct node *node) {
-    struct node *tile = node->args[0];
-    int lane_axis = c_lane_axis(e, tile->type, cpu_grain(e->l, tile));
-    struct sweep s;
-    if (lane_axis != node->at.axis) {
-        sweep_begin(&s, e, node->type, c_lane_axis(e, node->type, -1), -1);
-        sweep_write(&s, value_of(e->l, node)->buffer, view_of_whole(node->type),
-                    identity_of(e, node->at.combine, node->type.elem));
-        sweep_end(&s);
-    }
-    sweep_begin(&s, e, tile->type, lane_axis, -1);
-    struct term term = sweep_value(&s, tile, view_of_whole(tile->type));
-    if (lane_axis >= 0) term = sweep_vector(&s, term);
-    if (lane_axis == node->at.axis)
-        reduce_along_lanes(&s, node, term);
-    else
-        reduce_across_lanes(&s, node, term);
-    sweep_end(&s);
 }
 
 /* ---- Selection ---- */
@@ -178,5 +90,6 @@ void c_cumsum(struct emitter *e, struct node *node) {
     c_line(e, "for (u64 start = 0; start < %d; start += %d) {", type_count(node->type), span);
     c_line(e, "for (u64 at = start + %d; at < start + %d; at += %d) {", distance, span,
            vector ? e->lanes : 1);
-    c_line(e, "%s = %s;\n}\n}", here.text, combine(e, OP_ADD, before, here));
+    c_line(e, "%s = %s;\n}\n}", here.text,
+           c_operation(e, OP_ADD, elem, (struct term[]){before, here}));
 }

@@ -169,6 +169,8 @@ struct search {
 static tilec_status choose_group(const struct route *route, struct search *search) {
     int64_t rows_for_each = search->rows / most(search->k, 1);
     search->group = rows_for_each >= 8192 ? 32 : rows_for_each >= 128 ? 4 : 1;
+    if (route->target->kind == TARGET_CPU) /* so that a span's groups fill the widest vector */
+        search->group = least(search->group, 16);
     TRY(route_choice(route, "GROUP", 32, &search->group));
     if (is_power_of_two((uint64_t)search->group)) return TILEC_OK;
     return invocation_refuse(route->in, "'GROUP' must be a power of two");
