@@ -79,6 +79,7 @@ class Suite:
 
     machine: Callable[[], Machine]
     workloads: Mapping[str, Callable[[], Workload]]
+    limit: int = 30  # seconds for each variant of a workload
 
 
 # ---- In the worker ----
@@ -224,7 +225,10 @@ def main(suite: Suite, about: str | None, arguments: list[str] | None = None) ->
     )
     parser.add_argument("--rounds", type=int, default=5, help="bursts for each side (default: 5)")
     parser.add_argument(
-        "--limit", type=int, default=30, help="seconds for each variant of a workload (default: 30)"
+        "--limit",
+        type=int,
+        default=suite.limit,
+        help="seconds for each variant of a workload (default: %(default)s)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
     options = parser.parse_intermixed_args(arguments)

@@ -38,13 +38,14 @@ MILLION = 10**6
 random = np.random.default_rng(0)
 
 
-def describe_blas() -> str:
+def describe_blas(of_faiss: bool = False) -> str:
+    """FAISS's wheel brings its own, which may be too old to know the processor."""
     for pool in threadpoolctl.threadpool_info():
-        if pool["user_api"] == "blas":
+        if pool["user_api"] == "blas" and ("faiss" in pool["filepath"]) == of_faiss:
             name = {"openblas": "OpenBLAS"}.get(pool["internal_api"], pool["internal_api"])
             kernel = pool.get("architecture", "default")
             return f"{name} {pool['version']} {kernel}, {pool['num_threads']} threads"
-    return "NumPy"
+    return "its own BLAS" if of_faiss else "NumPy"
 
 
 class Cpu:
@@ -207,7 +208,8 @@ def faiss_search(queries: Array, base: Array, k: int, work: float) -> Side | Non
     faiss.omp_set_num_threads(machine().device.cores)
     index = faiss.IndexFlatL2(base.shape[1])
     index.add(base)
-    return Side(f"FAISS {faiss.__version__}, flat index", lambda: index.search(queries, k), work)
+    name = f"FAISS {faiss.__version__} on {describe_blas(of_faiss=True)}"
+    return Side(name, lambda: index.search(queries, k), work)
 
 
 def knn(count: int, k: int, millions: int | None = None) -> Workload:
@@ -217,10 +219,10 @@ def knn(count: int, k: int, millions: int | None = None) -> Workload:
     ids, scores = np.empty((count, k), np.int64), normal(count, k)
     best = nearest_in_float64(queries, base, k + neighbours.SPARE)
     work, unit = (base.nbytes, "B") if count == 1 else (2 * count * base.size, "FLOP")
-    peer = faiss_search(queries, base, k, work)
+    peer = None if millions else faiss_search(queries, base, k, work)
     arguments = {"queries": queries, "base": base, "ids": ids, "scores": scores}
     mistake = functools.partial(neighbours.mistake, ids, *best, base.shape[1])
-    missing = None if peer else "FAISS"
+    missing = None if peer or millions else "FAISS"
     return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake, missing)
 
 
@@ -247,6 +249,7 @@ SUITE = compare.Suite(
         "knn_one_k1000": functools.partial(knn, 1, 1000),
         **{f"knn_{n}m": functools.partial(knn, 32, 10, millions=n) for n in (1, 3, 10)},
     },
+    limit=180,
 )
 
 if __name__ == "__main__":
