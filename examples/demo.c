@@ -228,7 +228,7 @@ static double search_error(const struct demo *demo, const struct workload *w) {
     struct neighbour {
         double distance;
         int64_t id;
-    } best[NEIGHBOURS + 1];
+    } best[NEIGHBOURS + 1] = {0};
     double query[DIMENSION], difference = 0, size = 0;
     read_vector(&w->in[0], last, query);
     for (int64_t row = 0; row < demo->scale->vectors; row++) {
