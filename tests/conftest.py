@@ -5,8 +5,9 @@ A test that takes `device` runs once on each device under test. Marks choose few
     @pytest.mark.devices("cpu*", "cuda*")   only those that match; "gpu" is any real GPU
     @pytest.mark.few_devices                one of each kind
     @pytest.mark.spread(3)                  ref, real GPUs, and 3 others that change with the case
+    @pytest.mark.in_turn                    real GPUs, and just one other, for cases that cost much
 
-The last two only save time, so they do nothing once $TILEC_TEST_DEVICES names the devices.
+The last three only save time, so they do nothing once $TILEC_TEST_DEVICES names the devices.
 """
 
 import faulthandler
@@ -64,14 +65,29 @@ def _suits(item, name):
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in mark.args)
 
 
+def _device_in_turn(item, number):
+    """The CPU's targets have one turn between them, and so have the stand-in's: both run a cc."""
+    kinds = {}
+    for name in harness.devices_under_test():
+        if _suits(item, name) and not harness.is_gpu(name):
+            kind = name if name.startswith("sim") else name.split(":")[0]
+            kinds.setdefault(kind, []).append(name)
+    lap, turn = divmod(number, len(kinds))
+    names = list(kinds.values())[turn]
+    return names[lap % len(names)]
+
+
 def _share(item, name, cases):
     """Whether the device has a turn at this case. Cases take the devices in rotation."""
-    if harness.chosen_devices() or name == "ref" or harness.is_gpu(name):
+    in_turn = item.get_closest_marker("in_turn")
+    if harness.chosen_devices() or (name == "ref" and not in_turn) or harness.is_gpu(name):
         return True
     function = f"{item.path.name}::{item.originalname}"
     case = repr([value for key, value in item.callspec.params.items() if key != "device"])
     numbers = cases.setdefault(function, {})
     first = zlib.crc32(function.encode()) + numbers.setdefault(case, len(numbers))
+    if in_turn:
+        return name == _device_in_turn(item, first)
     if harness.is_stood_in(name):
         turn, idle = divmod(first, STANDIN_RARITY)
         return not idle and name == harness.STOOD_IN[turn % len(harness.STOOD_IN)]

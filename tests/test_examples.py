@@ -103,7 +103,7 @@ def nearest_words_script(*arguments, status=0):
     return run(sys.executable, nearest_words.__file__, *arguments, status=status)
 
 
-@pytest.mark.few_devices
+@pytest.mark.devices("cpu", "gpu")
 def test_nearest_words(device, embeddings):
     table, words = embeddings
     chosen = ["king", "queen", "monday", "tuesday", "three", "four", "paris", "france"]

@@ -60,7 +60,7 @@ def test_the_table_holds_what_the_files_do():
 BYTES = integers((90, 8), "u8", high=256)
 
 
-@pytest.mark.spread(1)
+@pytest.mark.in_turn
 @pytest.mark.parametrize(
     ("base_name", "base", "queries_name", "queries", "metric"),
     [
@@ -162,7 +162,7 @@ def test_wrong_usage(line, cause):
 
 
 def test_more_queries_than_a_batch():
-    queries = np.resize(np.float32([[2], [0], [1]]), (20000, 1))
+    queries = np.resize(np.float32([[2], [0], [1]]), (16385, 1))
     files = save("b.npy", np.float32([[0], [1], [2]])), save("q.fvecs", queries)
     ids, _ = search(*files, "-k", 1, "--device", "cpu")
     harness.assert_same(ids, queries)

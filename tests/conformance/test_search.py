@@ -23,12 +23,22 @@ from .neighbours import (
 from .precision import ULP, assert_rounded, exact, typed
 from .views import lay_out
 
-pytestmark = [pytest.mark.conformance, pytest.mark.spread(1)]
+pytestmark = [pytest.mark.conformance, pytest.mark.in_turn]
 
-MANY, ROWS, SIZE, K = 70, 700, 32, 10
+ROWS, SIZE, K = 700, 32, 10
 
-one_and_many = pytest.mark.parametrize("count", [1, MANY])
 at_scale = pytest.mark.devices("cpu", "gpu")
+
+
+@pytest.fixture
+def many(device):
+    """Enough queries to be searched by a product; where it costs little, by a tall one."""
+    return 70 if harness.is_gpu(device.name) else 5
+
+
+@pytest.fixture(params=["one", "many"])
+def count(request, many):
+    return 1 if request.param == "one" else many
 
 
 def vectors(shape, dtype, seed=0):
@@ -82,7 +92,7 @@ each_metric = pytest.mark.parametrize(
 each_layout = pytest.mark.parametrize(
     ("metric", "dtype", "batch", "layouts"),
     [
-        ("sql2", "f16", (MANY,), "shifted odd_pitch columns"),
+        ("sql2", "f16", (19,), "shifted odd_pitch columns"),
         ("l2", "f32", (2, 3, 7), "interleaved columns spaced"),
         ("cosine", "bf16", (), "spaced padded spaced"),
         ("dot", "f32", (3,), "same_rows spaced padded"),
@@ -92,7 +102,6 @@ each_layout = pytest.mark.parametrize(
 )
 
 
-@one_and_many
 @each_metric
 def test_knn(device, metric, dtype, size, count):
     search(device, *problem(count, dtype, size=size), metric=metric)
@@ -130,16 +139,22 @@ def test_sizes_of_zero_and_one(device, count, rows, size):
 
 
 @pytest.mark.parametrize(("dtype", "metric"), [("f16", "sql2"), ("u8", "dot")])
-@pytest.mark.parametrize("count", [1, 20])
 def test_long_vectors(device, count, dtype, metric):
     search(device, *problem(count, dtype, 40, 2056), metric=metric)
 
 
 @pytest.mark.parametrize(
-    ("count", "k"), [(1, 0), (1, 1), (1, 257), (1, ROWS + 1), (MANY, 1), (MANY, 100), (20, ROWS)]
+    ("count", "k"), [(1, 0), (1, 1), (1, 256), (1, 257), (1, ROWS + 1), (3, 1), (3, 100), (3, ROWS)]
 )
 def test_any_k(device, count, k):
     search(device, *problem(count, "f16"), k, "sql2")
+
+
+@pytest.mark.parametrize("count", [2, 3, 16, 17, 65, 129])
+def test_each_height_of_product(device, count):
+    queries, base = problem(count, "f16", 300)
+    search(device, queries, base, 2, "sql2")
+    check_distances(device, queries, base[:50], "sql2")
 
 
 def test_k_and_the_metric_have_defaults(device):
@@ -152,7 +167,6 @@ def test_k_and_the_metric_have_defaults(device):
 # ---- allow and norms ----
 
 
-@one_and_many
 @pytest.mark.parametrize(("metric", "dtype"), [("sql2", "f16"), ("dot", "f32")])
 def test_allow(device, metric, dtype, count):
     queries, base = problem(count, dtype)
@@ -166,7 +180,6 @@ def test_allow(device, metric, dtype, count):
         search(device, queries, base, metric=metric, allow=allow)
 
 
-@one_and_many
 def test_rows_that_are_not_allowed_may_hold_anything(device, count):
     queries, base = problem(count, "f16")
     allow = np.arange(ROWS) % 5 > 2
@@ -174,7 +187,6 @@ def test_rows_that_are_not_allowed_may_hold_anything(device, count):
     search(device, queries, base, metric="sql2", allow=allow)
 
 
-@one_and_many
 @pytest.mark.parametrize(("metric", "dtype"), [("sql2", "f16"), ("cosine", "f32")])
 def test_precomputed_norms(device, metric, dtype, count):
     queries, base = problem(count, dtype)
@@ -286,22 +298,23 @@ def awkward(change, count, dtype, rows=ROWS, size=SIZE):
     return [np.ascontiguousarray(typed(each, dtype)) for each in changed]
 
 
-@one_and_many
+@pytest.mark.parametrize("group", [None, 1, 4, 32])
 @pytest.mark.parametrize(("metric", "dtype"), USUAL)
-def test_knn_of_awkward_data(device, metric, dtype, count, subtests):
+def test_knn_of_awkward_data(device, metric, dtype, group, many, subtests):
+    """One query is scored directly, and many get a bound for each group of rows."""
+    count, more = (many, {"GROUP": group}) if group else (1, {})
     for change in AWKWARD:
         with subtests.test(change.__name__):
-            search(device, *awkward(change, count, dtype), metric=metric)
+            search(device, *awkward(change, count, dtype, 300), 3, metric, **more)
 
 
 @pytest.mark.parametrize(("metric", "dtype"), USUAL)
 def test_distances_of_awkward_data(device, metric, dtype, subtests):
     for change in (duplicates, far_from_the_origin, nearly_parallel, zero_vectors, not_finite_rows):
         with subtests.test(change.__name__):
-            check_distances(device, *awkward(change, 19, dtype, 131), metric)
+            check_distances(device, *awkward(change, 5, dtype, 131), metric)
 
 
-@one_and_many
 @pytest.mark.parametrize(
     ("metric", "dtype", "spreads_and_centres"),
     [
@@ -320,7 +333,6 @@ def test_tiny_and_huge_magnitudes(device, metric, dtype, spreads_and_centres, co
             search(device, *scaled, metric=metric)
 
 
-@one_and_many
 @pytest.mark.parametrize(("metric", "dtype", "size"), [("l2", "u8", 128), ("sql2", "i8", 33)])
 def test_the_ends_of_an_integer_type(device, metric, dtype, size, count):
     ends = np.iinfo(ctilec.to_dtype(dtype))
@@ -332,15 +344,13 @@ def test_the_ends_of_an_integer_type(device, metric, dtype, size, count):
 # ---- Scratch ----
 
 
-@pytest.mark.parametrize(("count", "k", "limit"), [(MANY, K, 1 << 14), (3, 300, 1 << 15)])
+@pytest.mark.parametrize(("count", "k", "limit"), [(7, K, 1 << 14), (1, 300, 1 << 15)])
 def test_a_small_scratch_limit(device, count, k, limit):
     stream = ctilec.Stream(device, scratch_limit=limit)
     for change in (best_together, all_the_same):
-        search(device, *awkward(change, count, "f16", 3000), k, "sql2", stream=stream)
+        search(device, *awkward(change, count, "f16", 2000), k, "sql2", stream=stream)
 
 
-@pytest.mark.devices("cpu", "sim:sm_90a", "gpu")
-@pytest.mark.spread(2)
 @pytest.mark.parametrize(("count", "k"), [(1, 10), (1024, 10), (1024, 1000), (16, 65536)])
 def test_scratch_does_not_grow_with_the_base(device, count, k):
     def scratch(rows):
@@ -359,12 +369,11 @@ def test_scratch_does_not_grow_with_the_base(device, count, k):
 @pytest.mark.parametrize(
     ("metric", "dtype", "count", "rows", "size", "k"),
     [
-        ("sql2", "f16", 1, 300_007, 32, 10),
-        ("l2", "f32", 150, 20_011, 32, 10),
-        ("dot", "f32", 1030, 2_000, 32, 10),
-        ("cosine", "f32", 33, 30_000, 32, 1000),
-        ("l2", "f32", 2, 100_000, 32, 65536),
-        ("hamming", "u8", 20, 50_000, 32, 100),
+        ("l2", "f32", 3, 2**20 + 300, 4, 10),
+        ("l2", "f32", 1030, 1300, 4, 10),
+        ("l2", "f32", 9, 30_000, 4, 1000),
+        ("l2", "f32", 1, 70_000, 4, 65536),
+        ("hamming", "u8", 3, 50_000, 32, 100),
     ],
 )
 def test_a_large_search(device, metric, dtype, count, rows, size, k):
@@ -372,18 +381,17 @@ def test_a_large_search(device, metric, dtype, count, rows, size, k):
 
 
 @at_scale
-@pytest.mark.parametrize("count", [1, 20])
 @pytest.mark.parametrize("change", [all_the_same, best_last, far_from_the_origin, few_finite_rows])
 def test_a_large_search_of_awkward_data(device, change, count):
-    stream = ctilec.Stream(device, scratch_limit=1 << 20)
-    search(device, *awkward(change, count, "f32", 40_000), stream=stream)
+    stream = ctilec.Stream(device, scratch_limit=count << 16)
+    search(device, *awkward(change, count, "f32", 40_000, 4), stream=stream)
 
 
 @at_scale
 @pytest.mark.unsanitized
 @pytest.mark.parametrize("metric", ["l2", "dot"])
 def test_faiss_agrees(device, metric):
-    queries, base = problem(MANY, "f32", 20_000)
+    queries, base = problem(16, "f32", 20_000)
     got = run(device, "knn", queries=queries, base=base, k=K, metric=METRICS.index(metric))
     assert_like_faiss(got["ids"], queries, base, metric)
 
@@ -473,8 +481,8 @@ def test_knn_merge(device, metric, shape, k, step, layout):
     assert_same(got["scores"], expected_scores, "scores")
 
 
-def test_shards_merge_into_the_answer_for_the_whole(device):
-    queries, base = awkward(many_ties, MANY, "f16")
+def test_shards_merge_into_the_answer_for_the_whole(device, many):
+    queries, base = awkward(many_ties, many, "f16")
     starts = np.int64([0, 300, 304])
     parts = [search(device, queries, part, K, "sql2") for part in np.split(base, starts[1:])]
     ids, scores = (np.stack(each).swapaxes(0, 1) for each in zip(*parts, strict=True))

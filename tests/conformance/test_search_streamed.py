@@ -14,7 +14,7 @@ from .neighbours import METRICS, assert_nearest
 from .precision import exact
 from .views import lay_out
 
-pytestmark = [pytest.mark.conformance, pytest.mark.spread(1)]
+pytestmark = [pytest.mark.conformance, pytest.mark.in_turn]
 
 SIZE, K = 32, 10
 
