@@ -1,6 +1,7 @@
 """examples/llm against transformers: tiny random models of each kind, and one real model."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -162,6 +163,14 @@ def test_the_manuals_commands(tiny, capsys):
         assert len(capsys.readouterr().out.split()) == 5
 
 
+def test_the_c_locale_and_a_reader_that_leaves(tiny):
+    words = [sys.executable, generate.__file__, "Grüße", "--model", tiny[0], "--device=ref"]
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    with subprocess.Popen(words, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
 def test_draws_follow_the_softmax_of_the_likeliest():
     logits = tilec.asarray(np.float32([[0, 2, -1, 1, 3]]), device="ref")
     sampler = Sampler(temperature=2, top=3, seed=0)
@@ -190,7 +199,7 @@ def refusal(capsys, folder, *options):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "gemma2"}, "model_type is 'gemma2', not llama or"),
+        ({"model_type": "gemma2"}, "model_type is 'gemma2', not one of ('llama',"),
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"mlp_bias": True}, "mlp_bias is set"),
         ({"quantization_config": {"bits": 4}}, "quantization_config is set"),

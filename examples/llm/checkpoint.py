@@ -28,6 +28,8 @@ def find(model: str) -> Path:
     if Path(model).is_dir():
         return Path(model)
     try:
+        # What cannot run is refused before its gigabytes are fetched.
+        Config.parse(read_json(Path(huggingface_hub.hf_hub_download(model, "config.json"))))
         return Path(huggingface_hub.snapshot_download(model, allow_patterns=list(FILES)))
     except (OSError, ValueError) as error:
         raise ModelError(f"'{model}' is neither a folder nor on the hub: {error}") from error
@@ -64,7 +66,7 @@ class Config:
         """From the contents of config.json."""
         architecture = settings.get("model_type")
         if architecture not in ARCHITECTURES:
-            raise ModelError(f"model_type is {architecture!r}, not {' or '.join(ARCHITECTURES)}")
+            raise ModelError(f"model_type is {architecture!r}, not one of {ARCHITECTURES}")
         if settings.get("hidden_act", "silu") != "silu":
             raise ModelError(f"hidden_act is {settings['hidden_act']!r}, not silu")
         for option in ("attention_bias", "mlp_bias", "use_sliding_window", "quantization_config"):

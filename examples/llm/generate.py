@@ -1,10 +1,11 @@
 """Answers a prompt with a Llama-family model from the Hugging Face hub or a folder.
 
-The text goes to standard output as it is made, and the speeds to standard error.
+The text goes to standard output in UTF-8 as it is made, and the speeds to standard error.
 """
 
 import argparse
 import itertools
+import os
 import sys
 import time
 from pathlib import Path
@@ -34,8 +35,10 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if min(options.tokens, options.chunk, options.top) < 1:
         parser.error("--tokens, --chunk and --top must be positive")
-    if not 0 <= options.temperature < float("inf"):
-        parser.error("--temperature must be finite, and not negative")
+    if not 0 <= options.temperature < float("inf") or (options.seed or 0) < 0:
+        parser.error("--temperature and --seed must be finite, and not negative")
+    # In the C locale, Python leaves the bytes of a UTF-8 argument undecoded.
+    options.prompt = options.prompt.encode(errors="surrogateescape").decode(errors="replace")
     return options
 
 
@@ -57,8 +60,9 @@ def answer(options: argparse.Namespace) -> None:
     times = [time.perf_counter()]
     for piece in text.decode(itertools.islice(model.generate(prompt, sampler), options.tokens)):
         times.append(time.perf_counter())
-        print(piece, end="", flush=True)
-    print()
+        sys.stdout.buffer.write(piece.encode())
+        sys.stdout.flush()
+    print(flush=True)
     if len(times) > 2:
         first, rate = times[1] - times[0], (len(times) - 2) / (times[-1] - times[1])
         report = f"{len(prompt)} tokens read in {first:.2f} s, then {rate:.1f} tokens/s"
@@ -71,6 +75,8 @@ def main(arguments: list[str] | None = None) -> int:
     except (checkpoint.ModelError, tilec.Error, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # the reader has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 

@@ -7,7 +7,7 @@ recorded once, as a graph, and running it is one small upload and one replay.
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import gguf
 import numpy as np
@@ -15,6 +15,8 @@ import numpy as np
 import tilec
 from checkpoint import Config, ModelError
 from tilec import Array
+
+Format = Literal["q8_0", "q4_0"]  # those that the package gguf can make
 
 
 class Tensors(Protocol):
@@ -29,7 +31,7 @@ class Tensors(Protocol):
 @dataclasses.dataclass
 class Linear:
     weights: Array  # a row for each output
-    format: str | None  # of those rows, if they are quantised
+    format: Format | None  # of those rows, if they are quantised
     bias: Array | None = None
 
     def apply(self, x: Array, y: Array) -> None:
@@ -41,7 +43,7 @@ class Linear:
             tilec.add(y, self.bias, y=y)
 
     def look_up(self, ids: Array, y: Array) -> None:
-        tilec.gather_rows(self.weights, ids, format=self.format or "none", y=y)
+        tilec.gather_rows(self.weights, ids, format=self.format, y=y)
 
 
 @dataclasses.dataclass
@@ -71,7 +73,7 @@ class Loader:
         return whole
 
     def linear(
-        self, outputs: dict[str, int], inputs: int, format: str | None, biased: bool = False
+        self, outputs: dict[str, int], inputs: int, format: Format | None, biased: bool = False
     ) -> Linear:
         """Layers that read the same input become one, which saves launches."""
         parts = [self.read(f"{name}.weight", count, inputs) for name, count in outputs.items()]
@@ -85,7 +87,7 @@ class Loader:
         return Linear(weights, format, self.stack(biases, self.dtype))
 
 
-def quantize(matrix: Any, format: str) -> Any:
+def quantize(matrix: Any, format: Format) -> Any:
     values = np.asarray(tilec.asarray(matrix).numpy(), np.float32)
     try:
         return gguf.quantize(values, gguf.GGMLQuantizationType[format.upper()])
@@ -94,7 +96,7 @@ def quantize(matrix: Any, format: str) -> Any:
 
 
 class Layer:
-    def __init__(self, load: Loader, c: Config, index: int, format: str | None) -> None:
+    def __init__(self, load: Loader, c: Config, index: int, format: Format | None) -> None:
         name = f"model.layers.{index}"
         attention, mlp = f"{name}.self_attn", f"{name}.mlp"
         queries, keys = c.heads * c.head_size, c.groups * c.head_size
@@ -129,7 +131,7 @@ class Llama:
         tensors: Tensors,
         device: tilec.Device,
         dtype: tilec.Type = tilec.bf16,
-        format: str | None = None,
+        format: Format | None = None,
         context: int = 2048,
         chunk: int = 64,
     ) -> None:
@@ -138,7 +140,8 @@ class Llama:
         self.length = 0  # of the sequence in the caches; lower it to forget tokens
 
         c, load = config, Loader(tensors, device, dtype)
-        fine = "q8_0" if format else None  # four bits would cost these two the most accuracy
+        # Four bits would cost the most accuracy in the embeddings and the head.
+        fine: Format | None = "q8_0" if format else None
         self.embeddings = load.linear({"model.embed_tokens": c.vocabulary}, c.width, fine)
         self.layers = [Layer(load, c, index, format) for index in range(c.layers)]
         self.norm = load.norm("model.norm", c.width)
