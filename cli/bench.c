@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "call.h"
+#include "profile.h"
 #include "report.h"
 
 enum { FEWEST_LAUNCHES = 3, MOST_LAUNCHES = 501 };
@@ -54,12 +55,20 @@ static struct timing measure(const struct call *call, const struct request *requ
     return time_launches(call, request, launches < FEWEST_LAUNCHES ? FEWEST_LAUNCHES : launches);
 }
 
+/* Apart from those that are timed, which a profile would slow down. */
+static void profile_launches(const struct call *call, const struct request *request, int launches) {
+    profile_start(request, call->device);
+    for (int i = 0; i < launches; i++) call_launch(call, request);
+    profile_finish(request, call->device);
+}
+
 int command_bench(const struct request *request) {
     struct call call;
     call_open(&call, request);
     call_read_arguments(&call, request, true);
     call_add_outputs(&call, false);
     call_move_to_device(&call, request->device, NULL);
+    if (request->trace) call_protect_inputs(&call, request->trace);
     struct timing timing = measure(&call, request);
 
     tilec_device_info device = {.size = sizeof device};
@@ -77,6 +86,7 @@ int command_bench(const struct request *request) {
                device.description, duration_text(timing.median).text, timing.launches,
                duration_text(timing.fastest).text);
     }
+    if (request->profile || request->trace) profile_launches(&call, request, timing.launches);
     call_close(&call);
     return EXIT_SUCCESS;
 }

@@ -19,7 +19,8 @@ struct request {
     double seconds, tolerance;
     const char *metric, *type;
     int32_t k;
-    bool json;
+    const char *trace;
+    bool json, profile;
     tilec_compile_options compile;
 };
 

@@ -56,6 +56,9 @@ static const char help[] =
     "  --seconds S    how long tune may search; the default is 30\n"
     "  --tolerance X  how far tune lets a result differ, as a share of the largest around it\n"
     "  --debug        put names and source lines in the code, for a GPU's own tools\n"
+    "  --dropped      run reports the stores that fall outside their tensor\n"
+    "  --profile      run, bench and search show the device's time in each kernel\n"
+    "  --trace FILE   they save each launch's times, as JSON that Perfetto opens\n"
     "\n"
     "Example:\n"
     "  tilec run matmul a=random:2x64 b=random:64x3\n"
@@ -78,10 +81,14 @@ enum option {
     TUNING,
     SECONDS,
     TOLERANCE,
+    DROPPED,
+    PROFILE,
+    TRACE,
     OPTION_COUNT
 };
 
 static const char *const option_names[OPTION_COUNT] = {
+    [DROPPED] = "--dropped", [PROFILE] = "--profile", [TRACE] = "--trace",
     [DEVICE] = "--device",   [OUT_FOLDER] = "--out",  [TARGET] = "--target",
     [OUT_FILE] = "-o",       [IR] = "--ir",           [JSON] = "--json",
     [THREADS] = "--threads", [STAGES] = "--stages",   [DEBUG] = "--debug",
@@ -90,6 +97,7 @@ static const char *const option_names[OPTION_COUNT] = {
 };
 
 enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES | 1 << DEBUG };
+enum { PROFILE_OPTIONS = 1 << PROFILE | 1 << TRACE };
 
 static const struct command {
     const char *name;
@@ -99,14 +107,17 @@ static const struct command {
 } commands[] = {
     {"devices", command_devices, NO_SUBJECT, 1 << JSON},
     {"run", command_run, ONE_SUBJECT,
-     1 << DEVICE | 1 << OUT_FOLDER | 1 << TUNING | COMPILE_OPTIONS},
+     1 << DEVICE | 1 << OUT_FOLDER | 1 << TUNING | 1 << DROPPED | COMPILE_OPTIONS |
+         PROFILE_OPTIONS},
     {"emit", command_emit, ONE_SUBJECT,
      1 << TARGET | 1 << OUT_FILE | 1 << IR | 1 << TUNING | COMPILE_OPTIONS},
-    {"bench", command_bench, ONE_SUBJECT, 1 << DEVICE | 1 << JSON | 1 << TUNING | COMPILE_OPTIONS},
+    {"bench", command_bench, ONE_SUBJECT,
+     1 << DEVICE | 1 << JSON | 1 << TUNING | COMPILE_OPTIONS | PROFILE_OPTIONS},
     {"tune", command_tune, ONE_SUBJECT,
      1 << DEVICE | 1 << TUNING | 1 << SECONDS | 1 << TOLERANCE | COMPILE_OPTIONS},
     {"search", command_search, TWO_FILES,
-     1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE | 1 << TUNING},
+     1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE | PROFILE_OPTIONS |
+         1 << TUNING},
     {"check", command_check, ANY_SUBJECTS, 1 << TARGET | COMPILE_OPTIONS},
     {"selftest", command_selftest, ANY_SUBJECTS, 1 << DEVICE},
 };
@@ -150,6 +161,9 @@ static void set_option(struct request *request, enum option option, const char *
     case TUNING: request->tuning = value; break;
     case SECONDS: request->seconds = parse_amount(option_names[option], value); break;
     case TOLERANCE: request->tolerance = parse_amount(option_names[option], value); break;
+    case DROPPED: request->compile.flags |= TILEC_REPORT_DROPPED_STORES; break;
+    case PROFILE: request->profile = true; break;
+    case TRACE: request->trace = value; break;
     case OPTION_COUNT: break;
     }
 }
@@ -162,7 +176,7 @@ static char **parse_option(struct request *request, const struct command *comman
     while (option < OPTION_COUNT && strcmp(name, option_names[option]) != 0) option++;
     if (!(command->options >> option & 1)) fail_usage("%s has no option %s", command->name, name);
 
-    if (option == JSON || option == DEBUG) {
+    if (option == JSON || option == DEBUG || option == DROPPED || option == PROFILE) {
         if (value) fail_usage("%s takes no value", name);
     } else {
         if (!value && word[1] && strncmp(word[1], "--", 2) != 0) value = *++word;

@@ -5,6 +5,7 @@
 #include "call.h"
 #include "files.h"
 #include "npy.h"
+#include "profile.h"
 #include "report.h"
 
 static void print_line(void *user, const char *line) {
@@ -48,12 +49,15 @@ int command_run(const struct request *request) {
     tilec_stream_options options = {.size = sizeof options, .print = print_line};
     call_move_to_device(&call, request->device, &options);
     if (request->out_folder) prepare_folder(&call, request->out_folder);
+    if (request->trace) call_protect_inputs(&call, request->trace);
 
+    profile_start(request, call.device);
     call_launch(&call, request);
     must(tilec_stream_wait(call.stream));
     for (size_t i = 0; i < call.operand_count; i++)
         if (call.operands[i].kind != TILEC_PARAM_IN)
             deliver(&call, &call.operands[i], request->out_folder);
+    profile_finish(request, call.device);
     call_close(&call);
     return EXIT_SUCCESS;
 }

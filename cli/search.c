@@ -14,6 +14,7 @@
 #include "commands.h"
 #include "files.h"
 #include "npy.h"
+#include "profile.h"
 #include "report.h"
 #include "vectors.h"
 
@@ -228,6 +229,7 @@ int command_search(const struct request *request) {
     if (request->tuning) must(tilec_module_load_tuning(NULL, request->tuning));
     open_files(&search, request);
     must(tilec_device_open(request->device, &search.device));
+    profile_start(request, search.device);
     must(tilec_stream_create(search.device, NULL, &search.stream));
     char *paths[RESULTS];
     for (int i = 0; i < RESULTS; i++) paths[i] = prepare_path(request, result_names[i]);
@@ -242,6 +244,7 @@ int command_search(const struct request *request) {
     }
     tilec_buffer_release(search.base.view.buffer);
     tilec_stream_release(search.stream);
+    profile_finish(request, search.device);
     tilec_device_release(search.device);
     vectors_close(&search.base);
     vectors_close(&search.queries);

@@ -339,9 +339,10 @@ static inline tilec_arg tilec_type_arg(const char *name, tilec_type type) {
 
 /* A device that has no use for one of these ignores it. */
 enum tilec_compile_flag {
-    TILEC_DEBUG_INFO = 1,   /* the code carries names and source lines, for the GPU's own tools */
-    TILEC_FAST_MATH = 2,    /* the driver may reorder arithmetic, and assume that it is finite */
-    TILEC_TRUNCATE_BF16 = 4 /* a cast to bf16 that is only stored may truncate, which is biased */
+    TILEC_DEBUG_INFO = 1,    /* the code carries names and source lines, for the GPU's own tools */
+    TILEC_FAST_MATH = 2,     /* the driver may reorder arithmetic, and assume that it is finite */
+    TILEC_TRUNCATE_BF16 = 4, /* a cast to bf16 that is only stored may truncate, which is biased */
+    TILEC_REPORT_DROPPED_STORES = 8 /* a store or an atomic outside its tensor prints a line */
 };
 
 typedef enum tilec_optimization {

@@ -1,9 +1,12 @@
 """Profiles on each kind of device, lavapipe included, and through the command."""
 
+import collections
 import itertools
 import json
+import re
 import time
 
+import numpy as np
 import pytest
 
 import ctilec
@@ -98,3 +101,22 @@ def test_compilations_are_counted_apart_from_loads(tmp_path, monkeypatch):
             harness.run(device, SOURCE, entry="quick", x=harness.integers((1,), "u32"))
         statistics = device.statistics()
         assert (statistics.compilations, statistics.loads) == counts
+
+
+def test_the_command_shows_a_table_and_saves_a_trace(tmp_path):
+    np.save(tmp_path / "x.npy", harness.normal((20, 8)))
+    options = ("--device", "ref", "--profile", "--trace", "trace.json")
+    for words in (
+        ("run", "softmax", "x=x.npy"),
+        ("bench", "softmax", "x=x.npy", "--json"),
+        ("search", "x.npy", "x.npy", "-k", "1"),
+    ):
+        done = harness.command(*words, *options, cwd=tmp_path)
+        _, *rows, variants = done.stderr[done.stderr.index("kernel ") :].splitlines()
+        names = [span["name"] for span in spans_in((tmp_path / "trace.json").read_text())]
+        assert names
+        assert {row.split()[0]: int(row.split()[1]) for row in rows} == collections.Counter(names)
+        assert re.fullmatch(r"variants: [1-9]\d* compiled, 0 loaded ready", variants)
+        assert "launches  " not in done.stdout
+        refusal = harness.command(*words, *options[:-1], "x.npy", cwd=tmp_path, status=1)
+        assert "will not write x.npy" in refusal.stderr

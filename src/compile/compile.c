@@ -76,7 +76,8 @@ static void try_choices(struct job *job, void *data) {
     struct attempt *attempt = data;
     const struct request *request = attempt->request;
     struct kernel *kernel =
-        lang_generate(job, request->signature, request->binding, request->target, &attempt->tuning);
+        lang_generate(job, request->signature, request->binding, request->target,
+                      request->options.flags, &attempt->tuning);
     kernel->options = request->options;
     kernel->hints = request->hints;
     kernel->lenient = attempt->demand == ANYHOW;
@@ -118,7 +119,8 @@ static tilec_status check_request(const struct request *request) {
     if (options->stages < 0 || options->stages > MAX_STAGES)
         return error_set(TILEC_INVALID_ARGUMENT, "stages must be from 1 to %d, not %d", MAX_STAGES,
                          options->stages);
-    if (options->flags & ~(uint32_t)(TILEC_DEBUG_INFO | TILEC_FAST_MATH | TILEC_TRUNCATE_BF16))
+    if (options->flags & ~(uint32_t)(TILEC_DEBUG_INFO | TILEC_FAST_MATH | TILEC_TRUNCATE_BF16 |
+                                     TILEC_REPORT_DROPPED_STORES))
         return error_set(TILEC_INVALID_ARGUMENT, "unknown compile flags %#x", options->flags);
     if ((unsigned)options->optimization > TILEC_OPTIMIZE_SIZE)
         return error_set(TILEC_INVALID_ARGUMENT, "unknown optimization %d", options->optimization);

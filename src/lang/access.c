@@ -9,6 +9,7 @@ struct access {
     struct attrs at;
     struct type type; /* of the tile that moves */
     struct node *operands[2 * MAX_AXES + 2];
+    struct node *ends[MAX_AXES]; /* as `until` gives them, or NULL */
 };
 
 /* An index that i32 cannot hold is outside every tensor, and must stay so. */
@@ -28,11 +29,12 @@ static struct node *scalar_index(struct generator *g, const struct expr *expr, c
     return gen_index(g, value_scalar(g, gen_expression(g, expr), what), what);
 }
 
-static struct node *limit_of(struct generator *g, const struct expr *window, struct node *extent) {
-    if (!window->parts[WINDOW_END]) return extent;
-    struct node *end = scalar_index(g, window->parts[WINDOW_END], "the end of a window");
-    if (end == extent) return extent;
-    return ir_binary(&g->b, OP_MIN, ir_binary_imm(&g->b, OP_MAX, end, 0), extent);
+static void apply_end(struct generator *g, struct access *access, int axis,
+                      const struct expr *expr) {
+    struct node **limit = &access->operands[access->tensor.rank + axis];
+    struct node *end = access->ends[axis] = scalar_index(g, expr, "the end of a window");
+    if (end != *limit)
+        *limit = ir_binary(&g->b, OP_MIN, ir_binary_imm(&g->b, OP_MAX, end, 0), *limit);
 }
 
 /* Evaluates the subscripts, and returns the shape that the index tiles have together. */
@@ -47,7 +49,8 @@ static struct type evaluate_subscripts(struct generator *g, struct access *acces
         if (subscript->kind == EXPR_WINDOW) {
             *index = scalar_index(g, subscript->parts[0], "the start of a window");
             sizes[axis] = gen_expression(g, subscript->parts[1]);
-            *limit = limit_of(g, subscript, *limit);
+            if (subscript->parts[WINDOW_END])
+                apply_end(g, access, axis, subscript->parts[WINDOW_END]);
             continue;
         }
         *index = gen_index(g, gen_expression(g, subscript), "an index");
@@ -147,11 +150,33 @@ static struct access window_argument(struct generator *g, const struct invocatio
     return access_of(g, gen_expression(g, index->parts[0]), index);
 }
 
+/* An element that an `until` leaves out was never meant to be stored. */
+static struct node *dropped_elements(struct generator *g, const struct access *access) {
+    struct builder *b = &g->b;
+    struct node *outside = ir_const(b, TILEC_BOOL, false), *meant = ir_const(b, TILEC_BOOL, true);
+    for (int axis = 0; axis < access->tensor.rank; axis++) {
+        struct node *index = ir_cast(b, TILEC_U32, access->operands[axis]);
+        int along = (int)access->at.along[axis];
+        if (along >= 0)
+            index = ir_binary(b, OP_ADD, index,
+                              ir_cast(b, TILEC_U32, gen_coordinates(g, access->type, along)));
+        struct node *extent = ir_cast(b, TILEC_U32, access->tensor.extents[axis]);
+        outside = ir_binary(b, OP_OR, outside, ir_binary(b, OP_LE, extent, index));
+        if (access->ends[axis])
+            meant =
+                ir_binary(b, OP_AND, meant,
+                          ir_binary(b, OP_LT, ir_cast(b, TILEC_I32, index), access->ends[axis]));
+    }
+    return ir_broadcast(b, ir_binary(b, OP_AND, outside, meant), access->type);
+}
+
 static struct node *perform(struct generator *g, enum op op, struct access *access, int count,
                             struct node *const *values) {
     int first = 2 * access->tensor.rank;
     for (int i = 0; i < count; i++) access->operands[first + i] = values[i];
     g->b.place = access->place;
+    if (g->reports_drops && op != OP_LOAD)
+        gen_report_drops(g, access->place, access->tensor.name, dropped_elements(g, access));
     if (access->shared)
         return gen_shared_access(g, op, &access->tensor, access->at.atomic, access->operands, count,
                                  values);

@@ -1,4 +1,5 @@
-/* `print` and `assert`, as atomics and stores on the log. ir/log.h has its format. */
+/* `print`, `assert` and the report of dropped stores, as atomics and stores on the log. ir/log.h
+ * has its format. */
 #include "ir/log.h"
 #include "lang/generator.h"
 
@@ -46,43 +47,61 @@ static void log_store(struct generator *g, struct node *record, int *offset, str
     *offset += type_count(words->type);
 }
 
-/* Returns the record's first word. The count of used words is held down, or it would wrap. */
-static struct node *claim_record(struct generator *g, int words) {
-    struct builder *b = &g->b;
-    struct node *used = log_atomic(g, ATOMIC_ADD, ir_i32(b, LOG_USED), words);
-    log_atomic(g, ATOMIC_MIN, ir_i32(b, LOG_USED), LOG_WORDS);
-    log_atomic(g, ATOMIC_ADD, ir_i32(b, LOG_PRINTS), 1);
-    used = ir_cast(b, TILEC_I32, ir_binary_imm(b, OP_MIN, used, LOG_WORDS));
-    return ir_binary_imm(b, OP_ADD, used, LOG_HEADER);
+/* An access at the index -1 is dropped. */
+static struct node *index_if(struct generator *g, struct node *condition, int index) {
+    return ir_select(&g->b, condition, ir_i32(&g->b, index), ir_i32(&g->b, -1));
 }
 
-static int add_site(struct generator *g, const struct invocation *call, struct value text,
+/* Writes the start of a record, and returns its first word: one past the log, unless it is
+ * `wanted`. The count of used words is held down, or it would wrap. */
+static struct node *begin_record(struct generator *g, int site, struct node *wanted, int *offset) {
+    struct builder *b = &g->b;
+    const struct plan *plan = g->kernel->plan;
+    int words = log_record_words(plan, &plan->log_sites.items[site]);
+    struct node *used = log_atomic(g, ATOMIC_ADD, index_if(g, wanted, LOG_USED), words);
+    log_atomic(g, ATOMIC_MIN, index_if(g, wanted, LOG_USED), LOG_WORDS);
+    log_atomic(g, ATOMIC_ADD, index_if(g, wanted, LOG_PRINTS), 1);
+    used = ir_cast(b, TILEC_I32, ir_binary_imm(b, OP_MIN, used, LOG_WORDS));
+    struct node *record =
+        ir_select(b, wanted, ir_binary_imm(b, OP_ADD, used, LOG_HEADER), ir_i32(b, LOG_WORDS));
+
+    log_store(g, record, offset, word_of(g, site), 0);
+    for (int axis = 0; axis < plan->grid_axes; axis++)
+        log_store(g, record, offset, gen_program(g, axis), 0);
+    return record;
+}
+
+static int add_site(struct generator *g, const struct place *place, const char *text,
                     struct type type) {
-    if (text.kind != VALUE_TEXT) value_refuse(g, text, "the label", "a string");
-    struct log_site site = {call->place, text.text, type.elem, type.rank, {0}};
+    struct log_site site = {place, text, type.elem, type.rank, {0}};
     for (int axis = 0; axis < type.rank; axis++) site.extents[axis] = type_extent(type, axis);
-    gen_effect(g, call->place, type.elem ? "a 'print'" : "an 'assert'");
+    gen_effect(g, place, type.elem ? "a 'print'" : "an 'assert'");
     LIST_PUSH(&g->job->kept, g->kernel->plan->log_sites, site);
     return g->kernel->plan->log_sites.count - 1;
+}
+
+static const char *label_of(struct generator *g, struct value text) {
+    if (text.kind != VALUE_TEXT) value_refuse(g, text, "the label", "a string");
+    return text.text;
 }
 
 static struct node *flatten(struct generator *g, struct node *x) {
     return x->type.rank ? ir_reshape(&g->b, x, vector_type(TILEC_U32, type_count(x->type))) : x;
 }
 
+static struct node *reduce_all(struct generator *g, enum op combine, struct node *x) {
+    if (!x->type.rank) return x;
+    return ir_reshape(&g->b, gen_reduce(g, combine, flatten(g, x), 0), scalar_type(x->type.elem));
+}
+
 static struct value print(struct generator *g, const struct invocation *call) {
     struct builder *b = &g->b;
-    const struct plan *plan = g->kernel->plan;
     struct node *x = value_node(g, call->args[1], "what is printed");
     if (type_count(x->type) > MAX_PRINTED)
         gen_fail(g, call->args[1].place, "the limit for 'print' is %d elements, and this is %s",
                  MAX_PRINTED, value_text(g, call->args[1]));
-    int site = add_site(g, call, call->args[0], x->type), offset = 0;
-
-    struct node *record = claim_record(g, log_record_words(plan, &plan->log_sites.items[site]));
-    log_store(g, record, &offset, word_of(g, site), 0);
-    for (int axis = 0; axis < plan->grid_axes; axis++)
-        log_store(g, record, &offset, gen_program(g, axis), 0);
+    int site = add_site(g, call->place, label_of(g, call->args[0]), x->type), offset = 0;
+    struct node *record = begin_record(g, site, ir_const(b, TILEC_BOOL, true), &offset);
 
     int bytes = elem_bytes(x->type.elem);
     struct node *bits = flatten(g, x);
@@ -92,16 +111,26 @@ static struct value print(struct generator *g, const struct invocation *call) {
     return no_value();
 }
 
-/* Where the condition holds, the atomic goes to index -1 and is dropped. */
 static struct value check(struct generator *g, const struct invocation *call) {
     struct builder *b = &g->b;
     struct node *holds = value_as(g, call->args[0], TILEC_BOOL, "the condition of 'assert'");
-    int site = add_site(g, call, call->args[1], scalar_type(TILEC_NO_TYPE));
-    if (holds->type.rank)
-        holds = ir_reshape(b, gen_reduce(g, OP_AND, flatten(g, holds), 0), scalar_type(TILEC_BOOL));
+    int site = add_site(g, call->place, label_of(g, call->args[1]), scalar_type(TILEC_NO_TYPE));
+    holds = reduce_all(g, OP_AND, holds);
     struct node *nowhere = ir_i32(b, -1), *failure = ir_i32(b, LOG_FAILURE);
     log_atomic(g, ATOMIC_CAS, ir_select(b, holds, nowhere, failure), site + 1);
     return no_value();
+}
+
+void gen_report_drops(struct generator *g, const struct place *place, const char *tensor,
+                      struct node *outside) {
+    struct builder *b = &g->b;
+    const char *label =
+        arena_printf(&g->job->kept, "%s:%d:%d: elements dropped outside '%s'", place->source->path,
+                     place_line(place), place_column(place), tensor);
+    int site = add_site(g, place, label, scalar_type(TILEC_U32)), offset = 0;
+    struct node *count = reduce_all(g, OP_ADD, ir_cast(b, TILEC_U32, outside));
+    struct node *record = begin_record(g, site, ir_binary_imm(b, OP_NE, count, 0), &offset);
+    log_store(g, record, &offset, count, 0);
 }
 
 const struct builtin debug_builtins[] = {

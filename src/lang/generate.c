@@ -148,7 +148,7 @@ static void check_types(struct generator *g) {
 
 struct kernel *lang_generate(struct job *job, const struct signature *signature,
                              const struct binding *binding, const struct target *target,
-                             struct tuning *tuning) {
+                             uint32_t flags, struct tuning *tuning) {
     const struct function *function = &signature->syntax->function;
     struct frame frame = {
         .function = function,
@@ -159,6 +159,7 @@ struct kernel *lang_generate(struct job *job, const struct signature *signature,
     g.binding = binding;
     g.frame = &frame;
     g.tuning = tuning;
+    g.reports_drops = flags & TILEC_REPORT_DROPPED_STORES;
     tuning->count = 0;
     if (tuning->offers) memset(tuning->offers, 0, MAX_TUNES * sizeof *tuning->offers);
 

@@ -61,6 +61,7 @@ struct generator {
     const struct frame *frame;
 
     struct tuning *tuning;
+    bool reports_drops;
     const struct expr *tune_sites[MAX_TUNES]; /* of the tuning's choices */
 
     int size, nesting, control_depth; /* so far, for the limits */
@@ -229,6 +230,12 @@ struct node *gen_reduce(struct generator *g, enum op combine, struct node *x, in
 struct value gen_slice(struct generator *g, struct value tile, const struct expr *index);
 struct value gen_load(struct generator *g, struct value tensor, const struct expr *index);
 void gen_store(struct generator *g, const struct stmt *assignment);
+
+/* ---- debug.c ---- */
+
+/* Prints how many elements of a store to the tensor are `outside` it, unless none is. */
+void gen_report_drops(struct generator *g, const struct place *place, const char *tensor,
+                      struct node *outside);
 
 /* ---- threads.c ---- */
 

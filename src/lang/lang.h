@@ -113,7 +113,7 @@ struct tuning {
  * requirements, grid and log sites. The plan points into the module, which must outlive it. */
 struct kernel *lang_generate(struct job *job, const struct signature *signature,
                              const struct binding *binding, const struct target *target,
-                             struct tuning *tuning);
+                             uint32_t flags, struct tuning *tuning);
 
 /* Checks the plan's `require`s against a call. The message for a false one gives the values of the
  * names in it. Allocates nothing. */

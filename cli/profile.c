@@ -1,0 +1,43 @@
+#include "profile.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "files.h"
+#include "report.h"
+
+static void protect(const char *trace, const char *input) {
+    if (input && is_same_file(trace, input)) fail("will not write %s, which is an input", trace);
+}
+
+void profile_start(const struct request *request, tilec_device *device) {
+    if (request->trace) {
+        protect(request->trace, request->tuning);
+        for (size_t i = 0; i < request->subject_count; i++)
+            protect(request->trace, request->subjects[i]);
+    }
+    if (request->profile || request->trace) must(tilec_profile_start(device));
+}
+
+void profile_finish(const struct request *request, tilec_device *device) {
+    if (!request->profile && !request->trace) return;
+    tilec_profile *profile;
+    char *text;
+    must(tilec_profile_stop(device, &profile));
+    if (request->profile) {
+        tilec_statistics statistics = {.size = sizeof statistics};
+        must(tilec_device_statistics(device, &statistics));
+        must(tilec_profile_text(profile, TILEC_PROFILE_TABLE, &text));
+        fflush(stdout);
+        fprintf(stderr, "%svariants: %" PRIu64 " compiled, %" PRIu64 " loaded ready\n", text,
+                statistics.compilations, statistics.loads);
+        tilec_free(text);
+    }
+    if (request->trace) {
+        must(tilec_profile_text(profile, TILEC_PROFILE_TRACE, &text));
+        replace_file(request->trace, text, strlen(text), "", 0);
+        tilec_free(text);
+    }
+    tilec_profile_release(profile);
+}
