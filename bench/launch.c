@@ -13,7 +13,7 @@
 #include <tilec_ops.h>
 #include <time.h>
 
-enum { BURST = 100, ROUNDS = 101, GRAPH_LAUNCHES = 400, MAX_KERNELS = 8, WIDTH = 128 };
+enum { BURST = 100, ROUNDS = 101, GRAPH_LAUNCHES = 400, MAX_KERNELS = 8, WIDTH = 128, KEYS = 4096 };
 
 static void must(int failure) {
     if (!failure) return;
@@ -53,10 +53,15 @@ static const char scale_source[] =
     "    y[i, j +: 256] = f16(f32(x[i, j +: 256]) * by_what);\n"
     "}\n";
 
-static tilec_status scale(struct bench *b, tilec_stream *stream) {
+static tilec_status scale_by(struct bench *b, tilec_stream *stream, double factor) {
     tilec_arg args[] = {tilec_tensor_arg("x", &b->row), tilec_tensor_arg("y", &b->result),
-                        tilec_real_arg("by_what", 3)};
+                        tilec_real_arg("by_what", factor)};
     return tilec_launch(stream, b->scale, args, 3, NULL);
+}
+static tilec_status scale(struct bench *b, tilec_stream *stream) { return scale_by(b, stream, 3); }
+static tilec_status scale_anew(struct bench *b, tilec_stream *stream) {
+    static double nudge;
+    return scale_by(b, stream, 3 + (nudge += 1e-12));
 }
 static tilec_status add(struct bench *b, tilec_stream *stream) {
     return tilec_add(stream, &b->row, &b->row, &b->result, NULL, 0);
@@ -75,6 +80,13 @@ static tilec_status attention(struct bench *b, tilec_stream *stream) {
     return tilec_attention(stream, &b->query, &b->keys, &b->keys, &b->attended, NULL, 0);
 }
 
+static tilec_status attention_anew(struct bench *b, tilec_stream *stream) {
+    static int64_t turn;
+    tilec_tensor keys = b->keys;
+    keys.extents[2] = KEYS - turn++ % (KEYS / 2);
+    return tilec_attention(stream, &b->query, &keys, &keys, &b->attended, NULL, 0);
+}
+
 /* Every input is all ones, so an output is all one number. */
 static const struct workload {
     const char *name;
@@ -88,6 +100,8 @@ static const struct workload {
     {"matmul, one row", row_product, offsetof(struct bench, result), WIDTH},
     {"matmul, square", product, offsetof(struct bench, product), WIDTH},
     {"attention, decode", attention, offsetof(struct bench, attended), 1},
+    {"ever new scalars", scale_anew, offsetof(struct bench, result), 3},
+    {"ever new lengths", attention_anew, offsetof(struct bench, attended), 1},
 };
 
 static tilec_tensor ones(const struct bench *b, int32_t rank, const int64_t *extents) {
@@ -296,7 +310,7 @@ int main(int argc, char **argv) {
     b.product = ones(&b, 2, (int64_t[]){WIDTH, WIDTH});
     b.query = ones(&b, 4, (int64_t[]){1, 8, 1, WIDTH});
     b.attended = ones(&b, 4, (int64_t[]){1, 8, 1, WIDTH});
-    b.keys = ones(&b, 4, (int64_t[]){1, 2, 1024, WIDTH});
+    b.keys = ones(&b, 4, (int64_t[]){1, 2, KEYS, WIDTH});
 
     printf("%s (%s)\n", info.name, info.description);
     if (on_cuda)

@@ -258,3 +258,63 @@ def test_a_forked_child_searches_again():
         finally:
             os._exit(not right)
     assert os.waitpid(child, 0)[1] == 0
+
+
+# ---- Launches that repeat earlier ones ----
+
+
+def test_a_repeated_launch_is_checked_like_the_first(device):
+    """Each of these differs from a launch that the stream remembers only in where a tensor is."""
+    expected = np.arange(1024, dtype=np.float32)
+    stream, whole = ctilec.Stream(device), device.tensor(expected)
+    x, y, z = (dataclasses.replace(whole, shape=(256,), offset=1024 * i) for i in range(3))
+    sub = ctilec.operation("sub")
+
+    def subtract(a, b, into):
+        stream.launch(sub, Arguments(a, b, into))
+        a, b, into = (expected[t.offset // 4 :][:256] for t in (a, b, into))
+        into[:] = a - b
+
+    for _ in range(3):
+        subtract(x, y, z)
+        subtract(z, z, y)
+    unaligned = dataclasses.replace(z, offset=2052)
+    for a, b, into in [(y, z, x), (x, z, y), (x, y, x), (x, y, unaligned), (y, x, x)]:
+        subtract(a, b, into)
+    harness.assert_same(whole.numpy(stream), expected)
+
+    elsewhere = ctilec.Device("ref").allocate(z)
+    for into, words in [
+        (dataclasses.replace(z, offset=3088), "passes the end of its buffer"),
+        (dataclasses.replace(z, offset=2**64 - 16), "pass the end of any buffer"),
+        (dataclasses.replace(z, buffer=None), "has no buffer"),
+        (elsewhere, "another device"),
+    ]:
+        with harness.raises(Status.INVALID_ARGUMENT, words):
+            stream.launch(sub, Arguments(x, y, into))
+
+
+def test_a_repeated_operation_follows_its_tensors_and_its_scratch(device):
+    """A sum in shares, and a copy with more batch axes than its kernel has."""
+    stream, total = ctilec.Stream(device), ctilec.operation("sum")
+    for turn, length in enumerate([70_000] * 3 + [140_000, 70_000]):
+        values = harness.integers((1, length), "f32", seed=turn)
+        y = device.empty((1,), "f32")
+        stream.launch(total, Arguments(device.tensor(values), y))
+        harness.assert_same(y.numpy(stream), values.sum(1))
+    for turn in range(4):
+        values = harness.integers((3,) * 6, "f32", seed=turn)[(slice(2),) * 6]
+        x, y = device.tensor(values), device.empty(values.shape, "f32")
+        stream.launch(ctilec.operation("copy"), Arguments(x, y))
+        harness.assert_same(y.numpy(stream), values)
+
+
+def test_a_new_kernel_in_an_old_ones_place_is_not_taken_for_it():
+    device = ctilec.Device("ref")
+    y = filled(device, 0, 1)
+    for value in range(6):
+        module = ctilec.Module(f"kernel k(y: out i32[1]) {{ y[0] = {value}; }}")
+        for _ in range(3):
+            device.stream.launch(module.kernel(), Arguments(y))
+            assert y.numpy() == value
+        module.release()

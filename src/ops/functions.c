@@ -2,8 +2,9 @@
 #include "ops/operation.h"
 #include "tilec_ops.h"
 
-static tilec_status run(const char *name, tilec_stream *stream, const tilec_arg *tensors,
-                        size_t tensor_count, const tilec_arg *more, size_t count) {
+static tilec_status run(const char *name, _Atomic(tilec_kernel *) *found, tilec_stream *stream,
+                        const tilec_arg *tensors, size_t tensor_count, const tilec_arg *more,
+                        size_t count) {
     tilec_arg args[MAX_ARGUMENTS];
     if (!stream || (count && !more))
         return error_set(TILEC_INVALID_ARGUMENT, "tilec_%s: '%s' is NULL", name,
@@ -13,16 +14,20 @@ static tilec_status run(const char *name, tilec_stream *stream, const tilec_arg 
     for (size_t i = 0; i < tensor_count; i++) args[i] = tensors[i];
     for (size_t i = 0; i < count; i++) args[tensor_count + i] = more[i];
 
-    tilec_kernel *kernel;
-    TRY(tilec_module_kernel(NULL, name, &kernel));
+    tilec_kernel *kernel = *found;
+    if (!kernel) {
+        TRY(tilec_module_kernel(NULL, name, &kernel));
+        *found = kernel;
+    }
     return tilec_launch(stream, kernel, args, tensor_count + count, NULL);
 }
 
 static tilec_arg unnamed(const tilec_tensor *tensor) { return tilec_tensor_arg(NULL, tensor); }
 
 #define RUN(name, ...)                                                                             \
+    static _Atomic(tilec_kernel *) found;                                                          \
     tilec_arg tensors[] = {__VA_ARGS__};                                                           \
-    return run(#name, stream, tensors, COUNT_OF(tensors), more, count)
+    return run(#name, &found, stream, tensors, COUNT_OF(tensors), more, count)
 
 #define TAKES_2(name, a, b)                                                                        \
     tilec_status tilec_##name(tilec_stream *stream, const tilec_tensor *(a),                       \

@@ -53,7 +53,6 @@ static bool is_among(const char *name, const tilec_arg *args, size_t count) {
 
 static tilec_status hold_scratch(struct route *route) {
     tilec_status status = scratch_take(&route->stream->scratch, route->used);
-    route->holds_scratch = status == TILEC_OK;
     if (status == TILEC_OK) return TILEC_OK;
     return error_set(status, "%s: %s", route->in->operation->name, tilec_error());
 }
@@ -84,9 +83,6 @@ tilec_status route_follow(struct route *route) {
     const struct operation *operation = route->in->operation;
     route->used = 0;
     route->launches = 0;
-    route->holds_scratch = false;
-    tilec_status status =
-        operation->route ? operation->route(route) : route_launch(route, operation->name, NULL, 0);
-    if (route->holds_scratch) scratch_give(&route->stream->scratch);
-    return status;
+    return operation->route ? operation->route(route)
+                            : route_launch(route, operation->name, NULL, 0);
 }

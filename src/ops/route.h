@@ -4,7 +4,10 @@
  *
  * The same function answers tilec_kernel_scratch, for which nothing is launched, and tilec_emit,
  * for which its first kernel is compiled. It sees every required tensor, with the batch axes that
- * the table promises it, and is not called when the outputs are empty. */
+ * the table promises it, and is not called when the outputs are empty.
+ *
+ * Graphs and the stream's memo repeat its launches without it. So it does nothing but launch, and
+ * goes by no more of an address than runtime/memo.c says. */
 #pragma once
 
 #include "ops/operation.h"
@@ -20,7 +23,6 @@ struct route {
 
     tilec_stream *stream; /* to launch on, or NULL */
     const tilec_compile_options *options;
-    bool holds_scratch;
 
     const struct request *request; /* to compile, or NULL */
     struct program *program;

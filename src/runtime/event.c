@@ -42,9 +42,8 @@ tilec_status tilec_event_record(tilec_stream *stream, tilec_event *event) {
     lock_take(&stream->lock);
     tilec_status status =
         device->driver->event_record(device->opened, stream->opened, event->opened);
-    lock_give(&stream->lock);
     if (status == TILEC_OK) event->recorded = true;
-    return stream_flush(stream, status);
+    return stream_end_work(stream, status);
 }
 
 static bool may_be_ahead(const tilec_event *event) {

@@ -130,8 +130,7 @@ static tilec_status make_step(tilec_graph *graph, size_t index, tilec_kernel *ke
     struct step *step = graph->making = step_create(args, count);
     if (!step) return out_of_memory();
     step->options = options;
-    tilec_status status =
-        kernel->functions->launch(graph->recorder, kernel, step->args, count, &options);
+    tilec_status status = memo_launch(graph->recorder, kernel, step->args, count, &options);
     if (status != TILEC_OK) {
         step_free(step);
         return status;
@@ -322,7 +321,6 @@ tilec_status tilec_graph_replay(tilec_stream *stream, tilec_graph *graph) {
     tilec_status status = graph->stale ? list_dispatches(graph) : TILEC_OK;
     lock_take(&stream->lock);
     if (status == TILEC_OK) status = replay_on(stream, graph);
-    lock_give(&stream->lock);
     lock_give(&graph->lock);
-    return stream_flush(stream, status);
+    return stream_end_work(stream, status);
 }

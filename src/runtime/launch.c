@@ -43,10 +43,10 @@ static tilec_status dispatch(tilec_stream *stream, const struct loaded *loaded, 
         room /= box[axis];
     }
 
-    do
-        TRY(stream->graph ? graph_add_dispatch(stream->graph, loaded, call)
-                          : stream_dispatch(stream, &loaded->program, loaded->code, call));
-    while (next_box(call, grid, box));
+    do {
+        memo_note(stream, loaded, call);
+        TRY(stream_take(stream, loaded, call));
+    } while (next_box(call, grid, box));
     return TILEC_OK;
 }
 
@@ -86,11 +86,7 @@ static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, co
     TRY(find_grid(signature, loaded->program.plan, &binding.call, grid));
     for (int axis = 0; axis < MAX_GRID_AXES; axis++)
         if (grid[axis] == 0) return TILEC_OK;
-
-    lock_take(&stream->lock);
-    tilec_status status = dispatch(stream, loaded, &binding.call, grid);
-    lock_give(&stream->lock);
-    return status;
+    return dispatch(stream, loaded, &binding.call, grid);
 }
 
 static tilec_status source_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,
@@ -135,7 +131,8 @@ tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel, const tile
     tilec_compile_options chosen;
     TRY(READ_SIZED(tilec_compile_options, &chosen, options));
     if (stream->graph) return graph_record(stream->graph, kernel, args, count, &chosen);
-    return stream_flush(stream, kernel->functions->launch(stream, kernel, args, count, &chosen));
+    lock_take(&stream->lock);
+    return stream_end_work(stream, memo_launch(stream, kernel, args, count, &chosen));
 }
 
 tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,

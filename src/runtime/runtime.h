@@ -96,29 +96,25 @@ tilec_status views_resolve(const tilec_device *device, const struct signature *s
 /* ---- Streams ---- */
 
 struct scratch {
-    struct lock lock; /* held across an operation's launches, so taken before the stream's */
     tilec_stream *stream;
     tilec_buffer *held;  /* or NULL */
     tilec_buffer buffer; /* what was last taken, which tensors can name before that */
     uint64_t capture;    /* for which it was taken, or 0 if it is `held` */
-    uint64_t limit;
+    uint64_t limit, most_taken;
 };
 
-void scratch_create(struct scratch *scratch, tilec_stream *stream, uint64_t limit);
-void scratch_destroy(struct scratch *scratch);
-
-/* Makes the buffer this large at least, and the caller's alone until it is given back. */
+/* Makes the buffer this large at least, for the launch that holds the stream's lock. */
 tilec_status scratch_take(struct scratch *scratch, uint64_t bytes);
-void scratch_give(struct scratch *scratch);
 
 struct tilec_stream {
     tilec_device *device;
     void *opened;
-    struct lock lock; /* held for each call to the driver, and for the log */
+    struct lock lock; /* held for a whole launch, for each call to the driver, and for the log */
     void (*print)(void *user, const char *line);
     void *print_user;
     struct log *log; /* made for the first kernel that prints or asserts */
     struct scratch scratch;
+    struct memo *memo;  /* made for the first launch */
     tilec_graph *graph; /* whose recorder this is, with nothing opened; or NULL */
     int number;
     bool borrowed;
@@ -138,8 +134,8 @@ static inline void stream_note_work(tilec_stream *stream) {
 /* Gives up the lock after a driver's call that waited for the stream, and returns its status. */
 tilec_status stream_end_wait(tilec_stream *stream, tilec_status status);
 
-/* Ends a public call that queued work, and returns its status unless this fails. */
-tilec_status stream_flush(tilec_stream *stream, tilec_status status);
+/* The same after a public call has queued work, which goes to the caller's own queue at once. */
+tilec_status stream_end_work(tilec_stream *stream, tilec_status status);
 
 /* The number of the graph that the caller is capturing on their own stream, or 0. */
 uint64_t stream_capture(const tilec_stream *stream);
@@ -213,6 +209,9 @@ tilec_status modules_read_table(tilec_module *const *modules, int count, struct 
 tilec_status kernel_add_table(tilec_kernel *kernel, const struct sheet *sheet);
 void tables_drop_for_kernel(tilec_kernel *kernel);
 
+/* Changes whenever any kernel in the process gets a table, or goes. */
+uint64_t kernels_epoch(void);
+
 tilec_status module_find(tilec_module *module, const char *name, tilec_kernel **kernel);
 
 /* ---- Variants: a kernel compiled and loaded for a device and a class of arguments ---- */
@@ -229,6 +228,18 @@ tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struc
 
 void variants_drop_for_kernel(tilec_kernel *kernel);
 void variants_drop_for_device(tilec_device *device);
+
+/* Where a launch puts each box of its grid: in the graph that is being recorded, or on the queue.
+ */
+tilec_status stream_take(tilec_stream *stream, const struct loaded *loaded, struct call *call);
+
+/* ---- The memo of a stream's launches ---- */
+
+/* The kernel's own launch, or what that did the last time. It needs the stream to itself. */
+tilec_status memo_launch(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
+                         size_t count, const tilec_compile_options *options);
+void memo_note(tilec_stream *stream, const struct loaded *loaded, const struct call *call);
+void memo_free(struct memo *memo);
 
 /* ---- Graphs ---- */
 

@@ -1,22 +1,11 @@
 /* The memory in which the launches of one operation leave results for each other.
  *
- * A stream runs its work in order, so one buffer serves all of its operations, as long as no two
- * of them queue their launches at the same time. But launches that the caller captures will run at
- * any time and on any stream, so each capture gets memory of its own, for the life of its graph. */
+ * A stream runs its work in order, so one buffer serves all of its operations. But launches that
+ * the caller captures will run at any time and on any stream, so each capture gets memory of its
+ * own, for the life of its graph. */
 #include "runtime/runtime.h"
 
 #include <inttypes.h>
-
-void scratch_create(struct scratch *scratch, tilec_stream *stream, uint64_t limit) {
-    *scratch = (struct scratch){
-        .stream = stream, .buffer.device = stream->device, .limit = limit ? limit : UINT64_MAX};
-    lock_create(&scratch->lock);
-}
-
-void scratch_destroy(struct scratch *scratch) {
-    tilec_buffer_release(scratch->held);
-    lock_destroy(&scratch->lock);
-}
 
 /* A need that creeps up is met by doubling. */
 static uint64_t ample(const struct scratch *scratch, uint64_t had, uint64_t bytes) {
@@ -53,13 +42,10 @@ tilec_status scratch_take(struct scratch *scratch, uint64_t bytes) {
                          "it needs %" PRIu64 " bytes of scratch memory, but the stream's "
                          "scratch_limit is %" PRIu64,
                          bytes, scratch->limit);
-    lock_take(&scratch->lock);
     if (!bytes) return TILEC_OK;
+    if (bytes > scratch->most_taken) scratch->most_taken = bytes;
     uint64_t capture = stream_capture(scratch->stream);
     tilec_status status = capture ? use_lent(scratch, capture, bytes) : use_own(scratch, bytes);
     scratch->capture = status == TILEC_OK ? capture : 0;
-    if (status != TILEC_OK) scratch_give(scratch);
     return status;
 }
-
-void scratch_give(struct scratch *scratch) { lock_give(&scratch->lock); }

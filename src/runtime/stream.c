@@ -6,7 +6,8 @@
 static void stream_start(tilec_stream *stream, tilec_device *device, uint64_t scratch_limit) {
     stream->device = device_retain(device);
     lock_create(&stream->lock);
-    scratch_create(&stream->scratch, stream, scratch_limit);
+    stream->scratch = (struct scratch){stream, .buffer.device = device,
+                                       .limit = scratch_limit ? scratch_limit : UINT64_MAX};
 }
 
 tilec_status tilec_stream_create(tilec_device *device, const tilec_stream_options *options,
@@ -51,7 +52,8 @@ void stream_destroy(tilec_stream *stream) {
         device->driver->stream_destroy(device->opened, stream->opened);
     }
     log_free(stream->log);
-    scratch_destroy(&stream->scratch);
+    memo_free(stream->memo);
+    tilec_buffer_release(stream->scratch.held);
     lock_destroy(&stream->lock);
     free(stream);
     tilec_device_release(device);
@@ -76,11 +78,11 @@ tilec_status stream_check_uncaptured(const tilec_stream *stream, const char *wha
                      what);
 }
 
-tilec_status stream_flush(tilec_stream *stream, tilec_status status) {
+tilec_status stream_end_work(tilec_stream *stream, tilec_status status) {
     const tilec_device *device = stream->device;
-    if (!stream->borrowed || !device->driver->flush) return status;
-    lock_take(&stream->lock);
-    tilec_status sent = device->driver->flush(device->opened, stream->opened);
+    tilec_status sent = stream->borrowed && device->driver->flush
+                            ? device->driver->flush(device->opened, stream->opened)
+                            : TILEC_OK;
     lock_give(&stream->lock);
     return sent == TILEC_OK ? status : sent;
 }
@@ -107,6 +109,11 @@ tilec_status stream_dispatch(tilec_stream *stream, const struct program *program
     tilec_status status = queue(stream, program, code, call);
     call->count--;
     return status == TILEC_OK ? log_collect(stream, program->plan) : status;
+}
+
+tilec_status stream_take(tilec_stream *stream, const struct loaded *loaded, struct call *call) {
+    return stream->graph ? graph_add_dispatch(stream->graph, loaded, call)
+                         : stream_dispatch(stream, &loaded->program, loaded->code, call);
 }
 
 tilec_status stream_end_wait(tilec_stream *stream, tilec_status status) {

@@ -16,6 +16,10 @@ struct adoption {
     struct table *table;
 };
 
+static atomic_ullong epoch;
+
+uint64_t kernels_epoch(void) { return epoch; }
+
 static void take_rows(struct job *job, void *data) {
     const struct adoption *adoption = data;
     *adoption->table = table_of_sheet(&job->kept, adoption->sheet, adoption->signature);
@@ -38,11 +42,13 @@ tilec_status kernel_add_table(tilec_kernel *kernel, const struct sheet *sheet) {
     lock_shared_state();
     owned->table.older = kernel->table;
     kernel->table = &owned->table;
+    epoch++;
     unlock_shared_state();
     return TILEC_OK;
 }
 
 void tables_drop_for_kernel(tilec_kernel *kernel) {
+    epoch++;
     for (const struct table *table = kernel->table, *older; table; table = older) {
         older = table->older;
         table_free((struct owned_table *)table);
