@@ -53,6 +53,7 @@ format: tools
 
 bench: all tools
 	build/bench/compile
+	build/bench/launch
 	python3 bench/cpu.py
 	PYTHONPATH=build/python python3 bench/llm.py
 	if build/tilec devices | grep -q '^cuda'; then $(PYTHON_WITH_TORCH) bench/gpu.py && \

@@ -12,7 +12,6 @@ import harness
 FOLDER = harness.ROOT / "tests" / "cuda"
 
 
-@pytest.fixture(scope="module")
 def compiler():
     """A command that compiles C against the cuda.h of the toolkit that ptxas is from."""
     ptxas = Path(harness.tool("ptxas"))
@@ -28,19 +27,23 @@ def compiler():
     return [harness.tool("cc"), *flags, "-isystem", headers[0].parent, "-I", harness.ROOT / "src"]
 
 
-def test_declarations_are_those_of_the_official_header(compiler):
-    subprocess.run([*compiler, "-fsyntax-only", FOLDER / "declarations.c"], check=True)
+def test_declarations_are_those_of_the_official_header():
+    subprocess.run([*compiler(), "-fsyntax-only", FOLDER / "declarations.c"], check=True)
+
+
+def on_the_mock(folder):
+    """The environment for a process of its own, because a library that is once loaded stays."""
+    mock = folder / "libcuda.so.1"
+    subprocess.run([*compiler(), "-shared", "-fPIC", FOLDER / "mock.c", "-o", mock], check=True)
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
+    return os.environ | {"LD_LIBRARY_PATH": path, "TILEC_PTXAS": "none"}
 
 
 @pytest.mark.parametrize("tests", ["cuda/mocked.py", "python/on_mock_cuda.py"])
-def test_against_a_mock_driver(compiler, tests, tmp_path):
-    """In a process of its own, because a library that is once loaded stays."""
-    mock = tmp_path / "libcuda.so.1"
-    subprocess.run([*compiler, "-shared", "-fPIC", FOLDER / "mock.c", "-o", mock], check=True)
-    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
+def test_against_a_mock_driver(tests, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", FOLDER.parent / tests],
-        env=os.environ | {"LD_LIBRARY_PATH": path},
+        env=on_the_mock(tmp_path),
         check=True,
     )
 

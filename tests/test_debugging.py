@@ -64,4 +64,6 @@ def test_each_thread_reports_its_own_dropped_stores(device):
     }"""
     lines = []
     harness.run(device, source, options=REPORTING, printed=lines, y=np.zeros(5, np.int32))
-    assert sorted(line.partition("outside ")[2] for line in lines) == ["'s': 1"] * 2 + ["'y': 1"] * 3
+    assert (
+        sorted(line.partition("outside ")[2] for line in lines) == ["'s': 1"] * 2 + ["'y': 1"] * 3
+    )

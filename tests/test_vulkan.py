@@ -107,7 +107,10 @@ def test_the_driver(mocked):
 
 
 def test_the_runtime():
-    files = [ROOT / "tests" / f"test_{name}.py" for name in ("graphs", "streams", "profiles", "debugging")]
+    files = [
+        ROOT / "tests" / f"test_{name}.py"
+        for name in ("graphs", "streams", "profiles", "debugging")
+    ]
     run_tests(on_lavapipe() | {"TILEC_TEST_DEVICES": "vulkan:0:vulkan1.2+i64+push128"}, *files)
 
 

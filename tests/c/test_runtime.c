@@ -207,6 +207,8 @@ static void a_large_grid_is_cut_into_boxes(void **state) {
     for (int i = 0; i < COUNT_OF(cases); i++) {
         tilec_tensor x = fixture_ramp(&f, 0, 1, SHAPE(2, 3, 4, 5));
         f.device->opened->target.max_programs = cases[i].limit;
+        tilec_stream_release(f.stream); /* which remembers the last limit's boxes */
+        OK(tilec_stream_create(f.device, NULL, &f.stream));
         spy.launches = 0;
         OK(tilec_launch(f.stream, kernel, ARGS(tilec_tensor_arg("x", &x)), NULL));
         assert_true(holds_ramp(f.stream, &x, 1, 1));

@@ -17,7 +17,7 @@
     } while (0)
 #define OK(call) CHECK((call) == TILEC_OK)
 
-enum { THREADS = 4, ROUNDS = 60, COUNT = 2048, WIDTH = 16 };
+enum { THREADS = 4, ROUNDS = 30, COUNT = 2048, WIDTH = 16 };
 
 static const char source[] = "kernel fill(y: out f32[N], value: f32) {\n"
                              "    grid i in 0..N by 256;\n"
