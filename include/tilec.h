@@ -4,8 +4,11 @@
  *            library never prints, exits or aborts.
  * Ownership  What a call creates or opens, the caller releases; releasing NULL does nothing.
  *            Objects may be released in any order: each lives until nothing uses it, queued work
- *            included. Strings and arrays that are passed in are not kept after the call.
- * Threads    Any call may come from any thread.
+ *            included. Strings, arrays and options that are passed in are not kept after the call.
+ * Threads    Any call may come from any thread, beside any other, also on the same objects. The one
+ *            exception is a release, which must come after the caller's other calls on that object.
+ *            Calls on one stream take turns, so one that waits holds up the others.
+ *            These rules hold for each call below, unless it says more.
  * Growth     A struct with a `size` member may gain members. Set it to the struct's sizeof. Zero
  *            means the default in every other member, and NULL options mean all defaults.
  */
@@ -87,6 +90,9 @@ typedef struct tilec_device tilec_device;
  * "sim:ARCH". NULL means $TILEC_DEVICE, or else "auto". An ARCH after a real device runs the code
  * made for that older architecture. */
 TILEC_API tilec_status tilec_device_open(const char *name, tilec_device **device);
+
+/* The device closes when its last stream, event, buffer and graph have gone too. That waits for its
+ * work, and may call the allocator's `release`. */
 TILEC_API void tilec_device_release(tilec_device *device);
 
 /* Memory as the device's own interface names it. */
@@ -111,14 +117,15 @@ typedef struct tilec_device_options {
      * its memory, or none if there is an allocator. */
     uint64_t pool_limit;
     /* The caller's allocator, for buffers and scratch. Its memory is aligned to 16 bytes, and comes
-     * back only after the work on it has ended. Any thread may call these, also several at once. */
+     * back only after the work on it has ended. Any thread may call these, also several at once,
+     * until the device closes. They must not use this device. */
     tilec_status (*allocate)(void *user, uint64_t bytes, tilec_memory *memory);
     void (*release)(void *user, uint64_t bytes, tilec_memory memory);
     void *user;
     const tilec_vulkan_device *vulkan; /* the name is then NULL, "vulkan" or "vulkan:0:ARCH" */
 } tilec_device_options;
 
-/* tilec_device_open with options. */
+/* tilec_device_open with options. It keeps the allocator and `user`, and the Vulkan handles. */
 TILEC_API tilec_status tilec_device_create(const char *name, const tilec_device_options *options,
                                            tilec_device **device);
 
@@ -159,7 +166,8 @@ typedef struct tilec_stream_options {
     /* Points to the caller's own CUstream, which must outlive this one, or id<MTLCommandQueue>.
      * Each call has then sent its work to that queue by the time that it returns. */
     const void *borrowed;
-    /* Gets each line of a kernel's `print`, during tilec_stream_wait. Without it they are lost. */
+    /* Gets each line of a kernel's `print`, on the thread that calls tilec_stream_wait, and may use
+     * the stream. The line lasts for that call. Without it they are lost. */
     void (*print)(void *user, const char *line);
     void *print_user;
     /* The most scratch memory that the stream may hold for the library's operations, in bytes.
@@ -167,6 +175,8 @@ typedef struct tilec_stream_options {
     uint64_t scratch_limit;
 } tilec_stream_options;
 
+/* A stream keeps its device and its callback. Releasing it drops no work, and waits for none except
+ * on Metal; but failures and lines that no wait has delivered are lost. */
 TILEC_API tilec_status tilec_stream_create(tilec_device *device,
                                            const tilec_stream_options *options,
                                            tilec_stream **stream);
@@ -178,11 +188,13 @@ TILEC_API tilec_status tilec_stream_wait(tilec_stream *stream);
 /* An event marks the moment at which a stream reaches it. */
 typedef struct tilec_event tilec_event;
 
+/* An event keeps its device, and may be recorded on any stream of that, any number of times. */
 TILEC_API tilec_status tilec_event_create(tilec_device *device, tilec_event **event);
 TILEC_API void tilec_event_release(tilec_event *event);
 TILEC_API tilec_status tilec_event_record(tilec_stream *stream, tilec_event *event);
 
-/* These go by the event's latest recording. One that was never recorded counts as reached. */
+/* These go by the event's latest recording, and hold up no stream. One that was never recorded
+ * counts as reached. */
 TILEC_API tilec_status tilec_event_wait(tilec_event *event);
 TILEC_API tilec_status tilec_event_query(tilec_event *event, int32_t *reached);
 
@@ -206,7 +218,8 @@ typedef struct tilec_buffer_options {
     void *object;
 } tilec_buffer_options;
 
-/* The contents of a new buffer are undefined. */
+/* The contents of a new buffer are undefined. It keeps its device. Releasing it waits for nothing:
+ * the memory stays until the work that is queued has ended. Borrowed memory stays the caller's. */
 TILEC_API tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
                                            const tilec_buffer_options *options,
                                            tilec_buffer **buffer);
@@ -217,10 +230,12 @@ TILEC_API void tilec_buffer_release(tilec_buffer *buffer);
  * CUDA and the devices that run on the host. */
 TILEC_API tilec_status tilec_buffer_of_addresses(tilec_device *device, tilec_buffer **buffer);
 
-/* Tells where a buffer is, for the caller's own work on it. The pool then never uses it again. */
+/* Tells where a buffer is, for the caller's own work on it, which must end before it is released.
+ * The pool then gives that memory back, and does not use it again. */
 TILEC_API tilec_status tilec_buffer_expose(tilec_buffer *buffer, tilec_memory *memory);
 
-/* Both copy after the stream's earlier work, and return when the copy is complete. */
+/* Both copy after the stream's earlier work, and return when the copy is complete, so the host's
+ * memory is the caller's again. */
 TILEC_API tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer,
                                           uint64_t offset, const void *from, size_t bytes);
 TILEC_API tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buffer,
@@ -258,6 +273,8 @@ TILEC_API tilec_status tilec_module_create(const char *source, const tilec_modul
                                            tilec_module **module);
 TILEC_API tilec_status tilec_module_load(const char *path, const tilec_module_options *options,
                                          tilec_module **module);
+
+/* Unloads its kernels, once no graph has them. That waits for their work, and on CUDA for all. */
 TILEC_API void tilec_module_release(tilec_module *module);
 
 /* A kernel lives as long as its module. A NULL module is the built-in library of operations, and
@@ -359,7 +376,9 @@ typedef struct tilec_compile_options {
 } tilec_compile_options;
 
 /* Queues the kernel, first compiling it if no earlier launch has made a variant that suits these
- * arguments. A device that runs on the host finishes the work before the call returns. */
+ * arguments. A device that runs on the host finishes the work before the call returns. The tensors
+ * are copied, and their buffers and the module may be released at once. Work on different streams
+ * is not ordered, so it is for the caller to keep their writes apart. */
 TILEC_API tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel,
                                     const tilec_arg *args, size_t count,
                                     const tilec_compile_options *options);
@@ -380,12 +399,14 @@ TILEC_API tilec_status tilec_kernel_scratch(const tilec_stream *stream, tilec_ke
 typedef struct tilec_graph tilec_graph;
 
 /* Makes an empty graph with the device and the scratch_limit of a stream, which it does not keep.
- * A graph keeps the buffers and modules of its launches, and has scratch memory of its own. */
+ * A graph keeps the buffers and modules of its launches, and has scratch memory of its own. Calls
+ * on it take turns. It may be changed or released while replays are queued, which are not affected.
+ */
 TILEC_API tilec_status tilec_graph_create(tilec_stream *like, tilec_graph **graph);
 TILEC_API void tilec_graph_release(tilec_graph *graph);
 
 /* A stream on which a launch is checked, compiled and added to the graph, but not run. It takes
- * nothing but launches, and goes with the graph. */
+ * nothing but launches. It belongs to the graph: releasing it does nothing. */
 TILEC_API tilec_stream *tilec_graph_recorder(tilec_graph *graph);
 
 /* How many launches have been recorded, which is the index that the next will have. */
@@ -459,7 +480,7 @@ TILEC_API tilec_status tilec_tune(tilec_stream *stream, tilec_kernel *kernel, co
 
 typedef struct tilec_profile tilec_profile;
 
-/* Between these, every kernel on the device's streams is timed, which slows small ones down.
+/* Between these, every thread's kernels on the device are timed, which slows small ones down.
  * Stopping waits for them all. A profile keeps nothing else alive, and never changes. */
 TILEC_API tilec_status tilec_profile_start(tilec_device *device);
 TILEC_API tilec_status tilec_profile_stop(tilec_device *device, tilec_profile **profile);

@@ -124,6 +124,19 @@ tilec_status graph_add_dispatch(tilec_graph *graph, const struct loaded *loaded,
     return TILEC_OK;
 }
 
+static void close_driver_graph(tilec_graph *graph) {
+    const tilec_device *device = graph->recorder->device;
+    if (graph->opened) device->driver->graph_destroy(device->opened, graph->opened);
+    graph->opened = NULL;
+}
+
+/* The driver's form names the old step's code, so it must go before a module that may. */
+static void retire(tilec_graph *graph, struct step *old, const tilec_kernel *successor) {
+    const tilec_module *module = old->kernel->module;
+    if (module && !(successor && successor->module == module)) close_driver_graph(graph);
+    step_free(old);
+}
+
 /* The graph is as it was if this fails. */
 static tilec_status make_step(tilec_graph *graph, size_t index, tilec_kernel *kernel,
                               const tilec_arg *args, size_t count, tilec_compile_options options) {
@@ -138,7 +151,7 @@ static tilec_status make_step(tilec_graph *graph, size_t index, tilec_kernel *ke
     step_hold(step, kernel);
     if (index < graph->kept) {
         inherit_stamps(step, graph->steps[index]);
-        step_free(graph->steps[index]);
+        retire(graph, graph->steps[index], kernel);
     } else {
         graph->kept++;
     }
@@ -148,7 +161,7 @@ static tilec_status make_step(tilec_graph *graph, size_t index, tilec_kernel *ke
 }
 
 static void drop_steps_from(tilec_graph *graph, size_t index) {
-    while (graph->kept > index) step_free(graph->steps[--graph->kept]);
+    while (graph->kept > index) retire(graph, graph->steps[--graph->kept], NULL);
 }
 
 /* ---- Recording ---- */
@@ -171,8 +184,7 @@ tilec_status tilec_graph_create(tilec_stream *like, tilec_graph **graph) {
 
 void tilec_graph_release(tilec_graph *graph) {
     if (!graph) return;
-    const tilec_device *device = graph->recorder->device;
-    if (graph->opened) device->driver->graph_destroy(device->opened, graph->opened);
+    close_driver_graph(graph);
     drop_steps_from(graph, 0);
     stream_destroy(graph->recorder);
     lock_destroy(&graph->lock);

@@ -354,7 +354,7 @@ CUresult cuModuleUnload(CUmodule module) {
     IN_CONTEXT();
     REQUIRE(has_come(module->entry.use));
     free(module->entry.code);
-    return destroy(module);
+    return module->entry.code = NULL, mock_objects--, CUDA_SUCCESS; /* so that a late use shows */
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
@@ -512,6 +512,7 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node
     WORK();
     ptrdiff_t index = node - executable->source->nodes;
     REQUIRE(index >= 0 && index < executable->copy.count);
+    REQUIRE(executable->copy.nodes[index].function->code); /* still loaded */
     if (mock_refuses_changes) return CUDA_ERROR_INVALID_VALUE;
     return mock_node_changes++, fill_node(&executable->copy.nodes[index], launch);
 }

@@ -377,6 +377,16 @@ def test_a_replay_tells_the_driver_only_what_has_changed():
     assert 0x40000000 in replay(instantiations=1)["parameters"]
 
 
+def test_the_drivers_graph_does_not_outlive_a_module():
+    card = ctilec.Device("cuda")
+    (x, y), graph = pair(card), ctilec.Graph(card.stream)
+    for _ in range(2):
+        graph.rewind()
+        graph.recorder.launch(ctilec.Module(SCALE).kernel(), ctilec.Arguments(x, y, 1.0, 0, 0))
+        with counts(instantiations=1):
+            graph.replay(card.stream)
+
+
 def test_a_graph_follows_a_change_of_a_tensor_map():
     card = ctilec.Device("cuda")
     graph, kernel = ctilec.Graph(card.stream), harness.find_kernel(harness.KERNELS / "linear.tile")
