@@ -313,6 +313,13 @@ def test_a_kernel_prints_and_asserts(where, capsys):
         kernels.talk(np.int32([-1]), device=where)
 
 
+def test_a_dropped_store_is_reported_on_request(capsys):
+    kernels.axpy(X)
+    assert not capsys.readouterr().out
+    kernels.axpy.with_options(report_dropped_stores=True)(X)
+    assert "y" in capsys.readouterr().out
+
+
 def test_calls_leak_nothing():
     x, own = X.copy(), tilec.asarray(X, device="ref")
 

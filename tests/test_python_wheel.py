@@ -26,7 +26,7 @@ TYPED = """
 import numpy as np, tilec
 ids, scores = tilec.knn(tilec.zeros((1, 2), tilec.f16), np.ones((3, 2)), k=2, metric="dot")
 reveal_type(ids)
-tilec.knn(ids, ids, metric="manhattan")
+tilec.knn(ids, ids, k="two")
 """
 
 
@@ -85,5 +85,5 @@ def test_a_type_checker_knows_the_operations(environment):
     words = ["--strict", "--python-executable", environment / "bin/python", "-c", TYPED]
     said = run(sys.executable, "-m", "mypy", *words, folder=environment, status=1).splitlines()
     assert 'Revealed type is "tilec._arrays.Array"' in said[0]
-    assert "manhattan" in said[1]
+    assert 'Argument "k" to "knn"' in said[1]
     assert said[2].startswith("Found 1 error")

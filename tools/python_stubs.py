@@ -29,7 +29,7 @@ SEARCH = "progress: Callable[[int, int], object] | None = None, chunk_bytes: int
 
 def annotation(parameter: tilec.Parameter) -> str:
     if parameter.choices:
-        return f"Literal[{', '.join(map(repr, parameter.choices))}]"
+        return f"Literal[{', '.join(map(repr, parameter.choices))}] | str"
     if parameter.is_tensor:
         return "Any"
     return {tilec.bool: "bool", tilec.f32: "float"}.get(parameter.dtype or tilec.f32, "int")

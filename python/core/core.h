@@ -57,8 +57,8 @@ PyObject *nothing(tilec_status status);
 /* Converters for "O&", from a capsule to its handle. Some take None for NULL. */
 int to_buffer_or_null(PyObject *capsule, void *buffer);
 int to_module_or_null(PyObject *capsule, void *module);
-int to_stream(PyObject *capsule, void *stream);
-int to_graph(PyObject *capsule, void *graph);
+int to_stream(PyObject *capsule, void *handle);
+int to_graph(PyObject *capsule, void *handle);
 
 /* More of them: from an int to a uint64_t, and from bytes or None to a const char *. */
 int to_count(PyObject *integer, void *count);

@@ -41,9 +41,10 @@ FUNCTION(kernel_find) {
     if (!kernel) return PyErr_NoMemory();
     *kernel = head;
     kernel->kept = PySequence_List(args); /* with the module and the name */
-    if (kernel->kept && read_parameters(kernel))
+    if (kernel->kept && read_parameters(kernel)) {
         kernel->capsule = PyCapsule_New(kernel, "tilec_kernel", release_kernel);
-    if (kernel->capsule) return kernel->capsule;
+        if (kernel->capsule) return kernel->capsule;
+    }
     Py_XDECREF(kernel->kept);
     free(kernel);
     return NULL;

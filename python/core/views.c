@@ -124,7 +124,7 @@ bool guest_from_capsule(PyObject *capsule, struct guest *guest) {
 
 FUNCTION(dlpack_read) {
     PyObject *capsule;
-    struct guest guest;
+    struct guest guest = {0};
     const tilec_tensor *tensor = &guest.view.tensor;
     PARSE("O", &capsule);
     if (!guest_from_capsule(capsule, &guest)) return NULL;

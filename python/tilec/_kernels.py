@@ -64,14 +64,14 @@ class Kernel:
         debug_info: bool = False,
         fast_math: bool = False,
         truncate_bf16: bool = False,
+        report_dropped_stores: bool = False,
         optimize: Literal["speed", "size"] = "speed",
     ) -> Kernel:
         """The same kernel with these compile options, which tilec.h describes."""
         if optimize not in ("speed", "size"):
             raise ArgumentError(f"'optimize' is {optimize!r}; the choices are speed, size")
-        flags = sum(
-            bool(on) << bit for bit, on in enumerate((debug_info, fast_math, truncate_bf16))
-        )
+        switches = debug_info, fast_math, truncate_bf16, report_dropped_stores
+        flags = sum(bool(on) << bit for bit, on in enumerate(switches))
         return type(self)(self._module, self.name, (threads, stages, flags, optimize == "size"))
 
     def __call__(

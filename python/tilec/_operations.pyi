@@ -11,7 +11,7 @@ def matmul(
     a: _Array,
     b: Any,
     bias: Any = None,
-    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | None = None,
+    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str | None = None,
     *,
     c: Any = None,
     device: str | Device | None = None,
@@ -23,7 +23,7 @@ def matmul(
 def matmul_quant(
     a: _Array,
     w: Any,
-    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"],
+    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"] | str,
     *,
     c: Any = None,
     device: str | Device | None = None,
@@ -158,7 +158,9 @@ def topk(
 def distances(
     queries: _Array,
     base: Any,
-    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"] | None = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
     *,
     scores: Any = None,
     device: str | Device | None = None,
@@ -171,7 +173,9 @@ def knn(
     queries: _Array,
     base: Any,
     k: int | None = None,
-    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"] | None = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
     allow: Any = None,
     norms: Any = None,
     *,
@@ -189,7 +193,9 @@ def knn_merge(
     shard_ids: _Array,
     shard_scores: Any,
     k: int | None = None,
-    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"] | None = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
     offsets: Any = None,
     *,
     ids: Any = None,
@@ -228,7 +234,7 @@ def rope(
 def gather_rows(
     table: _Array,
     ids: Any,
-    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"] | None = None,
+    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"] | str | None = None,
     *,
     y: Any = None,
     device: str | Device | None = None,
