@@ -56,7 +56,7 @@ SETUPS = {
     "opaque": (8, "vulkan:0:-probe-shared_layout", 48),
     "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 48),
 }
-SLOW_TO_COMPILE = "topk or round_the_ring or large_tiles"  # up to a minute each
+SLOW_TO_COMPILE = "topk or round_the_ring or large_tiles or test_search"  # up to a minute each
 
 
 @pytest.mark.parametrize("setup", SETUPS)
@@ -81,6 +81,12 @@ def test_cases_that_would_crash_lavapipe(subgroup, name, cases):
     """Guarded loads from a uniform address; and with wide subgroups, 64-bit loads and products."""
     environment = on_lavapipe(subgroup) | {"TILEC_TEST_DEVICES": name}
     run_tests(environment, ROOT / "tests" / "conformance", "-k", cases)
+
+
+def test_a_streamed_search():
+    """The one search that lavapipe takes by default: it has products, uploads and merges."""
+    environment = on_lavapipe() | {"TILEC_TEST_DEVICES": "vulkan:0"}
+    run_tests(environment, ROOT / "tests/conformance/test_search_streamed.py", "-k", "odd_pitch")
 
 
 # ---- Behind the mock ----
