@@ -274,7 +274,7 @@ TILEC_API tilec_status tilec_module_create(const char *source, const tilec_modul
 TILEC_API tilec_status tilec_module_load(const char *path, const tilec_module_options *options,
                                          tilec_module **module);
 
-/* Unloads its kernels, once no graph has them. That waits for their work, and on CUDA for all. */
+/* Unloads its kernels, once no graph has them. That waits for the work of their devices. */
 TILEC_API void tilec_module_release(tilec_module *module);
 
 /* A kernel lives as long as its module. A NULL module is the built-in library of operations, and

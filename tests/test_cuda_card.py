@@ -62,10 +62,13 @@ def test_a_capture_keeps_its_scratch_though_it_was_cold_and_the_stream_is_gone(d
     stream.launch(ctilec.operation("copy"), Arguments(tensors[0], device.allocate(tensors[0])))
     dropped, before = device.empty((100,), "f32"), device.statistics().used_bytes
 
+    other = ctilec.Device(device.name)
+    harness.run(other, "relu", x=a)
     graph, executable = c_void_p(), c_void_p()
     call("cuStreamBeginCapture_v2", theirs, 0)
     stream.launch(matmul, Arguments(*tensors, SPLITS=4))
-    dropped.buffer.release()
+    for owner in (dropped.buffer, other.stream, other):
+        owner.release()
     dropped = device.empty((100,), "f32")
     call("cuStreamEndCapture", theirs, byref(graph))
     call("cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0))

@@ -251,7 +251,6 @@ static tilec_status load(struct device *device, struct program *program, void **
 }
 
 static void unload(struct device *device, void *code) {
-    CUDA_QUIETLY(device, cuCtxSynchronize());
     CUDA_QUIETLY(device, cuModuleUnload(((struct cuda_code *)code)->module));
     free(code);
 }

@@ -80,7 +80,6 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
     X(cuCtxGetCurrent, true, struct CUctx_st **context)                                            \
     X(cuCtxPushCurrent_v2, true, struct CUctx_st *context)                                         \
     X(cuCtxPopCurrent_v2, true, struct CUctx_st **context)                                         \
-    X(cuCtxSynchronize, true, void)                                                                \
     X(cuMemAlloc_v2, true, unsigned long long *address, size_t bytes)                              \
     X(cuMemFree_v2, true, unsigned long long address)                                              \
     X(cuPointerGetAttribute, true, void *value, unsigned attribute, unsigned long long address)    \

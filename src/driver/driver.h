@@ -83,7 +83,7 @@ struct driver {
     tilec_status (*event_query)(struct device *device, void *event, bool *done);
     tilec_status (*follow)(struct device *device, void *stream, struct device *its, void *event);
 
-    /* The program outlives its code. `unload` first waits for work that may use it.
+    /* The program outlives its code, which is unloaded only when no queued work uses it.
      * TILEC_TOO_LARGE from `load` asks for the kernel again with fewer threads. */
     tilec_status (*load)(struct device *device, struct program *program, void **code);
     void (*unload)(struct device *device, void *code);

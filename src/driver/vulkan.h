@@ -243,7 +243,6 @@ struct code {
 
     /* Under the queue's lock */
     struct pace pace;
-    uint64_t last_use;
 };
 
 /* Starts a key for the cache on disk with all that tells this card and driver from others. */

@@ -95,8 +95,7 @@ static tilec_status record(struct vulkan *vulkan, struct run *run, struct part p
 }
 
 /* To the launches round it, a run writes all memory. */
-static tilec_status call_run(struct vulkan *vulkan, struct stream *stream, struct run *run,
-                             struct part part) {
+static tilec_status call_run(struct vulkan *vulkan, struct stream *stream, struct run *run) {
     static const struct range everything = {0, UINT64_MAX, true};
     struct batch *batch;
     TRY(queue_room(vulkan, run->seconds, 0, &batch));
@@ -105,8 +104,6 @@ static tilec_status call_run(struct vulkan *vulkan, struct stream *stream, struc
     vulkan->api.vkCmdExecuteCommands(batch->commands, 1, &run->commands);
     batch->seconds += run->seconds;
     stream->last_use = run->last_use = batch->serial;
-    for (size_t i = 0; i < part.count; i++)
-        ((struct code *)part.dispatches[i]->code)->last_use = batch->serial;
     return TILEC_OK;
 }
 
@@ -117,7 +114,7 @@ static tilec_status replay_run(struct vulkan *vulkan, struct stream *stream, str
     else if (!run->recorded && queue_is_past(vulkan, run->last_use) &&
              fits_a_batch(vulkan, run, part))
         TRY(record(vulkan, run, part));
-    if (run->recorded) return call_run(vulkan, stream, run, part);
+    if (run->recorded) return call_run(vulkan, stream, run);
 
     for (size_t i = 0; i < part.count; i++) {
         const struct dispatch *dispatch = part.dispatches[i];

@@ -84,7 +84,7 @@ static tilec_status dispatch(struct launch *launch, const struct call *call, dou
     launch->done += programs_in(call);
     batch->spilled_bytes += spill_of(launch->code);
     batch->seconds += seconds;
-    launch->stream->last_use = launch->code->last_use = batch->serial;
+    launch->stream->last_use = batch->serial;
     return TILEC_OK;
 }
 

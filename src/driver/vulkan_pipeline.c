@@ -125,7 +125,6 @@ tilec_status vulkan_load(struct device *device, struct program *program, void **
 void vulkan_unload(struct device *device, void *loaded) {
     struct vulkan *vulkan = vulkan_of(device);
     struct code *code = loaded;
-    queue_outlive(vulkan, &code->last_use);
     vulkan->api.vkDestroyPipeline(vulkan->handle, code->pipeline, NULL);
     free(code);
 }

@@ -124,6 +124,7 @@ static bool fence(tilec_stream *stream) {
         join(&pool->waiting, pop(&pool->spare_fences));
     else
         stream->unfenced = true;
+    pool->fences_recorded += recorded;
     return recorded;
 }
 
@@ -151,6 +152,7 @@ static void advance(tilec_device *device) {
     for (struct pool_block *first; (first = pool->waiting.first);) {
         if (first->fence && !is_passed(device, first->fence)) break;
         pool->waiting_bytes -= leave(&pool->waiting)->bytes;
+        pool->fences_passed += first->fence != NULL;
         if (first->fence)
             push(&pool->spare_fences, first);
         else
@@ -174,7 +176,7 @@ static struct pool_block *reuse(struct memory_pool *pool, uint64_t bytes) {
     return pop(link);
 }
 
-/* ---- Under the lock, which these give up ---- */
+/* ---- Under the lock, which these give up, if only for a while ---- */
 
 /* The largest blocks go first. */
 static void unlock_keeping(tilec_device *device, uint64_t limit) {
@@ -202,6 +204,13 @@ static void await_line(tilec_device *device) {
     advance(device);
 }
 
+/* Other threads may go on adding to the line, so this waits only for what is in it now. */
+static void await_whole_line(tilec_device *device) {
+    struct memory_pool *pool = &device->pool;
+    advance(device);
+    for (uint64_t last = pool->fences_recorded; pool->fences_passed < last;) await_line(device);
+}
+
 /* ---- Blocks ---- */
 
 static struct pool_block *find_idle(tilec_device *device, uint64_t bytes) {
@@ -217,10 +226,8 @@ static struct pool_block *find_idle(tilec_device *device, uint64_t bytes) {
 }
 
 static void trim(tilec_device *device) {
-    struct memory_pool *pool = &device->pool;
-    lock_take(&pool->lock);
-    advance(device);
-    while (pool->waiting.first) await_line(device);
+    lock_take(&device->pool.lock);
+    await_whole_line(device);
     unlock_keeping(device, 0);
 }
 
@@ -311,6 +318,14 @@ void memory_remove_stream(tilec_stream *stream) {
     *link = stream->next;
     advance(device);
     unlock_keeping(device, pool->options.pool_limit);
+}
+
+void memory_await_work(tilec_device *device) {
+    struct memory_pool *pool = &device->pool;
+    lock_take(&pool->lock);
+    for (tilec_stream *stream = pool->streams; stream; stream = stream->next) fence(stream);
+    await_whole_line(device);
+    lock_give(&pool->lock);
 }
 
 void memory_open(tilec_device *device, const tilec_device_options *options) {

@@ -37,6 +37,7 @@ struct memory_pool {
     struct line_of_blocks unfenced, waiting;
     struct pool_block *idle[64 * POOL_STEPS], *lent, *unwanted, *spare_fences;
     uint64_t waiting_bytes, idle_bytes;
+    uint64_t fences_recorded, fences_passed;
 };
 
 void memory_open(tilec_device *device, const tilec_device_options *options);
@@ -52,6 +53,10 @@ void memory_give(tilec_device *device, struct pool_block *block);
 /* Memory for launches on a stream that the caller is capturing. It comes back by itself, when the
  * caller has destroyed the graph. */
 tilec_status memory_lend(tilec_stream *stream, uint64_t bytes, struct memory *memory);
+
+/* Waits for the work that the device's streams have now. Asking the driver to wait for the whole
+ * device would spoil any capture of the caller's. */
+void memory_await_work(tilec_device *device);
 
 /* The bytes of released buffers that have not gone back to the driver. */
 uint64_t memory_kept_bytes(tilec_device *device);

@@ -198,6 +198,7 @@ void variants_drop_for_kernel(tilec_kernel *kernel) {
     for (struct variant *variant = dropped, *next; variant; variant = next) {
         tilec_device *device = variant->device;
         next = variant->links[OF_DEVICE].next;
+        memory_await_work(device);
         destroy(variant);
         tilec_device_release(device);
     }
@@ -210,6 +211,7 @@ void variants_drop_for_device(tilec_device *device) {
         take_off(variant, OF_KERNEL);
     unlock_shared_state();
 
+    memory_await_work(device);
     for (struct variant *variant = device->variants, *next; variant; variant = next) {
         next = variant->links[OF_DEVICE].next;
         destroy(variant);

@@ -482,15 +482,20 @@ def test_a_capture_has_scratch_of_its_own_for_as_long_as_its_graph(handle):
     assert card.statistics().used_bytes == alone
 
 
-def test_buffers_graphs_and_profiles_do_not_spoil_a_capture(handle):
+def test_releases_graphs_and_profiles_do_not_spoil_a_capture(handle):
     card = ctilec.Device("cuda")
     stream = ctilec.Stream(card, borrowed=handle.value)
     (x, y), graph, earlier = pair(card), ctilec.Graph(stream), card.empty((300,), "f32")
     scale(graph.recorder, x, y, 2.0)
     scale(stream, x, earlier)
     in_use = last_launch()["parameters"][1]
+    other, module = ctilec.Device("cuda"), ctilec.Module(SCALE)
+    for device in (card, other):
+        device.stream.launch(module.kernel(), ctilec.Arguments(*pair(device), 1.0, 0, 0))
     card.start_profile()
     with capturing(handle) as executable:
+        for owner in (other.stream, other, module):
+            owner.release()
         earlier.buffer.release()
         assert ctilec.Buffer(card, 1200).expose().address != in_use
         graph.replay(stream)

@@ -1,6 +1,6 @@
-# Built on demand by tests/test_stress.py. Only the folders whose state threads share are compiled
+# Built on demand by tests/test_stress.py. Only the files whose state threads share are compiled
 # again for ThreadSanitizer: a compilation has all its state to itself.
-set(shared_state "/src/(ops|runtime|driver)/")
+set(shared_state "/src/(runtime/|driver/(cache|cpu|cuda|host|tool|vulkan)|ops/(functions|library))")
 set(sources ${core_sources})
 list(FILTER sources INCLUDE REGEX ${shared_state})
 add_executable(stress EXCLUDE_FROM_ALL stress.c ${sources})
