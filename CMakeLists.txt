@@ -54,6 +54,8 @@ add_library(tilec_objects OBJECT ${core_sources} ${PROJECT_BINARY_DIR}/kernels.c
                                  ${PROJECT_BINARY_DIR}/identity.c)
 target_include_directories(tilec_objects PUBLIC include PRIVATE src)
 add_subdirectory(src/emit)
+include(cmake/baseline.cmake)
+set(objects $<TARGET_OBJECTS:tilec_objects> $<TARGET_OBJECTS:tilec_baseline>)
 
 # An archive has no hidden symbols, so ours would clash with the program's. It holds one object in
 # which they are local; Apple's linker does that by itself.
@@ -65,11 +67,11 @@ else()
     set(localize COMMAND ${CMAKE_OBJCOPY} --localize-hidden tilec.o)
 endif()
 add_custom_command(OUTPUT tilec.o
-    COMMAND ${linker} -r -o tilec.o $<TARGET_OBJECTS:tilec_objects> ${localize}
-    DEPENDS tilec_objects $<TARGET_OBJECTS:tilec_objects> COMMAND_EXPAND_LISTS VERBATIM)
+    COMMAND ${linker} -r -o tilec.o ${objects} ${localize}
+    DEPENDS tilec_objects tilec_baseline ${objects} COMMAND_EXPAND_LISTS VERBATIM)
 add_library(tilec_static STATIC ${PROJECT_BINARY_DIR}/tilec.o)
 set_target_properties(tilec_static PROPERTIES LINKER_LANGUAGE C)
-add_library(tilec_shared SHARED $<TARGET_OBJECTS:tilec_objects>)
+add_library(tilec_shared SHARED ${objects})
 set_target_properties(tilec_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 foreach(library tilec_static tilec_shared)
     set_target_properties(${library} PROPERTIES OUTPUT_NAME tilec)

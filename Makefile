@@ -57,6 +57,7 @@ bench: all tools
 	python3 bench/cpu.py
 	PYTHONPATH=build/python python3 bench/llm.py
 	if build/tilec devices | grep -q '^cuda'; then $(PYTHON_WITH_TORCH) bench/gpu.py && \
+	    $(PYTHON_WITH_TORCH) bench/ready.py && \
 	    PYTHONPATH=build/python $(PYTHON_WITH_TORCH) bench/launch.py; fi
 	if [ $$(build/tilec devices | grep -Ec '^(cuda|vulkan):0 .*NVIDIA') = 2 ]; then \
 	    $(PYTHON_WITH_TORCH) bench/vulkan.py; fi

@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,7 +45,7 @@ const char *call_kernel_name(const struct call *call) {
                                 : tilec_module_kernel_name(subject->module, 0);
 }
 
-static tilec_param_info param_at(const tilec_kernel *kernel, size_t index) {
+tilec_param_info param_at(const tilec_kernel *kernel, size_t index) {
     tilec_param_info param = {.size = sizeof param};
     must(tilec_kernel_param(kernel, index, &param));
     return param;
@@ -59,7 +60,7 @@ static tilec_param_info param_named(const tilec_kernel *kernel, const char *name
     return (tilec_param_info){0};
 }
 
-static bool is_tensor(tilec_param_kind kind) {
+bool is_tensor(tilec_param_kind kind) {
     return kind == TILEC_PARAM_IN || kind == TILEC_PARAM_OUT || kind == TILEC_PARAM_INOUT;
 }
 
@@ -185,7 +186,15 @@ void call_launch(const struct call *call, const struct request *request) {
     must(tilec_launch(call->stream, call->kernel, call->args, call->arg_count, &request->compile));
 }
 
+static void note_interpreting(tilec_device *device) {
+    tilec_statistics counts = {.size = sizeof counts};
+    must(tilec_device_statistics(device, &counts));
+    if (counts.interpreted)
+        fputs("tilec: with no C compiler, a kernel was interpreted, which is slow\n", stderr);
+}
+
 void call_close(struct call *call) {
+    if (call->device) note_interpreting(call->device);
     for (size_t i = 0; i < call->operand_count; i++) {
         tilec_buffer_release(call->operands[i].array.view.buffer);
         free(call->operands[i].array.data);

@@ -18,6 +18,9 @@ void subject_close(struct subject *subject);
 /* Gives an open subject its rows of the request's tuning file, if there is one. */
 void subject_tune(const struct subject *subject, const struct request *request);
 
+tilec_param_info param_at(const tilec_kernel *kernel, size_t index);
+bool is_tensor(tilec_param_kind kind);
+
 struct operand {
     const char *name;
     tilec_param_kind kind;

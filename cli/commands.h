@@ -20,7 +20,7 @@ struct request {
     const char *metric, *type;
     int32_t k;
     const char *trace;
-    bool json, profile;
+    bool json, profile, embed;
     tilec_compile_options compile;
 };
 
@@ -30,6 +30,7 @@ int command_run(const struct request *request);
 int command_emit(const struct request *request);
 int command_bench(const struct request *request);
 int command_tune(const struct request *request);
+int command_build(const struct request *request);
 int command_search(const struct request *request);
 int command_check(const struct request *request);
 int command_selftest(const struct request *request);

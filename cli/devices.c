@@ -14,12 +14,14 @@ static void print_object(const tilec_device_info *info) {
     printf(", \"cores\": %" PRIu32 ", \"memory_bytes\": %" PRIu64 ", \"description\": ",
            info->cores, info->memory_bytes);
     print_json_string(info->description);
-    putchar('}');
+    printf(", \"baseline_only\": %s}", info->baseline_only ? "true" : "false");
 }
 
 static void print_row(const tilec_device_info *info) {
-    printf("%-14s %-10s %5" PRIu32 " %7.1f GiB  %s\n", info->name, info->target, info->cores,
-           (double)info->memory_bytes / (1 << 30), info->description);
+    printf("%-14s %-10s %5" PRIu32 " %7.1f GiB  %s%s\n", info->name, info->target, info->cores,
+           (double)info->memory_bytes / (1 << 30), info->description,
+           info->baseline_only ? " (no C compiler: the library's baseline builds and bundles only)"
+                               : "");
 }
 
 int command_devices(const struct request *request) {

@@ -18,6 +18,17 @@ bool is_same_file(const char *first, const char *second) {
            a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+char *read_file(const char *path, size_t *size) {
+    char *bytes, piece[4096];
+    FILE *in = fopen(path, "rb"), *out = open_memstream(&bytes, size);
+    if (!in || !out) fail("cannot read %s: %s", path, strerror(errno));
+    for (size_t got; (got = fread(piece, 1, sizeof piece, in));)
+        if (fwrite(piece, 1, got, out) != got) fail("out of memory");
+    if (ferror(in) || fclose(out) != 0) fail("cannot read %s: %s", path, strerror(errno));
+    fclose(in);
+    return bytes;
+}
+
 static void make_one_folder(const char *path) {
     if (mkdir(path, 0777) == 0) return;
     int cause = errno;

@@ -1,4 +1,5 @@
-/* Writing files safely. Each function fails with the path and the system's reason. */
+/* Reading files, and writing them safely. Each function fails with the path and the system's
+ * reason. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,6 +9,9 @@ bool file_exists(const char *path);
 
 /* Whether both paths lead to one regular file, by whatever names and links. */
 bool is_same_file(const char *first, const char *second);
+
+/* The contents of a file or a pipe, and a NUL that *size does not count. The caller frees them. */
+char *read_file(const char *path, size_t *size);
 
 /* Makes the folder and its missing parents. */
 void make_folder(const char *path);

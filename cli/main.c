@@ -18,6 +18,7 @@ static const char help[] =
     "  tilec emit  WHAT --target ARCH [-o FILE] [--ir PASS] NAME=VALUE...\n"
     "  tilec bench WHAT [--device D] [--json] NAME=VALUE...\n"
     "  tilec tune  WHAT [--device D] [--tuning FILE] [--seconds S] NAME=VALUE...\n"
+    "  tilec build WHAT... --target ARCH[,ARCH...] -o BUNDLE [--embed] NAME=VALUE[,VALUE...]...\n"
     "  tilec search BASE QUERIES [-k 10] [--metric l2] [--type T] [--device D] [--out DIR]\n"
     "  tilec check [FILE...] [--target ARCH] NAME=VALUE...\n"
     "  tilec selftest [OPERATION...] [--device D]\n"
@@ -29,14 +30,15 @@ static const char help[] =
     "  emit      write the code for an architecture\n"
     "  bench     time a kernel: the median of warm launches\n"
     "  tune      search for the fastest choices, and save them in a tuning file\n"
+    "  build     make a bundle of kernels and their machine code, and a C header for it\n"
     "  search    find each query's nearest vectors, in .npy, .fvecs or .bvecs files\n"
     "  check     compile every kernel in the files, or in the library, without running\n"
     "  selftest  check the library on a device against the reference, and write a report\n"
     "\n"
-    "WHAT is FILE.tile, FILE.tile:KERNEL or a library operation. NAME=VALUE gives a tensor, a\n"
-    "scalar, a const, a type or an extent. A tensor is FILE.npy or random:64x128, with an "
-    "optional\n"
-    ":TYPE to convert to. emit and check need no tensors: give types and extents (T=f16 N=4096).\n"
+    "WHAT is FILE.tile, FILE.tile:KERNEL, the same with a bundle, or a library operation.\n"
+    "NAME=VALUE gives a tensor, a scalar, a const, a type or an extent. A tensor is FILE.npy or\n"
+    "random:64x128, with an optional :TYPE to convert to. emit, build and check need no tensors:\n"
+    "give types and extents (T=f16 N=4096).\n"
     "\n"
     "Options:\n"
     "  --device D     auto, cpu, cuda[:N], metal[:N], vulkan[:N], ref or sim:ARCH; the default\n"
@@ -48,6 +50,7 @@ static const char help[] =
     "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4, aarch64,\n"
     "                 or vulkan1.1 to vulkan1.4 with +FEATURE suffixes\n"
     "  -o FILE        write to FILE in place of standard output\n"
+    "  --embed        also write the bundle as a C file, to link in\n"
     "  --ir PASS      write the IR after that pass in place of the code\n"
     "  --json         write JSON\n"
     "  --threads N    GPU threads that share a program's tiles\n"
@@ -73,6 +76,7 @@ enum option {
     TYPE,
     TARGET,
     OUT_FILE,
+    EMBED,
     IR,
     JSON,
     THREADS,
@@ -94,6 +98,7 @@ static const char *const option_names[OPTION_COUNT] = {
     [THREADS] = "--threads", [STAGES] = "--stages",   [DEBUG] = "--debug",
     [TUNING] = "--tuning",   [SECONDS] = "--seconds", [TOLERANCE] = "--tolerance",
     [NEIGHBOURS] = "-k",     [METRIC] = "--metric",   [TYPE] = "--type",
+    [EMBED] = "--embed",
 };
 
 enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES | 1 << DEBUG };
@@ -115,6 +120,8 @@ static const struct command {
      1 << DEVICE | 1 << JSON | 1 << TUNING | COMPILE_OPTIONS | PROFILE_OPTIONS},
     {"tune", command_tune, ONE_SUBJECT,
      1 << DEVICE | 1 << TUNING | 1 << SECONDS | 1 << TOLERANCE | COMPILE_OPTIONS},
+    {"build", command_build, ANY_SUBJECTS,
+     1 << TARGET | 1 << OUT_FILE | 1 << EMBED | 1 << TUNING | COMPILE_OPTIONS},
     {"search", command_search, TWO_FILES,
      1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE | PROFILE_OPTIONS |
          1 << TUNING},
@@ -153,6 +160,7 @@ static void set_option(struct request *request, enum option option, const char *
     case TYPE: request->type = value; break;
     case TARGET: request->target = value; break;
     case OUT_FILE: request->out_file = value; break;
+    case EMBED: request->embed = true; break;
     case IR: request->ir_after = value; break;
     case JSON: request->json = true; break;
     case THREADS: request->compile.threads = parse_count(option_names[option], value); break;
@@ -176,7 +184,8 @@ static char **parse_option(struct request *request, const struct command *comman
     while (option < OPTION_COUNT && strcmp(name, option_names[option]) != 0) option++;
     if (!(command->options >> option & 1)) fail_usage("%s has no option %s", command->name, name);
 
-    if (option == JSON || option == DEBUG || option == DROPPED || option == PROFILE) {
+    if (option == JSON || option == EMBED || option == DEBUG || option == DROPPED ||
+        option == PROFILE) {
         if (value) fail_usage("%s takes no value", name);
     } else {
         if (!value && word[1] && strncmp(word[1], "--", 2) != 0) value = *++word;

@@ -11,7 +11,7 @@ else()
     add_library(tilec::tilec ALIAS tilec_static)
 endif()
 add_executable(tilec::command ALIAS tilec_command)
-include(${CMAKE_CURRENT_LIST_DIR}/tilec_bundle.cmake OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/tilec_bundle.cmake)
 
 if(NOT TILEC_INSTALL)
     if(NOT top_level) # so that a host project builds only what it uses
@@ -31,9 +31,9 @@ install(FILES LICENSE TYPE DOC)
 
 install(EXPORT tilec NAMESPACE tilec:: FILE tilec-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(tilec-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/tilec-config.cmake ${PROJECT_BINARY_DIR}/tilec-config-version.cmake
+install(FILES cmake/tilec-config.cmake cmake/tilec_bundle.cmake
+              ${PROJECT_BINARY_DIR}/tilec-config-version.cmake
         DESTINATION ${package_folder})
-install(FILES cmake/tilec_bundle.cmake DESTINATION ${package_folder} OPTIONAL)
 
 # The paths start from the file's own folder, so the installation can be moved.
 file(RELATIVE_PATH pkg_config_to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig

@@ -2,7 +2,7 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/tilec-targets.cmake)
-include(${CMAKE_CURRENT_LIST_DIR}/tilec_bundle.cmake OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/tilec_bundle.cmake)
 
 if(NOT TARGET tilec::tilec)
     add_library(tilec::tilec INTERFACE IMPORTED)

@@ -142,6 +142,9 @@ typedef struct tilec_device_info {
     const char *target;      /* "sm_90a" */
     uint64_t memory_bytes;
     uint32_t cores;
+    /* It is a CPU, and there is no C compiler. Only the library's operations, as baseline builds,
+     * and bundles can run. */
+    int32_t baseline_only;
 } tilec_device_info;
 
 TILEC_API tilec_status tilec_device_describe(const tilec_device *device, tilec_device_info *info);
@@ -153,6 +156,7 @@ typedef struct tilec_statistics {
     uint64_t loads;        /* variants that came ready, from the disk cache or a bundle */
     uint64_t used_bytes;   /* by buffers that are not borrowed, and by scratch */
     uint64_t kept_bytes;   /* from released buffers, in the pool */
+    uint64_t interpreted;  /* variants for which a CPU with no C compiler had no machine code */
 } tilec_statistics;
 
 TILEC_API tilec_status tilec_device_statistics(tilec_device *device, tilec_statistics *statistics);
@@ -268,7 +272,8 @@ typedef struct tilec_module_options {
     const char *path;
 } tilec_module_options;
 
-/* A module is parsed source. It belongs to no device: a kernel is compiled when it is launched. */
+/* A module is parsed source. It belongs to no device: a kernel is compiled when it is launched.
+ * The file to load may also be a bundle. */
 TILEC_API tilec_status tilec_module_create(const char *source, const tilec_module_options *options,
                                            tilec_module **module);
 TILEC_API tilec_status tilec_module_load(const char *path, const tilec_module_options *options,
@@ -310,6 +315,17 @@ typedef struct tilec_param_info {
 TILEC_API size_t tilec_kernel_param_count(const tilec_kernel *kernel);
 TILEC_API tilec_status tilec_kernel_param(const tilec_kernel *kernel, size_t index,
                                           tilec_param_info *info);
+
+typedef enum tilec_name_kind {
+    TILEC_NAME_UNKNOWN = 0,
+    TILEC_NAME_PARAM = 1,
+    TILEC_NAME_TYPE = 2,
+    TILEC_NAME_EXTENT = 3,
+    TILEC_NAME_TUNE = 4
+} tilec_name_kind;
+
+/* What an argument of this name would be to the kernel. */
+TILEC_API tilec_name_kind tilec_kernel_name_kind(const tilec_kernel *kernel, const char *name);
 
 /* ---- Launches ---- */
 
@@ -523,6 +539,37 @@ TILEC_API tilec_status tilec_emit(tilec_kernel *kernel, const char *target, cons
                                   size_t count, const tilec_emit_options *options, char **code,
                                   size_t *bytes);
 TILEC_API void tilec_free(void *memory);
+
+/* ---- Bundles: kernels' source with their machine code, to ship ---- */
+
+/* Opens a bundle that is in memory. It holds code that will run in this process, so it needs the
+ * same trust as a shared library. */
+TILEC_API tilec_status tilec_module_from_bundle(const void *bytes, size_t size,
+                                                const tilec_module_options *options,
+                                                tilec_module **module);
+
+/* A bundle that is being built. Calls on one take turns. */
+typedef struct tilec_bundle tilec_bundle;
+
+typedef struct tilec_bundle_options {
+    size_t size;
+    const char *tuning; /* the text of a tuning file, which its kernels will have */
+} tilec_bundle_options;
+
+TILEC_API tilec_status tilec_bundle_create(const tilec_bundle_options *options,
+                                           tilec_bundle **bundle);
+TILEC_API void tilec_bundle_release(tilec_bundle *bundle);
+
+/* Adds a copy of the kernel, which may be an operation of the library, and its variants for a
+ * target and for arguments as tilec_emit takes them. `machine_bytes`, which may be NULL, gets the
+ * size of the machine code that this adds. A failure leaves the bundle as it was. */
+TILEC_API tilec_status tilec_bundle_add(tilec_bundle *bundle, const tilec_kernel *kernel,
+                                        const char *target, const tilec_arg *args, size_t count,
+                                        const tilec_compile_options *options,
+                                        uint64_t *machine_bytes);
+
+/* Gives the bundle so far. The caller passes *bytes to tilec_free. */
+TILEC_API tilec_status tilec_bundle_bytes(tilec_bundle *bundle, void **bytes, size_t *size);
 
 #ifdef __cplusplus
 }

@@ -11,9 +11,9 @@ endfunction()
 set(code "#include \"runtime/runtime.h\"\n\nconst struct builtin_file library_files[] = {\n")
 foreach(name ${names})
     read_as_literal(${name})
-    string(APPEND code "    {\"${name}\", ${literal}},\n")
+    string(APPEND code "    {\"${name}\", .text = ${literal}},\n")
 endforeach()
 
 read_as_literal(tuning.txt)
-file(WRITE ${OUTPUT} "${code}    {NULL, NULL},\n};\n\nstatic const char table[] = ${literal};\n"
+file(WRITE ${OUTPUT} "${code}    {0},\n};\n\nstatic const char table[] = ${literal};\n"
      "const struct source library_table = {\"tuning.txt\", table, sizeof table - 1};\n")

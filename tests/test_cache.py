@@ -1,9 +1,9 @@
 """The disk cache and the C compiler, through the device `cpu`.
 
-tests/cuda/mocked.py and tests/vulkan/mocked.py check what those drivers keep.
+tests/cuda/mocked.py and tests/vulkan/mocked.py check what those drivers keep, and
+conformance/test_faults.py has the race between processes.
 """
 
-import concurrent.futures
 import ctypes
 import hashlib
 import os
@@ -90,8 +90,6 @@ def machine(tmp_path):
 def test_a_missing_compiler_is_named(machine):
     machine.env["TILEC_CC"] = "no such cc; true"
     assert "TILEC_CC is 'no such cc; true'" in machine.run(status=1)
-    machine.env["TILEC_CC"] = "none"
-    assert "TILEC_CC is 'none'" in machine.run(status=1)
     del machine.env["TILEC_CC"]
     machine.env["PATH"] = str(machine.temporary)
     assert "no 'cc' on PATH" in machine.run(status=1)
@@ -158,22 +156,6 @@ def test_a_damaged_entry_is_rebuilt(machine):
         assert machine.compilations == count
     machine.run()
     assert machine.compilations == 4
-
-
-def test_processes_may_race(machine):
-    def race():
-        with concurrent.futures.ThreadPoolExecutor(16) as pool:
-            list(pool.map(machine.run, [f"out{i}" for i in range(16)]))
-
-    race()
-    (entry,) = machine.entries
-    size, before = entry.stat().st_size, machine.compilations
-    os.truncate(entry, size // 2)
-    race()
-    assert (machine.entries, entry.stat().st_size) == ([entry], size)
-    rebuilt = machine.compilations
-    machine.run()
-    assert before < rebuilt == machine.compilations
 
 
 def test_an_unusable_cache_only_costs_time(machine):

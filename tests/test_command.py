@@ -57,7 +57,7 @@ def test_help_and_version():
     assert command("--version").stdout == f"tilec {ctilec.version()}\n"
     text = command("--help").stdout
     assert re.findall(r"^  tilec (\w+) +[\[A-Z]", text, re.MULTILINE) == [
-        *("devices", "run", "emit", "bench", "tune", "search", "check", "selftest")
+        *("devices", "run", "emit", "bench", "tune", "build", "search", "check", "selftest")
     ]
     assert command("run", "-h").stdout == text
     assert command(status=2).stderr == text
@@ -153,6 +153,7 @@ def test_devices():
         "cores": cpu.cores,
         "memory_bytes": cpu.memory_bytes,
         "description": cpu.description,
+        "baseline_only": False,
     } in listed
     rows = command("devices").stdout.splitlines()[1:]
     assert [row.split()[0] for row in rows] == ctilec.devices()

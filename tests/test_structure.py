@@ -8,7 +8,7 @@ from harness import ROOT
 
 # A folder may include its own headers, the public ones, and those of later rows.
 LAYERS = [
-    ["tune"],
+    ["tune", "bundle"],
     ["ops"],
     ["runtime"],
     ["driver"],

@@ -132,6 +132,7 @@ class Statistics(_Sized):
         ("loads", c_uint64),
         ("used_bytes", c_uint64),
         ("kept_bytes", c_uint64),
+        ("interpreted", c_uint64),
     ]
 
 
@@ -727,10 +728,18 @@ class Param:
 
 
 class Module(_Owner):
-    def __init__(self, source: str | bytes | None = None, path: str | Path | None = None) -> None:
-        """Parses `source`, which `path` then only names; or else the file at `path`."""
+    def __init__(
+        self,
+        source: str | bytes | None = None,
+        path: str | Path | None = None,
+        bundle: bytes | None = None,
+    ) -> None:
+        """Parses `source`, which `path` then only names; or else the file, or the bundle."""
         c = library()
-        if source is None:
+        if bundle is not None:
+            size = c_size_t(len(bundle))
+            super().__init__(c.tilec_module_from_bundle, c.tilec_module_release, bundle, size, None)
+        elif source is None:
             super().__init__(c.tilec_module_load, c.tilec_module_release, _encode(path), None)
         else:
             text = source.encode() if isinstance(source, str) else source
@@ -809,9 +818,30 @@ class Kernel:
         code, size = c_void_p(), c_size_t()
         inputs = (self.handle, target.encode(), arguments.array, arguments.count, byref(how))
         check(library().tilec_emit(*inputs, byref(code), byref(size)))
-        data = ctypes.string_at(code, size.value)
-        library().tilec_free(code)
-        return data
+        return _take_bytes(code, size)
+
+
+class Bundle(_Owner):
+    """One that is being built."""
+
+    def __init__(self) -> None:
+        super().__init__(library().tilec_bundle_create, library().tilec_bundle_release, None)
+
+    def add(self, kernel: Kernel, target: str, /, **named: Value) -> None:
+        arguments = Arguments(**named)
+        inputs = (self.handle, kernel.handle, target.encode(), arguments.array, arguments.count)
+        check(library().tilec_bundle_add(*inputs, None, None))
+
+    def to_bytes(self) -> bytes:
+        data, size = c_void_p(), c_size_t()
+        check(library().tilec_bundle_bytes(self.handle, byref(data), byref(size)))
+        return _take_bytes(data, size)
+
+
+def _take_bytes(data: c_void_p, size: c_size_t) -> bytes:
+    copy = ctypes.string_at(data, size.value)
+    library().tilec_free(data)
+    return copy
 
 
 def operation(name: str) -> Kernel:

@@ -143,7 +143,8 @@ static tilec_status run_attempt(struct attempt *attempt) {
 
 /* Leaves the last combination that it tried in the attempt. */
 static tilec_status search(struct attempt *attempt) {
-    attempt->tuning = (struct tuning){.offers = attempt->request->offers};
+    const struct request *request = attempt->request;
+    attempt->tuning = (struct tuning){.offers = request->offers, .general = request->general};
     for (int tries = 1;; tries++) {
         tilec_status status = run_attempt(attempt);
         struct tuning next = attempt->tuning;
@@ -157,12 +158,7 @@ static tilec_status search(struct attempt *attempt) {
 static tilec_status compile_whole(const struct request *request, struct program *program) {
     struct attempt attempt = {request, program, .demand = WHOLE_TILES};
     TRY(search(&attempt));
-    for (int i = 0; i < program->plan->guards.count; i++) {
-        const struct guard *guard = &program->plan->guards.items[i];
-        if (formula_value(guard->formula, &request->binding->call) != guard->value)
-            return TILEC_UNSUPPORTED;
-    }
-    return TILEC_OK;
+    return guards_hold(program->plan, &request->binding->call) ? TILEC_OK : TILEC_UNSUPPORTED;
 }
 
 /* The demands fall until some choices meet them. At the lowest, the last choices go first, since
@@ -181,8 +177,8 @@ static tilec_status compile_what_fits(const struct request *request, struct prog
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;
 }
 
-/* A `require` may be false only because of a row's choices. Such a call must not be refused by the
- * row's code, but come back here. */
+/* A `require` may be false only because of choices that were made for it. Such a call must not be
+ * refused by their code, but come back here. */
 static void guard_requirements(struct job *job, void *data) {
     struct plan *plan = ((struct program *)data)->kernel->plan;
     for (int i = 0; i < plan->requirements.count; i++)
@@ -190,9 +186,25 @@ static void guard_requirements(struct job *job, void *data) {
                   (struct guard){plan->requirements.items[i].formula, true});
 }
 
+static tilec_status compile_general(struct request request, struct program *program) {
+    const struct signature *signature = request.signature;
+    struct binding binding = *request.binding;
+    uint64_t aliased = 0;
+    for (int i = 0; i < signature->count; i++) {
+        uint64_t others = signature->parameters[i].may_alias;
+        aliased |= others ? others | UINT64_C(1) << i : 0;
+    }
+    for (int i = 0; i < signature->count; i++)
+        binding.call.arguments[i].facts = (struct facts){-1, .aliased = aliased >> i & 1};
+    request.binding = &binding;
+    TRY(compile_what_fits(&request, program));
+    return job_run(&program->job, guard_requirements, program);
+}
+
 /* A row was made for other extents, with which its choices may not fit or not even be offered. */
 tilec_status compile(const struct request *request, struct program *program) {
     TRY(check_request(request));
+    if (request->general) return compile_general(*request, program);
     const struct row *row = table_find(request->table, request->target, request->binding);
     if (row) {
         struct binding binding;

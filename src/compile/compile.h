@@ -12,6 +12,14 @@ struct request {
     struct hints hints;
     const struct table *table; /* of tuned choices, for what is left open; or NULL */
     struct offer *offers;      /* as in struct tuning */
+
+    /* Make one variant serve as many calls as it can, at some cost in speed: it assumes nothing of
+     * strides or aliases, and its tiles do not follow the extents where they need not. */
+    bool general;
+
+    /* For the runtime: see kernel_visit_launches. */
+    tilec_status (*visit)(struct request request, void *visitor);
+    void *visitor;
 };
 
 struct binary {

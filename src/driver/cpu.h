@@ -7,6 +7,20 @@
 
 #include <stdatomic.h>
 
+/* ---- cpu.c. A program with no code, which was compiled for `ref`, is interpreted. ---- */
+
+bool cpu_lacks_compiler(const struct device *device);
+
+/* General variants of the library's kernels, which the build links in: see tools/baseline.c. */
+extern const struct baseline {
+    const char *target; /* empty if there are none */
+    int count;
+    const struct baseline_kernel {
+        uint8_t digest[SHA256_BYTES]; /* of its code */
+        cpu_entry *entry;
+    } * kernels;
+} baseline;
+
 /* ---- cpu_processor.c ---- */
 
 /* Processors for which one C compiler serves, and how to find that on another family's machine. */
@@ -34,21 +48,23 @@ tilec_status cpu_find_architecture(const char *name, const struct architecture *
 void cpu_describe(char *text, size_t capacity);
 int cpu_count_cores(void);
 
-/* ---- cpu_library.c ---- */
+/* ---- cpu_object.c ---- */
+
+#define COMPILER_VARIABLE "TILEC_CC"
 
 tilec_status find_c_compiler(const struct architecture *architecture, struct tool *tool);
 
 /* Starts as {.file = -1}, and is closed also after a failure. */
-struct library {
+struct shared_object {
     cpu_entry *entry;
     void *handle;
     int file; /* that must stay open with it */
 };
 
-tilec_status library_from_binary(struct binary binary, struct library *library);
-tilec_status library_from_code(const struct tool *compiler, struct program *program,
-                               struct library *library);
-void library_close(struct library *library);
+tilec_status object_from_binary(struct binary binary, struct shared_object *object);
+tilec_status object_from_code(const struct tool *compiler, struct program *program,
+                              struct shared_object *object);
+void object_close(struct shared_object *object);
 
 /* ---- cpu_pool.c ---- */
 

@@ -45,6 +45,11 @@ static bool search(struct tool *tool, const char *name) {
     return false;
 }
 
+bool tool_is_declined(const char *variable) {
+    const char *name = getenv(variable);
+    return name && strcmp(name, "none") == 0;
+}
+
 tilec_status tool_find(struct tool *tool, const char *variable, const char *usual) {
     const char *name = getenv(variable);
     if (!name || !*name) {
@@ -54,7 +59,7 @@ tilec_status tool_find(struct tool *tool, const char *variable, const char *usua
             "this kernel needs %s, and there is no '%s' on PATH; install it, or set %s", tool->role,
             usual, variable);
     }
-    if (strcmp(name, "none") == 0)
+    if (tool_is_declined(variable))
         return error_set(TILEC_UNSUPPORTED, "this kernel needs %s, and %s is 'none'", tool->role,
                          variable);
     if (search(tool, name)) return TILEC_OK;

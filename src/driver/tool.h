@@ -17,6 +17,9 @@ struct tool {
  * TILEC_UNSUPPORTED if that is missing, or the variable is "none". */
 tilec_status tool_find(struct tool *tool, const char *variable, const char *usual);
 
+/* Whether the variable is "none". */
+bool tool_is_declined(const char *variable);
+
 struct machine_code {
     char *bytes; /* for the caller to free */
     size_t size;

@@ -1,37 +1,13 @@
 /* The reference interpreter: it walks tile IR, one program after another. A value is its elements'
  * bit patterns in row-major order. Where the language leaves an order open, it takes one that
  * rounds little. */
+#include "interp/reference.h"
+
 #include "interp/interp.h"
 #include "interp/memory.h"
 
-struct reference {
-    const struct kernel *kernel;
-    const struct call *call;
-    struct arena *arena;
-    int32_t program[MAX_GRID_AXES];
-    char *shared;      /* a thread kernel's arrays */
-    uint64_t **values; /* by node id; each is made when first needed, and then used again */
-    void **workspaces; /* likewise, for the nodes that need more room than their value */
-};
-
-static uint64_t *value_of(struct reference *r, const struct node *node) {
-    uint64_t **value = &r->values[node->id];
-    if (*value) return *value;
-    *value = NEW_ARRAY(r->arena, uint64_t, type_count(node->type));
-    if (node->op == OP_CONST) **value = node->at.imm;
-    if (node->op == OP_PARAM)
-        **value = param_value(&r->kernel->plan->params.items[node->at.imm], r->call);
-    return *value;
-}
-
 static int64_t integer_of(struct reference *r, const struct node *scalar) {
     return number_to_integer(scalar->type.elem, *value_of(r, scalar));
-}
-
-static void *workspace_of(struct reference *r, const struct node *node, int count, size_t size) {
-    void **workspace = &r->workspaces[node->id];
-    if (!*workspace) *workspace = arena_alloc(r->arena, (size_t)count, size);
-    return *workspace;
 }
 
 static void assign(struct reference *r, const struct node *to, const struct node *from) {
@@ -39,23 +15,6 @@ static void assign(struct reference *r, const struct node *to, const struct node
 }
 
 /* ---- Shapes ---- */
-
-static int coordinate(struct type type, int index, int axis) {
-    return index >> type_shift(type, axis) & (type_extent(type, axis) - 1);
-}
-
-/* The element of the operand that becomes element `index` of a broadcast, transpose or slice. */
-static int source_index(const struct node *node, int index) {
-    struct type from = node->args[0]->type;
-    int source = 0;
-    for (int axis = 0; axis < from.rank; axis++) {
-        bool swapped = node->op == OP_TRANSPOSE && axis >= from.rank - 2;
-        int at = coordinate(node->type, index, swapped ? 2 * from.rank - 3 - axis : axis);
-        if (node->op == OP_SLICE && axis == node->at.axis) at += (int)node->at.imm;
-        source = source * type_extent(from, axis) + (from.bits[axis] ? at : 0);
-    }
-    return source;
-}
 
 static void run_rearrange(struct reference *r, const struct node *node) {
     const uint64_t *x = value_of(r, node->args[0]);
@@ -265,6 +224,7 @@ static void run_while(struct reference *r, const struct node *loop) {
 }
 
 static void run_node(struct reference *r, const struct node *node) {
+    if (r->next && quick_node(r, node)) return;
     switch (node->op) {
     case OP_FOR: run_for(r, node); break;
     case OP_WHILE: run_while(r, node); break;
@@ -320,19 +280,40 @@ static void run_programs(struct reference *r, int axis) {
     }
 }
 
+static void run_queue(struct reference *r) {
+    for (int32_t number; (number = r->next(r->queue)) >= 0;) {
+        for (int axis = MAX_GRID_AXES - 1; axis >= 0; axis--) {
+            r->program[axis] = r->call->grid_start[axis] + number % r->call->grid_count[axis];
+            number /= r->call->grid_count[axis];
+        }
+        run_block(r, r->kernel->body);
+    }
+}
+
 static void run_call(struct job *job, void *data) {
     struct reference *r = data;
     r->arena = &job->scratch;
     r->values = NEW_ARRAY(r->arena, uint64_t *, r->kernel->node_count);
     r->workspaces = NEW_ARRAY(r->arena, void *, r->kernel->node_count);
     r->shared = NEW_ARRAY(r->arena, char, r->kernel->plan->shared_bytes);
-    run_programs(r, 0);
+    if (r->next)
+        run_queue(r);
+    else
+        run_programs(r, 0);
+}
+
+static tilec_status run(struct reference r) {
+    struct job job = {0};
+    tilec_status status = job_run(&job, run_call, &r);
+    job_free(&job);
+    return status;
 }
 
 tilec_status reference_run(const struct kernel *kernel, const struct call *call) {
-    struct job job = {0};
-    tilec_status status =
-        job_run(&job, run_call, &(struct reference){.kernel = kernel, .call = call});
-    job_free(&job);
-    return status;
+    return run((struct reference){kernel, .call = call});
+}
+
+tilec_status quick_run(const struct kernel *kernel, const struct call *call,
+                       int32_t (*next)(void *queue), void *queue) {
+    return run((struct reference){kernel, call, .next = next, .queue = queue});
 }

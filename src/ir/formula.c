@@ -81,3 +81,10 @@ uint64_t formula_value(const struct formula *formula, const struct call *call) {
     }
     return value;
 }
+
+bool guards_hold(const struct plan *plan, const struct call *call) {
+    for (int i = 0; i < plan->guards.count; i++)
+        if (formula_value(plan->guards.items[i].formula, call) != plan->guards.items[i].value)
+            return false;
+    return true;
+}

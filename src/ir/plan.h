@@ -138,3 +138,5 @@ struct plan {
     int shared_bytes;     /* on a GPU: for a group */
     size_t scratch_bytes; /* on a CPU: for a thread */
 };
+
+bool guards_hold(const struct plan *plan, const struct call *call);

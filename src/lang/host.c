@@ -115,9 +115,26 @@ static int choice_of_caller(struct generator *g, const struct invocation *call) 
                       choices.data));
 }
 
+/* The least literal from 64 up, or else the largest: a tile of that side wastes little on a small
+ * tensor, and is not yet all overhead on a large one. -1 if no choice is a whole literal. */
+static int general_choice(struct generator *g, const struct invocation *call) {
+    enum { AMPLE = 64 };
+    int best = -1;
+    int64_t size = 0, number;
+    for (int i = 0; i < call->count; i++) {
+        if (call->args[i].kind != VALUE_LITERAL || !choice_number(g, call->args[i], &number))
+            continue;
+        if (best < 0 || (size < AMPLE ? number > size : number >= AMPLE && number < size))
+            best = i, size = number;
+    }
+    return best;
+}
+
 /* A `tune` in a function is one choice, however often that is called. */
 static int choice_of_tuning(struct generator *g, const struct invocation *call) {
     struct tuning *tuning = g->tuning;
+    int general = tuning->general ? general_choice(g, call) : -1;
+    if (general >= 0) return general;
     int site = 0;
     while (site < tuning->count && g->tune_sites[site] != call->expr) site++;
     if (site == MAX_TUNES)

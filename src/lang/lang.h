@@ -34,22 +34,30 @@ static inline bool parameter_is_tensor(const struct parameter *parameter) {
     return parameter->kind != TILEC_PARAM_SCALAR && parameter->kind != TILEC_PARAM_CONST;
 }
 
+/* Text that an `import` finds by its path when no file does. A list ends with a NULL path. */
+struct builtin_file {
+    const char *path, *text;
+
+    /* If not NULL, its own imports are not looked for, but are at these places in the list. */
+    const int *imports;
+    int import_count;
+};
+
 struct signature {
     const char *name;
     const struct place *place;
     int count;
     const struct parameter *parameters;
     const struct kernel_syntax *syntax;
+
+    /* Its file and all that it imports. The first parses to the same module with these as the
+     * built-in ones, whatever is on the disk. */
+    const struct builtin_file *files;
 };
 
 struct module {
     int count;
     const struct signature *kernels;
-};
-
-/* Text that an `import` finds by its path when no file does. A list ends with a NULL path. */
-struct builtin_file {
-    const char *path, *text;
 };
 
 /* Parses the text and its imports into the job's kept arena, copying what it needs. `builtins` may
@@ -107,6 +115,7 @@ struct tuning {
     int choices[MAX_TUNES]; /* how many each has; set by lang_generate, even when it fails */
     int picked[MAX_TUNES];  /* which to take */
     struct offer *offers;   /* NULL, or MAX_TUNES for lang_generate to set, even when it fails */
+    bool general;           /* where it can, take one that does not depend on the extents */
 };
 
 /* Makes tile IR for the binding's types, constants and facts, with the plan's name, guards,

@@ -17,6 +17,8 @@ struct identity {
 struct unit {
     struct identity identity;
     struct parser parser;
+    const struct source *source;
+    int *imports; /* the index of each */
 };
 
 struct loader {
@@ -47,7 +49,7 @@ static void add_unit(struct loader *loader, struct identity identity, struct lex
     struct file *file = NEW(&loader->job->kept, struct file);
     file->index = loader->count;
     struct unit *unit = NEW(&loader->job->scratch, struct unit);
-    *unit = (struct unit){identity, parse_begin(lexer, file)};
+    *unit = (struct unit){identity, parse_begin(lexer, file), .source = lexer.source};
     loader->units[loader->count++] = unit;
     parse_file(&unit->parser);
 }
@@ -82,13 +84,22 @@ static const char *path_beside(struct loader *loader, const char *importer, cons
     return arena_printf(&loader->job->scratch, "%.*s%s", folder, importer, path);
 }
 
+static const struct builtin_file *find_imported(const struct loader *loader,
+                                                const struct unit *importer, int index) {
+    const struct builtin_file *own = importer->identity.builtin;
+    if (!own || !own->imports)
+        return find_builtin(loader, importer->parser.imports.items[index].path);
+    return index < own->import_count ? &loader->builtins[own->imports[index]] : NULL;
+}
+
 /* Returns the imported file's index. A built-in file imports only built-in ones, so that nothing in
  * the working folder can change the library. */
-static int load(struct loader *loader, const struct unit *importer, const struct import *import) {
+static int load(struct loader *loader, const struct unit *importer, int index) {
+    const struct import *import = &importer->parser.imports.items[index];
     const char *path = path_beside(loader, import->place.source->path, import->path);
     struct identity identity = {0};
     if (!importer->identity.builtin) identity.real_path = real_path(loader, path);
-    if (!identity.real_path) identity.builtin = find_builtin(loader, import->path);
+    if (!identity.real_path) identity.builtin = find_imported(loader, importer, index);
     if (!identity.real_path && !identity.builtin)
         fail(loader->job, TILEC_COMPILE_ERROR, &import->place, "cannot find the file '%s'", path);
 
@@ -108,9 +119,12 @@ static int load(struct loader *loader, const struct unit *importer, const struct
 
 static void load_imports(struct loader *loader) {
     for (int i = 0; i < loader->count; i++) {
-        const struct parser *parser = &loader->units[i]->parser;
-        for (int j = 0; j < parser->imports.count; j++)
-            parser->file->sees |= 1ull << load(loader, loader->units[i], &parser->imports.items[j]);
+        struct unit *unit = loader->units[i];
+        unit->imports = NEW_ARRAY(&loader->job->kept, int, unit->parser.imports.count);
+        for (int j = 0; j < unit->parser.imports.count; j++) {
+            unit->imports[j] = load(loader, unit, j);
+            unit->parser.file->sees |= 1ull << unit->imports[j];
+        }
     }
     for (int through = 0; through < loader->count; through++)
         for (int i = 0; i < loader->count; i++) {
@@ -127,6 +141,19 @@ static struct identity identify_first(struct loader *loader, const char *path, c
     return (struct identity){.real_path = real_path(loader, path)};
 }
 
+/* The folders are left out, since they say nothing on another machine. */
+static const struct builtin_file *list_files(const struct loader *loader) {
+    struct builtin_file *files =
+        NEW_ARRAY(&loader->job->kept, struct builtin_file, loader->count + 1);
+    for (int i = 0; i < loader->count; i++) {
+        const struct unit *unit = loader->units[i];
+        const char *slash = strrchr(unit->source->path, '/');
+        files[i] = (struct builtin_file){slash ? slash + 1 : unit->source->path, unit->source->text,
+                                         unit->imports, unit->parser.imports.count};
+    }
+    return files;
+}
+
 const struct module *lang_parse(struct job *job, const char *path, const char *text, size_t length,
                                 const struct builtin_file *builtins) {
     struct loader loader = {.job = job, .symbols = symbols_new(job), .builtins = builtins};
@@ -135,11 +162,16 @@ const struct module *lang_parse(struct job *job, const char *path, const char *t
     load_imports(&loader);
 
     const struct parser *first = &loader.units[0]->parser;
+    const struct builtin_file *files = list_files(&loader);
     struct signature *kernels = NEW_ARRAY(&job->kept, struct signature, first->kernels.count);
     for (int i = 0; i < first->kernels.count; i++) {
         const struct kernel_syntax *syntax = first->kernels.items[i];
-        kernels[i] = (struct signature){syntax->function.name, &syntax->function.place,
-                                        syntax->parameters.count, syntax->parameters.items, syntax};
+        kernels[i] = (struct signature){syntax->function.name,
+                                        &syntax->function.place,
+                                        syntax->parameters.count,
+                                        syntax->parameters.items,
+                                        syntax,
+                                        files};
     }
     struct module *module = NEW(&job->kept, struct module);
     *module = (struct module){first->kernels.count, kernels};

@@ -163,16 +163,36 @@ static void make_signature(struct entry *entry) {
     entry->kernel = (tilec_kernel){&operation_functions, .signature = &entry->signature};
 }
 
-static tilec_status parse_source(struct entry *entry) {
-    const char *name = entry->operation->file ? entry->operation->file : entry->operation->name;
+static tilec_status parse_source(const struct operation *operation, tilec_module **module) {
+    const char *name = operation->file ? operation->file : operation->name;
     size_t length = strlen(name);
     for (const struct builtin_file *file = library_files; file->path; file++) {
         if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
             continue;
-        TRY(module_parse(file->path, file->text, strlen(file->text), &entry->module));
-        return modules_read_table(&entry->module, 1, library_table);
+        TRY(module_parse((struct source){file->path, file->text, strlen(file->text)}, library_files,
+                         module));
+        (*module)->needs_no_compiler = true;
+        return modules_read_table(module, 1, library_table);
     }
     return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
+}
+
+static void allocate_entry(struct job *job, void *entry) {
+    *(struct entry **)entry = NEW(&job->kept, struct entry);
+}
+
+/* It lies in its own module, and goes with that. */
+static tilec_status make_entry(const struct operation *operation, struct entry **entry) {
+    tilec_module *module = NULL;
+    tilec_status status = parse_source(operation, &module);
+    if (status == TILEC_OK) status = job_run(&module->job, allocate_entry, (void *)entry);
+    if (status != TILEC_OK) {
+        tilec_module_release(module);
+        return status;
+    }
+    **entry = (struct entry){.operation = operation, .module = module};
+    make_signature(*entry);
+    return TILEC_OK;
 }
 
 static const struct operation *find_operation(const char *name) {
@@ -206,23 +226,26 @@ static tilec_status library_find(const char *name, tilec_kernel **kernel) {
 
     struct entry *first = atomic_load(&entries), *found = find_entry(first, operation);
     if (!found) {
-        struct entry *made = calloc(1, sizeof *made);
-        if (!made) return out_of_memory();
-        made->operation = operation;
-        make_signature(made);
-        tilec_status status = parse_source(made);
-        while (status == TILEC_OK && !found) {
+        struct entry *made = NULL;
+        TRY(make_entry(operation, &made));
+        while (!found) {
             made->next = first;
             bool added = atomic_compare_exchange_weak(&entries, &first, made);
             found = added ? made : find_entry(first, operation);
         }
-        if (found != made) {
-            tilec_module_release(made->module);
-            free(made);
-        }
-        if (!found) return status;
+        if (found != made) tilec_module_release(made->module);
     }
     *kernel = &found->kernel;
+    return TILEC_OK;
+}
+
+tilec_status library_copy(const char *name, tilec_module **module, tilec_kernel **kernel) {
+    const struct operation *operation = find_operation(name);
+    if (!operation) return unknown_operation(name);
+    struct entry *entry = NULL;
+    TRY(make_entry(operation, &entry));
+    *module = entry->module;
+    *kernel = &entry->kernel;
     return TILEC_OK;
 }
 
@@ -241,8 +264,35 @@ tilec_status tilec_module_kernel(tilec_module *module, const char *name, tilec_k
 
 const char *tilec_module_kernel_name(const tilec_module *module, size_t index) {
     if (module)
-        return index < (size_t)module->count ? module->kernels[index].signature->name : NULL;
+        return index < (size_t)module->offered.count ? module->offered.items[index]->signature->name
+                                                     : NULL;
     const struct operation *operation = operations;
     for (; index && operation->name; index--) operation++;
     return operation->name;
+}
+
+static tilec_name_kind kind_in_source(const struct signature *signature, const char *name) {
+    static const tilec_name_kind kinds[] = {[NAME_TYPE] = TILEC_NAME_TYPE,
+                                            [NAME_PARAMETER] = TILEC_NAME_PARAM,
+                                            [NAME_EXTENT] = TILEC_NAME_EXTENT,
+                                            [NAME_TUNE] = TILEC_NAME_TUNE};
+    return kinds[lang_find_name(signature, name).kind];
+}
+
+tilec_name_kind tilec_kernel_name_kind(const tilec_kernel *kernel, const char *name) {
+    if (!kernel || !name || !*name) return TILEC_NAME_UNKNOWN;
+    if (kernel->functions != &operation_functions) return kind_in_source(kernel->signature, name);
+
+    const struct entry *entry = (const struct entry *)kernel;
+    bool is_letter = *name >= 'A' && *name <= 'Z' && !name[1];
+    for (int i = 0; i < entry->signature.count; i++) {
+        const struct operand *operand = &entry->operation->operands[i];
+        if (strcmp(operand->name, name) == 0) return TILEC_NAME_PARAM;
+        if (is_letter && operand->type_letter == *name) return TILEC_NAME_TYPE;
+        if (is_letter && operand->axes && strchr(operand->axes, *name)) return TILEC_NAME_EXTENT;
+    }
+    for (int i = 0; i < entry->module->count; i++)
+        if (kind_in_source(entry->module->kernels[i].signature, name) == TILEC_NAME_TUNE)
+            return TILEC_NAME_TUNE;
+    return TILEC_NAME_UNKNOWN;
 }

@@ -54,6 +54,9 @@ extern const struct operation operations[];
 /* The kernels that an operation launches. Each operation has a module of its own. */
 tilec_status library_module(const char *name, tilec_module **module);
 
+/* The operation once more, with a module of its own for the caller to release. */
+tilec_status library_copy(const char *name, tilec_module **module, tilec_kernel **kernel);
+
 static inline bool operand_is_batched(const struct operand *operand) {
     return operand->axes && operand->axes[0] == '.';
 }

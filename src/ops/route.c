@@ -61,7 +61,7 @@ tilec_status route_launch(struct route *route, const char *name, const tilec_arg
                           size_t count) {
     const struct invocation *in = route->in;
     bool first = route->launches++ == 0;
-    if (!route->stream && !(route->request && first)) return TILEC_OK;
+    if (!route->stream && !(route->request && (first || route->request->visit))) return TILEC_OK;
 
     tilec_kernel *kernel;
     TRY(module_find(route->module, name, &kernel));

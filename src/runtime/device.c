@@ -1,4 +1,5 @@
 /* Devices: from a name to a driver. */
+#include "driver/cpu.h"
 #include "runtime/runtime.h"
 
 #include <stdio.h>
@@ -193,6 +194,7 @@ tilec_status tilec_device_describe(const tilec_device *device, tilec_device_info
     ours.target = opened->target.name;
     ours.memory_bytes = opened->memory_bytes;
     ours.cores = (uint32_t)opened->target.cores;
+    ours.baseline_only = opened->target.kind == TARGET_CPU && cpu_lacks_compiler(opened);
     return WRITE_SIZED(tilec_device_info, &ours, info);
 }
 
@@ -202,7 +204,8 @@ tilec_status tilec_device_statistics(tilec_device *device, tilec_statistics *sta
     tilec_statistics ours = {.compilations = device->compilations,
                              .loads = device->loads,
                              .used_bytes = device->pool.used_bytes,
-                             .kept_bytes = memory_kept_bytes(device)};
+                             .kept_bytes = memory_kept_bytes(device),
+                             .interpreted = device->interpreted};
     return WRITE_SIZED(tilec_statistics, &ours, statistics);
 }
 

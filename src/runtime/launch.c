@@ -115,11 +115,22 @@ static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, 
     request.signature = kernel->signature;
     request.binding = &binding;
     request.table = kernel->table;
-    return compile(&request, program);
+    return request.visit ? request.visit(request, request.visitor) : compile(&request, program);
 }
 
 const struct kernel_functions source_kernel_functions = {source_launch, source_output,
                                                          source_scratch, source_compile};
+
+/* An operation's launches depend on how many cores there are to fill, and a CPU has any number. */
+tilec_status kernel_visit_launches(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                                   struct request request) {
+    enum { STEP = 16, MOST_CORES = 256 };
+    struct target target = *request.target;
+    request.target = &target;
+    do TRY(kernel->functions->compile(kernel, args, count, request, NULL));
+    while (target.kind == TARGET_CPU && (target.cores *= STEP) <= MOST_CORES);
+    return TILEC_OK;
+}
 
 /* ---- The public calls ---- */
 

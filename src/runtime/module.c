@@ -1,37 +1,37 @@
 /* Modules, and what can be asked of their kernels without any arguments. */
-#include "base/file.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { LARGEST_FILE = 64 << 20 }; /* only to stop an endless file: the parser's limit is lower */
-
 struct parsing {
     tilec_module *module;
     struct source source;
+    const struct builtin_file *builtins;
 };
 
 static void parse(struct job *job, void *data) {
     const struct parsing *parsing = data;
     const struct source *source = &parsing->source;
     const struct module *parsed =
-        lang_parse(job, source->path, source->text, source->length, library_files);
+        lang_parse(job, source->path, source->text, source->length, parsing->builtins);
 
     tilec_module *module = parsing->module;
     module->path = arena_printf(&job->kept, "%s", source->path);
     module->kernels = NEW_ARRAY(&job->kept, tilec_kernel, parsed->count);
     module->count = parsed->count;
-    for (int i = 0; i < parsed->count; i++)
+    for (int i = 0; i < parsed->count; i++) {
         module->kernels[i] = (tilec_kernel){&source_kernel_functions,
                                             .signature = &parsed->kernels[i], .module = module};
+        LIST_PUSH(&job->kept, module->offered, &module->kernels[i]);
+    }
 }
 
-tilec_status module_parse(const char *path, const char *text, size_t length,
+tilec_status module_parse(struct source source, const struct builtin_file *builtins,
                           tilec_module **module) {
     tilec_module *made = calloc(1, sizeof *made);
     if (!made) return out_of_memory();
-    struct parsing parsing = {made, {path, text, length}};
+    struct parsing parsing = {made, source, builtins};
     tilec_status status = job_run(&made->job, parse, &parsing);
     arena_free(&made->job.scratch);
     if (status == TILEC_OK)
@@ -49,23 +49,7 @@ tilec_status tilec_module_create(const char *source, const tilec_module_options 
     tilec_module_options chosen;
     TRY(READ_SIZED(tilec_module_options, &chosen, options));
     const char *path = chosen.path ? chosen.path : "<source>";
-    return module_parse(path, source, strlen(source), module);
-}
-
-tilec_status tilec_module_load(const char *path, const tilec_module_options *options,
-                               tilec_module **module) {
-    NEED(module);
-    *module = NULL;
-    NEED(path);
-    tilec_module_options chosen;
-    TRY(READ_SIZED(tilec_module_options, &chosen, options));
-
-    char *text;
-    size_t length;
-    TRY(file_read(path, LARGEST_FILE, &text, &length));
-    tilec_status status = module_parse(chosen.path ? chosen.path : path, text, length, module);
-    free(text);
-    return status;
+    return module_parse((struct source){path, source, strlen(source)}, library_files, module);
 }
 
 tilec_kernel *kernel_retain(tilec_kernel *kernel) {
@@ -81,26 +65,27 @@ void tilec_module_release(tilec_module *module) {
         variants_drop_for_kernel(&module->kernels[i]);
         tables_drop_for_kernel(&module->kernels[i]);
     }
+    for (int i = 0; i < module->parts.count; i++) tilec_module_release(module->parts.items[i]);
     job_free(&module->job);
     free(module);
 }
 
 tilec_status module_find(tilec_module *module, const char *name, tilec_kernel **kernel) {
-    for (int i = 0; i < module->count; i++) {
-        if (name ? strcmp(module->kernels[i].signature->name, name) != 0 : module->count > 1)
-            continue;
-        *kernel = &module->kernels[i];
+    tilec_kernel **kernels = module->offered.items;
+    int count = module->offered.count;
+    for (int i = 0; i < count; i++) {
+        if (name ? strcmp(kernels[i]->signature->name, name) != 0 : count > 1) continue;
+        *kernel = kernels[i];
         return TILEC_OK;
     }
     tilec_status status = TILEC_INVALID_ARGUMENT;
-    if (!module->count) return error_set(status, "%s has no kernels", module->path);
+    if (!count) return error_set(status, "%s has no kernels", module->path);
     if (name)
         error_set(status, "%s has no kernel '%s'; the choices are", module->path, name);
     else
-        error_set(status, "%s has %d kernels, so name one of", module->path, module->count);
-    for (int i = 0; i < module->count; i++)
-        error_set(status, "%s%s %s", tilec_error(), i ? "," : "",
-                  module->kernels[i].signature->name);
+        error_set(status, "%s has %d kernels, so name one of", module->path, count);
+    for (int i = 0; i < count; i++)
+        error_set(status, "%s%s %s", tilec_error(), i ? "," : "", kernels[i]->signature->name);
     return status;
 }
 

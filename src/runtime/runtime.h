@@ -4,6 +4,7 @@
  * in any order. A variant belongs to both a kernel and a device, and goes with the first to go. */
 #pragma once
 
+#include "base/sha256.h"
 #include "runtime/memory.h"
 
 /* ---- Checking a public call's arguments ---- */
@@ -45,7 +46,7 @@ struct tilec_device {
     const struct driver *driver;
     struct device *opened;
     struct variant *variants;
-    atomic_ullong compilations, loads; /* as in tilec_statistics */
+    atomic_ullong compilations, loads, interpreted; /* as in tilec_statistics */
     atomic_int streams_made;
     bool borrowed; /* it is the caller's own, and so are all its streams */
     struct memory_pool pool;
@@ -182,12 +183,24 @@ struct tilec_kernel {
     const struct signature *signature;
     _Atomic(const struct table *) table; /* of tuned choices, or NULL */
     struct variant *variants;
-    tilec_module *module; /* NULL for an operation, which lasts for ever */
+    tilec_module *module; /* NULL for the library's operations, which last for ever */
 };
 
 /* These keep the kernel's module alive, for a graph. */
 tilec_kernel *kernel_retain(tilec_kernel *kernel);
 void kernel_release(tilec_kernel *kernel);
+
+/* Hands `request.visit` a whole request for each launch that these arguments may lead to, on any
+ * device with the target. Each has a target of its own, which the visitor should replace. */
+tilec_status kernel_visit_launches(tilec_kernel *kernel, const tilec_arg *args, size_t count,
+                                   struct request request);
+
+/* Machine code in a bundle. It is empty where only a driver can make it. */
+struct prebuilt {
+    const char *target;
+    uint8_t digest[SHA256_BYTES]; /* of the code that it was made from */
+    struct binary binary;
+};
 
 struct tilec_module {
     atomic_long holders; /* other than the one who made it */
@@ -195,13 +208,20 @@ struct tilec_module {
     const char *path;
     int count;
     tilec_kernel *kernels;
+    LIST(tilec_kernel *) offered; /* what can be found by name */
+    bool needs_no_compiler;       /* see load.c */
+
+    /* A bundle has no kernels of its own. It offers those of its parts, and is their `module`. */
+    LIST(tilec_module *) parts;
+    LIST(struct prebuilt) prebuilt;
 };
 
 /* The files of kernels/, which the build embeds and any module may import. The last has no path. */
 extern const struct builtin_file library_files[];
 extern const struct source library_table; /* tuning.txt */
 
-tilec_status module_parse(const char *path, const char *text, size_t length, tilec_module **module);
+tilec_status module_parse(struct source source, const struct builtin_file *builtins,
+                          tilec_module **module);
 
 /* Each kernel puts its rows of a tuning file in front of those that it has, and may be in use. */
 struct sheet;
@@ -218,8 +238,17 @@ tilec_status module_find(tilec_module *module, const char *name, tilec_kernel **
 
 struct loaded {
     struct program program;
-    void *code; /* the driver's own */
+    void *code;           /* the driver's own */
+    struct target target; /* the program's, if that is not the device's */
 };
+
+/* Compiles, and gives the driver the best machine code to be had. */
+tilec_status variant_load(const tilec_device *device, const tilec_module *module,
+                          struct request request, struct loaded *loaded);
+
+/* With a NULL digest, any for that target. */
+const struct prebuilt *prebuilt_find(const tilec_module *module, const char *target,
+                                     const uint8_t digest[SHA256_BYTES]);
 
 /* Finds or compiles the variant that suits a binding whose views are resolved. The result lives as
  * long as both the kernel and the device. */

@@ -65,9 +65,7 @@ static bool suits(const struct variant *variant, const struct key *key, const st
         memcmp(variant->key.words, key->words, (size_t)key->count * sizeof *key->words) != 0)
         return false;
     const struct plan *plan = variant->loaded.program.plan;
-    for (int i = 0; i < plan->guards.count; i++)
-        if (formula_value(plan->guards.items[i].formula, call) != plan->guards.items[i].value)
-            return false;
+    if (!guards_hold(plan, call)) return false;
     for (int i = 0; i < plan->views.count; i++) {
         const struct derived_view *view = &plan->views.items[i];
         struct argument derived;
@@ -108,37 +106,29 @@ static struct variant *find(tilec_kernel *kernel, const tilec_device *device, co
 
 /* ---- Making and dropping ---- */
 
-/* Only a GPU's own compiler knows how many registers the code takes, and so how many threads fit.
- */
-static tilec_status compile_and_load(tilec_device *device, struct request request,
-                                     struct loaded *loaded) {
-    for (;;) {
-        TRY(compile(&request, &loaded->program));
-        tilec_status status = device->driver->load(device->opened, &loaded->program, &loaded->code);
-        int threads = min_int(loaded->program.plan->threads,
-                              request.options.threads ? request.options.threads : INT32_MAX);
-        if (status != TILEC_TOO_LARGE || threads <= request.target->subgroup) return status;
-        request.options.threads = 1 << log2_of((uint64_t)threads - 1);
-    }
-}
-
-static tilec_status make(tilec_device *device, const struct request *request,
-                         struct variant **variant) {
+static tilec_status make(tilec_device *device, const tilec_module *module,
+                         const struct request *request, struct variant **variant) {
     struct variant *made = calloc(1, sizeof *made);
     if (!made) return out_of_memory();
     struct program *program = &made->loaded.program;
-    tilec_status status = compile_and_load(device, *request, &made->loaded);
+    tilec_status status = variant_load(device, module, *request, &made->loaded);
     if (status != TILEC_OK) {
         job_free(&program->job);
         free(made);
         return status;
     }
-    if (!device->driver->runs_ir) {
+    bool interpreted = !device->driver->runs_ir && !program->code;
+    if (!device->driver->runs_ir && !interpreted) {
         arena_free(&program->job.scratch);
         program->kernel = NULL;
     }
     made->device = device;
-    atomic_fetch_add(program->reused ? &device->loads : &device->compilations, 1);
+    if (interpreted)
+        device->interpreted++;
+    else if (program->reused)
+        device->loads++;
+    else
+        device->compilations++;
     *variant = made;
     return TILEC_OK;
 }
@@ -164,7 +154,7 @@ tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struc
         struct request request = {kernel->signature, binding, &device->opened->target, *options,
                                   .table = table};
         struct variant *made = NULL;
-        TRY(make(device, &request, &made));
+        TRY(make(device, kernel->module, &request, &made));
         made->key = key;
 
         lock_shared_state();

@@ -19,7 +19,9 @@ static tilec_status add_to_library(struct source source) {
 }
 
 static tilec_status add(tilec_module *module, struct source source) {
-    return module ? modules_read_table(&module, 1, source) : add_to_library(source);
+    if (!module) return add_to_library(source);
+    if (!module->parts.count) return modules_read_table(&module, 1, source);
+    return modules_read_table(module->parts.items, module->parts.count, source);
 }
 
 tilec_status tilec_module_add_tuning(tilec_module *module, const char *text) {

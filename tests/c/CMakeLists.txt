@@ -18,5 +18,6 @@ foreach(source ${programs})
     target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE})
     # cmocka 2 deprecates assertions whose replacements cmocka 1 lacks.
     target_compile_options(${name} PRIVATE -Wno-deprecated-declarations)
-    target_link_libraries(${name} PRIVATE tilec_objects ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+    target_link_libraries(${name} PRIVATE tilec_objects tilec_baseline
+                          ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 endforeach()

@@ -22,67 +22,66 @@ tilec_status find_c_compiler(const struct architecture *architecture, struct too
     *tool = (struct tool){"the C compiler", "kernel.c", .suffix = ".so"};
     snprintf(tool->flags, sizeof tool->flags, "%s " COMMON_FLAGS, architecture->flags);
     const struct family *family = architecture->family;
-    if (family == cpu_family()) return tool_find(tool, "TILEC_CC", "cc");
+    if (family == cpu_family()) return tool_find(tool, COMPILER_VARIABLE, "cc");
     return tool_find(tool, family->variable, family->cross_compiler);
 }
 
 /* ---- Opening. The loader takes only files, and ignores a cache entry's seal. ---- */
 
-static bool open_path(const char *path, struct library *library) {
-    library->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library->handle) error_set(TILEC_DEVICE_ERROR, "%s", dlerror());
-    return library->handle;
+static bool open_path(const char *path, struct shared_object *object) {
+    object->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!object->handle) error_set(TILEC_DEVICE_ERROR, "%s", dlerror());
+    return object->handle;
 }
 
-static bool open_through_folder(struct binary binary, struct library *library) {
+static bool open_through_folder(struct binary binary, struct shared_object *object) {
     char folder[PATH_MAX], path[PATH_MAX];
     bool made = make_temporary_folder(folder);
     bool named = made && path_join(path, folder, "kernel.so");
     if (named && file_append(path, binary.bytes, binary.size))
-        open_path(path, library);
+        open_path(path, object);
     else
         error_set(TILEC_DEVICE_ERROR, "no temporary file can be written: %s", strerror(errno));
     if (named) unlink(path);
     if (made) rmdir(folder);
-    return library->handle;
+    return object->handle;
 }
 
 /* For a machine with nowhere to write code. The loader knows a library by its path, so the file
  * stays open, and no other gets its number. */
-static bool open_through_memory(struct binary binary, struct library *library) {
+static bool open_through_memory(struct binary binary, struct shared_object *object) {
 #if defined(MFD_CLOEXEC)
-    library->file = memfd_create("tilec", MFD_CLOEXEC);
+    object->file = memfd_create("tilec", MFD_CLOEXEC);
     char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", library->file);
-    return library->file >= 0 && file_append(path, binary.bytes, binary.size) &&
-           open_path(path, library);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", object->file);
+    return object->file >= 0 && file_append(path, binary.bytes, binary.size) &&
+           open_path(path, object);
 #else
-    (void)binary, (void)library;
+    (void)binary, (void)object;
     return false;
 #endif
 }
 
-static tilec_status find_entry(struct library *library) {
-    void *symbol = dlsym(library->handle, CPU_ENTRY_NAME);
-    memcpy(&library->entry, &symbol, sizeof symbol);
+static tilec_status find_entry(struct shared_object *object) {
+    void *symbol = dlsym(object->handle, CPU_ENTRY_NAME);
+    memcpy(&object->entry, &symbol, sizeof symbol);
     return symbol ? TILEC_OK : error_set(TILEC_DEVICE_ERROR, "it has no " CPU_ENTRY_NAME);
 }
 
-tilec_status library_from_binary(struct binary binary, struct library *library) {
-    if (open_through_folder(binary, library) || open_through_memory(binary, library))
-        return find_entry(library);
+tilec_status object_from_binary(struct binary binary, struct shared_object *object) {
+    if (open_through_folder(binary, object) || open_through_memory(binary, object))
+        return find_entry(object);
     return TILEC_DEVICE_ERROR;
 }
 
-tilec_status library_from_code(const struct tool *compiler, struct program *program,
-                               struct library *library) {
+tilec_status object_from_code(const struct tool *compiler, struct program *program,
+                              struct shared_object *object) {
     struct machine_code made;
     TRY(tool_make(compiler, program, &made));
     program->reused = made.reused;
-    tilec_status status =
-        made.cached && open_path(made.entry.path, library)
-            ? find_entry(library)
-            : library_from_binary((struct binary){made.bytes, made.size}, library);
+    tilec_status status = made.cached && open_path(made.entry.path, object)
+                              ? find_entry(object)
+                              : object_from_binary((struct binary){made.bytes, made.size}, object);
     free(made.bytes);
     if (status == TILEC_OK) return TILEC_OK;
     cache_remove(&made.entry);
@@ -90,7 +89,7 @@ tilec_status library_from_code(const struct tool *compiler, struct program *prog
                      tilec_error());
 }
 
-void library_close(struct library *library) {
-    if (library->handle) dlclose(library->handle);
-    if (library->file >= 0) close(library->file);
+void object_close(struct shared_object *object) {
+    if (object->handle) dlclose(object->handle);
+    if (object->file >= 0) close(object->file);
 }
