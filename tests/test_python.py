@@ -115,6 +115,12 @@ def test_a_module_of_one_kernel_is_called_itself(tmp_path):
     assert list(kernels) == ["axpy", "count_up", "fill", "evens", "talk"]
 
 
+def test_a_bundle_is_loaded(tmp_path):
+    (tmp_path / "k.tile").write_text(SOURCE)
+    harness.command("build", "k.tile:axpy", "--target", "sm_80", "-o", "k.tilec", cwd=tmp_path)
+    same(tilec.load(tmp_path / "k.tilec")(X), 2 * X)
+
+
 def test_a_kernel_outlives_its_module():
     axpy = tilec.compile(SOURCE).axpy.with_options(threads=32, fast_math=True, optimize="size")
     gc.collect()
