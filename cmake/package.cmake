@@ -32,8 +32,7 @@ install(FILES LICENSE TYPE DOC)
 install(EXPORT tilec NAMESPACE tilec:: FILE tilec-targets.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(tilec-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/tilec-config.cmake cmake/tilec_bundle.cmake
-              ${PROJECT_BINARY_DIR}/tilec-config-version.cmake
-        DESTINATION ${package_folder})
+              ${PROJECT_BINARY_DIR}/tilec-config-version.cmake DESTINATION ${package_folder})
 
 # The paths start from the file's own folder, so the installation can be moved.
 file(RELATIVE_PATH pkg_config_to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig

@@ -430,6 +430,13 @@ def test_a_full_disk_leaves_the_file_as_it_was(folder):
     assert sorted(os.listdir(folder)) == ["m.tile", "tuning.txt"]
 
 
+def test_a_cpu_with_no_compiler_is_not_timed(folder):
+    without = os.environ | {"TILEC_CC": "none"}
+    done = harness.command(*words(1000), cwd=folder, env=without, status=1)
+    assert "needs a C compiler" in done.stderr
+    assert os.listdir(folder) == ["m.tile"]
+
+
 def test_a_terminal_shows_progress_on_one_line(folder):
     ours, theirs = pty.openpty()
     command = [harness.COMMAND, *words(1000), "--tolerance=inf"]

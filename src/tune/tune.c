@@ -3,6 +3,7 @@
  * candidate is checked and timed as a whole call, just as it would run later, and no other launch
  * ever sees it. */
 #include "base/sha256.h"
+#include "driver/cpu.h"
 #include "tune/copies.h"
 #include "tune/save.h"
 #include "tune/space.h"
@@ -368,6 +369,8 @@ static void prepare(struct tuner *tuner) {
     tilec_stream_options alike = {sizeof alike,
                                   .scratch_limit = tuner->callers_stream->scratch.limit};
     tuner->target = &device->opened->target;
+    if (tuner->target->kind == TARGET_CPU && cpu_lacks_compiler(device->opened))
+        fail(&tuner->job, TILEC_UNSUPPORTED, NULL, "tuning on a CPU needs a C compiler");
     tuner->timed = !device->driver->runs_ir;
     must(tuner, copies_make(&tuner->copies, tuner->callers_stream, tuner->kernel, tuner->args,
                             tuner->count));
