@@ -148,10 +148,7 @@ static tilec_status set_nodes(struct device *device, struct graph *graph,
     return TILEC_OK;
 }
 
-static tilec_status build(struct device *device, const struct replay *replay, void **opened) {
-    if (*opened) cuda_graph_destroy(device, *opened);
-    struct graph *graph = *opened = calloc(1, sizeof *graph + replay->count * sizeof *graph->nodes);
-    if (!graph) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+static tilec_status build(struct device *device, struct graph *graph, const struct replay *replay) {
     TRY(CUDA_INSIDE(device, cuGraphCreate(&graph->source, 0)));
     TRY(set_nodes(device, graph, replay));
     TRY(CUDA_CALL(device, cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0)));
@@ -163,9 +160,12 @@ static tilec_status build(struct device *device, const struct replay *replay, vo
 static tilec_status replay_graph(struct device *device, void *stream, const struct replay *replay,
                                  void **opened) {
     struct graph *graph = *opened;
-    if (!graph || graph->count != replay->count || set_nodes(device, graph, replay) != TILEC_OK)
-        TRY(build(device, replay, opened));
-    graph = *opened;
+    if (!graph || graph->count != replay->count || set_nodes(device, graph, replay) != TILEC_OK) {
+        if (graph) cuda_graph_destroy(device, graph);
+        *opened = graph = calloc(1, sizeof *graph + replay->count * sizeof *graph->nodes);
+        if (!graph) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+        TRY(build(device, graph, replay));
+    }
     return CUDA_INSIDE(device, cuGraphLaunch(graph->executable, cuda_stream_of(stream)));
 }
 

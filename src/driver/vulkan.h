@@ -202,7 +202,7 @@ void queue_outlive(struct vulkan *vulkan, const uint64_t *last_use);
 
 tilec_status vulkan_wait(struct device *device, void *stream);
 tilec_status vulkan_flush(struct device *device, void *stream);
-tilec_status vulkan_event_create(struct device *device, bool timed, void **event);
+tilec_status vulkan_event_create(struct device *device, bool timed, void **created);
 void vulkan_event_destroy(struct device *device, void *event);
 tilec_status vulkan_event_record(struct device *device, void *stream, void *event);
 tilec_status vulkan_event_seconds(struct device *device, void *start, void *end, double *seconds);

@@ -234,10 +234,12 @@ tilec_status memo_launch(tilec_stream *stream, tilec_kernel *kernel, const tilec
     struct memo *memo = stream->memo;
     uint64_t hash = hash_of(&sketch);
     struct set *set = &memo->sets[hash / (UINT64_MAX / SETS + 1)];
-    for (int way = 0; way < WAYS; way++)
-        if (set->hashes[way] == hash && suits(set->entries[way], &sketch) &&
-            scratch_take(&stream->scratch, set->entries[way]->scratch_bytes) == TILEC_OK)
-            return repeat(stream, set->entries[way], &sketch);
+    for (int way = 0; way < WAYS; way++) {
+        struct entry *entry = set->hashes[way] == hash ? set->entries[way] : NULL;
+        if (entry && suits(entry, &sketch) &&
+            scratch_take(&stream->scratch, entry->scratch_bytes) == TILEC_OK)
+            return repeat(stream, entry, &sketch);
+    }
 
     if (!was_missed(set, hash))
         return kernel->functions->launch(stream, kernel, args, count, options);

@@ -3,7 +3,7 @@
 #include "emit/ptx.h"
 
 /* This has the header declare each version of a function under its own name. */
-#define __CUDA_API_VERSION_INTERNAL
+#define __CUDA_API_VERSION_INTERNAL /* NOLINT(bugprone-reserved-identifier) */
 #include <cuda.h>
 
 #define CONSTANT(name, value) _Static_assert((name) == (value), #name);

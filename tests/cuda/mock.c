@@ -93,7 +93,7 @@ static int allocation_count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void unlock(const int *taken) { (void)taken, pthread_mutex_unlock(&lock); }
-#define LOCK() __attribute__((cleanup(unlock))) const int taken = pthread_mutex_lock(&lock)
+#define LOCK() __attribute__((cleanup(unlock), unused)) const int taken = pthread_mutex_lock(&lock)
 
 #define REQUIRE(condition)                                                                         \
     if (!(condition))                                                                              \

@@ -5,6 +5,7 @@ set(sources ${core_sources})
 list(FILTER sources INCLUDE REGEX ${shared_state})
 add_executable(stress EXCLUDE_FROM_ALL stress.c ${sources})
 add_dependencies(stress tilec_objects)
+set_target_properties(stress PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or each is linted twice
 target_include_directories(stress PRIVATE $<TARGET_PROPERTY:tilec_objects,INCLUDE_DIRECTORIES>)
 target_compile_options(stress PRIVATE -fsanitize=thread -O0 -g1)
 target_link_options(stress PRIVATE -fsanitize=thread)

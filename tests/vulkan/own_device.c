@@ -81,7 +81,7 @@ static tilec_tensor vector(tilec_buffer *buffer, int64_t count) {
 
 /* A long job, a fill with 3, a doubling and a copy, with no barriers of ours and no waits. */
 static void work_is_ordered_with_the_callers(const tilec_vulkan_device *own) {
-    struct own_buffer large = create_buffer(32 * MIB), x = create_buffer(BYTES);
+    struct own_buffer large = create_buffer(32UL * MIB), x = create_buffer(BYTES);
     struct own_buffer result = create_buffer(BYTES);
     tilec_device *opened;
     tilec_stream *stream;
