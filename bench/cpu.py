@@ -89,11 +89,11 @@ def softmax_in_float64(x: Array) -> Array:
     return np.asarray(powers / powers.sum(-1, keepdims=True))
 
 
-def matmul(transposed: bool) -> Workload:
-    a, b, c, theirs = (normal(SIDE, SIDE) for _ in range(4))
-    if transposed:
-        b = b.T
-    work = 2 * SIDE**3
+def matmul(m: int, n: int, k: int, layout: str) -> Workload:
+    """B lies in memory as the layout says: "kn" or "nk"."""
+    a, c, theirs = normal(m, k), normal(m, n), normal(m, n)
+    b = normal(k, n) if layout == "kn" else normal(n, k).T
+    work = 2 * m * n * k
     peer = Side(describe_blas(), lambda: np.matmul(a, b, out=theirs), work)
     expected = a.astype(np.float64) @ b.astype(np.float64)
     return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer)
@@ -229,10 +229,10 @@ def knn(count: int, k: int, millions: int | None = None) -> Workload:
 SUITE = compare.Suite(
     machine,
     {
-        "matmul_kn": functools.partial(matmul, transposed=False),  # B lies in memory as [K, N]
-        "matmul_nk": functools.partial(matmul, transposed=True),
-        "q8_0": functools.partial(quantized, "q8_0"),
-        "q4_0": functools.partial(quantized, "q4_0"),
+        "matmul_kn": lambda: matmul(SIDE, SIDE, SIDE, "kn"),
+        "matmul_nk": lambda: matmul(SIDE, SIDE, SIDE, "nk"),
+        "matmul_row": lambda: matmul(1, *WEIGHTS, "nk"),
+        **{name: functools.partial(quantized, name) for name in ("q8_0", "q4_0", "q4_k")},
         "attention_causal": attention_causal,
         "rms_norm": rms_norm,
         "softmax": functools.partial(softmax, long=False),

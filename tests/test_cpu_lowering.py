@@ -156,6 +156,124 @@ def test_panels_follow_the_bounds_of_their_loop(device):
     assert_same(run(device, source, a=a, b=b)["c"], (a * band) @ b)
 
 
+# ---- Work that is left out past an edge ----
+
+
+@pytest.mark.few_devices
+def test_a_product_is_whole_where_more_than_its_store_sees_it(device):
+    """Through a sum of its columns, a store that moves, and an operand that programs share."""
+    source = """kernel seen(a: in f32[32, 32], y: out f32[M, N], sums: out f32[32, 1],
+                            moved: out f32[2, M, 32], shared: out f32[3, 32, W]) {
+        grid i in 0..3;
+        let x = a[0 +: 32, 0 +: 32];
+        let square = dot(x, x);
+        y[0 +: 32, 0 +: 32] = square;
+        sums[0 +: 32, 0 +: 1] = sum(square, 1);
+
+        var carried = zeros(f32, 32, 32);
+        for n in 0..3 {
+            let start = 2 - 12 * n;
+            let next = dot(x, x + f32(n));
+            moved[n - 1, start +: 32, 0 +: 32] = carried;
+            carried = next;
+        }
+
+        var acc = zeros(f32, 32, 32);
+        for k in 0..2 { acc += dot(x, dot(x + f32(k), x)); }
+        shared[i, 0 +: 32, -14 * i +: 32] = acc;
+    }"""
+    a = integers((32, 32), "f32")
+    result = run(device, source, a=a, M=3, N=2, W=2)
+    assert_same(result["y"], (a @ a)[:3, :2])
+    assert_same(result["sums"], (a @ a).sum(1, keepdims=True))
+    assert_same(result["moved"], np.stack([(a @ a)[10:13], (a @ (a + 1))[22:25]]))
+    total = a @ (2 * a + 1) @ a
+    assert_same(result["shared"], np.stack([total[:, at : at + 2] for at in (0, 14, 28)]))
+
+
+@pytest.mark.few_devices
+def test_padding_counts_unless_both_factors_are_zero(device):
+    source = """kernel padded(a: in f32[16, K], b: in f32[L, 16], c: out f32[16, 16],
+                              sums: out f32[3, 16, 1]) {
+        let x = a[0 +: 16, 0 +: 256];
+        c[0 +: 16, 0 +: 16] = dot(x, b[0 +: 256, 0 +: 16]);
+        sums[0, 0 +: 16, 0 +: 1] = sum(x * transpose(b[0 +: 256, 0 +: 16]), 1);
+        sums[1, 0 +: 16, 0 +: 1] = sum(x + 1.0, 1);
+        sums[2, 0 +: 16, 0 +: 1] = sum(iota(256) < K ? -0.0 * abs(x) : 0.0, 1);
+    }"""
+    a, b = integers((16, 32), "f32"), integers((200, 16), "f32")
+    b[150, 3] = np.inf
+    result = run(device, source, a=a, b=b)
+    expected = np.where(np.arange(16) == 3, np.nan, a @ b[:32])
+    assert_same(result["c"], expected)
+    assert_same(result["sums"][0, :, 0], expected.diagonal())
+    assert_same(result["sums"][1, :, 0], a.sum(1) + 256)
+    assert not np.signbit(result["sums"][2]).any()
+
+
+def test_masks_that_cut_rows_off(device):
+    source = """kernel cut(x: in f32[8, 256], y: out f32[8, 256], sums: out f32[8, 1],
+                           columns: out f32[2, 32], start: i32, limit: i32) {
+        let tile = x[0 +: 8, 0 +: 256];
+        let kept = start + iota(256) < limit;
+        y[0 +: 8, 0 +: 256] = kept ? tile : 7.0;
+        sums[0 +: 8, 0 +: 1] = sum(kept ? tile / 0.5 : 0.0, 1);
+        let rows = reshape(start + iota(64) < limit, 64, 1);
+        columns[0 +: 1, 0 +: 32] = sum(rows ? reshape(tile, 64, 32) : 0.0, 0);
+        let first = reshape(iota(64) < limit, 64, 1);
+        columns[1 +: 1, 0 +: 32] = sum(first ? reshape(tile, 64, 32) : 0.0, 0);
+    }"""
+    x = integers((8, 256), "f32")
+    for start, limit in [(0, 41), (5, 3), (-30, 9), (0, -1), (-90, -50), (2**31 - 20, 2**31 - 9)]:
+        kept = (start + np.arange(256)).astype(np.int32) < limit
+        result = run(device, source, x=x, start=start, limit=limit)
+        assert_same(result["y"], np.where(kept, x, 7))
+        assert_same(result["sums"][:, 0], 2 * x[:, kept].sum(1))
+        assert_same(result["columns"][0], x.reshape(64, 32)[kept[:64]].sum(0))
+        assert_same(result["columns"][1], x.reshape(64, 32)[: max(limit, 0)].sum(0))
+
+
+# ---- Reductions and streams ----
+
+
+def test_extremes_skip_nan(device):
+    source = """kernel ends(x: in f32[16, 256], rows: out f32[2, 16, 1], lanes: out f32[1, 16]) {
+        let tile = x[0 +: 16, 0 +: 256];
+        rows[0, 0 +: 16, 0 +: 1] = amax(tile, 1);
+        rows[1, 0 +: 16, 0 +: 1] = amin(tile, 1);
+        lanes[0 +: 1, 0 +: 16] = amin(x[0 +: 16, 0 +: 16], 0);
+    }"""
+    x = integers((16, 256), "f32")
+    x[:4], x[:, 5] = np.nan, np.nan
+    x[1, 77], x[2, 0], x[3, 255] = -np.inf, np.inf, 2
+    result = run(device, source, x=x)
+    assert_same(result["rows"][..., 0], np.stack([np.fmax.reduce(x, 1), np.fmin.reduce(x, 1)]))
+    assert_same(result["lanes"][0], np.fmin.reduce(x[:, :16], 0))
+
+
+@pytest.mark.few_devices
+def test_a_tile_that_is_read_before_its_reduction(device):
+    source = """kernel early(x: in f32[1, 256], y: out f32[1, 256]) {
+        let halves = x[0 +: 1, 0 +: 256] / 2.0;
+        let first = reshape(halves, 256)[0];
+        y[0 +: 1, 0 +: 256] = halves * sum(halves - first, 1);
+    }"""
+    x = integers((1, 256), "f32")
+    assert_same(run(device, source, x=x)["y"], x / 2 * (x / 2 - x[0, 0] / 2).sum())
+
+
+@pytest.mark.unsanitized
+@pytest.mark.few_devices
+def test_a_huge_output_is_streamed_whatever_its_alignment(device):
+    """The odd length gives the rows every alignment."""
+    source = """kernel count(y: out i32[M, N]) {
+        grid i in 0..M, j in 0..N by 1024;
+        y[i, j +: 1024] = i * N + j + iota(1024);
+    }"""
+    y = run(device, source, M=2048, N=4099)["y"]
+    assert np.array_equal(y.ravel(), np.arange(y.size, dtype=np.int32))
+
+
 # ---- Random programs, against the reference ----
 
 
@@ -168,7 +286,7 @@ class Program:
         self.lines, self.tiles, self.names = [], [], 0
 
     def extent(self):
-        return self.random.choice([1, 2, 4, 16, 16, 32, 32, 64])
+        return self.random.choice([1, 2, 4, 8, 16, 16, 32, 32, 64, 128, 256])
 
     def name(self):
         self.names += 1
@@ -204,6 +322,7 @@ class Program:
             lambda: self.leaf(rows, columns, at),
             lambda: self.small(f"{sub()} * {sub()} + {sub(1)} - {sub(c=1)}"),
             lambda: f"({sub()} < {sub()} ? {sub()} : {sub(1, 1)})",
+            lambda: f"(iota({columns}) + {at[-1]} < {k + 3} ? {sub()} : 0)",
             lambda: f"transpose({sub(columns, rows)})",
             lambda: f"reshape({sub(columns, rows)}, {rows}, {columns})",
             lambda: f"({sub(2 * rows, 2 * columns)})[{rows} +: {rows}, {columns} +: {columns}]",
@@ -278,13 +397,14 @@ def test_random_programs(device, seed):
 
 EVERY_INSTRUCTION = """
 kernel every(x: inout f32[64, 64], h: inout f16[N], b: inout i8[N], u: in u8[N], s: in i16[N],
-             w: in u16[N], d: in f64[N]) {
+             w: in u16[N], d: in f64[N], y: out f16[N]) {
     let whole = b[0 +: 64] + u[0 +: 64] + s[0 +: 64] + w[0 +: 64];
     let t = transpose(x[0 +: 64, 0 +: 64]) + f32(whole) + h[0 +: 64];
     let v = min(floor(t), ceil(t)) + round(sqrt(t)) * exp2(t);
     x[0 +: 64, 0 +: 64] = dot(v, t);
     h[0 +: 64] = f16(reshape(amax(v, 1), 64));
     b[0 +: 64] = i8(d[0 +: 64] < 1.0 ? whole : 0);
+    y[0 +: 1024] = f16(s[0 +: 1024]);
 }
 """
 

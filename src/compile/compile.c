@@ -27,7 +27,7 @@ static const struct pass {
     {"members",    pass_members,    GPU},
     {"truncate",   pass_truncate,   CPU | GPU | WHOLE},
     {"accumulate", pass_accumulate, CPU | GPU | WHOLE},
-    {"skip_masks", pass_skip_masks, CPU | GPU | WHOLE},
+    {"skip_masks", pass_skip_masks, GPU | WHOLE},
     {"widen",      pass_widen,      CPU},
     {"whole",      pass_whole,      WHOLE},
     {"divide",     pass_divide,     GPU},

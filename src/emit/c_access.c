@@ -150,17 +150,41 @@ static bool has_steady_window(const struct access *a) {
     return true;
 }
 
+/* One more than the highest value of the index. That is less if the rows stop early, and it rises
+ * with the upper bits of their counter. */
+static const char *reach_of(const struct sweep *s, struct index index) {
+    int rows = s->axes[max_int(0, s->depth - 2)], bits = s->shape.bits[rows], low = 0;
+    int *weights = index.weights + type_shift(s->shape, rows), reach = index.constant + 1;
+    while (low < bits && !weights[low]) low++;
+    bool rises = s->ends[rows] && low < bits;
+    for (int bit = low + 1; bit < bits; bit++) rises &= weights[bit] == 2 * weights[bit - 1];
+
+    int step = rises ? weights[low] : 0;
+    if (rises) memset(weights, 0, (size_t)bits * sizeof *weights);
+    for (int bit = 0; bit < MAX_TILE_BITS; bit++) reach += index.weights[bit];
+    return rises ? FORMAT(s->e, "((%s - 1) >> %d) * %d + %d", s->ends[rows], low, step, reach)
+                 : FORMAT(s->e, "%d", reach);
+}
+
 /* Adds to the sweep's test, made before its loops, that all windows are inside. */
 static const char *window_is_inside(const struct access *a) {
-    struct emitter *e = a->s->e;
     const char *inside = a->s->whole ? a->s->whole : "1";
-    for (int axis = 0; axis < a->rank; axis++) {
-        int along = (int)a->node->at.along[axis];
-        int size = along < 0 ? 1 : type_extent(access_type(e->kernel, a->node), along);
-        inside = FORMAT(e, "%s & spans(%s, %d, %s)", inside, a->indices[axis].text, size,
-                        limit_of(a, axis));
-    }
+    for (int axis = 0; axis < a->rank; axis++)
+        inside = FORMAT(a->s->e, "%s & spans(%s, %s, %s)", inside, a->indices[axis].text,
+                        reach_of(a->s, a->along[axis]), limit_of(a, axis));
     return sweep_let(a->s, TILEC_U64, false, 0, inside).text;
+}
+
+/* The same for one row, which may go back and forth on the axis. */
+static const char *row_is_inside(const struct access *a, int along, const char *limit) {
+    const struct sweep *s = a->s;
+    struct index index = a->along[along];
+    int *weights = index.weights + type_shift(s->shape, s->lane_axis), span = 1;
+    for (int bit = 0; bit < s->shape.bits[s->lane_axis]; bit++) {
+        span += weights[bit];
+        weights[bit] = 0;
+    }
+    return FORMAT(s->e, "spans(%s, %d, %s)", place_on(a, along, &index).text, span, limit);
 }
 
 static struct run begin_run(const struct access *a, int along) {
@@ -187,14 +211,21 @@ static struct run begin_run(const struct access *a, int along) {
         FORMAT(e, "%s, %s, %s, %s, %s", a->tensor, row, place, stride_of(a, along), limit),
         .past = FORMAT(e, "is_past(%s, %s)", place, limit)};
     e->has_edges[elem_in_memory(access_tensor(e->kernel, a->node)->elem)] = true;
-    bool worth_two_loops = type_count(s->shape) > TINY_SWEEP * e->lanes;
-    bool counts = in_step && max_int(level, start.level) < s->depth;
-    bool at_once = s->short_rows && has_steady_window(a);
-    if (!worth_two_loops || !(counts || at_once)) return run;
+    if (type_count(s->shape) <= TINY_SWEEP * e->lanes) return run;
 
-    sweep_narrow_interior(s, counts ? start.text : "0", counts ? limit : "0");
+    bool steady_row = max_int(level, a->indices[along].level) < s->depth;
+    bool at_once = s->short_rows && has_steady_window(a);
+    if (steady_row && in_step) {
+        sweep_narrow_interior(s, start.text, limit);
+        run.first = FORMAT(e, "(%s + %s)", row, start.text);
+    } else if (steady_row && s->short_rows) {
+        sweep_narrow_interior(s, "0", FORMAT(e, "-(u64)%s", row_is_inside(a, along, limit)));
+    } else if (at_once) {
+        sweep_narrow_interior(s, "0", "0");
+    } else {
+        return run;
+    }
     if (s->short_rows) s->whole = at_once ? window_is_inside(a) : "0";
-    if (counts) run.first = FORMAT(e, "(%s + %s)", row, start.text);
     run.address = FORMAT(e, "%s + (%s + %s)", a->tensor, row, times_stride(a, along, place));
     return run;
 }
@@ -372,8 +403,9 @@ const char *c_next_window(struct emitter *e, const struct node *load) {
     for (int axis = 0; axis < access_tensor(e->kernel, load)->rank; axis++)
         if (load->at.along[axis] == 1 - along)
             pitch = c_scalar(e, e->strides[load->at.tensor][axis]).text;
-    return FORMAT(e, "next_window(&walk%d, ahead%d, %s * %d, %d, %d)", load->id, load->id, pitch,
-                  size, type_extent(load->type, 1 - along), type_extent(load->type, along) * size);
+    return FORMAT(e, "rows_to_fetch(walk%d.corner + ahead%d, ahead%d ? %d : 0, %d, %s * %d)",
+                  load->id, load->id, load->id, type_extent(load->type, 1 - along),
+                  type_extent(load->type, along) * size, pitch, size);
 }
 
 /* ---- Atomics. They work on the bits, in `seen`, of the element at `cell`. ---- */

@@ -397,6 +397,8 @@ INLINE f64v fma_f64v(f64v x, f64v y, f64v z) { return (f64v){EACH_LANE(LANE_FMA,
 
 /* ---- Loops ---- */
 
+INLINE u64 cdiv(u64 x, u64 y) { return (x + y - 1) / y; }
+
 /* A counter stops at the end rather than step past it, where it could wrap. */
 INLINE i64 advance(i64 counter, i64 step, i64 end) {
     return (u64)end - (u64)counter > (u64)step ? counter + step : end;
@@ -444,32 +446,36 @@ INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
     }
 }
 
-/* What a product fetches as it goes: `lines` in all, in rows of 2^shift. */
+/* What a product fetches as it goes: `rows` of `bytes`, of which the first is left from `at` to
+ * `end`. It takes in the end too, as a row need not start a line. */
 struct fetch {
-    u64 address, pitch, lines, shift;
+    u64 at, end, rows, bytes, pitch;
+    u64 share; /* the lines to fetch at a time */
 };
 
-INLINE struct fetch next_window(const struct walk *walk, u64 ahead, u64 pitch, u64 rows,
-                                u64 bytes) {
-    const u64 lines = bytes / LINE_BYTES;
-    return (struct fetch){walk->corner + ahead, pitch, ahead ? rows * lines : 0,
-                          (u64)__builtin_ctzll(lines)};
+INLINE struct fetch rows_to_fetch(u64 first, u64 rows, u64 bytes, u64 pitch) {
+    return (struct fetch){first, first + bytes, rows, bytes, pitch};
 }
 
-INLINE struct fetch next_tiles(const void *first, u64 bytes) {
-    return (struct fetch){(u64)first, 0, bytes / LINE_BYTES, 63};
+INLINE struct fetch in_parts(struct fetch fetch, u64 parts) {
+    fetch.share = cdiv(fetch.rows * (fetch.bytes / LINE_BYTES + 1), parts ? parts : 1);
+    return fetch;
 }
 
-/* The part-th run of `count` lines, a power of two. A row that does not start a line has one more.
- */
-INLINE void fetch_lines(const struct fetch *fetch, u64 part, u64 count) {
-    if (part * count >= fetch->lines) return;
-    for (u64 line = part * count; line < (part + 1) * count; line++) {
-        const u64 row = line >> fetch->shift, column = line - (row << fetch->shift);
-        const u64 address = fetch->address + row * fetch->pitch + column * LINE_BYTES;
-        if (line == part * count) prefetch(address);
-        prefetch(address + LINE_BYTES - 1);
+INLINE void fetch_part(struct fetch *fetch) {
+    u64 at = fetch->at;
+    for (u64 left = fetch->share; left; left--, at += LINE_BYTES) {
+        if (__builtin_expect(at > fetch->end, 0)) {
+            if (!--fetch->rows) {
+                fetch->share = 0;
+                return;
+            }
+            fetch->end += fetch->pitch;
+            at = fetch->end - fetch->bytes;
+        }
+        prefetch(at);
     }
+    fetch->at = at;
 }
 
 /* ---- Streaming: stores that go past the caches, for a tensor that would not stay in them ---- */

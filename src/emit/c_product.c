@@ -10,9 +10,9 @@ enum { PART_DEPTH = 32, UNROLLED_STEPS = 2 };
 struct product_shape {
     int m, n, k;
     struct blocking blocking;
-    bool native;  /* its vectors are f32v */
-    bool adds;    /* c starts as something other than zeros */
-    int lines[2]; /* of each operand, to prefetch before a part of K */
+    bool native;     /* its vectors are f32v */
+    bool adds;       /* c starts as something other than zeros */
+    bool fetches[2]; /* each operand's next tile */
 };
 
 static const struct buffer *operand_buffer(const struct emitter *e, const struct node *dot,
@@ -53,10 +53,9 @@ static void put_depth(struct text *out, const struct product_shape *p, int rows)
     int part_depth = min_int(p->k, PART_DEPTH), unrolled = min_int(p->k, UNROLLED_STEPS);
     text_printf(out, "const T *x = (const T *)a[pair] + m * %d;\n", p->k);
     text_printf(out, "const T *y = (const T *)b[pair] + n * %d;\n", p->k);
-    text_printf(out, "for (u64 done = 0; done < depth; done += %d, part++) {\n", part_depth);
+    text_printf(out, "for (u64 done = 0; done < depth; done += %d) {\n", part_depth);
     for (int side = 0; side < 2; side++)
-        if (p->lines[side])
-            text_printf(out, "fetch_lines(ahead + %d, part, %d);\n", side, p->lines[side]);
+        if (p->fetches[side]) text_printf(out, "fetch_part(&fetch%d);\n", side);
     text_puts(out, "_Pragma(\"GCC unroll 1\")\n");
     text_printf(out, "for (u64 k = 0; k < %d; k += %d, x += %d, y += %d) {\n", part_depth, unrolled,
                 unrolled, unrolled * p->blocking.lanes * p->blocking.vectors);
@@ -89,16 +88,13 @@ static void put_blocks(struct text *out, const struct product_shape *p, int from
 }
 
 /* What the next call needs is fetched evenly during this one. */
-static void plan_prefetches(const struct emitter *e, const struct node *dot,
-                            struct product_shape *p) {
-    int width = p->blocking.lanes * p->blocking.vectors;
-    int parts =
-        max_int(1, p->m / p->blocking.rows) * (p->n / width) * max_int(1, p->k / PART_DEPTH);
-    for (int side = 0; side < 2; side++) {
-        if (!shelved(e, dot, side) && !value_of(e->l, dot)->sources[side]) continue;
-        int lines = type_bytes(dot->args[side]->type) / LINE_BYTES;
-        for (p->lines[side] = 1; p->lines[side] * parts < lines;) p->lines[side] *= 2;
-    }
+static void put_fetches(struct text *out, const struct product_shape *p) {
+    text_printf(out,
+                "const u64 parts = cdiv(rows, %d) * cdiv(columns, %d) * cdiv(depth, %d) * count;\n",
+                p->blocking.rows, p->blocking.lanes * p->blocking.vectors, PART_DEPTH);
+    for (int side = 0; side < 2; side++)
+        if (p->fetches[side])
+            text_printf(out, "struct fetch fetch%d = in_parts(ahead[%d], parts);\n", side, side);
 }
 
 static void put_function(struct emitter *e, const struct node *dot, bool adds) {
@@ -108,7 +104,8 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
                               cpu_blocking(e->kernel->target, dot->type), .adds = adds};
     const struct blocking *blocking = &p.blocking;
     p.native = elem == TILEC_F32 && blocking->lanes == e->lanes;
-    plan_prefetches(e, dot, &p);
+    for (int side = 0; side < 2; side++)
+        p.fetches[side] = shelved(e, dot, side) || value_of(e->l, dot)->sources[side];
     if (!elem_is_float(elem)) elem = elem_unsigned(elem_bytes(elem));
 
     struct text *out = &e->functions;
@@ -121,7 +118,8 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
     text_printf(out, "typedef %s T;\n", c_type(e, elem, false));
     text_printf(out, "typedef T V __attribute__((vector_size(%d * sizeof(T))));\n",
                 blocking->lanes);
-    text_printf(out, "for (u64 n = 0, part = 0; n < columns; n += %d) {\n",
+    put_fetches(out, &p);
+    text_printf(out, "for (u64 n = 0; n < columns; n += %d) {\n",
                 blocking->lanes * blocking->vectors);
     int split = p.m - blocking->short_blocks * blocking->short_rows;
     put_blocks(out, &p, 0, split, blocking->rows);
@@ -131,18 +129,18 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
 
 /* ---- Calling it ---- */
 
-/* The next call's operand lies on a shelf, or is yet to be packed from a tensor. */
+/* The next call's operand is yet to be packed from a tensor, or follows this one's on a shelf. */
 static const char *next_operand(struct emitter *e, const struct node *dot, int side) {
     const struct node *source = value_of(e->l, dot)->sources[side];
-    const char *nothing = "(struct fetch){0}",
-               *window = source ? c_next_window(e, source) : nothing;
+    const char *window = source ? c_next_window(e, source) : "(struct fetch){0}";
     const struct buffer *buffer = shelved(e, dot, side);
     if (!buffer) return window;
-    int id = buffer->id,
-        batch = cpu_is_deferred(e->l, dot) ? value_of(e->l, buffer->loop)->batch : 1;
-    return FORMAT(e, "packs%d ? %s : turn%d + 1 < shelf%d->filled ? next_tiles(t%d + %d, %d) : %s",
-                  id, window, buffer->loop->id, id, id, type_count(buffer->type),
-                  batch * type_bytes(buffer->type), nothing);
+
+    int id = buffer->id, batch = value_of(e->l, buffer->loop)->batch;
+    int bytes = (cpu_is_deferred(e->l, dot) ? batch : 1) * type_bytes(buffer->type);
+    return FORMAT(
+        e, "packs%d ? %s : rows_to_fetch((u64)(t%d + %d), turn%d + 1 < shelf%d->filled, %d, 0)", id,
+        window, id, type_count(buffer->type), buffer->loop->id, id, bytes);
 }
 
 /* The rows and the columns of the result that have any effect, and how deep the operands go before

@@ -224,6 +224,11 @@ static void skip_zeros(struct reduction *r) {
     int extent = type_extent(r->tile->type, r->axis);
     r->identity.text =
         FORMAT(e, "(%s < %d ? 0 : %s)", c_count_within(e, zeros, extent), extent, r->identity.text);
+
+    /* Rows that a mask would clear are not reached, unless it has a start and so may wrap. */
+    if (r->axis != r->s.lane_axis && r->tile->op == OP_SELECT && !value_of(e->l, r->tile)->stored &&
+        !zeros.start && same_bound(zeros, cpu_mask_bound(r->tile->args[0], r->axis)))
+        r->tile = r->tile->args[1];
 }
 
 static void make_in_passing(struct sweep *s, struct node *tile) {
