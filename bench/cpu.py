@@ -99,6 +99,14 @@ def matmul(m: int, n: int, k: int, layout: str) -> Workload:
     return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer)
 
 
+def square_matmul(layout: str) -> Workload:
+    return matmul(SIDE, SIDE, SIDE, layout)
+
+
+def matmul_row() -> Workload:
+    return matmul(1, *WEIGHTS, "nk")
+
+
 def quantized(name: str) -> Workload:
     """One row. Both sides count the bytes of f32 weights, so the ratio is that of their times."""
     w, weights, number = quants.random_weights(name, *WEIGHTS)
@@ -229,9 +237,9 @@ def knn(count: int, k: int, millions: int | None = None) -> Workload:
 SUITE = compare.Suite(
     machine,
     {
-        "matmul_kn": lambda: matmul(SIDE, SIDE, SIDE, "kn"),
-        "matmul_nk": lambda: matmul(SIDE, SIDE, SIDE, "nk"),
-        "matmul_row": lambda: matmul(1, *WEIGHTS, "nk"),
+        "matmul_kn": functools.partial(square_matmul, "kn"),
+        "matmul_nk": functools.partial(square_matmul, "nk"),
+        "matmul_row": matmul_row,
         **{name: functools.partial(quantized, name) for name in ("q8_0", "q4_0", "q4_k")},
         "attention_causal": attention_causal,
         "rms_norm": rms_norm,
