@@ -8,8 +8,9 @@ enum {
     MOST_QUERIES = 1024,     /* that are searched for at once */
     MOST_ROWS = 1 << 20,     /* in a chunk of the base */
     SHORTEST_CHUNK = 256,
-    SPARE_PLACES = 1024,     /* in a list, so that it seldom has to shrink */
-    GPU_SCRATCH = 320 << 20, /* past these, a search takes more launches instead */
+    SPARE_PLACES = 1024, /* in a list, so that it seldom has to shrink */
+    LEAST_GPU_SCRATCH = 192 << 20,
+    MOST_GPU_SCRATCH = 1 << 30,
     CPU_SCRATCH = 64 << 20,
 };
 
@@ -60,6 +61,11 @@ static bool takes_products(const struct route *route) {
            metric_of(route->in) != TILEC_HAMMING;
 }
 
+static const char *direct_kernel(const struct route *route) {
+    bool many = route_tensor(route, "queries")->extents[0] > MOST_DIRECT_QUERIES;
+    return many && metric_of(route->in) == TILEC_HAMMING ? "distances_in_bits" : "distances";
+}
+
 static tilec_status find_norms(struct route *route, const tilec_tensor *x, const tilec_tensor *y) {
     return ROUTE_LAUNCH(route, "squared_norms", tilec_tensor_arg("x", x), tilec_tensor_arg("y", y));
 }
@@ -70,7 +76,7 @@ tilec_status distances_route(struct route *route) {
     const tilec_tensor *queries = route_tensor(route, "queries"),
                        *base = route_tensor(route, "base");
     tilec_metric metric = metric_of(route->in);
-    if (!takes_products(route)) return route_launch(route, "distances", NULL, 0);
+    if (!takes_products(route)) return route_launch(route, direct_kernel(route), NULL, 0);
     if (metric == TILEC_DOT) return route_launch(route, "distances_by_product", NULL, 0);
 
     tilec_tensor own = ROUTE_SCRATCH(route, TILEC_F32, queries->extents[0]);
@@ -129,8 +135,11 @@ static tilec_status run_sort(struct route *route, const struct sort *sort, tilec
     return TILEC_OK;
 }
 
+/* Past a small share of the memory, a search takes more launches instead. */
 static bool has_fitted(const struct route *route) {
-    uint64_t usual = route->target->kind == TARGET_GPU ? GPU_SCRATCH : CPU_SCRATCH;
+    uint64_t usual = (uint64_t)most(LEAST_GPU_SCRATCH,
+                                    least((int64_t)(route->memory_bytes / 64), MOST_GPU_SCRATCH));
+    if (route->target->kind != TARGET_GPU) usual = CPU_SCRATCH;
     return route->used <= route->limit && route->used <= usual;
 }
 
@@ -230,10 +239,10 @@ static tilec_status plan_search(struct route *route, struct search *search) {
     }
 }
 
-/* How many rows a program of knn_bounds takes: as many as leave each core some programs. */
+/* How many spans a program of knn_bounds takes: as many as leave each core some programs. */
 static int64_t choose_reach(const struct route *route, const struct search *search, int64_t rows) {
     int64_t products = ceiling(search->queries, 128) * ceiling(rows, search->span);
-    return search->span * most(1, least(products / route->target->cores / 16, 16));
+    return most(1, least(products / route->target->cores / 16, 16));
 }
 
 static tilec_status search_chunk(struct route *route, const struct search *search,
@@ -257,19 +266,20 @@ static tilec_status search_chunk(struct route *route, const struct search *searc
         TRY(ROUTE_LAUNCH(route, "knn_bounds", asked, base, tilec_tensor_arg("own", &own),
                          tilec_tensor_arg("terms", &terms), tilec_tensor_arg("bounds", &bounds),
                          tilec_integer_arg("reach", choose_reach(route, search, rows)), metric,
-                         group, span));
+                         group, span, tilec_integer_arg("FILTERED", allow.value.tensor != NULL)));
     } else {
-        TRY(ROUTE_LAUNCH(route, "distances", asked, base, allow,
+        TRY(ROUTE_LAUNCH(route, direct_kernel(route), asked, base, allow,
                          tilec_tensor_arg("scores", &bounds)));
         asked.value.tensor = base.value.tensor = allow.value.tensor = NULL;
     }
-    return ROUTE_LAUNCH(
-        route, "knn_select", tilec_tensor_arg("bounds", &bounds),
-        SLICE_ARG("scores", &search->scores, 0, count), SLICE_ARG("ids", &search->ids, 0, count),
-        SLICE_ARG("states", &search->states, 0, count),
-        SLICE_ARG("pending", &search->pending, 0, count), tilec_integer_arg("k", search->k),
-        tilec_integer_arg("first", first), metric, group, span,
-        tilec_integer_arg("B", search->width), asked, base, allow);
+    return ROUTE_LAUNCH(route, "knn_select", tilec_tensor_arg("bounds", &bounds),
+                        SLICE_ARG("scores", &search->scores, 0, count),
+                        SLICE_ARG("ids", &search->ids, 0, count),
+                        SLICE_ARG("states", &search->states, 0, count),
+                        SLICE_ARG("pending", &search->pending, 0, count),
+                        tilec_integer_arg("k", search->k), tilec_integer_arg("first", first),
+                        metric, group, span, tilec_integer_arg("B", search->width),
+                        tilec_integer_arg("SPLITS", search->ids.extents[1]), asked, base, allow);
 }
 
 tilec_status knn_route(struct route *route) {

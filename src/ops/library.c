@@ -67,7 +67,7 @@ static bool writes_nothing(const struct invocation *in) {
 
 static struct route route_on(const tilec_stream *stream, const tilec_kernel *kernel,
                              const struct invocation *in) {
-    return (struct route){in, &stream->device->opened->target,
+    return (struct route){in, &stream->device->opened->target, stream->device->opened->memory_bytes,
                           ((const struct entry *)kernel)->module, .limit = stream->scratch.limit};
 }
 
@@ -117,8 +117,9 @@ static tilec_status operation_compile(tilec_kernel *kernel, const tilec_arg *arg
         return invocation_refuse(&in, "the outputs are empty, so no kernel would run");
     struct route route = {&in,
                           request.target,
-                          ((struct entry *)kernel)->module,
+                          .module = ((struct entry *)kernel)->module,
                           .limit = UINT64_MAX,
+                          .options = &request.options,
                           .request = &request,
                           .program = program};
     return route_follow(&route);

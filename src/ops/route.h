@@ -15,6 +15,7 @@
 struct route {
     const struct invocation *in;
     const struct target *target;
+    uint64_t memory_bytes; /* the device's, or 0 */
 
     /* The rest is for route.c and library.c. */
     tilec_module *module;
