@@ -318,5 +318,10 @@ struct scalar spirv_compute(struct emitter *e, const struct node *node, const st
     for (int i = 0; i < node->arg_count; i++) ids[i] = spirv_plain(e, x[i]);
     if (node->op == OP_SELECT) return plain(type, select_between(e, type, ids[0], ids[1], ids[2]));
     if (elem_is_float(x->type)) return plain(type, compute_float(e, node, x, ids));
+
+    /* The driver would make a pair of words by itself, to apply a constant to each half. */
+    if (op_table[node->op].rule == RULE_BITS && x[node->arg_count - 1].form == FORM_CONSTANT &&
+        elem_bytes(type) == 8 && vulkan_has(e->target, VULKAN_NO_WORD_PAIRS))
+        ids[1] = spirv_add_i64(e, ids[1], spirv_widen_word(e, spirv_secret_zero(e), false));
     return plain(type, compute_integer(e, node, x->type, ids));
 }
