@@ -373,9 +373,10 @@ static inline tilec_arg tilec_type_arg(const char *name, tilec_type type) {
 /* A device that has no use for one of these ignores it. */
 enum tilec_compile_flag {
     TILEC_DEBUG_INFO = 1,    /* the code carries names and source lines, for the GPU's own tools */
-    TILEC_FAST_MATH = 2,     /* the driver may reorder arithmetic, and assume that it is finite */
+    TILEC_FAST_MATH = 2,     /* arithmetic may be reordered or coarser, and taken to be finite */
     TILEC_TRUNCATE_BF16 = 4, /* a cast to bf16 that is only stored may truncate, which is biased */
-    TILEC_REPORT_DROPPED_STORES = 8 /* a store or an atomic outside its tensor prints a line */
+    TILEC_REPORT_DROPPED_STORES = 8, /* a store or an atomic outside its tensor prints a line */
+    TILEC_TF32 = 16 /* a dot of f32 may keep only 11 bits of each operand, for a matrix unit */
 };
 
 typedef enum tilec_optimization {

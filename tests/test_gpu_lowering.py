@@ -84,10 +84,11 @@ def test_attention_keeps_its_probabilities_in_registers(target):
     assert not count(loop, "stage")
 
 
-def test_attention_skips_its_mask_and_takes_turns():
+def test_attention_skips_its_mask_multiplies_late_and_takes_turns():
     arguments = {"T": BF16, "D": 128, "CAUSAL": True}
     text = ir(harness.KERNELS / "attend.tile", "sm_90a", "skip_masks", **arguments)
     assert re.search(r"f32\[128, 128\] = if ", text)
+    assert " late" in ir(harness.KERNELS / "attend.tile", "sm_90a", "rings", **arguments)
     assert count(ir(harness.KERNELS / "attend.tile", "sm_90a", **arguments), "arrive")
 
 
@@ -95,11 +96,28 @@ def test_a_row_reduction_needs_one_barrier():
     assert count(ir(harness.KERNELS / "rms.tile", "sm_90a", T=BF16, N=4096), "barrier") == 1
 
 
-def test_the_epilogue_reuses_the_rings_memory():
-    text = ir("matmul", "sm_90a", T=BF16, M=4096, N=4096, K=4096)
-    arrays = [(int(a), int(b)) for a, b in re.findall(r"(\d+) bytes at (\d+) of bf16", text)]
-    assert sorted(size for size, _ in arrays) == [65536, 65536, 131072]
-    assert max(size + offset for size, offset in arrays) == 65536 + 131072
+def test_the_epilogue_reuses_the_rings_memory_unless_the_group_persists():
+    for result, ends in (("f32", {131072, 196608}), ("bf16", {98304, 163840, 212992})):
+        text = ir("matmul", "sm_90a", T=BF16, U=ctilec.TYPES[result], M=4096, N=4096, K=4096)
+        arrays = re.findall(r"(\d+) bytes at (\d+) of b?f", text)
+        assert {int(size) + int(offset) for size, offset in arrays} == ends
+        assert bool(count(text, "groups")) == (result == "bf16")
+
+
+@pytest.mark.parametrize("name", VARIATIONS)
+def test_groups_persist_unless_a_length_is_loaded(name):
+    text = ir(VARIATIONS[name], "sm_90a", "rings")
+    assert bool(count(text, "groups")) == (name != "loaded bound")
+
+
+def test_a_lone_team_does_not_wait_for_its_product():
+    assert " deferred" in ir(VARIATIONS["epilogue"].replace("128", "64"), "sm_90a", "rings")
+
+
+def test_loose_units_are_for_fast_math_alone():
+    source = product(f"acc += dot({A}, {B});").replace("in bf16", "in f8e4m3")
+    assert not count(ir(source, "sm_90a"), "team_mma")
+    assert count(ir(source, "sm_90a", options={"flags": ctilec.FAST_MATH}), "team_mma")
 
 
 @pytest.mark.parametrize(("target", "tile"), [("sm_90a", "128, 128"), ("apple8", "64, 64")])

@@ -228,9 +228,9 @@ def test_either_output_of_rms_norm_may_replace_either_input(width, y, total):
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
 def test_a_transpose_takes_square_tiles_whichever_axis_is_dense(order):
     x = Tensor.like(None, zeros(200, 300, 400)[:199, :299].transpose(order))
-    assert ("f32[64, 64]" in ctilec.operation("copy").emit("ref", Arguments(x=x))) == (
-        order[2] != 2
-    )
+    assert (
+        "f32[64, 64]" in ctilec.operation("copy").emit("sm_80", Arguments(x=x), ir_after="generate")
+    ) == (order[2] != 2)
 
 
 # ---- Scratch memory ----

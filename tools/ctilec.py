@@ -192,6 +192,9 @@ class _ParamInfo(_Sized):
     ]
 
 
+FAST_MATH, TF32 = 2, 16  # of Options.flags
+
+
 class Options(_Sized):
     """How to compile: Options(threads=128, stages=3)."""
 

@@ -65,12 +65,13 @@ class Kernel:
         fast_math: bool = False,
         truncate_bf16: bool = False,
         report_dropped_stores: bool = False,
+        tf32: bool = False,
         optimize: Literal["speed", "size"] = "speed",
     ) -> Kernel:
         """The same kernel with these compile options, which tilec.h describes."""
         if optimize not in ("speed", "size"):
             raise ArgumentError(f"'optimize' is {optimize!r}; the choices are speed, size")
-        switches = debug_info, fast_math, truncate_bf16, report_dropped_stores
+        switches = (debug_info, fast_math, truncate_bf16, report_dropped_stores, tf32)
         flags = sum(bool(on) << bit for bit, on in enumerate(switches))
         return type(self)(self._module, self.name, (threads, stages, flags, optimize == "size"))
 

@@ -33,6 +33,7 @@ static const struct pass {
     {"divide",     pass_divide,     GPU},
     {"split",      pass_split,      GPU},
     {"order",      pass_order,      GPU | WHOLE},
+    {"persist",    pass_persist,    GPU},
     {"rings",      pass_rings,      GPU},
     {"pipeline",   pass_pipeline,   GPU},
     {"stage",      pass_stage,      GPU},
@@ -41,7 +42,7 @@ static const struct pass {
     {"pack",       pass_pack,       GPU},
     {"barriers",   pass_barriers,   GPU},
     {"batch",      pass_batch,      GPU},
-    {"turns",      pass_turns,      GPU},
+    {"late",       pass_late,       GPU},
     {"expand",     pass_expand,     CPU | GPU | WHOLE},
     {"prune",      pass_prune,      CPU | GPU | WHOLE},
 };
@@ -120,7 +121,7 @@ static tilec_status check_request(const struct request *request) {
         return error_set(TILEC_INVALID_ARGUMENT, "stages must be from 1 to %d, not %d", MAX_STAGES,
                          options->stages);
     if (options->flags & ~(uint32_t)(TILEC_DEBUG_INFO | TILEC_FAST_MATH | TILEC_TRUNCATE_BF16 |
-                                     TILEC_REPORT_DROPPED_STORES))
+                                     TILEC_REPORT_DROPPED_STORES | TILEC_TF32))
         return error_set(TILEC_INVALID_ARGUMENT, "unknown compile flags %#x", options->flags);
     if ((unsigned)options->optimization > TILEC_OPTIMIZE_SIZE)
         return error_set(TILEC_INVALID_ARGUMENT, "unknown optimization %d", options->optimization);

@@ -74,11 +74,9 @@ static tilec_status pack(struct device *device, const struct plan *plan,
         packed->parameters[count++] = &packed->maps[i];
     }
 
-    unsigned groups = 1;
-    for (int i = 0; i < MAX_GRID_AXES; i++) groups *= (unsigned)call->grid_count[i];
     packed->launch = (struct CUDA_KERNEL_NODE_PARAMS_v2_st){
         .func = code->function,
-        .gridDimX = groups,
+        .gridDimX = (unsigned)plan_groups(plan, call, device->target.cores),
         .gridDimY = 1,
         .gridDimZ = 1,
         .blockDimX = (unsigned)plan->threads,

@@ -456,6 +456,7 @@ static void fit_limits(const struct survey *survey) {
     if (card_is_software(vulkan->card)) {
         target->cores = cpu_count_cores();
         target->native_units = false;
+        target->features |= HAS_SLOW_COMPILER;
     } else if (has->nvidia.shaderSMCount) {
         target->cores = (int)has->nvidia.shaderSMCount;
         target->thread_registers = 255;

@@ -144,6 +144,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_TRANSPOSE: case OP_SLICE: case OP_CONCAT: case OP_REDUCE: case OP_CUMSUM: case OP_DOT:
     case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_STAGE: case OP_SLOT: case OP_FETCH:
     case OP_TAKE: case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_MATRIX_LOAD:
+    case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_SIGNAL_INIT:
     case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: case OP_ASYNC_FENCE: case OP_BOX_LOAD:
     case OP_BOX_STORE: case OP_BOX_WAIT: case OP_TEAM_MMA: case OP_TEAM_FENCE: case OP_TEAM_COMMIT:

@@ -194,6 +194,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_YIELD: break;
 
     case OP_GROUP:    ptx_line(p, "mov.u32 %s, %%ctaid.x", ptx_define(p, node)); break;
+    case OP_GROUPS:   ptx_line(p, "mov.u32 %s, %%nctaid.x", ptx_define(p, node)); break;
     case OP_THREAD:   ptx_line(p, "mov.u32 %s, %%tid.x", ptx_define(p, node)); break;
     case OP_SUBGROUP: ptx_rename(p, node, subgroup(p)); break;
     case OP_ELECT:    print_elect(p, node); break;

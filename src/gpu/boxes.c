@@ -70,7 +70,9 @@ void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, 
 /* ---- Stores ---- */
 
 struct stores {
+    const struct kernel *kernel;
     const bool *from_product;
+    int bytes;
     int counts[MAX_ARGUMENTS]; /* for each tensor */
 };
 
@@ -88,7 +90,7 @@ static bool can_leave_by_boxes(const struct kernel *kernel, const struct stores 
     if (!stores->from_product[access_value(kernel, store, 0)->id] || !fits_boxes(kernel, store))
         return false;
     if (tensor->access != TILEC_PARAM_OUT || tensor->facts.aliased || !tensor->facts.whole ||
-        stores->counts[store->at.tensor] > 1 || ir_loop_depth(store))
+        stores->counts[store->at.tensor] > 1 || own_loop_depth(kernel, store))
         return false;
     for (int axis = 0; axis < tensor->rank; axis++) {
         int along = (int)store->at.along[axis];
@@ -100,29 +102,68 @@ static bool can_leave_by_boxes(const struct kernel *kernel, const struct stores 
            type_bytes(tile) <= kernel->target->shared_bytes * 2 / 3;
 }
 
-static bool store_by_boxes(struct rewriter *r, struct node *store) {
+static struct stores find_stores(const struct kernel *kernel) {
+    struct stores stores = {kernel, find_products_results(kernel), .bytes = 0};
+    ir_walk(kernel->body, count_store, &stores);
+    return stores;
+}
+
+static void count_bytes(struct node *node, void *data) {
+    struct stores *stores = data;
+    if (node->op == OP_STORE && can_leave_by_boxes(stores->kernel, stores, node))
+        stores->bytes += type_bytes(access_type(stores->kernel, node));
+}
+
+int box_store_bytes(const struct kernel *kernel) {
+    struct stores stores = find_stores(kernel);
+    ir_walk(kernel->body, count_bytes, &stores);
+    return stores.bytes;
+}
+
+static struct node *is_sender(struct builder *b) {
+    return ir_binary_imm(b, OP_EQ, thread_number(b, OP_THREAD), 0);
+}
+
+static void wait_until_sent(struct builder *b) {
+    ir_begin_if(b, is_sender(b));
+    ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
+    ir_end(b, NO_ARGS);
+}
+
+/* A persistent group waits for a tile to leave only when the next needs its place, or at the end.
+ */
+static bool store_by_boxes(struct rewriter *r, struct node *node) {
     struct builder *b = &r->b;
     struct kernel *kernel = b->kernel;
-    if (store->op != OP_STORE || !can_leave_by_boxes(kernel, r->data, store)) return false;
+    bool persistent = kernel->plan->persistent;
+    if (persistent && node->op == OP_FOR && !ir_loop_depth(node)) {
+        struct stores *stores = r->data;
+        stores->bytes = 0;
+        rewrite_copy(r, node);
+        if (stores->bytes) wait_until_sent(b);
+        return true;
+    }
+    if (node->op != OP_STORE || !can_leave_by_boxes(kernel, r->data, node)) return false;
 
-    struct node *value = rewritten(r, access_value(kernel, store, 0));
-    struct node *staged = stage_tile(b, value, window_fast_axis(kernel, store), true);
+    struct node *value = rewritten(r, access_value(kernel, node, 0)), *sends = is_sender(b);
+    ((struct stores *)r->data)->bytes += type_bytes(value->type);
+    if (persistent) wait_until_sent(b), workers_barrier(b);
+    struct node *staged = stage_tile(b, value, window_fast_axis(kernel, node), true);
+    kernel->arrays.items[staged->at.array].lasting = persistent;
     workers_barrier(b);
-    struct node *sends = ir_binary_imm(b, OP_EQ, thread_number(b, OP_THREAD), 0);
-    for (int axis = 0; axis < access_tensor(kernel, store)->rank; axis++) {
-        struct node *start = rewritten(r, access_index(store, axis));
+    for (int axis = 0; axis < access_tensor(kernel, node)->rank; axis++) {
+        struct node *start = rewritten(r, access_index(node, axis));
         sends = ir_binary(b, OP_AND, sends, ir_binary(b, OP_LE, ir_i32(b, 0), start));
     }
     ir_begin_if(b, sends);
-    copy_boxes(r, store, staged->at, ir_i32(b, 0), NULL);
-    ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
+    copy_boxes(r, node, staged->at, ir_i32(b, 0), NULL);
+    if (!persistent) ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
     ir_end(b, NO_ARGS);
     return true;
 }
 
 void pass_box_stores(struct kernel *kernel) {
     if (!target_has(kernel->target, HAS_BOX_COPY)) return;
-    struct stores stores = {.from_product = find_products_results(kernel)};
-    ir_walk(kernel->body, count_store, &stores);
+    struct stores stores = find_stores(kernel);
     ir_rewrite(kernel, store_by_boxes, &stores);
 }

@@ -29,15 +29,31 @@ static void survey_node(struct node *node, void *data) {
     survey->by_rows |= survey->from_product[node->args[0]->id];
 }
 
-static const struct matrix_unit *best_unit(const struct target *target, const struct node *dot,
+/* A window keeps its direction in shared memory. */
+static bool lies_along_k(const struct kernel *kernel, const struct node *dot, int side) {
+    const struct node *operand = dot->args[side];
+    int axis = 1 - side;
+    for (; operand->op == OP_TRANSPOSE; operand = operand->args[0]) axis = 1 - axis;
+    return operand->op == OP_LOAD && window_fast_axis(kernel, operand) == axis;
+}
+
+static bool is_usable(const struct kernel *kernel, const struct matrix_unit *unit,
+                      const struct node *dot) {
+    if (!unit_is_allowed(unit, kernel->options.flags)) return false;
+    return !unit->along_k ||
+           (!kernel->lenient && lies_along_k(kernel, dot, 0) && lies_along_k(kernel, dot, 1));
+}
+
+static const struct matrix_unit *best_unit(const struct kernel *kernel, const struct node *dot,
                                            int threads) {
+    const struct target *target = kernel->target;
     struct type a = dot->args[0]->type;
     for (int i = 0; i < target->unit_count; i++) {
         const struct matrix_unit *unit = &target->units[i];
         int least_n = unit->team > 1 ? TEAM_MIN_N : unit->n;
         if (unit->input == a.elem && unit->team * target->subgroup <= threads &&
             unit->m <= type_extent(a, 0) && unit->k <= type_extent(a, 1) &&
-            least_n <= type_extent(dot->type, 1))
+            least_n <= type_extent(dot->type, 1) && is_usable(kernel, unit, dot))
             return unit;
     }
     return NULL;
@@ -46,7 +62,7 @@ static const struct matrix_unit *best_unit(const struct target *target, const st
 /* Small results are spread thin, to hide latency; large ones thick, to reuse the operands. */
 static int threads_for_product(const struct survey *survey, const struct node *dot) {
     const struct target *target = survey->kernel->target;
-    const struct matrix_unit *unit = best_unit(target, dot, target->max_threads);
+    const struct matrix_unit *unit = best_unit(survey->kernel, dot, target->max_threads);
     int elements = type_count(dot->type), rows = type_extent(dot->type, 0);
     bool roomy = unit && unit->team == 1 && target->thread_registers > 128;
     int threads = max_int(min_int(elements / 8, USUAL_THREADS / 2), elements / (roomy ? 128 : 64));
@@ -69,6 +85,7 @@ static int choose_threads(const struct survey *survey) {
     if (survey->dots.count) threads = min_int(survey->largest / 128, USUAL_THREADS);
     for (int i = 0; i < survey->dots.count; i++)
         threads = max_int(threads, threads_for_product(survey, survey->dots.items[i]));
+    if (target_has(target, HAS_SLOW_COMPILER)) threads = max_int(threads, survey->largest / 4);
     if (kernel->options.threads) threads = kernel->options.threads;
     return max_int(target->subgroup, min_int(threads, target->max_threads));
 }
@@ -93,6 +110,7 @@ static void split_product(const struct survey *survey, struct node *dot) {
 static bool should_hold(const struct kernel *kernel, const struct node *dot) {
     const struct node *left = dot->args[0];
     if (dot->at.unit->team > 1 || ir_loop_depth(left) >= ir_loop_depth(dot)) return false;
+    if (target_has(kernel->target, HAS_SLOW_COMPILER)) return false;
     if (kernel->hints.operands) return kernel->hints.operands == OPERANDS_HELD;
     int registers = (type_bytes(left->type) << dot->at.split[1]) / kernel->workers / 4;
     return kernel->target->shared_bytes <= SCARCE_SHARED_BYTES &&
@@ -110,7 +128,7 @@ void pass_divide(struct kernel *kernel) {
         min_int(target->thread_registers, target->group_registers / kernel->workers);
     for (int i = 0; i < survey.dots.count; i++) {
         struct node *dot = survey.dots.items[i];
-        dot->at.unit = best_unit(target, dot, kernel->workers);
+        dot->at.unit = best_unit(kernel, dot, kernel->workers);
         bool has_unit = target_matrix_support(target, dot->args[0]->type.elem);
         if (!dot->at.unit && has_unit && kernel->backed_off && !kernel->lenient)
             fail(kernel->job, TILEC_TOO_LARGE, dot->place, "these choices lose the matrix unit");

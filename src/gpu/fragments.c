@@ -21,32 +21,44 @@ static void place_fragment(const struct kernel *kernel, const struct matrix_unit
         layout->threads[i] = cell_index(type, fragment->threads[i]);
 }
 
+/* Whether an operand's rows in shared memory run along the result's rows or columns, and not k. */
+static bool runs_across_k(const struct kernel *kernel, const struct node *dot, int side) {
+    const struct node *operand = dot->args[side];
+    int axis = side;
+    for (; operand->op == OP_TRANSPOSE; operand = operand->args[0]) axis = 1 - axis;
+    return kernel->arrays.items[operand->at.array].fast_axis == axis;
+}
+
 /* Each thread has a block that is about square, and so is each subgroup's set of them: that makes
- * the fewest reads of shared memory. A thread's columns come in fours, for vector reads. */
-static struct layout blocked_layout(const struct kernel *kernel, struct type type) {
+ * the fewest reads of shared memory. Where a vector of an operand runs along the block's rows or
+ * columns, they come in fours; otherwise neighbours go to neighbouring lanes, and so other banks.
+ */
+static struct layout blocked_layout(const struct kernel *kernel, const struct node *dot) {
     struct layout layout = layout_uniform(kernel);
-    int m_bits = type.bits[0], n_bits = type.bits[1];
+    int m_bits = dot->type.bits[0], n_bits = dot->type.bits[1];
     int own = max_int(0, m_bits + n_bits - layout.thread_bits);
     int own_n = min_int(n_bits, max_int((own + 1) / 2, own - m_bits));
     int columns = n_bits - own_n, rows = m_bits - (own - own_n); /* the bits for threads */
 
     uint32_t column = 1, row = 1U << n_bits;
-    for (; layout.register_bits < min_int(own_n, 2); column *= 2)
+    for (int i = 0; runs_across_k(kernel, dot, 1) && i < min_int(own_n, 2); i++, column *= 2)
         layout.registers[layout.register_bits++] = column;
+    for (int i = 0; runs_across_k(kernel, dot, 0) && i < min_int(own - own_n, 2); i++, row *= 2)
+        layout.registers[layout.register_bits++] = row;
     for (int i = 0; i < layout.thread_bits && rows + columns; i++) {
         if (columns && (i <= lane_bits(kernel) / 2 || !rows))
             layout.threads[i] = column, column *= 2, columns--;
         else
             layout.threads[i] = row, row *= 2, rows--;
     }
-    layout_add_registers(&layout, tile_mask(type));
+    layout_add_registers(&layout, tile_mask(dot->type));
     return layout;
 }
 
 struct layout product_layout(const struct kernel *kernel, const struct node *dot) {
     const struct matrix_unit *unit = dot->at.unit;
     struct type type = dot->type;
-    if (!unit) return blocked_layout(kernel, type);
+    if (!unit) return blocked_layout(kernel, dot);
 
     struct layout layout = layout_uniform(kernel);
     place_fragment(kernel, unit, &unit->c, type, &layout);

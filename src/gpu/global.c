@@ -1,6 +1,8 @@
 /* A tile's accesses to a tensor: each thread's addresses, bounds guards and vectors. */
 #include "gpu/lower.h"
 
+enum { MANY_LOADS_BITS = 5 }; /* so many guards cost more than a second copy of the loads */
+
 /* An access, seen from one thread. */
 struct window {
     struct lowering *l;
@@ -147,7 +149,8 @@ static struct tile load_window(struct window w, enum way way) {
     if (way == BY_ELEMENTS) return load_vectors(&w, 0, all);
     if (way == UNGUARDED) {
         bool repeated = w.layout.register_bits > w.vector_bits && ir_loop_depth(w.access);
-        bool pays = repeated && target_has(b->kernel->target, HAS_BRANCHING_LOADS);
+        bool pays = (repeated && target_has(b->kernel->target, HAS_BRANCHING_LOADS)) ||
+                    w.layout.register_bits - w.vector_bits >= MANY_LOADS_BITS;
         condition = pays ? is_interior(&w) : NULL;
         if (!condition) return load_window(w, BY_VECTORS);
     } else {

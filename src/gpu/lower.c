@@ -194,27 +194,58 @@ static void open_control(struct lowering *l, const struct node *old) {
     rewrite_as(&l->r, old->control->blocks[0]->args[0], l->b->block->args[0]);
 }
 
+static bool is_deferred(const struct node *owner, int index) {
+    return owner->op == OP_FOR && loop_next(owner, index)->op == OP_DOT &&
+           loop_next(owner, index)->at.start &&
+           loop_next(owner, index)->block == owner->control->blocks[0];
+}
+
 static void lower_control(struct lowering *l, const struct node *old) {
     const struct control *control = old->control;
     int count = control->result_count, carried = ir_is_loop(old) ? count : 0;
     struct tile *variables = NEW_ARRAY(&l->kernel->job->scratch, struct tile, count);
+    bool defers = false;
     for (int i = 0; i < count; i++) {
         struct layout layout = home_layout(l, control->results[i]);
-        variables[i] = make_variables(l, control->results[i]->type.elem, &layout);
+        if (is_deferred(old, i)) {
+            variables[i] = make_team_variables(l, loop_next(old, i));
+            l->running[loop_next(old, i)->id] = &variables[i];
+            defers = true;
+        } else {
+            variables[i] = make_variables(l, control->results[i]->type.elem, &layout);
+        }
     }
     for (int i = 0; i < carried; i++) assign(l, &variables[i], loop_initial(old, i));
 
     open_control(l, old);
     for (int i = 0; i < carried; i++)
-        define(l, loop_carried(old, i), get_variables(l, &variables[i]));
+        if (!is_deferred(old, i)) define(l, loop_carried(old, i), get_variables(l, &variables[i]));
     for (int j = 0; j < control->block_count; j++) {
         const struct block *block = control->blocks[j];
         if (j) ir_else(l->b, NO_ARGS);
         rewrite_block(&l->r, block);
-        for (int i = 0; i < count; i++) assign(l, &variables[i], block->last->args[i]);
+        for (int i = 0; i < count; i++)
+            if (!is_deferred(old, i)) assign(l, &variables[i], block->last->args[i]);
     }
     ir_end(l->b, NO_ARGS);
+    if (defers) ir_effect(l->b, OP_TEAM_WAIT, NO_ATTRS, NO_ARGS);
     for (int i = 0; i < count; i++) define(l, control->results[i], get_variables(l, &variables[i]));
+}
+
+/* A node of a loop whose product runs on: that product, or the wait for a late one. */
+static void lower_running(struct lowering *l, struct node *node) {
+    const struct node *loop = node->block->owner;
+    int i = 0;
+    while (!is_deferred(loop, i)) i++;
+    struct node *carried = loop_carried(loop, i);
+    const struct tile *variables = l->running[loop_next(loop, i)->id];
+    if (node->op == OP_TEAM_WAIT) {
+        rewrite_copy(&l->r, node);
+        define(l, carried, get_variables(l, variables));
+        return;
+    }
+    if (node->args[2] != carried) assign(l, variables, node->args[2]);
+    start_deferred_dot(l, node, variables);
 }
 
 /* ---- The pass ---- */
@@ -227,6 +258,10 @@ static void lower_stage(struct lowering *l, struct node *stage) {
 
 static bool lower_node(struct rewriter *r, struct node *old) {
     struct lowering *l = r->data;
+    if (old->op == OP_TEAM_WAIT || old->at.start) {
+        lower_running(l, old);
+        return true;
+    }
     if (old->control ? old->op == OP_ROLE : !old->type.rank && !op_is(old->op, TILES)) return false;
     if (old->control) {
         lower_control(l, old);
@@ -256,6 +291,7 @@ void pass_lower(struct kernel *kernel) {
     struct lowering l = {.kernel = kernel, .homes = assign_layouts(kernel)};
     l.uses = ir_find_uses(kernel);
     l.versions = NODE_TABLE(kernel, struct version *);
+    l.running = NODE_TABLE(kernel, struct tile *);
     l.r = rewrite_begin(kernel, lower_node, &l);
     l.b = &l.r.b;
     rewrite_block(&l.r, l.r.old_body);

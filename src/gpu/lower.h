@@ -28,6 +28,7 @@ struct lowering {
     struct kernel *kernel;
     const struct home *homes;
     const struct uses *uses;
+    struct tile **running;     /* by a deferred product's id: its loop's variables for the sums */
     struct version **versions; /* by an old node's id: the layouts in which it has been made */
 };
 
@@ -118,6 +119,8 @@ void lower_store(struct lowering *l, struct node *store);
 void lower_fetch(struct lowering *l, struct node *fetch);
 void lower_patch(struct lowering *l, struct node *patch);
 struct tile lower_dot(struct lowering *l, struct node *dot);
+struct tile make_team_variables(struct lowering *l, const struct node *dot);
+void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables);
 struct tile lower_reduce(struct lowering *l, struct node *reduce);
 struct tile lower_take(struct lowering *l, struct node *take);
 struct tile lower_cumsum(struct lowering *l, struct node *cumsum);

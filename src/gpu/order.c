@@ -31,10 +31,6 @@ static void survey_node(struct node *node, void *data) {
     }
 }
 
-static struct node *grid_param(struct builder *b, enum param_kind kind, int axis) {
-    return ir_cast(b, TILEC_U32, ir_param(b, (struct param){kind, TILEC_I32, 0, axis}));
-}
-
 /* Returns *number % divisor, and leaves the quotient. A division delays a short program's first
  * load, and none is needed where the slower axes have one program each. */
 static struct node *take_digit(struct builder *b, struct node **number, struct node *divisor) {
@@ -91,6 +87,7 @@ void pass_order(struct kernel *kernel) {
     order.row_axis = order.column_axis >> 1;
     ir_walk(kernel->body, survey_node, &order);
 
+    kernel->uneven = order.backwards;
     struct rewriter r = rewrite_begin(kernel, replace_program, &order);
     find_coordinates(&r.b, &order, axes);
     rewrite_block(&r, r.old_body);

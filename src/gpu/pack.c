@@ -51,7 +51,7 @@ static int largest_first(const void *left, const void *right) {
 static bool clash(const struct life *x, const struct life *y, bool tight) {
     bool together =
         (x->start <= y->end && y->start <= x->end) || (!tight && x->loop && x->loop == y->loop);
-    return (together || x->array->signals || y->array->signals) &&
+    return (together || x->array->lasting || y->array->lasting) &&
            arrays_overlap(x->array, y->array);
 }
 

@@ -9,6 +9,7 @@ void pass_members(struct kernel *kernel); /* a thread kernel's spare threads and
 void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */
 void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */
 void pass_order(struct kernel *kernel);      /* which group runs which program */
+void pass_persist(struct kernel *kernel);    /* a group runs one program after another */
 void pass_rings(struct kernel *kernel);      /* a producer feeds products by box copies */
 void pass_pipeline(struct kernel *kernel);   /* other operands are loaded iterations ahead */
 void pass_stage(struct kernel *kernel);      /* the rest go to shared memory when they are due */
@@ -21,4 +22,4 @@ void pass_lower(struct kernel *kernel);    /* tiles become each thread's registe
 void pass_pack(struct kernel *kernel);     /* arrays get their offsets */
 void pass_barriers(struct kernel *kernel); /* the hazards that remain get barriers */
 void pass_batch(struct kernel *kernel);    /* loads move up beside each other */
-void pass_turns(struct kernel *kernel);    /* two teams share the matrix unit by turns */
+void pass_late(struct kernel *kernel);     /* a product starts behind the next iteration's first */

@@ -1,8 +1,10 @@
 /* The three forms of `dot`: multiply-adds, a subgroup's matrix unit, and a team's. */
 #include "gpu/lower.h"
 
-/* The most multiply-adds in one turn of the loop over k. */
-enum { MAX_UNROLLED = 512 };
+enum {
+    USUAL_UNROLLED = 512,
+    MOST_UNROLLED = 2048
+}; /* multiply-adds in a turn of the loop over k */
 
 /* The index in an operand of the element with a result's row or column, and this k. */
 static uint32_t operand_index(const struct node *dot, int side, uint32_t result_index, int k) {
@@ -53,23 +55,48 @@ static void add_steps(struct lowering *l, struct node *dot, struct tile *sums, s
     }
 }
 
-static struct tile multiply_by_threads(struct lowering *l, struct node *dot) {
+/* Adds the product over `depth` values of k from `first` on, a multiple of `depth`. */
+typedef void product_part(struct lowering *l, struct node *dot, struct tile *sums,
+                          struct node *first, int depth);
+
+/* Runs a loop over k, `turn` values at a time, unless one turn is all. */
+static struct tile multiply_in_turns(struct lowering *l, struct node *dot, int turn,
+                                     product_part *add) {
     struct builder *b = l->b;
     struct tile sums = initial_sums(l, dot);
-    int depth = depth_of(dot), steps = min_int(depth, 16 / elem_bytes(dot->args[0]->type.elem));
-    steps = max_int(1, min_int(steps, MAX_UNROLLED / layout_count(&sums.layout)));
-    if (steps == depth) {
-        add_steps(l, dot, &sums, ir_i32(b, 0), steps);
+    if (turn >= depth_of(dot)) {
+        add(l, dot, &sums, ir_i32(b, 0), depth_of(dot));
         return sums;
     }
     struct tile variables = make_variables(l, dot->type.elem, &sums.layout);
     set_variables(l, &variables, sums);
-    ir_begin_for(b, ir_i32(b, 0), ir_i32(b, depth), ir_i32(b, steps), NO_ARGS);
+    ir_begin_for(b, ir_i32(b, 0), ir_i32(b, depth_of(dot)), ir_i32(b, turn), NO_ARGS);
     sums = get_variables(l, &variables);
-    add_steps(l, dot, &sums, b->block->args[0], steps);
+    add(l, dot, &sums, b->block->args[0], turn);
     set_variables(l, &variables, sums);
     ir_end(b, NO_ARGS);
     return get_variables(l, &variables);
+}
+
+static int vector_steps(const struct node *dot) { return 16 / elem_bytes(dot->args[0]->type.elem); }
+
+static void add_by_threads(struct lowering *l, struct node *dot, struct tile *sums,
+                           struct node *first, int depth) {
+    int steps = min_int(depth, vector_steps(dot));
+    for (int k = 0; k < depth; k += steps)
+        add_steps(l, dot, sums, ir_binary_imm(l->b, OP_ADD, first, k), steps);
+}
+
+/* A turn reads one vector along k. With a large tile and registers to spare, a long one lets the
+ * hardware's compiler read the next operands while it multiplies. */
+static struct tile multiply_by_threads(struct lowering *l, struct node *dot) {
+    const struct kernel *kernel = l->kernel;
+    struct layout layout = product_layout(kernel, dot);
+    int count = layout_count(&layout), turn = min_int(vector_steps(dot), USUAL_UNROLLED / count);
+    if (count >= 64 && kernel->target->thread_registers > 128 && !kernel->lenient)
+        turn = MOST_UNROLLED / count;
+    if (target_has(kernel->target, HAS_SLOW_COMPILER)) turn = 1;
+    return multiply_in_turns(l, dot, max_int(turn, 1), add_by_threads);
 }
 
 /* ---- A subgroup's unit ---- */
@@ -90,7 +117,7 @@ static const struct fragment *operand_fragment(const struct node *dot, int side)
 }
 
 static struct tile load_fragments(struct lowering *l, struct node *dot, int side,
-                                  const struct layout *layout) {
+                                  const struct layout *layout, struct node *first) {
     struct shared_tile shared = shared_tile_of(l, dot->args[side]);
     const struct array *array = &l->kernel->arrays.items[shared.array];
     struct attrs at = {.unit = dot->at.unit,
@@ -99,7 +126,10 @@ static struct tile load_fragments(struct lowering *l, struct node *dot, int side
                        .count = (int16_t)array->pitch,
                        .transposed = element_offset(&shared, 1) == (uint32_t)shared.pitch};
     struct type type = packed_type(array->elem, 1 << operand_fragment(dot, side)->register_bits);
-    struct node *offset = team_offset(l, dot, side, &shared);
+    struct node *offset =
+        ir_binary(l->b, OP_ADD, team_offset(l, dot, side, &shared),
+                  ir_binary_imm(l->b, OP_MUL, first,
+                                element_offset(&shared, operand_index(dot, side, 0, 1))));
     struct tile tile = new_tile(l, layout);
     for (int reg = 0; reg < layout_count(layout); reg += type_count(type)) {
         at.imm = element_offset(&shared, layout_element(layout, reg));
@@ -109,12 +139,14 @@ static struct tile load_fragments(struct lowering *l, struct node *dot, int side
     return tile;
 }
 
-/* One instruction's worth of k, for all of this subgroup's rows or columns. */
-static struct tile operand_step(struct lowering *l, struct node *dot, int side, int k) {
+/* One instruction's worth of k, for all of this subgroup's rows or columns. Only fragments that the
+ * unit loads itself can start from a `first` other than 0. */
+static struct tile operand_step(struct lowering *l, struct node *dot, int side, struct node *first,
+                                int k) {
     struct layout layout = operand_layout(l->kernel, dot, side, dot->at.unit->k);
     layout.origin = operand_index(dot, side, 0, k);
     if (dot->at.unit->row_alignment && is_in_shared(dot->args[side]))
-        return load_fragments(l, dot, side, &layout);
+        return load_fragments(l, dot, side, &layout, first);
     return tile_in(l, dot->args[side], &layout);
 }
 
@@ -126,22 +158,27 @@ static struct node *fragment_of(struct lowering *l, const struct node *dot, int 
                      step->registers + first);
 }
 
-static struct tile multiply_by_subgroups(struct lowering *l, struct node *dot) {
+static void add_by_subgroups(struct lowering *l, struct node *dot, struct tile *sums,
+                             struct node *first, int depth) {
     const struct matrix_unit *unit = dot->at.unit;
-    struct tile sums = initial_sums(l, dot);
     int count = 1 << unit->c.register_bits;
-    for (int k = 0; k < depth_of(dot); k += unit->k) {
-        struct tile left = operand_step(l, dot, 0, k), right = operand_step(l, dot, 1, k);
-        for (int reg = 0; reg < layout_count(&sums.layout); reg += count) {
-            uint32_t index = layout_element(&sums.layout, reg);
+    for (int k = 0; k < depth; k += unit->k) {
+        struct tile left = operand_step(l, dot, 0, first, k),
+                    right = operand_step(l, dot, 1, first, k);
+        for (int reg = 0; reg < layout_count(&sums->layout); reg += count) {
+            uint32_t index = layout_element(&sums->layout, reg);
             struct node *x = fragment_of(l, dot, 0, &left, index);
             struct node *y = fragment_of(l, dot, 1, &right, index);
-            struct node *sum = ir_vector(l->b, count, sums.registers + reg);
+            struct node *sum = ir_vector(l->b, count, sums->registers + reg);
             sum = ir_node(l->b, OP_MMA, sum->type, (struct attrs){.unit = unit}, ARGS(x, y, sum));
-            unpack_vector(l->b, sum, sums.registers + reg);
+            unpack_vector(l->b, sum, sums->registers + reg);
         }
     }
-    return sums;
+}
+
+static struct tile multiply_by_subgroups(struct lowering *l, struct node *dot) {
+    bool rolled = target_has(l->kernel->target, HAS_SLOW_COMPILER) && dot->at.unit->row_alignment;
+    return multiply_in_turns(l, dot, rolled ? dot->at.unit->k : depth_of(dot), add_by_subgroups);
 }
 
 /* ---- A team's unit ---- */
@@ -176,49 +213,87 @@ static void gather_operands(struct lowering *l, struct node *dot,
                 uint32_t offset = map_index(&operand->offsets, operand_index(dot, side, index, k));
                 *args++ = ir_binary_imm(l->b, OP_ADD, operand->start, offset);
             } else {
-                struct tile step = operand_step(l, dot, side, k);
+                struct tile step = operand_step(l, dot, side, NULL, k);
                 *args++ = fragment_of(l, dot, side, &step, index);
             }
         }
     }
 }
 
-/* All registers are made before the fence, and none is touched until the wait: anything else makes
- * the hardware's compiler run the instructions one at a time. */
-static struct tile multiply_by_teams(struct lowering *l, struct node *dot) {
+/* The columns of one instruction. A loose unit's sums need registers beside the true ones. */
+static int team_columns(const struct node *dot) {
+    const struct matrix_unit *unit = dot->at.unit;
+    return min_int(unit->max_n >> unit->loose, type_extent(dot->type, 1) >> dot->at.split[1]);
+}
+
+static int piece_size(const struct node *dot) {
+    return team_columns(dot) / dot->at.unit->n << dot->at.unit->c.register_bits;
+}
+
+/* A variable for each instruction's piece of the result. */
+struct tile make_team_variables(struct lowering *l, const struct node *dot) {
+    struct layout layout = product_layout(l->kernel, dot);
+    struct tile variables = new_tile(l, &layout);
+    struct type type = vector_type(dot->type.elem, piece_size(dot));
+    for (int reg = 0; reg < layout_count(&layout); reg += piece_size(dot))
+        variables.registers[reg] = ir_node(l->b, OP_VARIABLE, type, NO_ATTRS, NO_ARGS);
+    return variables;
+}
+
+/* One batch, for the pieces whose registers go from `first` to `end`; then a wait until at most
+ * `running` batches are left. All registers are made before the fence, and none is touched until
+ * the batch is over: anything else makes the hardware's compiler run its instructions one by one.
+ */
+static void run_batch(struct lowering *l, struct node *dot, const struct tile *variables, int first,
+                      int end, bool fresh, int running) {
     struct builder *b = l->b;
     struct arena *arena = &l->kernel->job->scratch;
-    const struct matrix_unit *unit = dot->at.unit;
     const struct team_operand operands[2] = {describe_operand(l, dot, 0),
                                              describe_operand(l, dot, 1)};
     struct product *product = NEW(arena, struct product);
-    int n = min_int(unit->max_n, type_extent(dot->type, 1) >> dot->at.split[1]);
-    *product = (struct product){n, operands[0].form, operands[1].form};
+    *product = (struct product){team_columns(dot), operands[0].form, operands[1].form};
 
-    struct tile sums = initial_sums(l, dot);
-    bool fresh = ir_equals(dot->args[2], 0);
-    int count = n / unit->n << unit->c.register_bits, steps = depth_of(dot) / unit->k;
-    int pieces = layout_count(&sums.layout) / count;
-    struct node **variables = NEW_ARRAY(arena, struct node *, pieces);
-    struct node **args = NEW_ARRAY(arena, struct node *, 2 * steps * pieces);
-    for (int piece = 0, reg = 0; piece < pieces; piece++, reg += count) {
-        gather_operands(l, dot, operands, layout_element(&sums.layout, reg),
-                        &args[(ptrdiff_t)2 * steps * piece]);
-        struct node *initial = ir_vector(b, count, sums.registers + reg);
-        variables[piece] = fresh ? ir_node(b, OP_VARIABLE, initial->type, NO_ATTRS, NO_ARGS)
-                                 : ir_variable(b, initial);
-    }
+    int size = piece_size(dot), steps = depth_of(dot) / dot->at.unit->k;
+    int count = (end - first) / size * steps;
+    struct node **args = NEW_ARRAY(arena, struct node *, 2 * count);
+    for (int i = 0; i < count; i += steps)
+        gather_operands(l, dot, operands,
+                        layout_element(&variables->layout, first + i / steps * size),
+                        &args[(ptrdiff_t)2 * i]);
 
     ir_effect(b, OP_TEAM_FENCE, NO_ATTRS, NO_ARGS);
-    for (int i = 0; i < steps * pieces; i++, args += 2)
-        ir_effect(b, OP_TEAM_MMA, (struct attrs){.unit = unit, .product = product},
-                  ARGS(variables[i / steps], args[0], args[1], ir_bool(b, !fresh || i % steps)));
-    ir_effect(b, OP_TEAM_COMMIT, NO_ATTRS, NO_ARGS);
-    ir_effect(b, OP_TEAM_WAIT, NO_ATTRS, NO_ARGS);
+    for (int i = 0; i < count; i++, args += 2)
+        ir_effect(b, OP_TEAM_MMA, (struct attrs){.unit = dot->at.unit, .product = product},
+                  ARGS(variables->registers[first + i / steps * size], args[0], args[1],
+                       ir_bool(b, !fresh || i % steps)));
+    ir_effect(b, OP_TEAM_COMMIT, (struct attrs){.start = dot->at.start}, NO_ARGS);
+    ir_effect(b, OP_TEAM_WAIT, (struct attrs){.imm = (uint64_t)running}, NO_ARGS);
+}
 
-    for (int piece = 0, reg = 0; piece < pieces; piece++, reg += count)
-        unpack_vector(b, ir_get(b, variables[piece]), sums.registers + reg);
+void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables) {
+    run_batch(l, dot, variables, 0, layout_count(&variables->layout), false, 1);
+}
+
+/* A loose unit starts each piece afresh, and the threads add it to the sums. */
+static struct tile multiply_loosely(struct lowering *l, struct node *dot) {
+    struct tile sums = initial_sums(l, dot), variables = make_team_variables(l, dot);
+    for (int first = 0, size = piece_size(dot); first < layout_count(&sums.layout); first += size) {
+        run_batch(l, dot, &variables, first, first + size, true, 0);
+        struct node *piece = ir_get(l->b, variables.registers[first]),
+                    **sum = sums.registers + first;
+        for (int i = 0; i < size; i++)
+            sum[i] = ir_binary(l->b, OP_ADD, sum[i], ir_extract(l->b, piece, i));
+    }
     return sums;
+}
+
+static struct tile multiply_by_teams(struct lowering *l, struct node *dot) {
+    if (dot->at.unit->loose) return multiply_loosely(l, dot);
+    struct tile variables = make_team_variables(l, dot);
+    bool fresh = ir_equals(dot->args[2], 0);
+    if (!fresh) set_variables(l, &variables, initial_sums(l, dot));
+    run_batch(l, dot, &variables, 0, layout_count(&variables.layout), fresh, 0);
+    return get_variables(l, &variables);
 }
 
 struct tile lower_dot(struct lowering *l, struct node *dot) {

@@ -5,6 +5,16 @@
 #include "ir/rewrite.h"
 #include "ir/uses.h"
 
+/* PARAM_GRID_COUNT or PARAM_GRID_START, as a u32. */
+static inline struct node *grid_param(struct builder *b, enum param_kind kind, int axis) {
+    return ir_cast(b, TILEC_U32, ir_param(b, (struct param){kind, TILEC_I32, 0, axis}));
+}
+
+/* How many of the kernel's own loops the node stands in. */
+static inline int own_loop_depth(const struct kernel *kernel, const struct node *node) {
+    return ir_loop_depth(node) - kernel->plan->persistent;
+}
+
 /* ---- Products ---- */
 
 static inline bool is_team_product(const struct node *node) {
@@ -22,7 +32,8 @@ static inline bool is_in_shared(struct node *operand) {
     return op == OP_STAGE || op == OP_SLOT;
 }
 
-/* For each node's id: whether it is made from a product's result, element by element. */
+/* For each node's id: whether it is made from a product's result, element by element. None counts
+ * where products stay loops, since a loop cannot step through registers. */
 const bool *find_products_results(const struct kernel *kernel);
 
 /* Whether an operand of a product, 0 or 1, is read from shared memory. */
@@ -75,7 +86,13 @@ void workers_barrier(struct builder *b);
 
 /* ---- Box copies ---- */
 
+enum { RING_STAGES = 4 }; /* that `rings` takes at least, if there is room */
+
 bool fits_boxes(const struct kernel *kernel, const struct node *access);
+
+/* The shared memory that the pass `rings` will take for each stage, and `box_stores` in all. */
+int ring_stage_bytes(const struct kernel *kernel);
+int box_store_bytes(const struct kernel *kernel);
 
 /* Emits the copies between an old access's window and the tile at `offset` in at.array.
  * `signal` is the offset of a load's signal, and NULL for a store. */

@@ -171,9 +171,8 @@ static void run_call(struct job *job, void *data) {
     sim_create_clocks(m);
     sim_create_history(m);
 
-    int32_t groups = 1;
-    for (int axis = 0; axis < MAX_GRID_AXES; axis++) groups *= m->call->grid_count[axis];
-    for (m->group = 0; m->group < groups; m->group++) run_group(m);
+    m->groups = plan_groups(plan, m->call, m->kernel->target->cores);
+    for (m->group = 0; m->group < m->groups; m->group++) run_group(m);
 }
 
 tilec_status sim_run(const struct sim_code *code, const struct call *call) {

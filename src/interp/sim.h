@@ -122,7 +122,7 @@ struct machine {
     const struct kernel *kernel;
     const struct call *call;
     int64_t spans[MAX_ARGUMENTS]; /* the bytes from each tensor's start to its end */
-    int32_t group;
+    int32_t group, groups;
     int thread_count, subgroup_count;
     struct subgroup *subgroups;
     uint8_t *shared;

@@ -109,6 +109,7 @@ static void survey_memory(struct decoder *d) {
 static handler *handler_for(const struct decoder *d, const struct node *node) {
     switch (node->op) {
     case OP_GROUP:
+    case OP_GROUPS:
     case OP_THREAD:
     case OP_SUBGROUP: return sim_identity;
     case OP_ELECT: return sim_elect;

@@ -217,7 +217,9 @@ void sim_identity(struct subgroup *s, const struct instruction *in) {
     int shift = in->node->op == OP_SUBGROUP ? log2_of((uint64_t)m->kernel->target->subgroup) : 0;
     for (int lane = 0; lane < s->width; lane++)
         row(s, in->result)[lane] =
-            (uint32_t)(in->node->op == OP_GROUP ? m->group : (s->first_thread + lane) >> shift);
+            (uint32_t)(in->node->op == OP_GROUP    ? m->group
+                       : in->node->op == OP_GROUPS ? m->groups
+                                                   : (s->first_thread + lane) >> shift);
 }
 
 /* The last lane, to catch code that counts on the first. */

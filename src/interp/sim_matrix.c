@@ -2,7 +2,7 @@
  * fragment maps of the target's unit. Each subgroup of a team computes its own band of rows. */
 #include "interp/sim.h"
 
-enum { MAX_ELEMENTS = 16 * 256 }; /* in any matrix of one subgroup's product */
+enum { MAX_ELEMENTS = 32 * 256 }; /* in any matrix of one subgroup's product */
 
 static int32_t uniform_operand(const struct subgroup *s, const struct instruction *in, int index) {
     for (int lane = 1; lane < s->width; lane++)
@@ -219,17 +219,15 @@ void sim_mma(struct subgroup *s, const struct instruction *in) {
 
 /* ---- Teams ---- */
 
-enum { HALF_BYTES = 2, HALVES_IN_CHUNK = CHUNK_BYTES / HALF_BYTES };
-
 /* The words of a variable's status: the batch of its last product, and how many fences the subgroup
  * had passed when anything else last touched it. */
 enum { LAST_BATCH, FENCES_AT_TOUCH };
 
 /* `outer` is an m or an n. */
-static int operand_byte(const struct shared_operand *operand, int outer, int k) {
+static int operand_byte(const struct shared_operand *operand, int bytes, int outer, int k) {
     if (!operand->transposed)
-        return outer / 8 * operand->block_bytes + outer % 8 * operand->swizzle + k * HALF_BYTES;
-    int along = outer * HALF_BYTES;
+        return outer / 8 * operand->block_bytes + outer % 8 * operand->swizzle + k * bytes;
+    int along = outer * bytes;
     return along / operand->swizzle * operand->panel_bytes + along % operand->swizzle +
            k / 8 * operand->block_bytes + k % 8 * operand->swizzle;
 }
@@ -245,17 +243,20 @@ static void read_operand(struct accessor by, const struct instruction *in, int i
     int64_t start = uniform_operand(by.subgroup, in, index);
     by.access.array = (int16_t)operand->array;
 
-    uint16_t halves[MAX_ELEMENTS], chunk[HALVES_IN_CHUNK];
-    for (int outer = 0; outer < count; outer += operand->transposed ? HALVES_IN_CHUNK : 1) {
-        for (int k = 0; k < unit->k; k += operand->transposed ? 1 : HALVES_IN_CHUNK) {
-            int64_t offset = start + operand_byte(operand, first + outer, k);
+    int bytes = elem_bytes(unit->input), in_chunk = CHUNK_BYTES / bytes;
+    for (int outer = 0; outer < count; outer += operand->transposed ? in_chunk : 1) {
+        for (int k = 0; k < unit->k; k += operand->transposed ? 1 : in_chunk) {
+            int64_t offset = start + operand_byte(operand, bytes, first + outer, k);
             offset = sim_swizzled(&by, offset, operand->swizzle);
-            memcpy(chunk, sim_read_shared(&by, offset, CHUNK_BYTES), CHUNK_BYTES);
-            for (int i = 0; i < HALVES_IN_CHUNK; i++)
-                halves[outer * outer_step + k * k_step + i * chunk_step] = chunk[i];
+            float chunk[CHUNK_BYTES];
+            tilec_convert(TILEC_F32, chunk, unit->input, sim_read_shared(&by, offset, CHUNK_BYTES),
+                          (size_t)in_chunk);
+            for (int i = 0; unit->permission == TILEC_TF32 && i < in_chunk; i++)
+                chunk[i] = f32_value(f32_bits(chunk[i]) & ~UINT32_C(0x1fff));
+            for (int i = 0; i < in_chunk; i++)
+                matrix[outer * outer_step + k * k_step + i * chunk_step] = chunk[i];
         }
     }
-    tilec_convert(TILEC_F32, matrix, unit->input, halves, (size_t)count * (size_t)unit->k);
 }
 
 void sim_team_mma(struct subgroup *s, const struct instruction *in) {

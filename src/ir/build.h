@@ -82,7 +82,7 @@ struct node **ir_end(struct builder *b, int count, struct node *const *yields);
 
 /* ---- Threads ---- */
 
-/* OP_GROUP, OP_SUBGROUP or OP_THREAD. */
+/* OP_GROUP, OP_GROUPS, OP_SUBGROUP or OP_THREAD. */
 static inline struct node *thread_number(struct builder *b, enum op op) {
     return ir_node(b, op, scalar_type(TILEC_I32), NO_ATTRS, NO_ARGS);
 }

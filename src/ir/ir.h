@@ -101,6 +101,11 @@ struct product {
     } a, b;
 };
 
+/* When a team's product in a loop is waited for. One that only feeds the next iteration is
+ * deferred: it runs on until another has started, or the loop has ended. A late one may also start
+ * after the next iteration's first, and runs on until a `team_wait` for all. */
+enum start { START_AND_WAIT, START_DEFERRED, START_LATE };
+
 /* What an operation knows at compile time. ops.def names the ones that each uses. */
 struct attrs {
     uint64_t imm;
@@ -115,6 +120,7 @@ struct attrs {
     uint8_t atomic;  /* an enum atomic */
     bool transposed;
     bool held;
+    uint8_t start; /* an enum start */
     uint8_t split[2];
     int8_t along[MAX_AXES];
 };
@@ -209,7 +215,8 @@ struct array {
     int pitch; /* the elements from one row to the next; 0 for swizzled panels */
 
     bool ordered; /* whoever made it also made the barriers and waits that order its accesses */
-    bool signals; /* it holds signals, so nothing else may ever lie there */
+    bool signals; /* it holds signals */
+    bool lasting; /* it is used in the background at any time, so nothing else may lie there */
 };
 
 enum level {
@@ -241,6 +248,7 @@ struct kernel {
     struct hints hints;
     bool backed_off; /* the first choices of tiles did not fit */
     bool lenient;    /* no choice of tiles fits well, so put up with spills and short rings */
+    bool uneven;     /* programs take longer or shorter along the grid's last axis */
     enum level level;
     int group_size; /* of a thread kernel, and else 0: see threads.h */
     int workers;    /* on a GPU: the group's first threads, which share the tiles */

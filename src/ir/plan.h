@@ -136,7 +136,15 @@ struct plan {
 
     int threads;          /* on a GPU: in a group */
     int shared_bytes;     /* on a GPU: for a group */
+    bool persistent;      /* on a GPU: any number of groups share the programs among them */
     size_t scratch_bytes; /* on a CPU: for a thread */
 };
 
 bool guards_hold(const struct plan *plan, const struct call *call);
+
+/* How many groups a GPU starts for a dispatch. */
+static inline int32_t plan_groups(const struct plan *plan, const struct call *call, int cores) {
+    int32_t programs = 1;
+    for (int axis = 0; axis < MAX_GRID_AXES; axis++) programs *= call->grid_count[axis];
+    return plan->persistent && cores < programs ? cores : programs;
+}

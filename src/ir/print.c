@@ -83,6 +83,7 @@ static void print_attributes(const struct printer *p, const struct node *node) {
     if (at->imm) text_printf(out, " imm=%lld", (long long)at->imm);
     if (at->count) text_printf(out, " count=%d", at->count);
     if (at->first) text_printf(out, " first=%d", at->first);
+    if (at->start) text_puts(out, at->start == START_LATE ? " late" : " deferred");
     if (at->held) text_puts(out, " held");
     if (at->transposed) text_puts(out, " transposed");
     if (at->unit)

@@ -256,6 +256,7 @@ static void check_shared_operand(const struct verifier *v, int index,
     check_scalar(v, index, TILEC_I32);
     check(v, array_of(v, shared->array)->elem == v->node->at.unit->input,
           "an access must have its array's element type");
+    check(v, !shared->transposed || !v->node->at.unit->along_k, "the unit cannot transpose");
     check(v, shared->swizzle == 32 || shared->swizzle == 64 || shared->swizzle == 128,
           "an operand's rows are 32, 64 or 128 bytes");
     check(v, shared->block_bytes % 16 == 0 && shared->panel_bytes % 16 == 0,
@@ -373,6 +374,7 @@ static void check_own_rule(const struct verifier *v) {
 
     case OP_PROGRAM:
     case OP_GROUP:
+    case OP_GROUPS:
     case OP_THREAD:
     case OP_SUBGROUP:
         check(v, node->at.axis < MAX_GRID_AXES, "the grid has no such axis");

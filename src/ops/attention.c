@@ -102,7 +102,7 @@ tilec_status attention_route(struct route *route) {
         TRY(route_splits(route, programs, keys_in_reach(route, length) / LEAST_SHARE, sums,
                          &splits));
     }
-    double usual_scale = size ? 1 / sqrt((double)size) : 1;
+    double scale = invocation_real(in, "scale", size ? 1 / sqrt((double)size) : 1);
     tilec_tensor sums, tops, masses;
     if (splits > 1) {
         sums = ROUTE_SCRATCH(route, TILEC_F32, batch, heads, length, splits, size);
@@ -116,7 +116,8 @@ tilec_status attention_route(struct route *route) {
         tilec_integer_arg("SPLITS", splits),
     };
     TRY(ROUTE_LAUNCH(route, "attention", args[0], args[1], args[2], args[3],
-                     tilec_real_arg("scale", invocation_real(in, "scale", usual_scale)),
+                     tilec_real_arg("scale", scale),
+                     tilec_integer_arg("RISING", scale >= FLT_MIN && scale <= 1),
                      tilec_integer_arg("WINDOWED", invocation_integer(in, "window", 0) != 0),
                      tilec_integer_arg("CAPPED", (float)invocation_real(in, "softcap", 0) != 0),
                      tilec_integer_arg("SHORT", is_short)));

@@ -18,6 +18,9 @@
 #define WGMMA(type) {type, TILEC_F32, .m = 64, .n = 8, .k = 16, .max_n = 256, .team = 4,           \
     .a = {3, {{0, 1}, {8, 0}, {0, 8}}, {NV_TEAM_ROWS}},                                            \
     .c = {2, {{0, 1}, {8, 0}},         {NV_TEAM_ROWS}}}
+#define WGMMA_ALONG_K(type, sum, depth, flag) {type, sum, .m = 64, .n = 8, .k = (depth),           \
+    .max_n = 256, .team = 4, .c = {2, {{0, 1}, {8, 0}}, {NV_TEAM_ROWS}},                           \
+    .along_k = true, .loose = (flag) == TILEC_FAST_MATH, .permission = (flag)}
 #define MMA_K16(type) {type, TILEC_F32, .m = 16, .n = 8, .k = 16, .max_n = 8, .team = 1,           \
     .a = {3, {{0, 1}, {8, 0}, {0, 8}}, {NV_ROWS}},                                                 \
     .b = {2, {{1, 0}, {8, 0}},         {NV_COLUMNS}},                                              \
@@ -33,7 +36,10 @@
 
 #define TURING MMA_K8(TILEC_F16)
 #define AMPERE MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)
-#define HOPPER WGMMA(TILEC_F16), WGMMA(TILEC_BF16), MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)
+#define HOPPER WGMMA(TILEC_F16), WGMMA(TILEC_BF16), AMPERE,                                        \
+    WGMMA_ALONG_K(TILEC_I8, TILEC_I32, 32, 0), WGMMA_ALONG_K(TILEC_F32, TILEC_F32, 8, TILEC_TF32), \
+    WGMMA_ALONG_K(TILEC_F8E4M3, TILEC_F32, 32, TILEC_FAST_MATH),                                   \
+    WGMMA_ALONG_K(TILEC_F8E5M2, TILEC_F32, 32, TILEC_FAST_MATH)
 
 enum {
     WIDE = HAS_F64 | HAS_I64 | HAS_ATOMIC_64,
@@ -135,6 +141,6 @@ void unit_make_opaque(struct matrix_unit *unit, int subgroup) {
 
 int target_matrix_support(const struct target *target, tilec_type type) {
     for (int i = 0; i < target->unit_count; i++)
-        if (target->units[i].input == type) return target->native_units ? 2 : 1;
+        if (target->units[i].input == type && !target->units[i].along_k) return target->native_units ? 2 : 1;
     return 0;
 }

@@ -28,6 +28,9 @@ enum feature {
     HAS_ATOMIC_F16_PAIR_ADD = 1 << 16, /* it rewrites the other half of the word too */
     HAS_BRANCHING_LOADS = 1 << 17,     /* a load that may not be active is a branch */
     HAS_F8_WIDENING = 1 << 18,         /* of HAS_F8_CASTS, those to f32 */
+    /* Its compiler takes minutes over long code, so tiles are spread over as many threads as there
+     * may be, and products stay loops. */
+    HAS_SLOW_COMPILER = 1 << 19,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the
@@ -58,7 +61,15 @@ struct matrix_unit {
     /* Nobody knows which thread holds what, and the three maps are only a stand-in with the right
      * number of bits. A fragment is then never taken apart, nor made of unequal elements. */
     bool opaque;
+
+    bool along_k;        /* both operands must be in shared memory, with their rows along k */
+    bool loose;          /* its sums keep fewer bits than their type has */
+    unsigned permission; /* the tilec_compile_flag that it needs, for being inexact; or 0 */
 };
+
+static inline bool unit_is_allowed(const struct matrix_unit *unit, unsigned flags) {
+    return !(unit->permission & ~flags);
+}
 
 /* Fills in the stand-in maps of an opaque unit, whose sizes are set. */
 void unit_make_opaque(struct matrix_unit *unit, int subgroup);
@@ -108,5 +119,6 @@ tilec_status target_find(const char *name, struct target *target);
 /* The name of the index-th architecture, or NULL past the last. */
 const char *target_name(int index);
 
-/* The language's device.matrix(type): 0 for none, 1 for emulated, 2 for native. */
+/* The language's device.matrix(type): 0 for none, 1 for emulated, 2 for native. A unit that only
+ * some operands suit does not count. */
 int target_matrix_support(const struct target *target, tilec_type type);

@@ -69,6 +69,14 @@ def test_attention_takes_any_scale(device, causal):
         check_attention(device, "f16", (1, 1, 20, 16), (1, 1, 150, 16), scale=scale, causal=causal)
 
 
+@pytest.mark.spread(2)
+def test_scores_too_large_to_have_a_fraction(device):
+    """Each query's best key is far ahead, so it gets all the weight."""
+    q, k, v = (normal((1, 1, rows, 16), "f16", rows, scale=9000) for rows in (20, 70, 71))
+    best = (q.astype(np.float64) @ k.astype(np.float64).mT).argmax(-1)
+    assert_same(run(device, "attention", q=q, k=k, v=v[:, :, :70], scale=0.3)["o"], v[0, 0][best])
+
+
 @pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a")
 @pytest.mark.parametrize(("dtype", "causal"), [("f16", False), ("bf16", True)])
 def test_attention_round_the_ring(device, dtype, causal):

@@ -200,3 +200,19 @@ def test_8_bit_floats(device, dtype, result, rows, for_b):
     a, b = normal((rows, 144), dtype, 1), lay_out(normal((144, 48), dtype, 2), for_b)
     c = run(device, "matmul", a=a, b=b, c=poison((rows, 48), result))["c"]
     assert_rounded(c, *expected.matmul(a, b))
+
+
+@pytest.mark.spread(1)
+@pytest.mark.devices("sim:*", "gpu")
+@pytest.mark.parametrize(
+    ("dtype", "a", "b", "layouts"),
+    [
+        ("f16", (256, 257), (257, 259), "dense dense dense"),
+        ("f16", (255, 257), (257, 259), "dense dense dense"),
+        ("bf16", (2, 257, 256), (256, 256), "columns spaced padded"),
+        ("f32", (256, 258), (2, 258, 256), "spaced columns dense"),
+    ],
+    ids=str,
+)
+def test_misaligned_operands_that_are_worth_copying(device, dtype, a, b, layouts):
+    check_matmul(device, dtype, a, b, layouts)

@@ -129,6 +129,13 @@ def test_softmax_of_minus_infinity(device, width):
 
 
 @pytest.mark.spread(2)
+def test_a_long_row_that_is_masked_throughout(device):
+    """A product that is fused into the difference is not the one that the top was taken from."""
+    y = run(device, "softmax", x=np.full((1, 40000), -1e9, np.float32), scale=0.3)["y"]
+    assert_close(y, np.full(y.shape, 1 / 40000), 1e-4 / 40000)
+
+
+@pytest.mark.spread(2)
 @pytest.mark.parametrize("width", [4096, 40000])
 def test_sum_is_kept_in_f32(device, width):
     x = np.full((2, width), 100, np.float16)

@@ -1,0 +1,103 @@
+"""Groups that run many programs, products that are not waited for, and units that cannot transpose.
+
+The values are small whole numbers, so every result is exact in any order.
+"""
+
+import numpy as np
+import pytest
+
+import ctilec
+from harness import assert_same, integers, poison, run
+
+from .views import lay_out
+
+pytestmark = [pytest.mark.conformance, pytest.mark.devices("sim:sm_90a", "cuda*")]
+
+
+def wide(array):
+    return array.astype(np.float64)
+
+
+@pytest.mark.parametrize(("batch", "rows", "end"), [(67, 130, "K"), (89, 257, "i / 128 * 16 + 16")])
+def test_more_programs_than_cores(device, batch, rows, end):
+    """Where the loop grows along the last axis, an odd number of programs is taken in pairs."""
+    source = f"""
+        kernel p(a: in f16[B, M, K], b: in f16[B, 16, K], c: out f16[B, M, 16]) {{
+            grid n in 0..B, i in 0..M by 128;
+            var acc = zeros(f32, 128, 16);
+            for k in 0..{end} by 16 {{
+                acc += dot(a[n, i +: 128, k +: 16], transpose(b[n, 0 +: 16, k +: 16]));
+            }}
+            c[n, i +: 128, 0 +: 16] = f16(acc);
+        }}"""
+    a, b = integers((batch, rows, 48), "f16", 1), integers((batch, 16, 48), "f16", 2)
+    c = run(device, source, a=a, b=b, options={"threads": 256})["c"]
+    seen = np.arange(48) < (48 if end == "K" else np.arange(rows)[:, None] // 128 * 16 + 16)
+    assert_same(c, (wide(a) * seen) @ wide(b).mT)
+
+
+@pytest.mark.parametrize("stages", [2, 3])
+@pytest.mark.parametrize("depth", [0, 32, 200])
+def test_a_late_product_behind_two_others(device, depth, stages):
+    source = """
+        kernel p(a: in f16[64, 208], b: in f16[64, 208], c: out f32[3, 64, 64], depth: i32) {
+            var own = zeros(f32, 64, 64);
+            var faded = zeros(f32, 64, 64);
+            var top = zeros(f32, 64, 64);
+            for k in 0..depth by 32 {
+                let x = a[0 +: 64, k +: 32];
+                let y = b[0 +: 64, k +: 32];
+                own += dot(x, transpose(x));
+                top = max(top, dot(y, transpose(y)));
+                faded = -faded + dot(x, transpose(y));
+            }
+            c[0, 0 +: 64, 0 +: 64] = own;
+            c[1, 0 +: 64, 0 +: 64] = faded;
+            c[2, 0 +: 64, 0 +: 64] = top;
+        }"""
+    a, b = integers((64, 208), "f16", 1), integers((64, 208), "f16", 2)
+    own, faded, top = np.zeros((3, 64, 64))
+    for k in range(0, depth, 32):
+        x, y = wide(a[:, k : k + 32]), wide(b[:, k : k + 32])
+        own, faded, top = own + x @ x.T, x @ y.T - faded, np.maximum(top, y @ y.T)
+    c = run(device, source, a=a, b=b, depth=depth, options={"stages": stages})["c"]
+    assert_same(c, np.stack([own, faded, top]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "shape", "layouts", "flags"),
+    [
+        ("i8", (70, 144, 272), "dense columns", 0),
+        ("i8", (257, 259, 261), "columns dense", 0),
+        ("f8e4m3", (130, 264, 144), "dense columns", ctilec.FAST_MATH),
+        ("f8e5m2", (256, 256, 272), "dense dense", ctilec.FAST_MATH),
+        ("f8e4m3", (256, 256, 272), "dense columns", 0),
+        ("f32", (256, 264, 260), "dense dense", ctilec.TF32),
+    ],
+    ids=str,
+)
+def test_units_that_cannot_transpose(device, dtype, shape, layouts, flags):
+    (m, n, k), (for_a, for_b) = shape, layouts.split()
+    a, b = lay_out(integers((m, k), dtype, 1), for_a), lay_out(integers((k, n), dtype, 2), for_b)
+    c = poison((m, n), "i32" if dtype == "i8" else "f32")
+    assert_same(
+        run(device, "matmul", a=a, b=b, c=c, options={"flags": flags})["c"], wide(a) @ wide(b)
+    )
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(128, 256), (128, 128), (64, 128), (64, 64)])
+def test_each_tile_of_a_split_product(device, rows, columns):
+    a, b = integers((130, 200), "bf16", 1), integers((200, 264), "bf16", 2)
+    c = run(device, "matmul", a=a, b=b, c=poison((130, 264), "f32"), BM=rows, BN=columns, SPLITS=3)
+    assert_same(c["c"], wide(a) @ wide(b))
+
+
+@pytest.mark.devices("sim:sm_90a", "cuda:?")
+def test_tf32_keeps_11_bits_and_only_on_request(device):
+    if "sm_90a" not in device.target:
+        pytest.skip("the card has no such unit")
+    a = np.full((64, 64), 1 + 2**-10 + 2**-12, np.float32)
+    b = lay_out(np.ones((64, 64), np.float32), "columns")
+    for flags, total in ((0, 64.078125), (ctilec.TF32, 64.0625)):
+        c = run(device, "matmul", a=a, b=b, options={"flags": flags})["c"]
+        assert_same(c, np.full((64, 64), total))
