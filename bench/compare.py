@@ -33,7 +33,7 @@ class Side:
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    operation: str
+    operation: str | Path  # of the library, or a file with one kernel
     arguments: dict[str, Any]  # with the machine's own arrays as tensors
     output: Any  # the array among them that is checked
     expected: Any  # in float64
@@ -41,6 +41,7 @@ class Workload:
     unit: str  # "FLOP" or "B"
     peer: Side | None
     mistake: Callable[[], str | None] = lambda: None  # checks other outputs, and names a fault
+    flags: int = 0  # for the compiler
     missing_peer: str | None = None  # one that is not installed
 
 
@@ -80,6 +81,8 @@ class Suite:
     machine: Callable[[], Machine]
     workloads: Mapping[str, Callable[[], Workload]]
     limit: int = 30  # seconds for each variant of a workload
+    # Each name stands for its workloads, and gets the geometric mean and the worst of their ratios.
+    groups: Mapping[str, list[str]] = dataclasses.field(default_factory=dict)
 
 
 # ---- In the worker ----
@@ -97,8 +100,14 @@ def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) ->
         for name, value in workload.arguments.items()
     }
     named |= variant
-    options = ctilec.Options(threads=named.pop("threads", 0), stages=named.pop("stages", 0))
-    call = ctilec.operation(workload.operation), ctilec.Arguments(**named)
+    options = ctilec.Options(
+        threads=named.pop("threads", 0),
+        stages=named.pop("stages", 0),
+        flags=named.pop("flags", workload.flags),
+    )
+    what = workload.operation
+    kernel = ctilec.operation(what) if isinstance(what, str) else ctilec.Module(path=what).kernel()
+    call = kernel, ctilec.Arguments(**named)
     return functools.partial(machine.stream.launch, *call, options), machine.stream.scratch(*call)
 
 
@@ -196,7 +205,7 @@ def run(suite: Suite, options: argparse.Namespace) -> Iterator[tuple[str, list[R
 
 
 def format_row(result: Result) -> str:
-    start = f"{result.workload:<17} {result.side:<40}"
+    start = f"{result.workload:<26} {result.side:<40}"
     if result.skipped:
         return f"{start} skipped: it is not installed"
     if result.seconds is None or result.rate is None:
@@ -208,6 +217,15 @@ def format_row(result: Result) -> str:
     scratch = f"{result.scratch / 1e6:7.2f} MB" if result.scratch else ""
     seconds = f"{result.seconds * 1e3:9.4f} ms"
     return f"{start} {seconds} {rate:<15} {ratio:>5} {error:>8} {scratch}".rstrip()
+
+
+def summarise(suite: Suite, results: list[Result]) -> Iterator[str]:
+    ratios = {each.workload: each.ratio for each in results if each.side == "tilec" and each.ratio}
+    for group, names in suite.groups.items():
+        if all(name in ratios for name in names):
+            mean = statistics.geometric_mean(ratios[name] for name in names)
+            worst = min(names, key=ratios.__getitem__)
+            yield f"{group}: geometric mean {mean:.2f}; worst {ratios[worst]:.2f}, on {worst}"
 
 
 def main(suite: Suite, about: str | None, arguments: list[str] | None = None) -> int:
@@ -232,6 +250,7 @@ def main(suite: Suite, about: str | None, arguments: list[str] | None = None) ->
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
     options = parser.parse_intermixed_args(arguments)
+    options.workloads = [each for w in options.workloads for each in suite.groups.get(w, [w])]
     if unknown := [name for name in options.workloads if name not in suite.workloads]:
         parser.error(f"there is no workload {unknown[0]}; choose from {' '.join(suite.workloads)}")
     if options.rounds < 1 or options.limit < 1:
@@ -240,13 +259,13 @@ def main(suite: Suite, about: str | None, arguments: list[str] | None = None) ->
     machine = ""
     everything: list[Result] = []
     figures = f"{'time':>12} {'rate':>7} {'ratio':>13} {'error':>8} {'scratch':>10}"
-    print(f"{'workload':<17} {'side':<40} {figures}")
+    print(f"{'workload':<26} {'side':<40} {figures}")
     for description, results in run(suite, options):
         machine = machine or description
         everything += results
         print(*map(format_row, results), sep="\n")
         sys.stdout.flush()
-    print(machine)
+    print(*summarise(suite, everything), machine, sep="\n")
     if options.json:
         report = {"machine": machine, "results": list(map(dataclasses.asdict, everything))}
         options.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -3,6 +3,7 @@
 Needs PyTorch with CUDA, whose memory and stream both sides use, ml_dtypes and gguf.
 """
 
+import dataclasses
 import functools
 import sys
 from pathlib import Path
@@ -11,16 +12,25 @@ from typing import Any
 import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import flex_attention as flex
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 import compare
 import ctilec
 import neighbours
 import quants
+import shapes
 from compare import Side, Workload
 
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 SIDE = 4096
-ATTENTION = (4, 16, 4096, 128)
+MATMULS = {
+    "4096": (4096, 4096, 4096),
+    "8192": (8192, 8192, 8192),
+    "wide": (2048, 14336, 4096),
+    "1024": (1024, 1024, 1024),
+}
+ATTENTION = {128: (4, 16, 4096, 128), 64: (4, 32, 4096, 64)}
 DECODE = (16, 32, 8, 8192, 128)  # sequences, heads of queries and of keys, keys, head size
 WEIGHTS = (14336, 4096)
 ROWS = (16384, 4096)
@@ -84,18 +94,63 @@ def machine() -> Gpu:
     return Gpu()
 
 
-def normal(*shape: int) -> torch.Tensor:
-    return torch.randn(shape, device="cuda")
+def normal(*shape: int, dtype: torch.dtype | None = None) -> torch.Tensor:
+    return torch.randn(shape, dtype=dtype, device="cuda")
 
 
-def matmul(transposed: bool) -> Workload:
-    a, b, c, theirs = (normal(SIDE, SIDE) for _ in range(4))
-    if transposed:
-        b = b.T
-    work = 2 * SIDE**3
+def matmul(m: int, n: int, k: int, layout: str, dtype: torch.dtype | None = None) -> Workload:
+    """B lies in memory as "kn" or as "nk"."""
+    a, b = normal(m, k, dtype=dtype), normal(*((k, n) if layout == "kn" else (n, k)), dtype=dtype)
+    b = b if layout == "kn" else b.T
+    c, theirs = (normal(m, n, dtype=dtype) for _ in range(2))
+    work = 2 * m * n * k
     peer = Side("cuBLAS", lambda: torch.mm(a, b, out=theirs), work)
     expected = a.double() @ b.double()
     return Workload("matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer)
+
+
+def matmul_tf32() -> Workload:
+    workload = matmul(SIDE, SIDE, SIDE, "nk", torch.float32)
+    a, b, theirs = workload.arguments["a"], workload.arguments["b"], workload.output.clone()
+
+    def cublas() -> None:
+        torch.set_float32_matmul_precision("high")
+        torch.mm(a, b, out=theirs)
+        torch.set_float32_matmul_precision("highest")
+
+    peer = Side("cuBLAS with TF32", cublas, workload.work)
+    return dataclasses.replace(workload, peer=peer, flags=ctilec.TF32)
+
+
+def matmul_f8(flags: int) -> Workload:
+    a, b = (normal(SIDE, SIDE).to(torch.float8_e4m3fn) for _ in range(2))
+    c, one, work = (
+        normal(SIDE, SIDE),
+        torch.ones((), dtype=torch.float32, device="cuda"),
+        2 * SIDE**3,
+    )
+    peer = Side("cuBLAS", lambda: torch._scaled_mm(a, b.T, one, one, out_dtype=c.dtype), work)
+    arguments, expected = {"a": a, "b": b.T, "c": c}, a.double() @ b.double().T
+    return Workload("matmul", arguments, c, expected, work, "FLOP", peer, flags=flags)
+
+
+def gated_matmul() -> Workload:
+    (n, k), m = WEIGHTS, 2048
+    x, gate, up, y = normal(m, k) / k**0.5, normal(n, k), normal(n, k), normal(m, n)
+    silu, work = torch.nn.functional.silu, 4 * m * n * k
+    peer = Side("PyTorch, unfused", lambda: silu(x @ gate.T) * (x @ up.T), work)
+    expected = silu(x.double() @ gate.double().T) * (x.double() @ up.double().T)
+    arguments = {"x": x, "gate": gate, "up": up, "y": y}
+    return Workload(EXAMPLES / "gated_matmul.tile", arguments, y, expected, work, "FLOP", peer)
+
+
+def residual_matmul() -> Workload:
+    x, w, residual, y = normal(SIDE, SIDE) / SIDE**0.5, *(normal(SIDE, SIDE) for _ in range(3))
+    gain, work = normal(SIDE), 2 * SIDE**3
+    peer = Side("PyTorch, unfused", lambda: torch.addcmul(residual, x @ w.T, gain), work)
+    expected = residual.double() + x.double() @ w.double().T * gain.double()
+    arguments = {"x": x, "w": w, "gain": gain, "residual": residual, "y": y}
+    return Workload(EXAMPLES / "residual_matmul.tile", arguments, y, expected, work, "FLOP", peer)
 
 
 def skinny(rows: int, transposed: bool) -> Workload:
@@ -118,17 +173,45 @@ def quantized(name: str, rows: int) -> Workload:
     return Workload("matmul_quant", arguments, c, expected, b.nbytes, "B", peer)
 
 
-def attention(causal: bool) -> Workload:
-    q, k, v, o = (normal(*ATTENTION) for _ in range(4))
-    batch, heads, length, size = ATTENTION
-    future = torch.ones(length, length, dtype=torch.bool, device="cuda").triu(1)
-    expected = torch.empty(ATTENTION, dtype=torch.float64, device="cuda")
-    for b in range(batch):
-        for h in range(heads):
-            scores = q[b, h].double() @ k[b, h].double().T / size**0.5
-            if causal:
-                scores.masked_fill_(future, -torch.inf)
-            expected[b, h] = scores.softmax(-1) @ v[b, h].double()
+def attend_in_float64(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool, slopes: torch.Tensor | None
+) -> torch.Tensor:
+    """For heads, places and features."""
+    places = torch.arange(q.shape[1], device="cuda")
+    distance = places[:, None] - places
+    expected = torch.empty_like(q, dtype=torch.float64)
+    for h in range(len(q)):
+        scores = q[h].double() @ k[h].double().T / q.shape[2] ** 0.5
+        if slopes is not None:
+            scores -= slopes[h].double() * distance
+        if causal:
+            scores.masked_fill_(distance < 0, -torch.inf)
+        expected[h] = scores.softmax(-1) @ v[h].double()
+    return expected
+
+
+def biased_attention() -> Workload:
+    batch, heads, length, size = ATTENTION[128]
+    q, k, v, o = (normal(batch * heads, length, size) for _ in range(4))
+    slopes = 2 ** -torch.linspace(1, 8, len(q), dtype=torch.float32, device="cuda")
+    mask = flex.create_block_mask(lambda b, h, i, j: i >= j, None, None, length, length)
+    attend = torch.compile(flex.flex_attention)
+
+    def bias(score: Any, b: Any, h: Any, i: Any, j: Any) -> Any:
+        return score - slopes[h] * (i - j)
+
+    work = 2 * q.numel() * length
+    peer = Side("flex_attention", lambda: attend(q[None], k[None], v[None], bias, mask), work)
+    arguments = {"q": q, "k": k, "v": v, "slopes": slopes, "o": o}
+    expected = attend_in_float64(q, k, v, True, slopes)
+    return Workload(EXAMPLES / "biased_attention.tile", arguments, o, expected, work, "FLOP", peer)
+
+
+def attention(size: int, causal: bool) -> Workload:
+    q, k, v, o = (normal(*ATTENTION[size]) for _ in range(4))
+    length = q.shape[2]
+    flat = (each.flatten(0, 1) for each in (q, k, v))
+    expected = attend_in_float64(*flat, causal=causal, slopes=None).view(q.shape)
 
     def cudnn() -> None:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
@@ -261,11 +344,27 @@ def knn(count: int, size: int, k: int = 10, metric: str = "l2", millions: int = 
     return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake)
 
 
+ALIGNED = {
+    f"matmul_{name}_{layout}": functools.partial(matmul, *sides, layout)
+    for name, sides in MATMULS.items()
+    for layout in ("kn", "nk")
+}
+RANDOM = {
+    "{}x{}x{}_{}".format(*shape): functools.partial(matmul, *shape)
+    for shape in shapes.products(most_work=2e12)
+}
 SUITE = compare.Suite(
     machine,
     {
-        "matmul_kn": functools.partial(matmul, transposed=False),  # B lies in memory as [K, N]
-        "matmul_nk": functools.partial(matmul, transposed=True),
+        **ALIGNED,
+        "matmul_odd": functools.partial(matmul, 4097, 4095, 4099, "kn"),
+        "matmul_f32": functools.partial(matmul, SIDE, SIDE, SIDE, "kn", torch.float32),
+        "matmul_tf32": matmul_tf32,
+        "matmul_f8": functools.partial(matmul_f8, 0),
+        "matmul_f8_fast": functools.partial(matmul_f8, ctilec.FAST_MATH),
+        "gated_matmul": gated_matmul,
+        "residual_matmul": residual_matmul,
+        "biased_attention": biased_attention,
         "matmul_1_kn": functools.partial(skinny, 1, transposed=False),
         "matmul_1_nk": functools.partial(skinny, 1, transposed=True),
         "matmul_16_kn": functools.partial(skinny, 16, transposed=False),
@@ -273,8 +372,10 @@ SUITE = compare.Suite(
         "q4_k": functools.partial(quantized, "q4_k", 1),
         "q4_0": functools.partial(quantized, "q4_0", 1),
         "q4_k_16": functools.partial(quantized, "q4_k", 16),
-        "attention": functools.partial(attention, causal=False),
-        "attention_causal": functools.partial(attention, causal=True),
+        "attention": functools.partial(attention, 128, causal=False),
+        "attention_causal": functools.partial(attention, 128, causal=True),
+        "attention_64": functools.partial(attention, 64, causal=False),
+        "attention_64_causal": functools.partial(attention, 64, causal=True),
         "decode": functools.partial(decode, page=None),
         "decode_pages_16": functools.partial(decode, page=16),
         "decode_pages_256": functools.partial(decode, page=256),
@@ -298,7 +399,9 @@ SUITE = compare.Suite(
         # A rate like knn_128's shows that the time is linear.
         "knn_128_3m": functools.partial(knn, 1024, 128, millions=3),
         "knn_128_10m": functools.partial(knn, 1024, 128, millions=10),
+        **RANDOM,
     },
+    groups={"aligned": list(ALIGNED), "random": list(RANDOM)},
 )
 
 if __name__ == "__main__":

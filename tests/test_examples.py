@@ -49,6 +49,15 @@ EXAMPLES = harness.ROOT / "examples"
 
 
 @pytest.mark.few_devices
+def test_residual_matmul(device):
+    shapes = {"x": (70, 72), "w": (40, 72), "gain": (40,), "residual": (70, 40)}
+    given = {name: harness.integers(shape, "f16", shape[0]) for name, shape in shapes.items()}
+    y = harness.run(device, EXAMPLES / "residual_matmul.tile", **given)["y"]
+    x, w, gain, residual = (array.astype(np.float64) for array in given.values())
+    harness.assert_same(y, (residual + x @ w.T * gain).astype(np.float16))
+
+
+@pytest.mark.few_devices
 def test_gated_matmul(device):
     x, gate, up = (harness.integers((rows, 72), "bf16", rows) for rows in (70, 40, 41))
     y = harness.run(device, EXAMPLES / "gated_matmul.tile", x=x, gate=gate, up=up[:40])["y"]
