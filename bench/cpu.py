@@ -231,7 +231,10 @@ def knn(count: int, k: int, millions: int | None = None) -> Workload:
     arguments = {"queries": queries, "base": base, "ids": ids, "scores": scores}
     mistake = functools.partial(neighbours.mistake, ids, *best, base.shape[1])
     missing = None if peer or millions else "FAISS"
-    return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake, missing)
+    expected = best[1][:, :k]
+    return Workload(
+        "knn", arguments, scores, expected, work, unit, peer, mistake, missing_peer=missing
+    )
 
 
 SUITE = compare.Suite(
