@@ -191,6 +191,21 @@ def test_memory_does_not_grow_with_the_base():
     assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) < 160 << 10
 
 
+@harness.needs_linux
+@pytest.mark.unsanitized
+def test_a_base_that_is_cut_short_during_the_search():
+    line = mostly_zeros(64)
+    queries = Path("ones.npy").read_bytes()
+    os.remove("ones.npy")
+    os.mkfifo("ones.npy")
+    with subprocess.Popen([harness.COMMAND, *line], stderr=subprocess.PIPE) as child:
+        with open("ones.npy", "wb") as pipe:  # by now the base is mapped
+            os.truncate("large.npy", 48 << 20)
+            pipe.write(queries)
+        assert b"was cut short" in child.stderr.read()
+    assert child.returncode == 1
+
+
 def test_progress_shows_on_a_terminal_and_is_wiped():
     terminal, its_other_end = pty.openpty()
     line = [harness.COMMAND, *mostly_zeros(128)]

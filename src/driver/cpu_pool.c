@@ -133,10 +133,13 @@ static void *serve(void *worker) {
 
 /* ---- Launching ---- */
 
-/* The threads take none of the host's signals. If one cannot start, the others do its share. */
+/* The threads take none of the host's signals but their own faults, as in a mapped file that has
+ * shrunk: blocked, those would skip its handlers. If one cannot start, the others do its share. */
 static void start_threads(struct crew *crew) {
     sigset_t all, old;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &old);
     for (crew->started = 1; crew->started < crew->size; crew->started++) {
         struct worker *worker = &crew->workers[crew->started];
