@@ -10,7 +10,7 @@ FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
             $(if $(filter true,$(CI)),-DTILEC_WERROR=ON)
 # With groups, xdist would give a test that ended one worker to the next, again and again.
 PYTEST = python3 -m pytest -q -n $(JOBS) --dist loadgroup --max-worker-restart 0 $(PYTEST_FLAGS)
-SANITIZED = conformance test_c.py test_command.py test_npy.py test_language.py \
+SANITIZED = conformance test_c.py test_graphs.py test_command.py test_npy.py test_language.py \
             test_language_errors.py test_library.py test_gpu_lowering.py test_metal.py \
             test_tuner.py test_python.py test_python_arrays.py test_search_command.py
 
