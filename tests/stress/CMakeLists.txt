@@ -11,4 +11,4 @@ target_compile_options(stress PRIVATE -fsanitize=thread -O0 -g1)
 target_link_options(stress PRIVATE -fsanitize=thread)
 target_link_libraries(stress PRIVATE
     "$<FILTER:$<TARGET_OBJECTS:tilec_objects>,EXCLUDE,${shared_state}>"
-    Threads::Threads ${CMAKE_DL_LIBS} m)
+    tilec_baseline Threads::Threads ${CMAKE_DL_LIBS} m)
