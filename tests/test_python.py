@@ -344,11 +344,12 @@ def test_calls_leak_nothing():
 
     tracemalloc.start()
     try:
-        _, before, after = calls(), calls(), calls()
+        memory, *references = zip(*(calls() for _ in range(5)), strict=True)
     finally:
         tracemalloc.stop()
-    assert after[0] - before[0] < 20 * 28  # less than one int a round
-    assert after[1:] == before[1:]
+    # Python's own caches grow now and then, but a leak grows every time, by 20 ints or more.
+    assert np.diff(memory).min() < 20 * 28
+    assert all(counts[1] == counts[-1] for counts in references)
 
 
 # ---- Streams, threads and graphs ----
