@@ -24,6 +24,7 @@ import compare
 import ctilec
 import neighbours
 import quants
+import shapes
 from compare import Side, Workload
 from ctilec import Array
 
@@ -237,6 +238,10 @@ def knn(count: int, k: int, millions: int | None = None) -> Workload:
     )
 
 
+RANDOM = {
+    "{}x{}x{}_{}".format(*shape): functools.partial(matmul, *shape)
+    for shape in shapes.products(most_work=1e10)
+}
 SUITE = compare.Suite(
     machine,
     {
@@ -259,8 +264,10 @@ SUITE = compare.Suite(
         "knn_k1000": functools.partial(knn, 1024, 1000),
         "knn_one_k1000": functools.partial(knn, 1, 1000),
         **{f"knn_{n}m": functools.partial(knn, 32, 10, millions=n) for n in (1, 3, 10)},
+        **RANDOM,
     },
     limit=180,
+    groups={"random": list(RANDOM)},
 )
 
 if __name__ == "__main__":

@@ -207,6 +207,7 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
             return workload
 
         workloads = dict(crash=crash, wrong=wrong, wrong_ids=wrong_ids, **cpu.SUITE.workloads)
+        workloads = {{name: each for name, each in workloads.items() if name not in cpu.RANDOM}}
         sys.exit(compare.main(compare.Suite(cpu.machine, workloads), None))
     """
     report = tmp_path / "report.json"
