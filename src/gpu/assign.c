@@ -36,6 +36,16 @@ static int run_bytes(const struct kernel *kernel, const struct layout *layout, s
     return bytes;
 }
 
+/* Eight lanes' vectors fill the banks of shared memory. Where they take several short rows, padding
+ * would make neighbours overlap there, so they take rows as far apart as a row has vectors. */
+static void spread_rows(const struct kernel *kernel, struct layout *layout, int row_bits) {
+    const struct target *target = kernel->target;
+    if (!target->unit_count || !target->units[0].row_alignment) return;
+    if (row_bits >= 3 || row_bits + 3 > lane_bits(kernel)) return;
+    uint32_t *rows = layout->threads + row_bits, old[3] = {rows[0], rows[1], rows[2]};
+    for (int i = 0; i < 3; i++) rows[i] = old[(i + row_bits) % 3];
+}
+
 struct layout access_layout(const struct kernel *kernel, const struct node *access,
                             const struct layout *offered) {
     struct type type = access_type(kernel, access);
@@ -50,7 +60,10 @@ struct layout access_layout(const struct kernel *kernel, const struct node *acce
         (type_count(type) <= kernel->workers || run_bytes(kernel, offered, type, axis) >= enough))
         return plain_registers(offered);
     int vector_bits = access->op == OP_ATOMIC ? 0 : window_vector_bits(kernel, access);
-    return layout_coalesced(kernel, type, axis, vector_bits);
+    struct layout layout = layout_coalesced(kernel, type, axis, vector_bits);
+    if (access->op == OP_LOAD && vector_bits == full_vector_bits(type.elem))
+        spread_rows(kernel, &layout, type.bits[axis] - vector_bits);
+    return layout;
 }
 
 struct layout pieces_layout(const struct kernel *kernel, const struct node *access) {
