@@ -451,6 +451,7 @@ static void fit_limits(const struct survey *survey) {
     vulkan->heap.max_bytes = buffer && buffer < allocation ? buffer : allocation;
 
     if (is_lavapipe(vulkan->card)) target->vulkan.features |= VULKAN_EAGER_LOADS;
+    if (is_wide_lavapipe(survey)) target->vulkan.features |= VULKAN_ROUNDS_TIES_AWAY;
     if (is_wide_lavapipe(survey) && target_has(target, HAS_I64))
         target->vulkan.features |= VULKAN_NO_WORD_PAIRS;
     if (card_is_software(vulkan->card)) {

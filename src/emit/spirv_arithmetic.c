@@ -292,11 +292,23 @@ static spv compute_integer(struct emitter *e, const struct node *node, tilec_typ
     return apply(e, OP_SUB, type, IDS(x[0], multiple));
 }
 
+/* Half of a tie is no tie, and rounds to half of the even neighbour. */
+static spv round_ties_to_even(struct emitter *e, tilec_type type, spv x) {
+    spv half = spirv_constant(e, type, number_cast(type, TILEC_F32, f32_bits(0.5f)));
+    spv nearest = apply(e, OP_ROUND, type, IDS(x));
+    spv distance = apply(e, OP_ABS, type, IDS(apply(e, OP_SUB, type, IDS(nearest, x))));
+    spv halved = apply(e, OP_ROUND, type, IDS(apply(e, OP_MUL, type, IDS(x, half))));
+    return select_between(e, type, apply(e, OP_EQ, type, IDS(distance, half)),
+                          apply(e, OP_ADD, type, IDS(halved, halved)), nearest);
+}
+
 static spv compute_float(struct emitter *e, const struct node *node, const struct scalar *operands,
                          const spv *x) {
     enum op op = node->op;
     tilec_type type = operands->type;
     if (op == OP_DIV && type == TILEC_F32 && !is_fast(e)) return divide(e, x[0], operands[1]);
+    if (op == OP_ROUND && vulkan_has(e->target, VULKAN_ROUNDS_TIES_AWAY))
+        return round_ties_to_even(e, type, x[0]);
 
     /* A driver without float controls is more likely to keep this than a comparison. */
     if ((op == OP_EQ || op == OP_NE) && x[0] == x[1]) {

@@ -177,7 +177,8 @@ static void add_by_subgroups(struct lowering *l, struct node *dot, struct tile *
 }
 
 static struct tile multiply_by_subgroups(struct lowering *l, struct node *dot) {
-    bool rolled = target_has(l->kernel->target, HAS_SLOW_COMPILER) && dot->at.unit->row_alignment;
+    bool rolled = target_has(l->kernel->target, HAS_SLOW_COMPILER) && dot->at.unit->row_alignment &&
+                  is_in_shared(dot->args[0]);
     return multiply_in_turns(l, dot, rolled ? dot->at.unit->k : depth_of(dot), add_by_subgroups);
 }
 

@@ -17,7 +17,8 @@ static void note_product_result(struct node *node, void *data) {
 
 const bool *find_products_results(const struct kernel *kernel) {
     bool *marks = NODE_TABLE(kernel, bool);
-    ir_walk(kernel->body, note_product_result, marks);
+    if (!target_has(kernel->target, HAS_SLOW_COMPILER))
+        ir_walk(kernel->body, note_product_result, marks);
     return marks;
 }
 

@@ -29,7 +29,8 @@ enum vulkan_feature {
     /* Faults of drivers, which have no suffixes. It may run a load whose address is the same in
      * every thread, even in a branch that none of them takes: */
     VULKAN_EAGER_LOADS = 1 << 8,
-    VULKAN_NO_WORD_PAIRS = 1 << 9, /* it crashes on a bitcast of two words to 64 bits */
+    VULKAN_NO_WORD_PAIRS = 1 << 9,     /* it crashes on a bitcast of two words to 64 bits */
+    VULKAN_ROUNDS_TIES_AWAY = 1 << 10, /* from zero, where it should round to even */
 };
 
 static inline bool vulkan_has(const struct target *target, unsigned features) {
