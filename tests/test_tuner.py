@@ -27,16 +27,17 @@ kernel twice(x: inout f32[N]) {
     x[i +: BLOCK] = 2.0 * x[i +: BLOCK];
 }"""
 
-# The fastest choice of all, with no steps, is wrong.
+# The fastest choice of all, with no steps, is wrong. One program waits for no other thread, so a
+# busy machine cannot reverse the race.
 MAGNITUDE = """
 kernel magnitude<T>(x: in T[N], y: out T[N], const negate: bool = false) {
     const STEPS = tune(2000, 0, 1);
-    grid i in 0..N by 256;
-    var v = x[i +: 256];
+    grid i in 0..N by 1024;
+    var v = x[i +: 1024];
     for step in 0..STEPS {
         v = sqrt(v * v);
     }
-    y[i +: 256] = negate ? -v : v;
+    y[i +: 1024] = negate ? -v : v;
 }"""
 
 Trial = collections.namedtuple("Trial", "kernel choices outcome reason")
