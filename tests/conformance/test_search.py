@@ -177,7 +177,7 @@ def test_allow(device, metric, dtype, count):
     ] = 0
     any_byte = ((draws < 0.5) * generator().integers(1, 256, ROWS)).astype(np.uint8).view(bool)
     for allow in (draws < 0, draws < 0.005, np.arange(ROWS) >= 690, all_but_the_best, any_byte):
-        search(device, queries, base, metric=metric, allow=allow)
+        search(device, queries, base, metric=metric, allow=allow, GROUP=4)
 
 
 def test_rows_that_are_not_allowed_may_hold_anything(device, count):
@@ -339,6 +339,28 @@ def test_the_ends_of_an_integer_type(device, metric, dtype, size, count):
     queries, base = problem(count, dtype, size=size)
     extreme = (np.where(x & 1, ends.min, ends.max).astype(x.dtype) for x in (queries, base))
     search(device, *extreme, metric=metric)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16"])
+def test_bounds_hide_no_row_that_wins_by_a_rounding(device, dtype, many):
+    """A search for all rows can leave none out, so its first places are the very answer."""
+    queries, base = problem(many, dtype, 600)
+    queries[:, 0] = base[:, 0] = 1e4
+    few, every = (search(device, queries, base, k, "dot", GROUP=4)[0] for k in (3, len(base)))
+    assert_same(few, every[:, :3])
+
+
+@pytest.mark.devices("sim:sm_90a", "gpu")
+def test_a_value_that_would_round_to_infinity_in_bf16(device, many):
+    queries, base = problem(many, "f32", 600)
+    queries[:, 0], base[::2, 0] = 0, np.finfo(np.float32).max
+    search(device, queries, base, 3, "dot", GROUP=32)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_several_lists_for_each_query(device, count):
+    for change in (many_ties, best_together):
+        search(device, *awkward(change, count, "f16", 4500), K, "sql2", SPLITS=3, GROUP=1)
 
 
 # ---- Scratch ----
