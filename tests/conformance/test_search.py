@@ -27,7 +27,9 @@ pytestmark = [pytest.mark.conformance, pytest.mark.in_turn]
 
 ROWS, SIZE, K = 700, 32, 10
 
-at_scale = pytest.mark.devices("cpu", "gpu")
+
+def at_scale(test):
+    return pytest.mark.devices("cpu", "gpu")(pytest.mark.unsanitized(test))
 
 
 @pytest.fixture
@@ -410,7 +412,6 @@ def test_a_large_search_of_awkward_data(device, change, count):
 
 
 @at_scale
-@pytest.mark.unsanitized
 @pytest.mark.parametrize("metric", ["l2", "dot"])
 def test_faiss_agrees(device, metric):
     queries, base = problem(16, "f32", 20_000)
