@@ -268,6 +268,18 @@ def test_the_command_runs_a_tuned_bundle(sources, no_compiler):
     assert "name one of scale, relu" in command("run", bundle, status=1).stderr
 
 
+@harness.needs_linux
+@pytest.mark.unsanitized
+def test_machine_code_loads_where_nothing_can_be_written(sources):
+    (sources / "full.c").write_text("char *mkdtemp(char *name) { return 0; }")
+    start("cc", "-shared", "-fPIC", sources / "full.c", "-o", sources / "full.so")
+    bundle = build(sources, "sum", "x=random:1x100000")
+    np.save(sources / "x.npy", np.ones((1, 100000), np.float32))
+    env = {"LD_PRELOAD": str(sources / "full.so"), "PATH": ""}
+    done = command("run", bundle, "--device", "cpu", "x=x.npy", env=env, cwd=sources)
+    assert (float(done.stdout.split()[-1].strip("[]")), done.stderr) == (100000, "")
+
+
 def test_a_failed_addition_changes_nothing():
     builder, kernel = ctilec.Bundle(), ctilec.Module(path=FOLDER / "scale.tile").kernel()
     empty = builder.to_bytes()

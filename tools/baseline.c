@@ -19,7 +19,7 @@ const struct baseline baseline = {.target = ""};
 
 static const char kernel_mark[] = "/* ---- The kernel ---- */"; /* after the prelude */
 
-enum { ALLOWANCE = 300 << 10 }; /* bytes of C; 100 KiB take about a second to compile */
+enum { ALLOWANCE = 500 << 10 }; /* bytes of C; 100 KiB take a second or two to compile */
 
 /* ---- Variants ---- */
 
@@ -94,14 +94,27 @@ struct sample {
     int64_t extent;
     const struct operand *option;
     int64_t value; /* if that is a scalar */
+
+    /* As for one token or one query: the batch is 1, and so is the first operand's axis before its
+     * last. A second operand of that type is transposed, as a model's weights are. */
+    bool single;
 };
 
-static tilec_tensor tensor_of(const struct sample *sample, const struct operand *operand) {
+static tilec_tensor tensor_of(const struct sample *sample, const struct operation *operation,
+                              const struct operand *operand) {
+    const struct operand *first = operation->operands;
+    const char *rows = first->length > 1 ? &first->axes[first->length - 2] : "";
     tilec_tensor tensor = {.type = operand->type ? operand->type : sample->type};
-    for (const char *axis = operand->axes; *axis; axis++)
-        if (*axis != axis[1]) /* the three dots are one axis */
-            tensor.extents[tensor.rank++] = *axis == sample->letter ? sample->extent : USUAL;
+    for (const char *axis = operand->axes; *axis; axis++) {
+        if (*axis == axis[1]) continue; /* the three dots are one axis */
+        bool one = sample->single && (*axis == BATCH || *axis == *rows);
+        tensor.extents[tensor.rank++] = *axis == sample->letter ? sample->extent : one ? 1 : USUAL;
+    }
     view_make_dense(&tensor, NULL);
+    if (sample->single && operand == first + 1 && tensor.rank >= 2) {
+        tensor.strides[tensor.rank - 1] = tensor.extents[tensor.rank - 2];
+        tensor.strides[tensor.rank - 2] = 1;
+    }
     return tensor;
 }
 
@@ -114,19 +127,24 @@ static bool takes_k(const struct operation *operation) {
 
 static void try_call(struct collection *all, const struct operation *operation,
                      struct sample sample) {
-    const struct operand *option = sample.option;
-    tilec_tensor first = tensor_of(&sample, operation->operands), second;
-    tilec_arg args[4] = {tilec_tensor_arg(operation->operands->name, &first)};
-    const char letter[] = {sample.letter, '\0'};
-    size_t count = 1;
-    if (*letter && *letter != BATCH) args[count++] = tilec_integer_arg(letter, sample.extent);
-    if (takes_k(operation)) args[count++] = tilec_integer_arg("k", FEW);
-    if (option && option->axes) {
-        second = tensor_of(&sample, option);
-        args[count++] = tilec_tensor_arg(option->name, &second);
-    } else if (option) {
-        args[count++] = tilec_integer_arg(option->name, sample.value);
+    const struct operand *first = operation->operands, *option = sample.option;
+    bool alike = first[1].kind == TILEC_PARAM_IN && first[1].type_letter == first->type_letter;
+    const struct operand *given[] = {first, alike ? first + 1 : NULL, option};
+    tilec_tensor tensors[COUNT_OF(given)];
+    tilec_arg args[COUNT_OF(given) + 2];
+    size_t count = 0;
+    for (int i = 0; i < COUNT_OF(given); i++) {
+        if (given[i] && given[i]->axes) {
+            tensors[i] = tensor_of(&sample, operation, given[i]);
+            args[count++] = tilec_tensor_arg(given[i]->name, &tensors[i]);
+        } else if (given[i]) {
+            args[count++] = tilec_integer_arg(given[i]->name, sample.value);
+        }
     }
+    const char letter[] = {sample.letter, '\0'};
+    if (*letter) args[count++] = tilec_integer_arg(letter, sample.extent);
+    if (takes_k(operation)) args[count++] = tilec_integer_arg("k", FEW);
+
     tilec_kernel *kernel;
     if (tilec_module_kernel(NULL, operation->name, &kernel) != TILEC_OK)
         job_exit(&all->job, TILEC_INTERNAL_ERROR);
@@ -149,11 +167,12 @@ static void try_extent(struct collection *all, const struct operation *operation
 
 static void try_common_extents(struct collection *all, const struct operation *operation,
                                struct sample sample) {
-    try_extent(all, operation, sample, LONG);
-    try_call(all, operation, sample);
-    sample.letter = BATCH, sample.extent = 1;
-    try_call(all, operation, sample);
-    try_extent(all, operation, sample, USUAL / 2);
+    static const int64_t extents[] = {LONG, USUAL, USUAL / 2};
+    for (int i = 0; i < 2 * COUNT_OF(extents); i++) {
+        sample.single = i % 2;
+        try_extent(all, operation, sample, extents[i / 2]);
+    }
+    try_call(all, operation, sample); /* it may have no axes but the batch */
 }
 
 /* Each flag and each of a list of choices, or else each optional tensor. */
@@ -169,17 +188,17 @@ static void try_options(struct collection *all, const struct operation *operatio
 }
 
 static void try_operation(struct collection *all, const struct operation *operation) {
-    static const tilec_type types[] = {TILEC_F32, TILEC_BF16, TILEC_F16};
+    const struct sample plain = {.type = TILEC_F32};
     all->allowance = ALLOWANCE;
     all->served = 0;
-    for (int i = 0; i < COUNT_OF(types); i++) {
-        try_common_extents(all, operation, (struct sample){.type = types[i]});
-        if (i == 0) try_options(all, operation, false);
-    }
-    for (int i = 0; i < COUNT_OF(types); i++) {
-        try_extent(all, operation, (struct sample){.type = types[i]}, 1);
-        try_extent(all, operation, (struct sample){.type = types[i]}, 2 * (int64_t)USUAL);
-    }
+    try_common_extents(all, operation, plain);
+    try_call(all, operation, (struct sample){.type = TILEC_BF16});
+    try_call(all, operation, (struct sample){.type = TILEC_F16});
+    try_options(all, operation, false);
+    try_common_extents(all, operation, (struct sample){.type = TILEC_BF16});
+    try_common_extents(all, operation, (struct sample){.type = TILEC_F16});
+    try_extent(all, operation, plain, 1);
+    try_extent(all, operation, plain, 2 * (int64_t)USUAL);
     try_options(all, operation, true);
 }
 
