@@ -75,10 +75,13 @@ def test_conformance(setup):
     [
         (8, "vulkan:0:vulkan1.1", "one_element_far_outside"),
         (16, "vulkan:0", "one_element_far_outside or (scatters and i64-shifted) or summed_in_f32"),
+        (16, "vulkan:0", "(integer_literals and i64) or (test_functions and bf16-512)"),
+        (8, "vulkan:0", "too_large_to_have_a_fraction"),
     ],
 )
-def test_cases_that_would_crash_lavapipe(subgroup, name, cases):
-    """Guarded loads from a uniform address; and with wide subgroups, 64-bit loads and products."""
+def test_cases_that_lavapipe_would_get_wrong(subgroup, name, cases):
+    """Guarded loads from a uniform address; with wide subgroups, 64-bit loads and masks, products
+    and rounding; and a product that stays a loop, whose left operand is another's result."""
     environment = on_lavapipe(subgroup) | {"TILEC_TEST_DEVICES": name}
     run_tests(environment, ROOT / "tests" / "conformance", "-k", cases)
 

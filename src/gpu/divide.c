@@ -5,7 +5,6 @@
 
 enum {
     USUAL_THREADS = 256,
-    SCARCE_SHARED_BYTES = 64 * 1024,
     TEAM_MIN_N = 16,   /* a row of an operand in shared memory has 32 bytes or more */
     TEAM_SPLIT_N = 64, /* and teams part at whole panels */
 };
@@ -113,8 +112,7 @@ static bool should_hold(const struct kernel *kernel, const struct node *dot) {
     if (target_has(kernel->target, HAS_SLOW_COMPILER)) return false;
     if (kernel->hints.operands) return kernel->hints.operands == OPERANDS_HELD;
     int registers = (type_bytes(left->type) << dot->at.split[1]) / kernel->workers / 4;
-    return kernel->target->shared_bytes <= SCARCE_SHARED_BYTES &&
-           registers <= kernel->registers / 4;
+    return !target_is_roomy(kernel->target) && registers <= kernel->registers / 4;
 }
 
 void pass_divide(struct kernel *kernel) {

@@ -6,9 +6,8 @@
  * loops, branches and scalars that lead to the loads. So any control flow will do, as long as the
  * producer can follow it without tiles.
  *
- * A product that only feeds its loop's next iteration is deferred: the workers go on without
- * waiting for it, so that the matrix unit has the next one queued. They owe its slots until then.
- */
+ * A product that only feeds its loop's next iteration is deferred or late (see enum start): the
+ * workers go on without waiting for it, and owe its slots until it is over. */
 #include "gpu/passes.h"
 #include "gpu/schedule.h"
 #include "ir/passes.h"
@@ -28,8 +27,8 @@ struct ring {
     int members; /* of the rings from here on that turn as one, with these signals; 0 in the rest */
     int first_signal;        /* each slot has two: full, then empty */
     struct node *slot, *lap; /* variables of the role being built */
+    struct node *owed;       /* and one for the slot of a deferred product, or -1 */
     bool awaited;            /* ahead of its load */
-    struct node *owed;       /* and the slot of a deferred product, or -1 */
 };
 
 struct rings {
@@ -166,18 +165,24 @@ static enum start choose_start(const struct rings *rings, const struct node *dot
         return START_AND_WAIT;
     const struct node *use = first_use_of(rings, carried);
     if (first && use && first->id < use->id && use->id <= dot->id) return START_LATE;
+    /* With two teams, one fills the other's gaps, and a slot that is owed only shortens the ring.
+     */
     bool alone = kernel->workers == dot->at.unit->team * kernel->target->subgroup;
     bool own = rings->uses[carried->id].users.count == 1 && dot->args[2] == carried;
     return alone && own ? START_DEFERRED : START_AND_WAIT;
 }
 
+static void note_loop(struct node *node, void *found) { *(bool *)found |= ir_is_loop(node); }
+
 /* Only the last product of an innermost loop is considered. */
 static void defer_product(struct node *loop, void *data) {
     struct rings *rings = data;
     if (loop->op != OP_FOR) return;
+    bool has_inner = false;
+    ir_walk(loop->control->blocks[0], note_loop, &has_inner);
+    if (has_inner) return;
     struct node *first = NULL, *last = NULL;
     EACH_NODE(node, loop->control->blocks[0]) {
-        if (ir_is_loop(node)) return;
         if (is_team_product(node)) last = node, first = first ? first : node;
     }
     for (int i = 0; last && i < loop->control->result_count; i++) {
@@ -317,7 +322,8 @@ static void wait_for_late(struct builder *b, struct rings *rings, const struct b
 }
 
 static void hand_back(struct builder *b, const struct rings *rings, const struct ring *ring) {
-    if (!ring->members || !ir_loop_depth(ring->load)) return; /* the last: nothing more will come */
+    if (!ring->members) return;
+    if (!ir_loop_depth(ring->load)) return; /* nothing more will come */
     struct node *slot = current_slot(b, ring);
     if (is_owed(ring))
         ir_set(b, ring->owed, slot);
@@ -331,8 +337,8 @@ static bool consume(struct rewriter *r, struct node *node) {
     struct rings *rings = r->data;
     const struct ring *ring = ring_of(rings, node);
     if (ring) {
-        struct node *slot = current_slot(b, leader_of(ring)),
-                    *offset = slot_offset(b, ring->array, slot);
+        struct node *slot = current_slot(b, leader_of(ring));
+        struct node *offset = slot_offset(b, ring->array, slot);
         if (ring->members && !ring->awaited) wait_for_slot(b, rings, ring, slot, FULL);
         patch_edge(r, ring, offset);
         struct attrs at = {.array = (int16_t)ring->array};

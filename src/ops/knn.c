@@ -222,7 +222,7 @@ static tilec_status plan_search(struct route *route, struct search *search) {
                         .rows = least(rows, MOST_ROWS),
                         .queries = least(route_tensor(route, "ids")->extents[0], MOST_QUERIES)};
     if (search->products) {
-        search->span = target->kind != TARGET_GPU || target->shared_bytes > 64 * 1024 ? 256 : 64;
+        search->span = target->kind != TARGET_GPU || target_is_roomy(target) ? 256 : 64;
         TRY(choose_group(route, search));
     }
     for (;;) {

@@ -113,6 +113,11 @@ static inline bool target_has(const struct target *target, unsigned features) {
     return (target->features & features) == features;
 }
 
+/* Whether shared memory has room for rings of large tiles. */
+static inline bool target_is_roomy(const struct target *target) {
+    return target->shared_bytes > 64 * 1024;
+}
+
 /* Describes "ref" or an architecture, which may have "+feature" suffixes. */
 tilec_status target_find(const char *name, struct target *target);
 
