@@ -41,6 +41,7 @@ class Workload:
     unit: str  # "FLOP" or "B"
     peer: Side | None
     mistake: Callable[[], str | None] = lambda: None  # checks other outputs, and names a fault
+    other_outputs: tuple[Any, ...] = ()
     flags: int = 0  # for the compiler
     missing_peer: str | None = None  # one that is not installed
 
@@ -114,7 +115,8 @@ def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) ->
 def worst_row_error(machine: Machine, workload: Workload, launch: Launch) -> float:
     """The largest relative L2 error of any row; NaN if an element was left unwritten."""
     launch()
-    machine.collect(workload.output)
+    for output in (workload.output, *workload.other_outputs):
+        machine.collect(output)
     difference = ((workload.output - workload.expected) ** 2).sum(-1)
     return float((difference / (workload.expected**2).sum(-1)).max() ** 0.5)
 

@@ -332,7 +332,6 @@ def knn(count: int, size: int, k: int = 10, metric: str = "l2", millions: int = 
     best = nearest_in_float64(queries, base, k + neighbours.SPARE, metric)
 
     def mistake() -> str | None:
-        machine().collect(ids)
         found, best_ids, best_scores = (each.cpu().numpy() for each in (ids, *best))
         return neighbours.mistake(found, best_ids, best_scores, size)
 
@@ -341,7 +340,7 @@ def knn(count: int, size: int, k: int = 10, metric: str = "l2", millions: int = 
     peer = plain_copy() if count == 1 else unfused if millions == 1 else None
     arguments = {"queries": queries, "base": base, "ids": ids, "scores": scores}
     arguments["metric"] = ctilec.operation("knn").choice("metric", metric)
-    return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake)
+    return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake, (ids,))
 
 
 ALIGNED = {
