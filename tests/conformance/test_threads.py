@@ -10,8 +10,12 @@ pytestmark = [pytest.mark.conformance, pytest.mark.spread(4)]
 
 
 def test_the_printed_kernel(device):
-    x = harness.normal((768,))
-    y = harness.run(device, harness.KERNELS / "reverse_blocks.tile", x=x)["y"]
+    x, kernel = harness.normal((768,)), harness.KERNELS / "reverse_blocks.tile"
+    if harness.within_limits(device, {"threads": 256})["threads"] < 256:
+        with harness.raises(Status.TOO_LARGE, "threads in a group, not 256"):
+            harness.run(device, kernel, x=x)
+        return
+    y = harness.run(device, kernel, x=x)["y"]
     harness.assert_same(y, x.reshape(3, 256)[:, ::-1].reshape(-1))
 
 
