@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.attention import flex_attention as flex
+from torch.nn.attention import SDPBackend, flex_attention as flex, sdpa_kernel
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
 import compare
@@ -210,8 +209,8 @@ def biased_attention() -> Workload:
 def attention(size: int, causal: bool) -> Workload:
     q, k, v, o = (normal(*ATTENTION[size]) for _ in range(4))
     length = q.shape[2]
-    flat = (each.flatten(0, 1) for each in (q, k, v))
-    expected = attend_in_float64(*flat, causal=causal, slopes=None).view(q.shape)
+    flat = [each.flatten(0, 1) for each in (q, k, v)]
+    expected = attend_in_float64(flat[0], flat[1], flat[2], causal, None).view(q.shape)
 
     def cudnn() -> None:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):

@@ -112,8 +112,11 @@ def test_only_few_programs_with_long_loops_are_split():
     for shape in ((1, 511), (65, 8192), (1, 8192, 17)):
         assert not scratch("attention", attention_of(*shape))
     for (m, k, n), splits in {
-        (64, 1024, 64): True,
-        (65, 1024, 64): False,
+        (16, 4096, 64): True,
+        (16, 2048, 64): False,
+        (65, 8192, 64): True,
+        (65, 1023, 64): False,
+        (4096, 8192, 4096): False,
         (1, 1023, 64): False,
         (1, 4096, 14336): False,
     }.items():

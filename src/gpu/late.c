@@ -23,7 +23,7 @@ static bool find_late(const struct node *loop, struct late *late) {
         if (node->op == OP_TEAM_FENCE) late->fence = node;
         if (node->op == OP_TEAM_COMMIT) late->commit = node;
     }
-    return late->commit && late->commit->at.start == START_LATE;
+    return late->fence && late->commit && late->commit->at.start == START_LATE;
 }
 
 /* A batch's offsets differ by constants, so one variable serves them all. */

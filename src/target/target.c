@@ -141,6 +141,7 @@ void unit_make_opaque(struct matrix_unit *unit, int subgroup) {
 
 int target_matrix_support(const struct target *target, tilec_type type) {
     for (int i = 0; i < target->unit_count; i++)
-        if (target->units[i].input == type && !target->units[i].along_k) return target->native_units ? 2 : 1;
+        if (target->units[i].input == type && !target->units[i].along_k)
+            return target->native_units ? 2 : 1;
     return 0;
 }
