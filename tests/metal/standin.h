@@ -25,6 +25,9 @@
 
 EXPORTED long standin_live_objects(void);
 
+/* This many methods from now, of those that can fail, one does. It starts at -1, for none. */
+EXPORTED extern atomic_int standin_fail_after;
+
 /* How often a selector has been sent, and the register that last held its first argument. */
 EXPORTED long standin_sent(const char *selector);
 EXPORTED unsigned long standin_last_argument(const char *selector);
@@ -84,7 +87,7 @@ void *expect(void *object, const struct class *class);
 long setting(const char *name, long otherwise);
 bool is_set_to(const char *name, const char *value);
 
-/* Whether $TILEC_METAL_FAIL names the selector. */
+/* Whether $TILEC_METAL_FAIL names the selector, or its turn has come. */
 bool must_fail(SEL selector);
 
 /* ---- Foundation ---- */

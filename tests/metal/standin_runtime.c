@@ -125,7 +125,12 @@ unsigned long standin_last_argument(const char *selector) {
     return sel_registerName(selector)->last_argument;
 }
 
-bool must_fail(SEL selector) { return is_set_to("TILEC_METAL_FAIL", selector->name); }
+atomic_int standin_fail_after = -1;
+
+bool must_fail(SEL selector) {
+    if (standin_fail_after >= 0 && standin_fail_after-- == 0) return true;
+    return is_set_to("TILEC_METAL_FAIL", selector->name);
+}
 
 /* ---- Classes ---- */
 
