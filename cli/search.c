@@ -119,7 +119,8 @@ static void borrow_base(struct search *search) {
     if (strncmp(info.name, "cpu", strlen("cpu")) != 0) must(tilec_device_open("cpu", &host));
 
     struct vectors *base = &search->base;
-    tilec_buffer_options options = {.size = sizeof options, .borrowed = &base->memory};
+    tilec_memory mapped = {.address = (uintptr_t)base->memory};
+    tilec_buffer_options options = {.size = sizeof options, .borrowed = &mapped};
     must(tilec_buffer_create(host ? host : search->device, base->bytes, &options,
                              &base->view.buffer));
     tilec_device_release(host);

@@ -1,7 +1,9 @@
 /* tilec: write a compute kernel once, and run it on GPUs and CPUs.
  *
  * Errors     A call that can fail returns a status, and tilec_error() then has the message. The
- *            library never prints, exits or aborts.
+ *            library never prints, exits or aborts. A handle that could not be made is NULL, and
+ *            tensors that the call was to write are undefined. Every object can still be used,
+ *            unless the driver has lost the device.
  * Ownership  What a call creates or opens, the caller releases; releasing NULL does nothing.
  *            Objects may be released in any order: each lives until nothing uses it, queued work
  *            included. Strings, arrays and options that are passed in are not kept after the call.
@@ -10,7 +12,8 @@
  *            Calls on one stream take turns, so one that waits holds up the others.
  *            These rules hold for each call below, unless it says more.
  * Growth     A struct with a `size` member may gain members. Set it to the struct's sizeof. Zero
- *            means the default in every other member, and NULL options mean all defaults.
+ *            means the default in every other member, and NULL options mean all defaults. An enum
+ *            may gain values, also one that the library returns.
  */
 #ifndef TILEC_H
 #define TILEC_H
@@ -215,11 +218,9 @@ typedef struct tilec_buffer tilec_buffer;
 
 typedef struct tilec_buffer_options {
     size_t size;
-    /* Points to the address of the caller's own memory (a void * or a CUdeviceptr), which must
-     * outlive the buffer and the work that uses it. For Metal it must start a page. */
-    const void *borrowed;
-    /* The caller's own VkBuffer or shared id<MTLBuffer>, in place of that. */
-    void *object;
+    /* The caller's own memory, which must outlive the buffer and the work that uses it. For Metal
+     * it is in a shared MTLBuffer, or at a host address that starts a page. */
+    const tilec_memory *borrowed;
 } tilec_buffer_options;
 
 /* The contents of a new buffer are undefined. It keeps its device. Releasing it waits for nothing:

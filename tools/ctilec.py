@@ -174,7 +174,7 @@ class _StreamOptions(_Sized):
 
 
 class _BufferOptions(_Sized):
-    _fields_ = [("borrowed", POINTER(c_void_p)), ("object", c_void_p)]
+    _fields_ = [("borrowed", POINTER(Memory))]
 
 
 class _ModuleOptions(_Sized):
@@ -582,10 +582,12 @@ class Buffer(_Owner):
     ) -> None:
         """`borrowed` is a host or CUDA address, and `keep` the object that owns that memory.
 
-        `native` is a VkBuffer or an MTLBuffer.
+        `native` is a VkBuffer or an MTLBuffer, in which `borrowed` is then an offset.
         """
         c = library()
-        options = _BufferOptions(borrowed=_pointer_to(borrowed), object=native)
+        options = _BufferOptions()
+        if borrowed is not None or native:
+            options.borrowed = ctypes.pointer(Memory(native, borrowed or 0))
         arguments = (device.handle, c_uint64(size), byref(options))
         super().__init__(c.tilec_buffer_create, c.tilec_buffer_release, *arguments, keep=keep)
         self.device = device

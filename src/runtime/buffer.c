@@ -3,18 +3,14 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-static tilec_status find_memory(tilec_buffer *buffer, const tilec_buffer_options *options) {
+static tilec_status find_memory(tilec_buffer *buffer, const tilec_memory *borrowed) {
     tilec_device *device = buffer->device;
-    if (!options->borrowed && !options->object) {
-        TRY(memory_take(device, buffer->bytes, &buffer->block));
-        buffer->memory = buffer->block->memory;
-        return TILEC_OK;
-    }
-    tilec_memory native = {.object = options->object};
-    if (options->borrowed) memcpy(&native.address, options->borrowed, sizeof native.address);
-    return device->driver->borrow(device->opened, native, buffer->bytes, &buffer->memory);
+    if (borrowed)
+        return device->driver->borrow(device->opened, *borrowed, buffer->bytes, &buffer->memory);
+    TRY(memory_take(device, buffer->bytes, &buffer->block));
+    buffer->memory = buffer->block->memory;
+    return TILEC_OK;
 }
 
 tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
@@ -28,7 +24,7 @@ tilec_status tilec_buffer_create(tilec_device *device, uint64_t bytes,
     tilec_buffer *made = malloc(sizeof *made);
     if (!made) return out_of_memory();
     *made = (tilec_buffer){device, .bytes = bytes, .references = 1};
-    tilec_status status = find_memory(made, &chosen);
+    tilec_status status = find_memory(made, chosen.borrowed);
     if (status != TILEC_OK) {
         free(made);
         return status;

@@ -207,8 +207,8 @@ static void impossible_tensors_are_refused(void **state) {
 static void a_buffer_can_be_the_callers_memory(void **state) {
     struct fixture *f = *state;
     float values[3] = {1, 2, 3};
-    void *address = values;
-    tilec_buffer_options options = {sizeof options, .borrowed = &address};
+    tilec_memory memory = {.address = (uintptr_t)values};
+    tilec_buffer_options options = {sizeof options, .borrowed = &memory};
     tilec_tensor x = {.type = TILEC_F32, .rank = 2, .extents = {1, 3}, .strides = {3, 1}};
     tilec_kernel *kernel = fixture_kernel(f, scale_source);
     OK(tilec_buffer_create(f->device, sizeof values, &options, &x.buffer));
@@ -216,16 +216,16 @@ static void a_buffer_can_be_the_callers_memory(void **state) {
     tilec_buffer_release(x.buffer);
     assert_true(values[0] == 10 && values[1] == 20 && values[2] == 30);
 
-    address = (char *)values + 1;
+    memory.address++;
     x.extents[1] = 2;
     OK(tilec_buffer_create(f->device, 8, &options, &x.buffer));
     REFUSED("not aligned", launch_scale(f->stream, kernel, &x, &x, 10));
     tilec_buffer_release(x.buffer);
 
-    address = NULL;
+    memory.address = 0;
     REFUSED("cannot borrow", tilec_buffer_create(f->device, 8, &options, &x.buffer));
     tilec_stream *stream;
-    tilec_stream_options borrowing = {sizeof borrowing, .borrowed = &address};
+    tilec_stream_options borrowing = {sizeof borrowing, .borrowed = &(void *){NULL}};
     REFUSED("no streams to borrow", tilec_stream_create(f->device, &borrowing, &stream));
 }
 

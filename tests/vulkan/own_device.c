@@ -86,7 +86,7 @@ static void work_is_ordered_with_the_callers(const tilec_vulkan_device *own) {
     tilec_device *opened;
     tilec_stream *stream;
     tilec_buffer *borrowed;
-    tilec_buffer_options options = {sizeof options, .object = x.buffer};
+    tilec_buffer_options options = {sizeof options, .borrowed = &(tilec_memory){x.buffer, 0}};
     OK(tilec_device_create(
         NULL, &(tilec_device_options){sizeof(tilec_device_options), .vulkan = own}, &opened));
     OK(tilec_stream_create(opened, NULL, &stream));
