@@ -149,6 +149,8 @@ def close_devices():
         _, device = _opened.popitem()
         device.stream.release()
         device.release()
+    if devices := sys.modules.get("tilec._devices"):
+        devices._opened.clear()  # the Python package keeps these for as long as the process lives
     gc.collect()
 
 

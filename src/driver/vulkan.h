@@ -305,5 +305,6 @@ struct vulkan {
 static inline struct vulkan *vulkan_of(struct device *device) { return (struct vulkan *)device; }
 
 static inline tilec_status vulkan_out_of_memory(void) {
-    return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    return TILEC_OUT_OF_MEMORY;
 }

@@ -270,7 +270,7 @@ void sim_team_mma(struct subgroup *s, const struct instruction *in) {
                   "missing fence: subgroup %d has touched the variable since its last `team_fence`",
                   s->index);
 
-    float a[MAX_ELEMENTS], b[MAX_ELEMENTS];
+    float a[MAX_ELEMENTS] = {0}, b[MAX_ELEMENTS] = {0};
     int rows = unit->m / unit->team;
     if (product->a.array < 0)
         gather_input(s, in, 1, A, a);
