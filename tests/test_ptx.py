@@ -180,6 +180,18 @@ def test_a_loop_keeps_the_bound_that_it_started_with():
     assert loop[2] not in re.findall(r"^\s*\S+ (%r\d+),", loop[1], re.MULTILINE)
 
 
+def test_a_product_is_waited_for_before_its_operands_registers_are_written_again():
+    source = """kernel k(q: in f16[64, 64], v: in f16[N, 64], s: in f32[N], y: out f32[64, 64]) {
+        let weights = dot(q[0 +: 64, 0 +: 64], q[0 +: 64, 0 +: 64]);
+        var sums = zeros(f32, 64, 64);
+        for j in 0..N by 64 { sums += dot(f16(weights * s[j]), v[j +: 64, 0 +: 64]); }
+        y[0 +: 64, 0 +: 64] = sums;
+    }"""
+    code = emit(source, "sm_90a")
+    assert re.search(r"wgmma.mma_async\S* {[^}]*}, {", code)
+    assert set(re.findall(r"wgmma.wait_group\S* (\d)", code)) == {"0"}
+
+
 def test_too_many_arguments_are_refused():
     shape = ", ".join(["N + 1"] * 6)
     tensors = ", ".join(f"x{n}: in f32[{shape}]" for n in range(62))

@@ -169,7 +169,9 @@ static enum start choose_start(const struct rings *rings, const struct node *dot
      */
     bool alone = kernel->workers == dot->at.unit->team * kernel->target->subgroup;
     bool own = rings->uses[carried->id].users.count == 1 && dot->args[2] == carried;
-    return alone && own ? START_DEFERRED : START_AND_WAIT;
+    /* The next iteration would write an operand's registers while this product still reads them. */
+    bool in_shared = ring_of(rings, untransposed(dot->args[0]));
+    return alone && own && in_shared ? START_DEFERRED : START_AND_WAIT;
 }
 
 static void note_loop(struct node *node, void *found) { *(bool *)found |= ir_is_loop(node); }
