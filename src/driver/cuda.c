@@ -58,7 +58,12 @@ static void release(struct device *device, struct memory memory) {
 
 /* ---- Streams ---- */
 
+/* Any thread may have to mark a stream's progress, as when it releases a buffer. */
 static tilec_status stream_create(struct device *device, const void *borrowed, void **created) {
+    if (borrowed && *(struct CUstream_st *const *)borrowed == CUDA_STREAM_PER_THREAD)
+        return error_set(TILEC_INVALID_ARGUMENT,
+                         "the per-thread default stream is another stream in each thread, so it "
+                         "cannot be borrowed; the legacy default stream is in order with it");
     struct cuda_stream *stream = malloc(sizeof *stream);
     if (!stream) return out_of_memory();
     tilec_status status = TILEC_OK;
@@ -232,10 +237,6 @@ static tilec_status find_entry(struct device *device, const struct plan *plan,
 }
 
 static tilec_status load(struct device *device, struct program *program, void **loaded) {
-    if (program->plan->boxes.count && !cuda_of(device)->api.cuTensorMapEncodeTiled)
-        return error_set(TILEC_UNSUPPORTED,
-                         "code for %s needs an NVIDIA driver for CUDA 12 or later",
-                         device->target.name);
     struct cuda_code *code = calloc(1, sizeof *code);
     if (!code) return out_of_memory();
     tilec_status status = load_module(device, program, code);

@@ -30,6 +30,8 @@ struct CUDA_KERNEL_NODE_PARAMS_v2_st;
 
 enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
 
+#define CUDA_STREAM_PER_THREAD ((struct CUstream_st *)2)
+
 /* clang-format off */
 #define CUDA_CONSTANTS(X)                                                                          \
     X(CUDA_SUCCESS, 0)                                                                             \
@@ -65,9 +67,10 @@ enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
     X(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                                                       \
     X(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)
 
-/* X(symbol, whether every driver from CUDA 11.4 on has it, parameters...) */
+/* X(symbol, whether CUDA 11.4 has it or only CUDA 12 and later, parameters...) */
 #define CUDA_FUNCTIONS(X)                                                                          \
     X(cuInit, true, unsigned flags)                                                                \
+    X(cuDriverGetVersion, true, int *version)                                                      \
     X(cuGetErrorName, true, unsigned result, const char **name)                                    \
     X(cuGetErrorString, true, unsigned result, const char **text)                                  \
     X(cuDeviceGetCount, true, int *count)                                                          \

@@ -94,23 +94,30 @@ tilec_status cuda_count(int *count) {
 
 /* ---- A card ---- */
 
-/* Newest first, with the compute capabilities that run each, as 10 * major + minor. */
-static const struct {
+/* Newest first, with the capabilities that run each, and the first driver that reads its PTX. */
+static const struct architecture {
     const char *name;
-    int oldest, newest;
+    int oldest, newest, version;
 } architectures[] = {
-    {"sm_90a", 90, 90},
-    {"sm_89", 89, INT32_MAX},
-    {"sm_80", 80, INT32_MAX},
-    {"sm_75", 75, INT32_MAX},
+    {"sm_90a", 90, 90, CUDA_12},
+    {"sm_89", 89, INT32_MAX, CUDA_12 + 10},
+    {"sm_80", 80, INT32_MAX, 0},
+    {"sm_75", 75, INT32_MAX, 0},
 };
 
-static tilec_status choose_target(struct device *device, int major, int minor, const char *arch) {
-    int capability = 10 * major + minor;
-    for (int i = 0; i < COUNT_OF(architectures); i++)
-        if (architectures[i].oldest <= capability && capability <= architectures[i].newest &&
-            (!arch || strcmp(arch, architectures[i].name) == 0))
-            return target_find(architectures[i].name, &device->target);
+static tilec_status choose_target(struct cuda_device *cuda, const char *arch) {
+    struct device *device = &cuda->base;
+    for (int i = 0; i < COUNT_OF(architectures); i++) {
+        const struct architecture *it = &architectures[i];
+        if (cuda->capability < it->oldest || cuda->capability > it->newest) continue;
+        if (arch && strcmp(arch, it->name) != 0) continue;
+        if (cuda->version >= it->version) return target_find(it->name, &device->target);
+        if (arch)
+            return error_set(TILEC_UNSUPPORTED,
+                             "code for %s needs an NVIDIA driver for CUDA %d.%d or later", arch,
+                             it->version / 1000, it->version % 1000 / 10);
+    }
+    int major = cuda->capability / 10, minor = cuda->capability % 10;
     if (arch)
         return error_set(TILEC_INVALID_ARGUMENT,
                          "the %s has compute capability %d.%d, and cannot run code for '%s'",
@@ -134,8 +141,9 @@ static tilec_status describe(struct cuda_device *cuda, const char *arch) {
     int major, minor, shared_bytes;
     TRY(attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     TRY(attribute(cuda, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
-    TRY(choose_target(device, major, minor, arch));
     cuda->capability = 10 * major + minor;
+    TRY(CALL(&cuda->api, cuDriverGetVersion(&cuda->version)));
+    TRY(choose_target(cuda, arch));
 
     /* A named architecture keeps its own limit, so that its code is what its cards would get. */
     struct target *target = &device->target;

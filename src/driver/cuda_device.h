@@ -22,11 +22,14 @@ struct cuda_api {
 #undef FUNCTION
 };
 
+enum { CUDA_12 = 12000 };
+
 struct cuda_device {
     struct device base;
     struct cuda_api api;
     int index, card;
     int capability; /* 10 * major + minor */
+    int version;    /* of the CUDA that the driver is for: 1000 * major + 10 * minor */
     struct CUctx_st *context;
 };
 

@@ -189,7 +189,7 @@ tilec_status cuda_replay(struct device *device, void *stream, const struct repla
     bool pushed;
     TRY(cuda_enter(device, &pushed));
     return cuda_leave(device, pushed,
-                      cuda_of(device)->api.cuGraphAddKernelNode_v2
+                      cuda_of(device)->version >= CUDA_12
                           ? replay_graph(device, stream, replay, graph)
                           : replay_list(device, stream, replay));
 }

@@ -10,8 +10,7 @@
 
 enum { SUBGROUP = 32, TEAM = 4 * SUBGROUP };
 
-/* ---- Some operands are folded into their user, so pure nodes are printed only where needed ----
- */
+/* ---- Some operands are folded into their user, so pure nodes are printed only if needed ---- */
 
 static bool is_shared_offset(const struct node *node, int operand) {
     switch (node->op) {
@@ -269,13 +268,20 @@ static bool sets_registers(const struct kernel *kernel) {
     return false;
 }
 
+/* The oldest PTX that has all the instructions of the architecture's code. The driver's table of
+ * architectures says which CUDA can read each. */
+static const char *version_of(int architecture) {
+    if (architecture >= 89) return architecture == 89 ? "8.1" : "8.0";
+    return architecture >= 80 ? "7.0" : "6.5";
+}
+
 static void print_entry(const struct printer *p, struct text *out) {
     const struct kernel *kernel = p->kernel;
     const struct plan *plan = kernel->plan;
     text_printf(out, "// Made by tilec, for groups of %d threads with %d bytes of shared memory.\n",
                 plan->threads, plan->shared_bytes);
-    text_printf(out, ".version %d.%d\n.target %s\n.address_size 64\n\n", p->version / 10,
-                p->version % 10, kernel->target->name);
+    text_printf(out, ".version %s\n.target %s\n.address_size 64\n\n", version_of(p->architecture),
+                kernel->target->name);
     if (p->shared_base) text_puts(out, ".extern .shared .align 1024 .b8 shared_memory[];\n\n");
 
     text_printf(out, ".visible .entry " PTX_ENTRY_PREFIX "%s(", plan->name);
@@ -289,19 +295,12 @@ static void print_entry(const struct printer *p, struct text *out) {
     text_puts(out, "    ret;\n}\n");
 }
 
-/* The oldest PTX that has the architecture and its matrix instructions. */
-static int first_version(int architecture) {
-    return architecture >= 90 ? 80 : architecture >= 89 ? 78 : architecture >= 80 ? 70 : 65;
-}
-
 void emit_ptx(struct kernel *kernel, struct text *out) {
     struct arena *arena = &kernel->job->scratch;
-    int architecture = (int)strtol(kernel->target->name + sizeof "sm_" - 1, NULL, 10);
     struct printer p = {
         .kernel = kernel,
         .arena = arena,
-        .architecture = architecture,
-        .version = first_version(architecture),
+        .architecture = (int)strtol(kernel->target->name + sizeof "sm_" - 1, NULL, 10),
         .prologue = {.arena = arena},
         .body = {.arena = arena},
         .values = NODE_TABLE(kernel, struct value),

@@ -120,7 +120,6 @@ void ptx_select(struct printer *p, const struct node *node) {
 /* The hardware converts 8-bit floats only in pairs, and widens them only to f16. */
 static void cast_f8(struct printer *p, const struct node *node, const char *x) {
     tilec_type to = node->type.elem, from = node->args[0]->type.elem;
-    if (p->architecture < 90) p->version = max_int(p->version, 81);
     if (from == TILEC_F32) {
         ptx_line(p, "cvt.rn.satfinite.%sx2.f32 %s, %s, %s", ptx_number_type(to),
                  ptx_define(p, node), x, x);

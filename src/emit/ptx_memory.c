@@ -191,10 +191,10 @@ static const char *box_address(struct printer *p, const struct node *node, int f
         *map = ptx_register(p, DOUBLE_WORDS);
         ptx_prologue_line(p, "mov.u64 %s, box%d", param, (int)node->at.imm);
         ptx_prologue_line(p, "cvta.param.u64 %s, %s", *map, param);
+        /* The first subgroup is busy with the signals, so the second fetches the map. */
         const char *thread = ptx_register(p, WORDS), *fetches = ptx_register(p, PREDICATES);
         ptx_prologue_line(p, "mov.u32 %s, %%tid.x", thread);
-        ptx_prologue_line(p, "setp.eq.u32 %s, %s, 32", fetches,
-                          thread); /* the first few are busy */
+        ptx_prologue_line(p, "setp.eq.u32 %s, %s, 32", fetches, thread);
         ptx_prologue_line(p, "@%s prefetch.tensormap [%s]", fetches, *map);
     }
     struct text text = {.arena = p->arena};
@@ -266,16 +266,6 @@ static const char *descriptor(struct printer *p, const struct shared_operand *op
     return whole;
 }
 
-static const char *unit_input(const struct matrix_unit *unit) {
-    switch (unit->input) {
-    case TILEC_I8: return "s8";
-    case TILEC_F8E4M3: return "e4m3";
-    case TILEC_F8E5M2: return "e5m2";
-    case TILEC_F32: return "tf32";
-    default: return ptx_number_type(unit->input);
-    }
-}
-
 /* The two literal ones scale a and b. An a in registers has no flag for being transposed. */
 void ptx_team_mma(struct printer *p, const struct node *node) {
     const struct matrix_unit *unit = node->at.unit;
@@ -285,7 +275,8 @@ void ptx_team_mma(struct printer *p, const struct node *node) {
         in_registers ? ptx_list(p, node->args[1]) : descriptor(p, &product->a, node->args[1]);
     const char *b = descriptor(p, &product->b, node->args[2]);
     const char *a_flag = in_registers ? "" : product->a.transposed ? ", 1" : ", 0";
-    const char *b_flag = product->b.transposed ? ", 1" : ", 0", *input = unit_input(unit);
+    const char *b_flag = product->b.transposed ? ", 1" : ", 0";
+    const char *input = unit->input == TILEC_F32 ? "tf32" : ptx_number_type(unit->input);
     ptx_line(p, "wgmma.mma_async.sync.aligned.m%dn%dk%d.%s.%s.%s %s, %s, %s, %s%s%s%s", unit->m,
              product->n, unit->k, ptx_number_type(unit->accumulator), input, input,
              ptx_list(p, node->args[0]), a, b, ptx_operand(p, node, 3),

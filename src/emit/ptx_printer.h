@@ -27,7 +27,6 @@ struct printer {
     const struct kernel *kernel;
     struct arena *arena;
     int architecture; /* 75 for sm_75 */
-    int version;      /* of PTX: 65 for 6.5; it rises with what is printed */
 
     struct text prologue; /* what depends on nothing, each when it is first needed */
     struct text body;

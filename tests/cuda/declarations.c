@@ -13,6 +13,8 @@ CUDA_CONSTANTS(CONSTANT)
     _Static_assert(_Generic(&(name), unsigned (*)(__VA_ARGS__) : 1, default : 0), #name);
 CUDA_FUNCTIONS(FUNCTION)
 
+_Static_assert(CUDA_STREAM_PER_THREAD == CU_STREAM_PER_THREAD, "the per-thread stream");
+
 #define DECLARE(type, name) type name;
 struct ours {
     CUDA_KERNEL_NODE_MEMBERS(DECLARE)

@@ -17,6 +17,7 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *statu
                                    CUgraph *graph, const CUgraphNode **last, size_t *count);
 
 int mock_cards = 2, mock_capability = 90, mock_shared_bytes = 227 * 1024, mock_memory_mib = 8192;
+int mock_version = 13000;
 int mock_fail_after = -1; /* this many calls from now, one that may fail does */
 int mock_objects;         /* made and not yet destroyed */
 int mock_misuses;         /* calls that were refused for a fault of the caller's */
@@ -124,6 +125,8 @@ CUresult cuInit(unsigned flags) {
     REQUIRE(flags == 0);
     return mock_cards ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
+
+CUresult cuDriverGetVersion(int *version) { return *version = mock_version, CUDA_SUCCESS; }
 
 CUresult cuGetErrorName(CUresult error, const char **name) {
     *name = error == CUDA_ERROR_NO_DEVICE       ? "CUDA_ERROR_NO_DEVICE"
@@ -345,6 +348,9 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *code, unsigned count,
     MAY_FAIL();
     if (!strstr(code, ".target sm_")) return CUDA_ERROR_INVALID_IMAGE; /* a real cubin too */
     REQUIRE(number_after(code, ".target sm_") <= mock_capability);
+    const char *version = strstr(code, ".version "); /* PTX 7.8 came with CUDA 11.8, and so on */
+    REQUIRE(1000 * (number_after(version, " ") + 4) + 10 * number_after(version + 1, ".") <=
+            mock_version);
     *module = make(sizeof **module);
     (*module)->entry = (struct CUfunc_st){strdup(code), 48 * 1024, card(), {0}};
     return CUDA_SUCCESS;
@@ -379,6 +385,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
                                 CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
     static const unsigned sizes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2};
     WORK();
+    REQUIRE(mock_version >= 12000);
     REQUIRE((uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0 && rank >= 1 && rank <= 5);
     REQUIRE(interleave == CU_TENSOR_MAP_INTERLEAVE_NONE &&
             fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
@@ -476,7 +483,7 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS *launch) {
     WORK();
-    REQUIRE(graph->count < MAX_NODES && count == (graph->count > 0));
+    REQUIRE(mock_version >= 12000 && graph->count < MAX_NODES && count == (graph->count > 0));
     *node = &graph->nodes[graph->count++];
     REQUIRE(!count || *after == *node - 1);
     return fill_node(*node, launch);

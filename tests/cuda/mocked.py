@@ -47,6 +47,7 @@ def _leaves_the_driver_as_it_was():
     settings = (
         "cards",
         "capability",
+        "version",
         "shared_bytes",
         "memory_mib",
         "fail_after",
@@ -117,6 +118,33 @@ def test_the_targets_that_a_card_runs(capability, targets):
                 ctilec.Device(f"cuda:0:{target}")
 
 
+@pytest.mark.parametrize(
+    ("capability", "version", "target"),
+    [(90, 11080, "sm_80"), (90, 12000, "sm_90a"), (89, 12000, "sm_80"), (89, 12010, "sm_89")],
+)
+def test_an_old_driver_gets_code_that_it_can_read(capability, version, target):
+    variable("capability").value, variable("version").value = capability, version
+    card = ctilec.Device("cuda")
+    assert card.target == target
+    with counts(launches=2):
+        launch_linear(card)
+        x, y = card.empty((4,), "f8e4m3"), card.empty((4,), "f32")
+        card.stream.launch(ctilec.operation("copy"), ctilec.Arguments(x=x, y=y))
+
+
+def test_a_driver_for_cuda_11_replays_one_by_one_and_has_no_code_for_hopper():
+    variable("version").value = 11080
+    with harness.raises(Status.UNSUPPORTED, "sm_90a", "CUDA 12.0"):
+        ctilec.Device("cuda:0:sm_90a")
+    card = ctilec.Device("cuda")
+    (x, y), graph = pair(card), ctilec.Graph(card.stream)
+    for factor in (1.0, 1.5):
+        scale(graph.recorder, x, y, factor)
+    with counts(launches=2, graph_launches=0):
+        graph.replay(card.stream)
+    assert 0x3FC00000 in last_launch()["parameters"]
+
+
 def test_an_old_card_is_refused_and_passed_over():
     variable("capability").value = 70
     with harness.raises(Status.NO_DEVICE, "7.0", "7.5"):
@@ -164,6 +192,11 @@ def test_a_launch_gets_its_arguments_and_its_stream():
         for handle in (0, theirs.value):
             assert launch_scale(ctilec.Stream(card, borrowed=handle), x, y)["stream"] == handle
         assert mock.cuStreamDestroy_v2(theirs) == 0
+
+
+def test_the_per_thread_default_stream_is_not_borrowed():
+    with harness.raises(Status.INVALID_ARGUMENT, "per-thread default stream"):
+        ctilec.Stream(ctilec.Device("cuda"), borrowed=2)
 
 
 def test_another_thread_needs_no_context():
