@@ -81,10 +81,16 @@ def test_parameters_pass_and_outputs_follow_the_first_array():
     assert type(tilec.matmul(b=weight, a=x.numpy())) is type(x.numpy())
 
 
+def freed(tensor):
+    tensor.untyped_storage().resize_(0)
+    return tensor
+
+
 UNUSABLE = {
     "meta": lambda: torch.empty(2, device="meta"),
     "sparse": lambda: torch.ones(2).to_sparse(),
     "complex": lambda: torch.ones(2, dtype=torch.complex64),
+    "freed": lambda: freed(torch.ones(2)),
     "negated": lambda: torch.tensor([1j, 2j]).conj().imag,
 }
 
@@ -93,6 +99,8 @@ UNUSABLE = {
 def test_a_tensor_whose_memory_is_not_its_values_is_refused(make):
     with pytest.raises(tilec.ArgumentError, match="'x'"):
         tilec.relu(make())
+    with pytest.raises(tilec.ArgumentError, match="cannot use this Tensor"):
+        tilec.asarray(make())
 
 
 # ---- Custom operations ----

@@ -106,6 +106,8 @@ static bool is_negated(const struct operand *operand) {
     return negated;
 }
 
+/* The table's quicker function gives no flags, and so would hide that an array is read-only. The
+ * memory of one that is no copy lasts as long as the array, so its loan can end at once. */
 static bool read_by_exchange(const struct package *package, struct operand *operand) {
     PyObject *capsule =
         PyObject_GetAttr((PyObject *)Py_TYPE(operand->object), package->exchange_name);
@@ -115,11 +117,12 @@ static bool read_by_exchange(const struct package *package, struct operand *oper
     while (header && header->version.major != DL_MAJOR_VERSION) header = header->prev_api;
     const struct dl_exchange *exchange = operand->exchange = (const struct dl_exchange *)header;
 
-    struct dl_tensor tensor;
-    return exchange && exchange->dltensor_from_py_object_no_sync &&
-           exchange->dltensor_from_py_object_no_sync(operand->object, &tensor) == 0 &&
-           guest_from_tensor(&tensor, &operand->guest) && operand->guest.place != PLACE_UNKNOWN &&
-           !is_negated(operand);
+    struct dl_versioned *managed;
+    if (!exchange || exchange->managed_tensor_from_py_object_no_sync(operand->object, &managed))
+        return false;
+    bool read = !(managed->flags & DL_IS_COPIED) && guest_from_versioned(managed, &operand->guest);
+    if (managed->deleter) managed->deleter(managed);
+    return read && operand->guest.place != PLACE_UNKNOWN && !is_negated(operand);
 }
 
 /* What is wrong with an array that cannot be read here, the long way finds and says. */

@@ -85,7 +85,7 @@ struct guest {
 int to_view(PyObject *capsule, void *view);
 PyObject *tuple_of_integers(const int64_t *integers, int count);
 
-bool guest_from_tensor(const struct dl_tensor *tensor, struct guest *guest);
+bool guest_from_versioned(const struct dl_versioned *managed, struct guest *guest);
 
 /* The memory stays valid while the capsule lives, as it is not consumed. */
 bool guest_from_capsule(PyObject *capsule, struct guest *guest);

@@ -7,8 +7,9 @@
 enum {
     DL_MAJOR_VERSION = 1,
     DL_MINOR_VERSION = 3,
-    DL_READ_ONLY = 1, /* a flag */
 };
+
+enum { DL_READ_ONLY = 1, DL_IS_COPIED = 2 }; /* flags */
 
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
 
@@ -69,7 +70,8 @@ struct dl_exchange_header {
 /* In a capsule named "dlpack_exchange_api", which is a class's __dlpack_c_exchange_api__. */
 struct dl_exchange {
     struct dl_exchange_header header;
-    void (*unused[3])(void);
-    int (*dltensor_from_py_object_no_sync)(void *object, struct dl_tensor *tensor); /* or NULL */
+    void (*allocator)(void);
+    int (*managed_tensor_from_py_object_no_sync)(void *object, struct dl_versioned **managed);
+    void (*unused[2])(void);
     int (*current_work_stream)(int32_t device_type, int32_t device_id, void **stream);
 };

@@ -31,7 +31,7 @@ PyObject *tuple_of_integers(const int64_t *integers, int count) {
 }
 
 static bool check_rank(Py_ssize_t rank) {
-    if (rank <= TILEC_MAX_RANK) return true;
+    if (0 <= rank && rank <= TILEC_MAX_RANK) return true;
     return refuse("an array has at most %d axes, but this one has %zd", TILEC_MAX_RANK, rank);
 }
 
@@ -57,7 +57,7 @@ FUNCTION(view_create) {
     unsigned long long offset;
     int type, read_only;
     PyObject *shape, *strides;
-    PARSE("O&KiO!O!p", to_buffer_or_null, &tensor.buffer, &offset, &type, &PyTuple_Type, &shape,
+    PARSE("O&iKO!O!p", to_buffer_or_null, &tensor.buffer, &type, &offset, &PyTuple_Type, &shape,
           &PyTuple_Type, &strides, &read_only);
     if (!check_rank(PyTuple_Size(shape))) return NULL;
     tensor.offset = offset;
@@ -89,7 +89,7 @@ static tilec_type type_of(struct dl_type dtype) {
     return TILEC_NO_TYPE;
 }
 
-bool guest_from_tensor(const struct dl_tensor *from, struct guest *guest) {
+static bool guest_from_tensor(const struct dl_tensor *from, struct guest *guest) {
     tilec_tensor *tensor = &guest->view.tensor;
     if (!check_rank(from->ndim)) return false;
     *guest = (struct guest){.place = place_of(from->device)};
@@ -107,19 +107,23 @@ bool guest_from_tensor(const struct dl_tensor *from, struct guest *guest) {
                   from->dtype.bits * from->dtype.lanes, from->dtype.code);
 }
 
+/* What is written to a copy would never reach the caller's array. */
+bool guest_from_versioned(const struct dl_versioned *managed, struct guest *guest) {
+    if (managed->version.major != DL_MAJOR_VERSION)
+        return refuse("the array is in version %u of DLPack, and tilec knows version %d",
+                      managed->version.major, DL_MAJOR_VERSION);
+    if (!guest_from_tensor(&managed->dl_tensor, guest)) return false;
+    guest->view.read_only = managed->flags & (DL_READ_ONLY | DL_IS_COPIED);
+    return true;
+}
+
 bool guest_from_capsule(PyObject *capsule, struct guest *guest) {
     if (PyCapsule_IsValid(capsule, "dltensor")) {
         const struct dl_managed *old = PyCapsule_GetPointer(capsule, "dltensor");
         return guest_from_tensor(&old->dl_tensor, guest);
     }
     const struct dl_versioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
-    if (!managed) return false;
-    if (managed->version.major != DL_MAJOR_VERSION)
-        return refuse("the array is in version %u of DLPack, and tilec knows version %d",
-                      managed->version.major, DL_MAJOR_VERSION);
-    if (!guest_from_tensor(&managed->dl_tensor, guest)) return false;
-    guest->view.read_only = managed->flags & DL_READ_ONLY;
-    return true;
+    return managed && guest_from_versioned(managed, guest);
 }
 
 FUNCTION(dlpack_read) {
@@ -170,9 +174,9 @@ FUNCTION(dlpack_write) {
     const struct view *view;
     unsigned long long address;
     struct dl_device device;
-    int versioned;
-    PARSE("OO&K(ii)p", &owner, to_view, &view, &address, &device.device_type, &device.device_id,
-          &versioned);
+    int versioned, copied;
+    PARSE("OO&K(ii)pp", &owner, to_view, &view, &address, &device.device_type, &device.device_id,
+          &versioned, &copied);
     struct loan *loan = malloc(sizeof *loan);
     if (!loan) return PyErr_NoMemory();
 
@@ -190,7 +194,7 @@ FUNCTION(dlpack_write) {
         .versioned = {{DL_MAJOR_VERSION, DL_MINOR_VERSION},
                       loan,
                       delete_versioned,
-                      view->read_only ? DL_READ_ONLY : 0,
+                      (view->read_only ? DL_READ_ONLY : 0) | (copied ? DL_IS_COPIED : 0),
                       tensor},
         .tensor = view->tensor,
         .owner = Py_NewRef(owner),

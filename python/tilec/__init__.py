@@ -11,8 +11,8 @@
 Each operation of the library is a function here, such as `tilec.matmul` and `tilec.knn`.
 """
 
-import importlib
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
 from . import _core
 from ._arrays import Array as Array, asarray as asarray, empty as empty, zeros as zeros
@@ -51,14 +51,14 @@ library = Module(None)
 """The operations, as the kernels of a module."""
 
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from ._operations import *  # noqa: F403
 else:
 
     def __getattr__(name):
         """An operation's source is parsed, and PyTorch is imported, only when it is asked for."""
         if name in ("torch", "distributed"):
-            return importlib.import_module(f"{__name__}.{name}")
+            return _importlib.import_module(f"{__name__}.{name}")
         if name not in library:
             raise AttributeError(f"module 'tilec' has no attribute '{name}'")
         globals()[name] = library[name]

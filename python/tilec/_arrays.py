@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import operator
@@ -13,41 +14,64 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _guests, _layout
-from ._devices import Device, current_device, current_stream, device_at, open_device
+from ._devices import (
+    DLPACK_HOST,
+    Device,
+    borrow,
+    current_device,
+    current_stream,
+    device_at,
+    open_device,
+)
 from ._errors import ArgumentError
 from ._layout import Layout, Shape
 from ._types import NARROW, STORAGE, Type, as_type
 
-_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Memory:
+    """What the views of one array share."""
+
+    buffer: _core.Handle | None
+    owner: object = None  # keeps another library's memory, in which an offset is an address
+    start: int | None = None  # the address of offset 0, if another library knows it
 
 
 class Array:
-    """A view of a device's memory. `tilec.empty`, `tilec.zeros` and `tilec.asarray` make one.
+    """A view of a device's memory. Only `tilec.empty`, `tilec.zeros` and `tilec.asarray` make one.
 
     Indexing, `reshape`, `transpose` and `view` never copy.
     """
 
-    __slots__ = (
-        *("device", "dtype", "shape", "strides", "read_only"),
-        *("_buffer", "_offset", "_owner", "_view", "__weakref__"),
-    )
+    __slots__ = ("__weakref__", "_device", "_dtype", "_layout", "_memory", "_read_only", "_view")
 
     def __init__(
-        self,
-        device: Device,
-        dtype: Type,
-        layout: Layout,
-        buffer: _core.Handle | None,
-        owner: object = None,
-        read_only: bool = False,
+        self, device: Device, dtype: Type, layout: Layout, memory: Memory, read_only: bool = False
     ) -> None:
-        """With an owner, which keeps another library's memory, the offset is an address."""
-        self.device, self.dtype, self.read_only = device, dtype, read_only
-        self._offset, self.shape, self.strides = layout
-        self._buffer, self._owner = buffer, owner
-        self._view = _core.view_create(
-            buffer, self._offset, dtype, self.shape, self.strides, read_only
-        )
+        self._device, self._dtype, self._layout = device, dtype, layout
+        self._memory, self._read_only = memory, read_only
+        self._view = _core.view_create(memory.buffer, dtype, *layout, read_only)
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def dtype(self) -> Type:
+        return self._dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def strides(self) -> Shape:
+        """In elements."""
+        return self._layout.strides
+
+    @property
+    def read_only(self) -> bool:
+        return self._read_only
 
     @property
     def ndim(self) -> int:
@@ -74,13 +98,8 @@ class Array:
 
     # ---- Views ----
 
-    @property
-    def _layout(self) -> Layout:
-        return Layout(self._offset, self.shape, self.strides)
-
     def _with(self, layout: Layout, dtype: Type | None = None) -> Array:
-        dtype = dtype or self.dtype
-        return Array(self.device, dtype, layout, self._buffer, self._owner, self.read_only)
+        return Array(self._device, dtype or self._dtype, layout, self._memory, self._read_only)
 
     def __getitem__(self, index: Any) -> Array:
         """Takes integers, slices with positive steps, `...` and None."""
@@ -128,19 +147,21 @@ class Array:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Copies from any array, list or number, which is broadcast and cast as in a kernel."""
-        target, source = self[index], adopt(value)
+        target, source = self[index], _adopt_when_ready(value)
         if self.read_only:
             raise ArgumentError(f"{self} is read-only")
-        from_host = source is not value and source.device._place == _core.HOST
-        if source.device is self.device and not from_host:
-            target._copy(source._dense_copy() if source._overlaps(target) else source)
+        foreign, overlaps = source is not value, source._overlaps(target)
+        if source.device is self.device and not (foreign and source._is_on_host):
+            target._copy(source._dense_copy() if overlaps else source)
+            if foreign:  # its library may change it, or give its memory away
+                current_stream(self.device).wait()
         else:
-            held = source._in_place() if source._is_on_host else source._download()
+            held = source._in_place() if source._is_on_host and not overlaps else source._download()
             target._upload(_convert(held, source.dtype, self.dtype))
 
     @property
     def _is_on_host(self) -> bool:
-        return self._owner is not None and self.device._place == _core.HOST
+        return self._memory.owner is not None and self.device._place == _core.HOST
 
     def _in_place(self) -> NDArray[Any]:
         """NumPy's view of the bits of an array that `_is_on_host`."""
@@ -148,14 +169,18 @@ class Array:
             "version": 3,
             "shape": self.shape,
             "typestr": STORAGE[self.dtype].str,
-            "data": (self._offset or 1, self.read_only),  # an empty one may have no address
+            "data": (self._layout.offset or 1, self.read_only),  # an empty one may have no address
             "strides": tuple(stride * self.dtype.itemsize for stride in self.strides),
         }
         return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=self))
 
     def _overlaps(self, other: Array) -> bool:
-        first, second = (_layout.span(a._layout, a.dtype.itemsize) for a in (self, other))
-        return self._buffer is other._buffer and first[0] < second[1] and second[0] < first[1]
+        if self._memory is not other._memory and None in (self._memory.start, other._memory.start):
+            return False
+        first, second = (
+            _layout.span(a._layout, a.dtype.itemsize, a._memory.start or 0) for a in (self, other)
+        )
+        return first[0] < second[1] and second[0] < first[1]
 
     def _copy(self, source: Array) -> None:
         wide = source._with(_layout.broadcast(source._layout, self.shape))
@@ -167,11 +192,11 @@ class Array:
         return dense
 
     def _transfer(self, host: NDArray[Any], writes: bool) -> None:
-        assert self._buffer is not None
-        stream = current_stream(self.device)._lane.handle
+        stream, buffer = current_stream(self.device)._lane.handle, self._memory.buffer
+        assert buffer is not None
         if self.size:
             address = host.ctypes.data
-            _core.buffer_copy(stream, self._buffer, self._offset, address, host.nbytes, writes)
+            _core.buffer_copy(stream, buffer, self._layout.offset, address, host.nbytes, writes)
 
     def _download(self) -> NDArray[Any]:
         if self._is_on_host:
@@ -196,10 +221,7 @@ class Array:
     # ---- DLPack ----
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        place = self.device._place
-        if place == _core.UNKNOWN:
-            raise BufferError(f"other libraries cannot use the memory of {self.device.name}")
-        return (_DLPACK_CPU, 0) if place == _core.HOST else (_DLPACK_CUDA, place)
+        return self.device._dlpack
 
     def __dlpack__(
         self,
@@ -209,18 +231,32 @@ class Array:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        where = self.__dlpack_device__()
-        versioned = max_version is not None and max_version[0] >= 1
-        if dl_device is not None and tuple(dl_device) != where:
-            raise BufferError(f"{self} can only be lent where it is")
-        array = self._dense_copy() if copy else self
+        """The host waits for the array's work, which puts that before any stream's."""
+        array = self._for_consumer(self.device._dlpack if dl_device is None else dl_device, copy)
+        versioned, copied = max_version is not None and max_version[0] >= 1, array is not self
         if array.read_only and not versioned:
             raise BufferError("DLPack before 1.0 cannot say that an array is read-only")
-        if stream != -1:
-            current_stream(self.device).wait()
-        assert array._buffer is not None
-        start = _core.buffer_expose(array._buffer) if array._owner is None else 0
-        return _core.dlpack_write(array, array._view, start + array._offset, where, versioned)
+        if stream != -1 or copied:
+            current_stream(array.device).wait()
+        address = array._expose() if array.size else 0
+        where = array.device._dlpack
+        return _core.dlpack_write(array, array._view, address, where, versioned, copied)
+
+    def _for_consumer(self, where: tuple[int, int], copy: bool | None) -> Array:
+        if tuple(where) == self.device._dlpack and self.device._place != _core.UNKNOWN:
+            return self._dense_copy() if copy else self
+        if tuple(where) == DLPACK_HOST and copy is not False:
+            return adopt(self._download()).view(self.dtype)
+        raise BufferError(
+            f"{self} can only be shared where it is, on the host or CUDA, or copied to the host"
+        )
+
+    def _expose(self) -> int:
+        memory = self._memory
+        if memory.start is None:
+            assert memory.buffer is not None
+            memory.start = _core.buffer_expose(memory.buffer)
+        return memory.start + self._layout.offset
 
 
 def _integers(*given: Any) -> Shape:
@@ -253,7 +289,7 @@ def empty(
     `with` block this is in, or else as for `tilec.device`."""
     layout, dtype, device = _layout.dense(_integers(shape)), as_type(dtype), current_device(device)
     size = min(math.prod(layout.shape) * dtype.itemsize, 2**64 - 1)
-    return Array(device, dtype, layout, _core.buffer_create(device._handle, size))
+    return Array(device, dtype, layout, Memory(_core.buffer_create(device._handle, size)))
 
 
 def zeros(
@@ -270,7 +306,7 @@ def asarray(value: Any, dtype: Any = None, device: str | Device | None = None) -
 
     It shares the memory if it can: if the type stays, and the device can use the memory.
     """
-    array = adopt(value)
+    array = _adopt_when_ready(value)
     dtype = array.dtype if dtype is None else as_type(dtype)
     device = array.device if device is None else open_device(device)
     if dtype is array.dtype and (shared := share(array, device)) is not None:
@@ -284,14 +320,15 @@ def share(array: Array, device: Device) -> Array | None:
     """The same memory as an array of this device, if that can be."""
     if array.device is device:
         return array
-    if array._owner is None or array.device._place != device._place:
+    if array._memory.owner is None or array.device._place != device._place:
         return None
-    memory = device._addresses, array._owner, array.read_only
-    return Array(device, array.dtype, array._layout, *memory)
+    memory = Memory(device._addresses, array._memory.owner, 0)
+    return Array(device, array.dtype, array._layout, memory, array.read_only)
 
 
-def adopt(value: Any, **options: Any) -> Array:
-    """An Array that shares another library's memory. The options are for its __dlpack__."""
+def adopt(value: Any) -> Array:
+    """An Array that shares another library's memory. That library's work on it may still be queued:
+    on its current stream if that is known, and otherwise before CUDA's legacy default stream."""
     if isinstance(value, Array):
         return value
     if isinstance(value, np.ndarray) or not _guests.is_array(value):
@@ -299,20 +336,28 @@ def adopt(value: Any, **options: Any) -> Array:
         dtype = as_type(host.dtype)
         array = _from_dlpack(host.view(STORAGE[dtype]))
         return array.view(dtype) if dtype in NARROW else array
-    return _from_dlpack(value, **options)
+    return _from_dlpack(value)
 
 
-def _from_dlpack(value: Any, **options: Any) -> Array:
+def _adopt_when_ready(value: Any) -> Array:
+    array = adopt(value)
+    if array is not value and array.device._place != _core.HOST:
+        native = _guests.library_of(value).current_stream(value)
+        borrow(array.device._place, native or 0, None).wait()
+    return array
+
+
+def _from_dlpack(value: Any) -> Array:
     library = _guests.library_of(value)
     try:
-        capsule = library.export(value, **options)
+        capsule = library.export(value)
+        place, address, dtype, shape, strides, read_only = _core.dlpack_read(capsule)
+        if place == _core.UNKNOWN:
+            raise BufferError("it is neither on the host nor on CUDA")
+        if not address and 0 not in shape:
+            raise BufferError("it has no memory")
     except (BufferError, RuntimeError, ValueError) as error:
         raise ArgumentError(f"tilec cannot use this {type(value).__name__}: {error}") from error
-    place, address, dtype, shape, strides, read_only = _core.dlpack_read(capsule)
-    if place == _core.UNKNOWN:
-        raise ArgumentError(
-            f"tilec cannot use this {type(value).__name__}: it is neither on the host nor on CUDA"
-        )
     device, layout = device_at(place), Layout(address, shape, strides)
-    read_only = read_only or not library.mutable
-    return Array(device, Type(dtype), layout, device._addresses, capsule, read_only)
+    memory = Memory(device._addresses, capsule, 0)
+    return Array(device, Type(dtype), layout, memory, read_only or not library.mutable)

@@ -59,8 +59,8 @@ def graph_replay(stream: Handle, graph: Handle, /) -> None: ...
 def graph_update(graph: Handle, index: int, kernel: Handle, named: _Named, /) -> None: ...
 def view_create(
     buffer: Handle | None,
-    offset: int,
     dtype: int,
+    offset: int,
     shape: _Shape,
     strides: _Shape,
     read_only: bool,
@@ -72,7 +72,13 @@ def dlpack_read(capsule: Any, /) -> tuple[int, int, int, _Shape, _Shape, bool]:
     """The place, address, type, shape, strides, and whether it is read-only."""
 
 def dlpack_write(
-    owner: object, view: Handle, address: int, device: tuple[int, int], versioned: bool, /
+    owner: object,
+    view: Handle,
+    address: int,
+    device: tuple[int, int],
+    versioned: bool,
+    copied: bool,
+    /,
 ) -> Any: ...
 def kernel_find(module: Handle | None, name: str, options: tuple[int, int, int, int], /) -> Handle:
     """The options are threads, stages, flags and optimization."""

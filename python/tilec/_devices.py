@@ -10,9 +10,15 @@ from typing import Any, NamedTuple
 from . import _core
 from ._errors import ArgumentError
 
+DLPACK_HOST = 1, 0
+_DLPACK_GPUS = {"cuda": 2, "vulkan": 7, "metal": 8}
+
+# CUDA's handles for its default streams. The legacy one is in order with each thread's own.
+_NULL_STREAM, _LEGACY_STREAM, _PER_THREAD_STREAM = 0, 1, 2
+
 
 class Device:
-    """A place where kernels run. `tilec.device` gives one."""
+    """A place where kernels run. Only `tilec.device` makes one."""
 
     name: str
     description: str
@@ -27,12 +33,14 @@ class Device:
         facts = _core.device_describe(handle)
         self.name, self.description, self.target, self.memory_bytes, self.cores = facts
         driver, _, rest = self.name.partition(":")
-        self._place = _core.HOST if driver in ("cpu", "ref", "sim") else _core.UNKNOWN
-        if driver == "cuda":
-            self._place = int(rest.partition(":")[0])
+        self._place, self._dlpack = _core.HOST, DLPACK_HOST
+        if driver in _DLPACK_GPUS:
+            number = int(rest.partition(":")[0])
+            self._place = number if driver == "cuda" else _core.UNKNOWN
+            self._dlpack = _DLPACK_GPUS[driver], number
         known = self._place != _core.UNKNOWN
         self._addresses = _core.buffer_of_addresses(handle) if known else None
-        self.stream = Stream(self, borrowed=0 if driver == "cuda" else None)
+        self.stream = Stream(self, borrowed=_NULL_STREAM if driver == "cuda" else None)
 
     @property
     def compilations(self) -> int:
@@ -149,7 +157,7 @@ class Stream:
 
 
 class Event:
-    """A moment in a stream. `Stream.record` gives one."""
+    """A moment in a stream. Only `Stream.record` makes one."""
 
     def __init__(self, stream: Stream) -> None:
         self._handle = _core.event_create(stream.device._handle)
@@ -187,10 +195,10 @@ def current_stream(device: Device) -> Stream:
 
 
 @functools.lru_cache(maxsize=64)
-def _borrow(place: int, native: Any, device: Device | None) -> Stream:
+def borrow(place: int, native: Any, device: Device | None) -> Stream:
     """`native` is a CUDA stream's handle, or an object that owns one and gives it as an int."""
     device = device or device_at(place)
-    if not int(native):
+    if int(native) in (_NULL_STREAM, _LEGACY_STREAM, _PER_THREAD_STREAM):
         return device.stream
     stream = Stream(device, borrowed=int(native))
     stream._lender = native
@@ -214,7 +222,7 @@ def choose_stream(leader: Any, device: str | Device | None, stream: Stream | Non
         for stream in entered:
             if stream.device._place == leader[0] and device in (None, stream.device):
                 return stream
-        return _borrow(leader[0], leader[1], device)
+        return borrow(leader[0], leader[1], device)
     if device is None:
         if leader is not None:
             device = leader.device

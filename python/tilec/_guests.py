@@ -17,6 +17,7 @@ class Library:
     mutable = True
 
     def export(self, array: Any, **options: Any) -> Any:
+        """A DLPack capsule. A library that has a `current_stream` is asked to order nothing."""
         try:
             return array.__dlpack__(max_version=(1, 3), **options)
         except TypeError:  # from before DLPack 1.0
@@ -54,7 +55,8 @@ class PyTorch(Library):
     def export(self, array: Any, **options: Any) -> Any:
         if array.is_neg():
             raise BufferError("it is only marked as negated; call resolve_neg first")
-        return super().export(array.detach(), **options)
+        with self.torch.cuda.device_of(array):  # it exports only from its current GPU
+            return super().export(array.detach(), stream=-1 if array.is_cuda else None)
 
     def current_stream(self, array: Any) -> Any:
         return self.torch.cuda.current_stream(array.device).cuda_stream if array.is_cuda else None
@@ -78,6 +80,9 @@ class _Owned(NamedTuple):
 
 
 class CuPy(Library):
+    def export(self, array: Any, **options: Any) -> Any:
+        return super().export(array, stream=-1)
+
     def current_stream(self, array: Any) -> Any:
         stream = sys.modules["cupy"].cuda.get_current_stream(array.device.id)
         return _Owned(stream.ptr, stream)

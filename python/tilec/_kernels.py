@@ -6,7 +6,8 @@ import inspect
 import keyword
 import os
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from . import _core
 from ._arrays import adopt
@@ -19,7 +20,8 @@ from ._parameters import Parameter, parameters_of
 Path = str | os.PathLike[str]
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True)
+class Trial:
     """A candidate that the tuner has tried."""
 
     kernel: str
@@ -28,7 +30,8 @@ class Trial(NamedTuple):
     seconds: float
 
 
-class Tuning(NamedTuple):
+@dataclass(frozen=True)
+class Tuning:
     """What the tuner found. The times are those of one launch."""
 
     seconds_before: float
@@ -40,7 +43,7 @@ class Tuning(NamedTuple):
 
 
 class Kernel:
-    """A kernel of a module, or an operation of the library. A call launches it."""
+    """A kernel or an operation, which only a Module makes. A call launches it."""
 
     name: str
     parameters: tuple[Parameter, ...]

@@ -84,13 +84,13 @@ class Visit:
             self.arrays[name] = value
             self._leader = value if self._leader is None else self._leader
             return
-        native = _guests.library_of(value).current_stream(value)
         try:
-            self.arrays[name] = _arrays.adopt(value, **({} if native is None else {"stream": -1}))
+            self.arrays[name] = _arrays.adopt(value)
         except ArgumentError as error:
             raise ArgumentError(f"'{name}': {error}") from error
         place = self.arrays[name].device._place
         if place != _core.HOST:
+            native = _guests.library_of(value).current_stream(value)
             self._unordered |= native is None
             if type(self._leader) is not tuple:
                 self._leader = place, native or 0
@@ -121,7 +121,7 @@ class Visit:
         sent = _arrays.empty(array.shape, array.dtype, device)
         if name not in self._fresh:
             sent[...] = array
-        return Array(device, sent.dtype, sent._layout, sent._buffer, read_only=array.read_only)
+        return Array(device, sent.dtype, sent._layout, sent._memory, array.read_only)
 
     def _was_copied(self, name: str) -> bool:
         return self._usable[name] is not self._given[name]

@@ -26,10 +26,10 @@ def is_dense(layout: Layout) -> bool:
     return 0 in layout.shape or all(extent == 1 or its == wanted for extent, its, wanted in axes)
 
 
-def span(layout: Layout, itemsize: int) -> tuple[int, int]:
-    """The first byte, and the one past the last."""
+def span(layout: Layout, itemsize: int, start: int) -> tuple[int, int]:
+    """The first byte, and the one past the last, where offset 0 lies at `start`."""
     last = sum((n - 1) * stride for n, stride in zip(layout.shape, layout.strides, strict=True))
-    return layout.offset, layout.offset + (last + 1) * itemsize
+    return start + layout.offset, start + layout.offset + (last + 1) * itemsize
 
 
 def index(layout: Layout, key: Any, itemsize: int) -> Layout:

@@ -13,7 +13,10 @@ from ._search import Search
 
 
 class Module:
-    """Kernels by name, as attributes or items. A module of one kernel can be called itself."""
+    """Kernels by name, as attributes or items. A module of one kernel can be called itself.
+
+    Only `tilec.compile` and `tilec.load` make one.
+    """
 
     def __init__(self, handle: _core.Handle | None) -> None:
         self._handle = handle

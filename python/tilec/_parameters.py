@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, get_args
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 from . import _core
 from ._types import Type
@@ -10,7 +11,8 @@ from ._types import Type
 Kind = Literal["in", "out", "inout", "scalar", "const"]  # in the order of tilec_param_kind
 
 
-class Parameter(NamedTuple):
+@dataclass(frozen=True)
+class Parameter:
     name: str
     kind: Kind
     dtype: Type | None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import _core
 from ._devices import Device, current_device
@@ -11,7 +11,8 @@ from ._errors import ArgumentError
 _TABLE, _TRACE = 1, 2
 
 
-class KernelTime(NamedTuple):
+@dataclass(frozen=True)
+class KernelTime:
     launches: int
     seconds: float
     least_seconds: float

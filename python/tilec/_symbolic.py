@@ -15,7 +15,7 @@ from typing import Any
 import torch
 
 from . import _core, _layout
-from ._arrays import Array
+from ._arrays import Array, Memory
 from ._devices import device
 from ._kernels import Kernel
 from ._parameters import Parameter
@@ -64,7 +64,7 @@ def _present(value: Any) -> Any:
     """The value now, without promising that it stays so."""
     if isinstance(value, torch.Tensor):
         layout = _layout.dense(tuple(map(_present, value.shape)))
-        return Array(device("ref"), as_type(value.dtype), layout, None)
+        return Array(device("ref"), as_type(value.dtype), layout, Memory(None))
     if not isinstance(value, _SYMBOLS):
         return value
     return operator.index(value) if value.node.hint is None else value.node.hint

@@ -9,6 +9,7 @@
 SAME(DL_MAJOR_VERSION, DLPACK_MAJOR_VERSION);
 SAME(DL_MINOR_VERSION <= DLPACK_MINOR_VERSION, 1);
 SAME(DL_READ_ONLY, DLPACK_FLAG_BITMASK_READ_ONLY);
+SAME(DL_IS_COPIED, DLPACK_FLAG_BITMASK_IS_COPIED);
 SAME(DL_CPU, kDLCPU);
 SAME(DL_CUDA, kDLCUDA);
 SAME(DL_CUDA_HOST, kDLCUDAHost);
@@ -51,10 +52,10 @@ MEMBER(dl_versioned, DLManagedTensorVersioned, dl_tensor);
 MEMBER(dl_exchange_header, DLPackExchangeAPIHeader, version);
 MEMBER(dl_exchange_header, DLPackExchangeAPIHeader, prev_api);
 MEMBER(dl_exchange, DLPackExchangeAPI, header);
-MEMBER(dl_exchange, DLPackExchangeAPI, dltensor_from_py_object_no_sync);
+MEMBER(dl_exchange, DLPackExchangeAPI, managed_tensor_from_py_object_no_sync);
 MEMBER(dl_exchange, DLPackExchangeAPI, current_work_stream);
 
 #define HAS_TYPE(theirs, type) _Static_assert(_Generic((theirs)0, type : 1, default : 0), #theirs)
 
-HAS_TYPE(DLPackDLTensorFromPyObjectNoSync, int (*)(void *, DLTensor *));
+HAS_TYPE(DLPackManagedTensorFromPyObjectNoSync, int (*)(void *, DLManagedTensorVersioned **));
 HAS_TYPE(DLPackCurrentWorkStream, int (*)(DLDeviceType, int32_t, void **));

@@ -58,6 +58,23 @@ def test_a_library_with_streams_gets_its_current_one_and_no_wait(side):
     assert type(kernels.axpy(X, b=CuPyArray(4, "float32"))) is np.ndarray
 
 
+def test_the_legacy_default_stream_stands_for_each_threads_own(side):
+    side.ptr = 2
+    kernels.axpy(CuPyArray((3, 4), "float32"))
+    assert last_launch()["stream"] == 0
+
+
+def test_asarray_and_assignment_wait_for_the_librarys_stream(side):
+    x, ours = CuPyArray((3, 4), "float32"), tilec.empty((3, 4), device="cuda")
+    theirs = tilec.Stream("cuda", borrowed=side.ptr)
+    for read in (tilec.asarray, lambda x: ours.__setitem__(..., x)):
+        y = kernels.axpy(x)
+        assert not theirs.record().reached
+        read(y)
+        assert theirs.record().reached
+    assert ours.device.stream.record().reached  # so CuPy may use y's memory again
+
+
 def test_a_stream_of_ours_comes_first(side):
     x, own = CuPyArray((3, 4), "float32"), CudaStream()
     stream = tilec.Stream("cuda", borrowed=own.ptr)
