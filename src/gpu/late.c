@@ -9,7 +9,7 @@
 
 struct late {
     const struct block *body;
-    struct node *first_fence, *first_wait; /* of the body's first product */
+    struct node *first_start, *first_wait; /* of the body's first product */
     struct node *fence, *commit;           /* of the late one */
     struct node *pending;                  /* a variable: whether there is one to start */
     struct node **saved;                   /* by an operand's id: its variable */
@@ -19,7 +19,8 @@ static bool find_late(const struct node *loop, struct late *late) {
     *late = (struct late){.body = loop->control->blocks[0]};
     EACH_NODE(node, late->body) {
         if (node->op == OP_TEAM_WAIT && !late->first_wait) late->first_wait = node;
-        if (node->op == OP_TEAM_FENCE && !late->first_fence) late->first_fence = node;
+        if (node->op == OP_TEAM_FENCE && !late->first_start) /* a barrier may follow the fence */
+            late->first_start = node->next->op == OP_BARRIER ? node->next->next : node;
         if (node->op == OP_TEAM_FENCE) late->fence = node;
         if (node->op == OP_TEAM_COMMIT) late->commit = node;
     }
@@ -120,7 +121,7 @@ static bool start_late(struct rewriter *r, struct node *loop) {
     rewrite_open(r, loop);
     for (struct node *node = late.body->first; node->next; node = node->next) {
         b->place = node->place;
-        if (turns && node == late.first_fence) turn_in_each_team(b, OP_BARRIER);
+        if (turns && node == late.first_start) turn_in_each_team(b, OP_BARRIER);
         if (node == late.first_wait) {
             start_behind_first(r, &late, turns);
         } else if (node == late.fence) {

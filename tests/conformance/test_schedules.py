@@ -64,6 +64,22 @@ def test_a_late_product_behind_two_others(device, depth, stages):
     assert_same(c, np.stack([own, faded, top]))
 
 
+def test_two_teams_take_turns_when_the_first_product_has_a_computed_operand(device):
+    """The barrier for that operand may not stand inside a turn."""
+    source = """
+        kernel p(q: in f16[128, 16], k: in f16[48, 16], v: in f16[48, 16], o: out f32[128, 16]) {
+            let query = q[0 +: 128, 0 +: 16];
+            var acc = zeros(f32, 128, 16);
+            for j in 0..48 by 16 {
+                let scores = dot(query, transpose(-k[j +: 16, 0 +: 16]));
+                acc += dot(f16(scores), v[j +: 16, 0 +: 16]);
+            }
+            o[0 +: 128, 0 +: 16] = acc;
+        }"""
+    q, k, v = (integers((rows, 16), "f16", seed) for seed, rows in enumerate((128, 48, 48)))
+    assert_same(run(device, source, q=q, k=k, v=v)["o"], wide(q) @ -wide(k).T @ wide(v))
+
+
 @pytest.mark.parametrize(
     ("dtype", "shape", "layouts", "flags"),
     [
