@@ -18,6 +18,7 @@ struct facts {
     bool whole;       /* so is the length of the unit axis */
     bool small;       /* every extent is below 2^28, and every stride below 2^36 */
     bool aliased;     /* it is the same view as another argument, by `may_alias` */
+    uint8_t twins;    /* if so, 1 + the first of those arguments; 0 where that is not known */
 };
 
 /* The value of one of a kernel's parameters. */

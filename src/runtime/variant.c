@@ -30,8 +30,8 @@ struct variant {
 /* ---- Keys ---- */
 
 static uint64_t facts_word(struct facts facts) {
-    return (uint64_t)((facts.unit_axis + 2) << 4 | facts.aligned << 3 | facts.whole << 2 |
-                      facts.small << 1 | facts.aliased);
+    return (uint64_t)(facts.twins << 8 | (facts.unit_axis + 2) << 4 | facts.aligned << 3 |
+                      facts.whole << 2 | facts.small << 1 | facts.aliased);
 }
 
 static void make_key(const struct signature *signature, const struct binding *binding,

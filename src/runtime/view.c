@@ -123,7 +123,9 @@ static tilec_status check_alias(const struct signature *signature, struct call *
     struct argument *a = &call->arguments[i], *b = &call->arguments[j];
     bool allowed = (first->may_alias >> j | second->may_alias >> i) & 1;
     if (allowed && same_layout(&a->view, &b->view)) {
+        int twins = max_int(a->facts.twins, b->facts.twins);
         a->facts.aliased = b->facts.aliased = true;
+        a->facts.twins = b->facts.twins = (uint8_t)(twins ? twins : 1 + i);
         return TILEC_OK;
     }
     return error_set(TILEC_INVALID_ARGUMENT,
