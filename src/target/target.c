@@ -30,10 +30,6 @@
     .b = {1, {{1, 0}},                 {NV_COLUMNS}},                                              \
     .c = {2, {{0, 1}, {8, 0}},         {NV_ROWS}}}
 
-#define APPLE_8X8 {1, {{0, 1}}, {{0, 2}, {1, 0}, {2, 0}, {0, 4}, {4, 0}}}
-#define SIMDGROUP(type) {type, TILEC_F32, .m = 8, .n = 8, .k = 8, .max_n = 8, .team = 1,           \
-    .a = APPLE_8X8, .b = APPLE_8X8, .c = APPLE_8X8, .row_alignment = 4}
-
 #define TURING MMA_K8(TILEC_F16)
 #define AMPERE MMA_K16(TILEC_F16), MMA_K16(TILEC_BF16)
 #define HOPPER WGMMA(TILEC_F16), WGMMA(TILEC_BF16), AMPERE,                                        \
