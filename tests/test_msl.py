@@ -12,7 +12,7 @@ from ctilec import Arguments, Options, Status
 from harness import assert_close, assert_same, bits, integers, normal, raises, run
 from metal.shaders import Library, ShaderError
 
-TRUNCATE_BF16 = 4
+FAST_MATH, TRUNCATE_BF16 = 2, 4
 
 
 def emit(what, target="apple8", options=None, **arguments):
@@ -114,6 +114,49 @@ def test_a_value_is_read_before_its_variable_changes():
     assert_same(run_on("apple8", source, turns=9)["y"], np.array([a, b, c], "i4"))
 
 
+@harness.needs_standin
+def test_tensors_in_one_place_share_one_pointer():
+    """Metal's compiler takes two slots never to overlap."""
+    source = """kernel trade(a: in i32[8], b: in i32[8], x: out i32[8] may_alias(a, b),
+                             y: out i32[8] may_alias(a, b)) {
+        let difference = a[0 +: 8] - b[0 +: 8];
+        x[0 +: 8] = difference;
+        y[0 +: 8] = 2 * difference;
+    }"""
+    device, kernel = harness.open_device("metal:0:apple8"), harness.find_kernel(source)
+    first, second = integers((8,)), integers((8,), seed=1)
+    for crossed in (False, True):
+        a, b = device.tensor(first), device.tensor(second)
+        x, y = (b, a) if crossed else (a, b)
+        pointers = re.findall(r"(.*) \[\[buffer", emit(source, a=a, b=b, x=x, y=y))
+        assert pointers == ["    device int *t_a", "    device int *t_b"]
+        device.stream.launch(kernel, Arguments(a, b, x, y))
+        assert_same(x.numpy(), first - second)
+        assert_same(y.numpy(), 2 * (first - second))
+
+
+def test_a_thread_may_read_as_one_type_what_it_wrote_as_another():
+    source = """kernel pun(x: inout f32[N], y: out i32[N]) threads(32) {
+        let t = thread_id();
+        x[t] = f32(t);
+        y[t] = view(x, i32, N)[t];
+    }"""
+    assert re.findall(r"at<(.*)>\(t_x", emit(source, N=32)) == ["punned<float>", "punned<int>"]
+    y = run_on("apple8", source, x=np.zeros(32, "f4"))["y"]
+    assert_same(y, np.arange(32, dtype="f4").view("i4"))
+
+
+def test_only_a_product_with_one_use_may_be_fused():
+    source = """kernel k(x: in f32[3], y: out f32[1]) {
+        let shared = x[0] * x[1];
+        y[0] = (shared + x[2]) / (shared - x[2]);
+    }"""
+    text = emit(source)
+    assert "#pragma clang fp contract(on)" in text
+    assert re.search(r"float \w+ = \w+ \* \w+;", text)
+    assert "#pragma" not in emit(source, options={"flags": FAST_MATH})
+
+
 ROW_SUM = "kernel total(x: in f32[256], y: out f32[1]) { y[0] = sum(x[0 +: 256], 0); }"
 REVERSE = "kernel reverse(x: inout f32[256]) { x[255 - iota(256)] = x[0 +: 256]; }"
 CENTRE = REVERSE.replace(";", " - sum(x[0 +: 256], 0);")
@@ -184,6 +227,17 @@ def test_tensor_operations_are_opt_in(target, dtype, tensors):
     text = emit("matmul", target, T=ctilec.to_dtype(dtype), M=40, K=50, N=60)
     assert ("matmul2d" in text, "simdgroup_multiply_accumulate" in text) == (tensors, not tensors)
     assert_same(run_on(target, "matmul", a=a, b=b)["c"], (a.astype("f8") @ b).astype(a.dtype))
+
+
+def test_a_matrix_is_never_filled_with_one_lanes_value():
+    """Here each lane's two sums start as one value of its own."""
+    source = """kernel shifted(a: in f16[16, 16], y: out f32[16, 16]) {
+        let tile = a[0 +: 16, 0 +: 16];
+        y[0 +: 16, 0 +: 16] = broadcast(f32(reshape(iota(16), 16, 1)), 16, 16) + dot(tile, tile);
+    }"""
+    assert "make_filled" not in emit(source)
+    a = integers((16, 16), "f16")
+    assert_same(run_on("apple8", source, a=a)["y"], a.astype("f8") @ a + np.arange(16)[:, None])
 
 
 def test_opaque_code_never_looks_inside_a_matrix():

@@ -393,14 +393,30 @@ def test_independent_loads_stand_together():
     assert order.index("Exp2") == order.count("OpLoad %v4uint") > 1
 
 
+ORDERS_ARRAYS = 0x8 | 0x100  # AcquireRelease, WorkgroupMemory
+ORDERS_TENSORS = ORDERS_ARRAYS | 0x40 | 0x2000 | 0x4000  # UniformMemory, MakeAvailable, MakeVisible
+
+
 def test_barriers_order_tensors_only_where_threads_share_them():
     def semantics(access):
         source = f"kernel k(x: in f32[N], y: {access} f32[N]) {{ y[0] = sum(x[0 +: 1024], 0); }}"
         return set(Module(source, "vulkan1.2").find(r"^OpControlBarrier \S+ \S+ %uint_(\d+)"))
 
-    acquire_release, uniform, workgroup, available, visible = 0x8, 0x40, 0x100, 0x2000, 0x4000
-    assert semantics("out") == {str(acquire_release | workgroup)}
-    assert semantics("inout") == {str(acquire_release | workgroup | uniform | available | visible)}
+    assert semantics("out") == {str(ORDERS_ARRAYS)}
+    assert semantics("inout") == {str(ORDERS_TENSORS)}
+
+
+def test_a_thread_kernels_barrier_orders_even_one_store():
+    source = """kernel relay(y: out i32[1], turns: i32) threads(64) {
+        for turn in 0..turns {
+            if thread_id() == turn { y[0] = turn; }
+            barrier();
+        }
+    }"""
+    module = Module(source, "vulkan1.2")
+    assert module.find(r"^OpStore .* Aligned\|NonPrivatePointer")
+    (semantics,) = module.find(r"^OpControlBarrier \S+ \S+ %uint_(\d+)")
+    assert int(semantics) == ORDERS_TENSORS
 
 
 # ---- Floats ----

@@ -165,8 +165,7 @@ static void check_slots(const struct kernel *kernel) {
     if (slots > MSL_BUFFER_SLOTS)
         fail(kernel->job, TILEC_UNSUPPORTED, kernel->place,
              "the kernel needs %d buffer slots, and the limit on %s is %d: each tensor or view "
-             "takes one, "
-             "as do all scalars and extents together, and `print` and `assert` together",
+             "takes one, as do all scalars and extents together, and `print` and `assert` together",
              slots, kernel->target->name, MSL_BUFFER_SLOTS);
 }
 
@@ -186,9 +185,9 @@ static void print_signature(const struct printer *p, struct text *out) {
                 plan->threads, MSL_ENTRY_PREFIX, plan->name);
     for (int i = 0; i < kernel->tensors.count; i++) {
         const struct tensor *tensor = &kernel->tensors.items[i];
-        if (msl_view(p, tensor->argument)) continue;
+        if (msl_pointer_of(p, tensor->argument) != tensor->argument) continue;
         text_printf(out, "    device %s%s *%s [[buffer(%d)]],\n",
-                    tensor->access == TILEC_PARAM_IN ? "const " : "", msl_elem_name(tensor->elem),
+                    tensor_is_constant(tensor) ? "const " : "", msl_elem_name(tensor->elem),
                     msl_tensor_name(p, tensor->argument), i);
     }
     if (plan->params.count)
@@ -233,7 +232,7 @@ void emit_msl(struct kernel *kernel, struct text *out) {
                 "// Made by tilec for %s. Compile it as Metal %u.%u with fast math off, and\n"
                 "// dispatch a row of threadgroups of %d threads, one for each program.\n",
                 kernel->target->name, version >> 16, version & 0xffff, kernel->plan->threads);
-    msl_print_helpers(p.helpers, out);
+    msl_print_helpers(&p, out);
     if (kernel->plan->params.count) print_params(&p, out);
     print_signature(&p, out);
     if (p.helpers & HELPER_AT_THREADGROUP) print_arrays(&p, out);

@@ -3,9 +3,10 @@
  * SIMD-groups of 32. It declares its threadgroup memory itself. It needs safe math, since masks are
  * infinities, and precise functions.
  *
- * Buffer slot i has the plan's i-th tensor, bound at its first element. The code may touch the
- * whole aligned word of 4 bytes around any element, so memory must be allocated in such words. If
- * the plan has params, they are one struct in the slot after the tensors, for setBytes. */
+ * Buffer slot i has the plan's i-th tensor, bound at its first element; of the slots of tensors in
+ * one place, only the first is read. The code may touch the whole aligned word of 4 bytes around
+ * any element, so memory must be allocated in such words. If the plan has params, they are one
+ * struct in the slot after the tensors, for setBytes. */
 #pragma once
 
 #include "ir/plan.h"

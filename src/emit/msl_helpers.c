@@ -35,6 +35,9 @@ static const struct {
     {HELPER_WIDE, "template <typename T, int N> struct alignas(N * sizeof(T)) wide {\n"
                   "    T items[N];\n"
                   "};\n"},
+    {HELPER_PUNNED, "template <typename T> struct __attribute__((may_alias)) punned {\n"
+                    "    T value;\n"
+                    "};\n"},
     {HELPER_SWAP_DEVICE, COMPARE_AND_SWAP("device")},
     {HELPER_SWAP_THREADGROUP, COMPARE_AND_SWAP("threadgroup")},
     {HELPER_MATRIX_OF,
@@ -69,11 +72,15 @@ static const struct {
      "}\n"},
 };
 
-void msl_print_helpers(unsigned helpers, struct text *out) {
+/* Even without fast math, Metal may fuse a product into any sum. The pragma keeps that within an
+ * expression, where a product with several uses never is. */
+void msl_print_helpers(const struct printer *p, struct text *out) {
     text_puts(out, "#include <metal_stdlib>\n");
-    if (helpers & HELPER_MATMUL2D)
+    if (p->helpers & HELPER_MATMUL2D)
         text_puts(out, "#include <MetalPerformancePrimitives/MetalPerformancePrimitives.h>\n");
+    if (!(p->kernel->options.flags & TILEC_FAST_MATH))
+        text_puts(out, "#pragma clang fp contract(on)\n");
     text_puts(out, "using namespace metal;\n\n");
     for (int i = 0; i < COUNT_OF(helper_texts); i++)
-        if (helpers & helper_texts[i].helper) text_printf(out, "%s\n", helper_texts[i].text);
+        if (p->helpers & helper_texts[i].helper) text_printf(out, "%s\n", helper_texts[i].text);
 }

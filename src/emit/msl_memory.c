@@ -16,10 +16,8 @@ static const char *address(struct printer *p, const struct node *node, const cha
         base = FORMAT(p, "shared%d", node->at.array);
     } else {
         const struct tensor *tensor = access_tensor(p->kernel, node);
-        p->helpers |= tensor->access == TILEC_PARAM_IN ? HELPER_AT_CONST : HELPER_AT_DEVICE;
-        /* Metal takes two slots never to overlap, so a view goes through its tensor's pointer. */
-        const struct derived_view *view = msl_view(p, tensor->argument);
-        base = msl_tensor_name(p, view ? view->base : tensor->argument);
+        p->helpers |= tensor_is_constant(tensor) ? HELPER_AT_CONST : HELPER_AT_DEVICE;
+        base = msl_tensor_name(p, msl_pointer_of(p, tensor->argument));
     }
     const struct node *offset = node->args[OFFSET];
     tilec_type elem = offset->type.elem;
@@ -32,8 +30,18 @@ static const char *address(struct printer *p, const struct node *node, const cha
     return FORMAT(p, "at<%s>(%s, %s)", type, base, text);
 }
 
+/* C++ takes accesses of two types never to meet. Through a `view` they may, and in a thread kernel
+ * no barrier need stand between them. */
+static bool may_be_punned(const struct kernel *kernel, const struct node *node) {
+    return kernel->group_size && kernel->plan->views.count && op_is(node->op, IN_TENSOR) &&
+           access_tensor(kernel, node)->facts.aliased;
+}
+
 static const char *cell(struct printer *p, const struct node *node, struct type type) {
-    return FORMAT(p, "*%s", address(p, node, msl_type_name(p, type, false)));
+    const char *name = msl_type_name(p, type, false);
+    if (!may_be_punned(p->kernel, node)) return FORMAT(p, "*%s", address(p, node, name));
+    p->helpers |= HELPER_PUNNED;
+    return FORMAT(p, "%s->value", address(p, node, FORMAT(p, "punned<%s>", name)));
 }
 
 static bool is_always_active(const struct node *node) {
@@ -97,32 +105,14 @@ void msl_move_fragment(struct printer *p, const struct node *node) {
 
 /* ---- Barriers ---- */
 
-struct traffic {
-    const struct kernel *kernel;
-    const struct node *first[MAX_ARGUMENTS]; /* the first access to each tensor */
-    bool device, threadgroup;                /* threads may depend on each other through it */
-};
-
-/* No barrier is there for a constant tensor, nor for an output that one store of tiles writes. */
-static void note_access(struct node *node, void *data) {
-    struct traffic *traffic = data;
-    traffic->threadgroup |= op_is(node->op, IN_ARRAY);
-    if (!op_is(node->op, IN_TENSOR)) return;
-    const struct tensor *tensor = access_tensor(traffic->kernel, node);
-    const struct node **first = &traffic->first[node->at.tensor];
-    if (!*first) *first = node;
-    bool written_once = tensor->access == TILEC_PARAM_OUT && !tensor->facts.aliased &&
-                        (*first)->at.site == node->at.site && !traffic->kernel->group_size;
-    traffic->device |= !tensor_is_constant(tensor) && !written_once;
-}
-
 const char *msl_barrier(const struct printer *p) {
     const struct kernel *kernel = p->kernel;
-    struct traffic traffic = {.kernel = kernel};
-    ir_walk(kernel->body, note_access, &traffic);
-    const char *flags = !traffic.device       ? "mem_threadgroup"
-                        : traffic.threadgroup ? "mem_device | mem_flags::mem_threadgroup"
-                                              : "mem_device";
+    const bool *ordered = shader_find_ordered(kernel);
+    bool device = false;
+    for (int i = 0; i < kernel->tensors.count; i++) device |= ordered[i];
+    const char *flags = !device                      ? "mem_threadgroup"
+                        : kernel->plan->shared_bytes ? "mem_device | mem_flags::mem_threadgroup"
+                                                     : "mem_device";
     return FORMAT(p, "%s_barrier(mem_flags::%s)",
                   kernel->plan->threads > kernel->target->subgroup ? "threadgroup" : "simdgroup",
                   flags);

@@ -5,6 +5,7 @@
  * signedness it was made with until an operation needs the other. 8-bit floats are `uchar`. */
 #pragma once
 
+#include "emit/shader.h"
 #include "ir/uses.h"
 
 /* How tightly an expression holds together. BITWISE is placed so that it gets the parentheses
@@ -43,6 +44,7 @@ enum helper {
     HELPER_SWAP_THREADGROUP = 1 << 7,
     HELPER_MATRIX_OF = 1 << 8,
     HELPER_MATMUL2D = 1 << 9,
+    HELPER_PUNNED = 1 << 10,
 };
 
 struct printer {
@@ -75,7 +77,10 @@ const char *msl_new_name(struct printer *p, char letter);
 
 const char *msl_elem_name(tilec_type elem);
 const char *msl_type_name(struct printer *p, struct type type, bool matrix);
-const struct derived_view *msl_view(const struct printer *p, int argument); /* or NULL */
+
+/* Metal takes two slots never to overlap, so all the tensors in one place go through the pointer of
+ * the first of them. Gives that one's argument. */
+int msl_pointer_of(const struct printer *p, int argument);
 const char *msl_tensor_name(const struct printer *p, int argument);
 const char *msl_param_name(const struct printer *p, const struct param *param);
 
@@ -127,4 +132,4 @@ const char *msl_barrier(const struct printer *p);
 
 /* ---- msl_helpers.c ---- */
 
-void msl_print_helpers(unsigned helpers, struct text *out);
+void msl_print_helpers(const struct printer *p, struct text *out);

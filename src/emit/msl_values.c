@@ -78,16 +78,23 @@ const char *msl_type_name(struct printer *p, struct type type, bool matrix) {
     return FORMAT(p, "wide<%s, %d>", elem, count);
 }
 
-const struct derived_view *msl_view(const struct printer *p, int argument) {
+static const struct derived_view *view_of(const struct printer *p, int argument) {
     const struct plan *plan = p->kernel->plan;
     for (int i = 0; i < plan->views.count; i++)
         if (plan->views.items[i].argument == argument) return &plan->views.items[i];
     return NULL;
 }
 
+int msl_pointer_of(const struct printer *p, int argument) {
+    const struct derived_view *view = view_of(p, argument);
+    const struct tensor *tensor = p->kernel->tensors.items;
+    while (tensor->argument != (view ? view->base : argument)) tensor++;
+    return tensor->facts.twins ? tensor->facts.twins - 1 : tensor->argument;
+}
+
 const char *msl_tensor_name(const struct printer *p, int argument) {
     const char *name = p->kernel->argument_names[argument];
-    const struct derived_view *view = msl_view(p, argument);
+    const struct derived_view *view = view_of(p, argument);
     if (view) return FORMAT(p, "view%td", view - p->kernel->plan->views.items);
     return name ? FORMAT(p, "t_%s", name) : "messages";
 }

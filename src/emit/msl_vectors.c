@@ -7,12 +7,6 @@
 
 static bool is_wide(struct type type) { return type_count(type) > 4; }
 
-static bool is_fill(const struct node *node) {
-    for (int i = 1; i < node->arg_count; i++)
-        if (node->args[i] != node->args[0]) return false;
-    return true;
-}
-
 static bool takes_matrix(const struct node *user) {
     return msl_holds_matrix(user->op == OP_SET ? user->args[0] : user);
 }
@@ -31,11 +25,12 @@ static const char *construct(struct printer *p, struct type type, bool matrix,
 static const char *vector_text(struct printer *p, const struct node *node, bool matrix) {
     const struct node *first = node->args[0];
     const char *elements = msl_operand(p, first);
-    if (is_fill(node) && matrix)
+    if (matrix && shader_fills_matrix(node, p->kernel->target->apple.opaque))
         return FORMAT(p, "make_filled_simdgroup_matrix<%s, 8>(%s)", msl_elem_name(node->type.elem),
                       elements);
-    if (is_fill(node) && !is_wide(node->type)) return construct(p, node->type, false, elements);
-    if (is_fill(node) && first->op == OP_CONST && !first->at.imm)
+    bool is_fill = !matrix && shader_is_fill(node);
+    if (is_fill && !is_wide(node->type)) return construct(p, node->type, false, elements);
+    if (is_fill && first->op == OP_CONST && !first->at.imm)
         return FORMAT(p, "%s{}", msl_type_name(p, node->type, false));
     for (int i = 1; i < node->arg_count; i++)
         elements = FORMAT(p, "%s, %s", elements, msl_operand(p, node->args[i]));

@@ -2,9 +2,8 @@
  * takes non-semantic instructions, those for the lines, and for what `print` prints. */
 #include "emit/spirv_emitter.h"
 
-enum {
-    MAX_TEXT_BYTES = 1 << 17
-}; /* of a source that is included; an instruction holds twice that */
+/* Of a source that is included; an instruction holds twice that. */
+enum { MAX_TEXT_BYTES = 1 << 17 };
 
 static bool is_wanted(const struct emitter *e) {
     return e->kernel->options.flags & TILEC_DEBUG_INFO;

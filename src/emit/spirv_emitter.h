@@ -6,6 +6,7 @@
  * it. A vector is the words that it fills in memory, unless it is a cooperative matrix. */
 #pragma once
 
+#include "emit/shader.h"
 #include "emit/spirv_module.h"
 #include "ir/uses.h"
 #include "target/vulkan.h"
@@ -67,7 +68,7 @@ struct emitter {
     int *argument_offsets;
 
     struct stretch stretches[4]; /* without HAS_SHARED_ALIASING: by log2 of an element's bytes */
-    bool *ordered;               /* for each tensor: barriers order the accesses to it */
+    const bool *ordered;         /* for each tensor: barriers order the accesses to it */
     LIST(spv) shared_views;
 
     const struct place *place; /* that debuggers have last been told of */

@@ -48,23 +48,27 @@ struct scalar spirv_fragment_element(struct emitter *e, const struct node *vecto
     return (struct scalar){type, id, is_narrow(type) ? FORM_NATIVE : FORM_PLAIN, 0};
 }
 
-static bool is_fill(const struct node *vector) {
-    bool same = vector->op == OP_VECTOR;
-    for (int i = 1; i < vector->arg_count; i++) same &= vector->args[i] == vector->args[0];
-    return same;
+static spv native_component(struct emitter *e, struct scalar x, tilec_type component) {
+    x.type = component;
+    return spirv_native(e, x);
 }
 
+/* A matrix can be constructed only from a value that all lanes agree on, so others are inserted. */
 spv spirv_fragment(struct emitter *e, const struct node *vector, const struct matrix_unit *unit,
                    int use) {
     struct matrix known = value_of(e, vector)->matrices[use];
-    spv type = spirv_fragment_type(e, unit, use), id = 0;
+    spv type = spirv_fragment_type(e, unit, use);
     if (known.type == type) return known.id;
-    for (int i = 0; i < (is_fill(vector) ? 1 : type_count(vector->type)); i++) {
-        struct scalar element = spirv_element(e, vector, i);
-        element.type = component_of(unit, use);
-        spv native = spirv_native(e, element);
-        id = i ? spirv_op(e->m, SpvOpCompositeInsert, type, IDS(native, id, (spv)i))
-               : spirv_op(e->m, SpvOpCompositeConstruct, type, IDS(native));
+
+    tilec_type component = component_of(unit, use);
+    bool filled = shader_fills_matrix(vector, unit->opaque);
+    struct scalar all =
+        filled ? spirv_element(e, vector, 0) : (struct scalar){.form = FORM_CONSTANT};
+    spv id =
+        spirv_op(e->m, SpvOpCompositeConstruct, type, IDS(native_component(e, all, component)));
+    for (int i = 0; !filled && i < type_count(vector->type); i++) {
+        spv element = native_component(e, spirv_element(e, vector, i), component);
+        id = spirv_op(e->m, SpvOpCompositeInsert, type, IDS(element, id, (spv)i));
     }
     return id;
 }

@@ -49,19 +49,8 @@ static struct stretch *stretch_of(struct emitter *e, const struct node *access) 
 
 /* ---- What the whole kernel does ---- */
 
-struct survey {
-    struct emitter *e;
-    const struct node **stores; /* the last one to each tensor */
-};
-
 static void survey_access(struct node *node, void *data) {
-    struct survey *survey = data;
-    struct emitter *e = survey->e;
-    if (node->op == OP_GLOBAL_STORE) {
-        const struct node **last = &survey->stores[node->at.tensor];
-        e->ordered[node->at.tensor] |= *last && (*last)->at.site != node->at.site;
-        *last = node;
-    }
+    struct emitter *e = data;
     if (!is_shared(node)) return;
     const struct array *array = array_of(e, node);
     struct stretch *stretch = stretch_of(e, node);
@@ -72,14 +61,8 @@ static void survey_access(struct node *node, void *data) {
 }
 
 void spirv_survey_memory(struct emitter *e) {
-    int count = e->kernel->tensors.count;
-    e->ordered = NEW_ARRAY(e->m->arena, bool, count);
-    for (int i = 0; i < count; i++) {
-        const struct tensor *tensor = &e->kernel->tensors.items[i];
-        e->ordered[i] = tensor->access == TILEC_PARAM_INOUT || tensor->facts.aliased;
-    }
-    struct survey survey = {e, NEW_ARRAY(e->m->arena, const struct node *, count)};
-    ir_walk(e->kernel->body, survey_access, &survey);
+    e->ordered = shader_find_ordered(e->kernel);
+    ir_walk(e->kernel->body, survey_access, e);
 }
 
 /* Accesses to shared memory make themselves available and visible; those to tensors are cheaper
@@ -168,8 +151,7 @@ static spv address_of(struct emitter *e, const struct location *at) {
     return add_immediate(e, at, spirv_add_i64(e, start, at->offset));
 }
 
-/* Without 64-bit indexing an index reaches only 4 GiB, so each access makes a pointer of its own.
- */
+/* Without 64-bit indexing an index reaches only 4 GiB, so each access has its own pointer. */
 static spv tensor_pointer(struct emitter *e, const struct location *at, spv type) {
     struct spirv_module *m = e->m;
     int tensor = at->access->at.tensor;

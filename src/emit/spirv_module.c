@@ -166,7 +166,7 @@ void spirv_decorate_member(struct spirv_module *m, int count, const uint32_t *op
     spirv_write(m, &m->sections[SECTION_DECORATIONS], SpvOpMemberDecorate, count, operands);
 }
 
-spv spirv_import(struct spirv_module *m, enum instruction_set set) {
+static spv import_set(struct spirv_module *m, enum instruction_set set) {
     static const char *const names[] = {[SET_GLSL] = "GLSL.std.450",
                                         [SET_PRINTF] = "NonSemantic.DebugPrintf",
                                         [SET_DEBUG_INFO] = "NonSemantic.Shader.DebugInfo.100"};
@@ -191,7 +191,7 @@ void spirv_do(struct spirv_module *m, int op, int count, const uint32_t *operand
 spv spirv_extended(struct spirv_module *m, enum instruction_set set, uint32_t instruction, spv type,
                    int count, const uint32_t *operands) {
     struct words all = {0};
-    spirv_append(m, &all, IDS(spirv_import(m, set), instruction));
+    spirv_append(m, &all, IDS(import_set(m, set), instruction));
     spirv_append(m, &all, count, operands);
     return spirv_op(m, SpvOpExtInst, type, all.list.count, all.list.items);
 }

@@ -80,10 +80,9 @@ spv spirv_global(struct spirv_module *m, uint32_t storage, spv type);
 void spirv_decorate(struct spirv_module *m, int count, const uint32_t *operands);
 void spirv_decorate_member(struct spirv_module *m, int count, const uint32_t *operands);
 
-enum instruction_set { SET_GLSL, SET_PRINTF, SET_DEBUG_INFO };
-spv spirv_import(struct spirv_module *m, enum instruction_set set);
-
 /* ---- Code ---- */
+
+enum instruction_set { SET_GLSL, SET_PRINTF, SET_DEBUG_INFO };
 
 spv spirv_op(struct spirv_module *m, int op, spv type, int count, const uint32_t *operands);
 void spirv_do(struct spirv_module *m, int op, int count, const uint32_t *operands);

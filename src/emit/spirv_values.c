@@ -182,9 +182,7 @@ static spv pack_bits(struct emitter *e, int count, const struct scalar *x) {
     return constant ? spirv_word_op(m, SpvOpBitwiseOr, word, spirv_word(m, constant)) : word;
 }
 
-/* Native floats are put in a vector, from which a driver can tell that it may convert them in
- * pairs.
- */
+/* Native floats go in a vector, which tells a driver that it may convert them in pairs. */
 static void pack_narrow(struct emitter *e, int count, const struct scalar *x, spv *words) {
     int in_word = 4 / elem_bytes(x->type);
     bool native = elem_is_float(x->type) && count >= in_word;

@@ -24,6 +24,11 @@ def objection(code, target):
     return (done.stdout + done.stderr).decode() or ("failed" if done.returncode else "")
 
 
+def disassemble(code):
+    words = [harness.tool("spirv-dis"), "--no-header", "--no-indent", "-"]
+    return subprocess.run(words, input=code, capture_output=True, check=True).stdout.decode()
+
+
 class Module:
     """A module that spirv-val has accepted."""
 
@@ -38,10 +43,7 @@ class Module:
 
     @functools.cached_property
     def text(self):
-        words = [harness.tool("spirv-dis"), "--no-header", "--no-indent", "-"]
-        return subprocess.run(
-            words, input=self.code, capture_output=True, check=True
-        ).stdout.decode()
+        return disassemble(self.code)
 
     def find(self, pattern):
         return re.findall(pattern, self.text, re.MULTILINE)
