@@ -387,6 +387,8 @@ def test_the_callers_objects_are_checked(play):
             ctilec.Buffer(first, 65, native=buffer)
     with own_object(NEW_BUFFER, 64, 2 << 4) as private, raises(Status.UNSUPPORTED, "shared"):
         ctilec.Buffer(first, 64, native=private)
+    with own_object(NEW_BUFFER, 64, 1 << 8) as untracked, raises(Status.UNSUPPORTED, "tracked"):
+        ctilec.Buffer(first, 64, native=untracked)
 
 
 def test_events_have_the_gpus_times(play):

@@ -44,6 +44,9 @@ static tilec_status borrow_buffer(struct device *device, tilec_memory native, ui
     TRY(metal_check_owner(device, native.object, "MTLBuffer"));
     if (SEND(api, native.object, storage_mode) != MTL_STORAGE_SHARED)
         return error_set(TILEC_UNSUPPORTED, "a borrowed MTLBuffer must have shared storage");
+    if (SEND(api, native.object, hazard_mode) == MTL_HAZARDS_UNTRACKED)
+        return error_set(TILEC_UNSUPPORTED, "a borrowed MTLBuffer must have its hazards tracked, "
+                                            "or Metal would not keep launches in order");
     unsigned long length = SEND(api, native.object, length);
     if (native.address > length || bytes > length - native.address)
         return error_set(TILEC_INVALID_ARGUMENT,

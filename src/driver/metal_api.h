@@ -21,6 +21,7 @@ enum {
     MTL_FAMILY_APPLE = 1000, /* plus the family's number */
     MTL_FAMILY_METAL_4 = 5002,
     MTL_STORAGE_SHARED = 0,
+    MTL_HAZARDS_UNTRACKED = 1,
     MTL_MATH_SAFE = 0,
     MTL_MATH_FAST = 2,
     MTL_FUNCTIONS_FAST = 0,
@@ -74,6 +75,7 @@ enum {
     X(contents,           "contents", void *)                                                      \
     X(length,             "length", unsigned long)                                                 \
     X(storage_mode,       "storageMode", unsigned long)                                            \
+    X(hazard_mode,        "hazardTrackingMode", unsigned long)                                     \
     X(device,             "device", object)                                                        \
     X(commands,           "commandBuffer", object)                                                 \
     /* MTLCommandBuffer */                                                                         \

@@ -112,6 +112,7 @@ struct buffer {
     size_t bytes;
     void *allocation; /* NULL if the memory is the caller's */
     unsigned long storage;
+    bool untracked;
     int gpu;
 };
 

@@ -17,6 +17,9 @@ enum {
     STORAGE_SHARED = 0,
     STORAGE_PRIVATE = 2,
     STORAGE_SHIFT = 4, /* in a resource's options */
+    HAZARDS_UNTRACKED = 1,
+    HAZARDS_TRACKED = 2,
+    HAZARDS_SHIFT = 8,
 };
 
 static const unsigned long max_buffer_bytes = 8UL << 30, working_set_bytes = 12UL << 30;
@@ -28,6 +31,9 @@ static void *buffer_contents(struct buffer *self, SEL selector) {
 }
 static unsigned long buffer_length(struct buffer *self, SEL selector) { return self->bytes; }
 static unsigned long buffer_storage(struct buffer *self, SEL selector) { return self->storage; }
+static unsigned long buffer_hazards(struct buffer *self, SEL selector) {
+    return self->untracked ? HAZARDS_UNTRACKED : HAZARDS_TRACKED;
+}
 static id buffer_device(struct buffer *self, SEL selector) { return device_with(self->gpu); }
 static void destroy_buffer(void *self) { free(((struct buffer *)self)->allocation); }
 
@@ -37,6 +43,7 @@ const struct class buffer_class = {
         METHOD("contents", "^", buffer_contents),
         METHOD("length", "Q", buffer_length),
         METHOD("storageMode", "Q", buffer_storage),
+        METHOD("hazardTrackingMode", "Q", buffer_hazards),
         METHOD("device", "@", buffer_device),
         {0},
     },
@@ -45,8 +52,9 @@ const struct class buffer_class = {
 
 static void check_buffer(unsigned long bytes, unsigned long options) {
     if (bytes == 0 || bytes > max_buffer_bytes) refuse("a buffer cannot have %lu bytes", bytes);
-    if (options != STORAGE_SHARED && options != STORAGE_PRIVATE << STORAGE_SHIFT)
-        refuse("it knows only shared and private buffers, which are tracked");
+    if (options != STORAGE_SHARED && options != STORAGE_PRIVATE << STORAGE_SHIFT &&
+        options != HAZARDS_UNTRACKED << HAZARDS_SHIFT)
+        refuse("it knows only shared and private buffers, and untracked ones that are shared");
 }
 
 static id wrap(id device, void *memory, size_t bytes, unsigned long options, void *allocation) {
@@ -54,7 +62,8 @@ static id wrap(id device, void *memory, size_t bytes, unsigned long options, voi
     buffer->memory = memory;
     buffer->bytes = bytes;
     buffer->allocation = allocation;
-    buffer->storage = options >> STORAGE_SHIFT;
+    buffer->storage = options % (1 << HAZARDS_SHIFT) >> STORAGE_SHIFT;
+    buffer->untracked = options >> HAZARDS_SHIFT == HAZARDS_UNTRACKED;
     buffer->gpu = gpu_of(device);
     return &buffer->object;
 }
