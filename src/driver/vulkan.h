@@ -48,6 +48,11 @@ tilec_status vulkan_status(const char *call, VkResult result);
     vulkan_created(#function, (vulkan)->api.function((vulkan)->handle, info, NULL, made), made)
 tilec_status vulkan_created(const char *call, VkResult result, void *handle);
 
+/* Of its version of Vulkan. */
+static inline int card_minor(const struct card *card) {
+    return (int)(card->properties.apiVersion >> 12) - (1 << 10);
+}
+
 static inline bool card_is_software(const struct card *card) {
     return card->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
 }
@@ -196,8 +201,7 @@ void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct ran
 /* A copy in the open batch, after all earlier work and before all later work. */
 void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region);
 
-/* Takes the lock to wait for the batch whose number is there. For cleaning up: it sets no message.
- */
+/* For cleaning up: takes the lock, waits for the batch with that number, and sets no message. */
 void queue_outlive(struct vulkan *vulkan, const uint64_t *last_use);
 
 tilec_status vulkan_wait(struct device *device, void *stream);

@@ -19,6 +19,7 @@ _Static_assert(sizeof(void *) == 8, "Vulkan's handles are pointers only where th
 #define VK_KHR_8BIT_STORAGE_EXTENSION_NAME "VK_KHR_8bit_storage"
 #define VK_KHR_BUFFER_DEVICE_ADDRESS_EXTENSION_NAME "VK_KHR_buffer_device_address"
 #define VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME "VK_KHR_cooperative_matrix"
+#define VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME "VK_KHR_driver_properties"
 #define VK_KHR_MAINTENANCE_4_EXTENSION_NAME "VK_KHR_maintenance4"
 #define VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME "VK_KHR_portability_enumeration"
 #define VK_KHR_PORTABILITY_SUBSET_EXTENSION_NAME "VK_KHR_portability_subset"
@@ -62,6 +63,7 @@ enum {
     VK_COMPONENT_TYPE_SINT8_KHR = 3,
     VK_COMPONENT_TYPE_UINT32_KHR = 9,
     VK_COMPONENT_TYPE_UINT8_KHR = 7,
+    VK_DRIVER_ID_MESA_LLVMPIPE = 13,
     VK_ERROR_DEVICE_LOST = -4,
     VK_ERROR_EXTENSION_NOT_PRESENT = -7,
     VK_ERROR_FEATURE_NOT_PRESENT = -8,
@@ -73,6 +75,8 @@ enum {
     VK_ERROR_TOO_MANY_OBJECTS = -10,
     VK_ERROR_UNKNOWN = -13,
     VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR = 0x1,
+    VK_MAX_DRIVER_INFO_SIZE = 256,
+    VK_MAX_DRIVER_NAME_SIZE = 256,
     VK_MAX_EXTENSION_NAME_SIZE = 256,
     VK_MAX_MEMORY_HEAPS = 16,
     VK_MAX_MEMORY_TYPES = 32,
@@ -124,6 +128,7 @@ enum {
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV = 1000593000,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR = 1000506000,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_PROPERTIES_KHR = 1000506002,
+    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES = 1000196000,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2 = 1000059000,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES = 1000197000,
     VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES = 1000168000,
@@ -166,7 +171,6 @@ enum {
     VK_SUBGROUP_FEATURE_SHUFFLE_BIT = 0x10,
     VK_SUCCESS = 0,
     VK_UUID_SIZE = 16,
-    VK_VENDOR_ID_MESA = 0x10005,
 };
 
 typedef struct VkAllocationCallbacks VkAllocationCallbacks;
@@ -212,6 +216,7 @@ typedef VkFlags VkMemoryHeapFlags;
 typedef VkFlags VkMemoryPropertyFlags;
 typedef struct VkPhysicalDevice_T *VkPhysicalDevice;
 typedef VkFlags VkShaderStageFlags;
+typedef int32_t VkDriverId;
 typedef int32_t VkShaderFloatControlsIndependence;
 typedef VkFlags VkSampleCountFlags;
 typedef int32_t VkPhysicalDeviceType;
@@ -364,6 +369,14 @@ typedef struct VkPhysicalDeviceCooperativeMatrixFeaturesKHR {
 typedef struct VkPhysicalDeviceCooperativeMatrixPropertiesKHR {
     VkStructureType sType; void *pNext; VkShaderStageFlags cooperativeMatrixSupportedStages;
 } VkPhysicalDeviceCooperativeMatrixPropertiesKHR;
+typedef struct VkConformanceVersion {
+    uint8_t major; uint8_t minor; uint8_t subminor; uint8_t patch;
+} VkConformanceVersion;
+typedef struct VkPhysicalDeviceDriverProperties {
+    VkStructureType sType; void *pNext; VkDriverId driverID;
+    char driverName[VK_MAX_DRIVER_NAME_SIZE]; char driverInfo[VK_MAX_DRIVER_INFO_SIZE];
+    VkConformanceVersion conformanceVersion;
+} VkPhysicalDeviceDriverProperties;
 typedef struct VkPhysicalDeviceFeatures {
     VkBool32 robustBufferAccess; VkBool32 fullDrawIndexUint32; VkBool32 imageCubeArray;
     VkBool32 independentBlend; VkBool32 geometryShader; VkBool32 tessellationShader;

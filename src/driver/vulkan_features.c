@@ -72,6 +72,9 @@
       VK_EXT_SHADER_64BIT_INDEXING_EXTENSION_NAME, 0)
 
 #define PROPERTY_PARTS(X)                                                                          \
+    X(driver, VkPhysicalDeviceDriverProperties,                                                    \
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES,                                         \
+      VK_KHR_DRIVER_PROPERTIES_EXTENSION_NAME, 2)                                                  \
     X(subgroups, VkPhysicalDeviceSubgroupProperties,                                               \
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES, "", 1)                                \
     X(sizes, VkPhysicalDeviceSubgroupSizeControlProperties,                                        \
@@ -232,12 +235,12 @@ static bool is_changed(const struct survey *survey, char sign, const char *word)
 
 /* ---- What a card has ---- */
 
-static bool is_lavapipe(const struct card *card) {
-    return card->properties.vendorID == VK_VENDOR_ID_MESA;
+static bool is_lavapipe(const struct survey *survey) {
+    return survey->has.driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
 }
 
 static bool is_wide_lavapipe(const struct survey *survey) {
-    return is_lavapipe(survey->vulkan->card) && survey->has.subgroups.subgroupSize > 8;
+    return is_lavapipe(survey) && survey->has.subgroups.subgroupSize > 8;
 }
 
 static bool is_core(const struct survey *survey, struct extension extension) {
@@ -450,7 +453,7 @@ static void fit_limits(const struct survey *survey) {
     uint64_t buffer = has->buffers.maxBufferSize;
     vulkan->heap.max_bytes = buffer && buffer < allocation ? buffer : allocation;
 
-    if (is_lavapipe(vulkan->card)) target->vulkan.features |= VULKAN_EAGER_LOADS;
+    if (is_lavapipe(survey)) target->vulkan.features |= VULKAN_EAGER_LOADS;
     if (is_wide_lavapipe(survey)) target->vulkan.features |= VULKAN_ROUNDS_TIES_AWAY;
     if (is_wide_lavapipe(survey) && target_has(target, HAS_I64))
         target->vulkan.features |= VULKAN_NO_WORD_PAIRS;
@@ -556,7 +559,7 @@ static tilec_status create_device(struct survey *survey, const tilec_vulkan_devi
 
 tilec_status vulkan_create_device(struct vulkan *vulkan, const tilec_vulkan_device *theirs,
                                   const char *arch) {
-    int minor = (int)(vulkan->card->properties.apiVersion >> 12) - (1 << 10);
+    int minor = card_minor(vulkan->card);
     if (minor < 1)
         return error_set(TILEC_NO_DEVICE, "%s has Vulkan 1.0, but tilec needs 1.1",
                          vulkan->base.description);

@@ -167,13 +167,15 @@ tilec_status vulkan_adopt_instance(const tilec_vulkan_device *theirs, struct ins
 
 /* ---- A device's functions ---- */
 
-/* Those that came with Vulkan 1.2 have the names of their extensions before it. */
+/* Those that came with Vulkan 1.2 have the names of their extensions before it. A driver may then
+ * answer to the newer name too, but with a function that must not be called. */
 static PFN_vkVoidFunction find_function(const struct vulkan *vulkan, const char *name,
                                         const char **missing) {
+    PFN_vkGetDeviceProcAddr find = vulkan->instance->vkGetDeviceProcAddr;
     char older[64];
     snprintf(older, sizeof older, "%sKHR", name);
-    PFN_vkVoidFunction function = vulkan->instance->vkGetDeviceProcAddr(vulkan->handle, name);
-    if (!function) function = vulkan->instance->vkGetDeviceProcAddr(vulkan->handle, older);
+    PFN_vkVoidFunction function = card_minor(vulkan->card) < 2 ? find(vulkan->handle, older) : NULL;
+    if (!function) function = find(vulkan->handle, name);
     if (!function) *missing = name;
     return function;
 }

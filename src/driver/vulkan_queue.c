@@ -138,6 +138,17 @@ static void retire_up_to(struct vulkan *vulkan, uint64_t serial) {
     while (queue->retired < serial) retire(vulkan, &queue->batches[++queue->retired % BATCHES]);
 }
 
+/* The serial number of the last batch to have ended. A lost device may end a wait as if all were
+ * well, and show its loss only here: as an error, or by counting past every batch. */
+static uint64_t count_ended(struct vulkan *vulkan) {
+    struct queue *queue = &vulkan->queue;
+    uint64_t reached = 0;
+    VkResult result =
+        vulkan->api.vkGetSemaphoreCounterValue(vulkan->handle, queue->timeline, &reached);
+    if (result == VK_SUCCESS && reached > queue->submitted) result = VK_ERROR_DEVICE_LOST;
+    return succeeds(vulkan, "vkGetSemaphoreCounterValue", result) ? reached : 0;
+}
+
 static void wait_for(struct vulkan *vulkan, uint64_t serial) {
     struct queue *queue = &vulkan->queue;
     if (serial > queue->submitted) submit(vulkan);
@@ -148,15 +159,14 @@ static void wait_for(struct vulkan *vulkan, uint64_t serial) {
     pthread_mutex_unlock(&queue->lock);
     VkResult result = vulkan->api.vkWaitSemaphores(vulkan->handle, &info, UINT64_MAX);
     pthread_mutex_lock(&queue->lock);
-    if (succeeds(vulkan, "vkWaitSemaphores", result)) retire_up_to(vulkan, serial);
+    if (succeeds(vulkan, "vkWaitSemaphores", result)) count_ended(vulkan);
+    if (!queue->failed_call) retire_up_to(vulkan, serial);
 }
 
 bool queue_is_past(struct vulkan *vulkan, uint64_t serial) {
     struct queue *queue = &vulkan->queue;
-    uint64_t reached = 0;
-    if (serial > queue->retired && serial <= queue->submitted &&
-        SUCCEEDS(vulkan, vkGetSemaphoreCounterValue(vulkan->handle, queue->timeline, &reached)))
-        retire_up_to(vulkan, reached);
+    if (serial > queue->retired && serial <= queue->submitted)
+        retire_up_to(vulkan, count_ended(vulkan));
     return serial <= queue->retired;
 }
 

@@ -28,9 +28,13 @@ uint64_t mock_largest_allocation = UINT64_MAX;
 int mock_group_microseconds;
 int mock_scrambles; /* spoils one of the elements that come back to the host */
 int mock_repeats_copies;
+int mock_counts_past_all; /* as the timeline of a lost device may */
+VkDriverId mock_driver;   /* unless it is 0 */
 
 /* Read by them. */
 uint32_t mock_binding_range;
+void *mock_module; /* the last one */
+size_t mock_module_bytes;
 char mock_trace[1 << 20];
 int mock_trace_length;
 
@@ -103,6 +107,14 @@ static void my_vkGetPhysicalDeviceProperties(VkPhysicalDevice card,
     mock_binding_range = limits->maxStorageBufferRange;
 }
 
+static void my_vkGetPhysicalDeviceProperties2(VkPhysicalDevice card,
+                                              VkPhysicalDeviceProperties2 *properties) {
+    REAL(vkGetPhysicalDeviceProperties2)(card, properties);
+    for (VkBaseOutStructure *part = properties->pNext; part && mock_driver; part = part->pNext)
+        if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES)
+            ((VkPhysicalDeviceDriverProperties *)part)->driverID = mock_driver;
+}
+
 static void my_vkGetPhysicalDeviceFeatures2(VkPhysicalDevice card,
                                             VkPhysicalDeviceFeatures2 *features) {
     REAL(vkGetPhysicalDeviceFeatures2)(card, features);
@@ -153,10 +165,12 @@ static VkResult my_vkCreateDevice(VkPhysicalDevice card, const VkDeviceCreateInf
         return REAL(name)(device, info, allocator, made);                                          \
     }
 
-static uint32_t checksum(const uint32_t *words, size_t count) {
-    uint32_t sum = 0;
-    while (count--) sum = sum * 31 + *words++;
-    return sum;
+static void keep_module(const VkShaderModuleCreateInfo *info) {
+    note("module\n");
+    free(mock_module);
+    mock_module = malloc(info->codeSize);
+    mock_module_bytes = mock_module ? info->codeSize : 0;
+    if (mock_module) memcpy(mock_module, info->pCode, info->codeSize);
 }
 
 /* clang-format off */
@@ -170,8 +184,7 @@ CREATOR(vkCreatePipelineLayout, VkPipelineLayoutCreateInfo, VkPipelineLayout,
         if ((int)info->pPushConstantRanges->size > setting("MOCK_PUSH", 4096)) return VK_ERROR_UNKNOWN)
 CREATOR(vkCreatePipelineCache, VkPipelineCacheCreateInfo, VkPipelineCache,
         note("cache %zu\n", info->initialDataSize))
-CREATOR(vkCreateShaderModule, VkShaderModuleCreateInfo, VkShaderModule,
-        note("module %u\n", checksum(info->pCode, info->codeSize / 4)))
+CREATOR(vkCreateShaderModule, VkShaderModuleCreateInfo, VkShaderModule, keep_module(info))
 /* clang-format on */
 
 static VkResult my_vkCreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
@@ -265,6 +278,14 @@ static VkResult my_vkWaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *
     return result;
 }
 
+static VkResult my_vkGetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore,
+                                              uint64_t *value) {
+    if (fails()) return mock_failure;
+    VkResult result = REAL(vkGetSemaphoreCounterValue)(device, semaphore, value);
+    if (mock_counts_past_all) *value = UINT64_MAX;
+    return result;
+}
+
 static VkResult my_vkGetQueryPoolResults(VkDevice device, VkQueryPool pool, uint32_t first,
                                          uint32_t count, size_t bytes, void *data,
                                          VkDeviceSize stride, VkQueryResultFlags flags) {
@@ -292,7 +313,8 @@ static PFN_vkVoidFunction replace(const char *name, PFN_vkVoidFunction function)
         MINE(vkBindBufferMemory), MINE(vkMapMemory), MINE(vkFreeMemory), MINE(vkBeginCommandBuffer),
         MINE(vkEndCommandBuffer), MINE(vkCmdDispatch), MINE(vkCmdPipelineBarrier),
         MINE(vkQueueSubmit), MINE(vkWaitSemaphores), MINE(vkGetQueryPoolResults),
-        MINE(vkCmdCopyBuffer),
+        MINE(vkCmdCopyBuffer), MINE(vkGetSemaphoreCounterValue),
+        MINE(vkGetPhysicalDeviceProperties2),
     };
     for (size_t i = 0; function && i < sizeof mine / sizeof *mine; i++)
         if (strcmp(name, mine[i].name) == 0) return mine[i].function;
@@ -300,7 +322,9 @@ static PFN_vkVoidFunction replace(const char *name, PFN_vkVoidFunction function)
 }
 /* clang-format on */
 
+/* Vulkan lets a driver give functions that are too new for the device, and not to be called. */
 static PFN_vkVoidFunction my_vkGetDeviceProcAddr(VkDevice device, const char *name) {
+    if (setting("MOCK_MINOR", 4) < 2 && strcmp(name, "vkWaitSemaphores") == 0) return abort;
     return replace(name, REAL(vkGetDeviceProcAddr)(device, name));
 }
 

@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import gc
 import itertools
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,9 +14,11 @@ import pytest
 import ctilec
 from ctilec import Arguments, Status
 from harness import assert_same, find_kernel, integers, raises, run
+from spirv.modules import disassemble
 
 LIBRARY = ctypes.CDLL("libvulkan.so.1")
 OUT_OF_HOST_MEMORY, DEVICE_LOST = -1, -4
+HONEYKRISP = 26
 PLAIN = "vulkan:0:vulkan1.2+i64"
 
 ADD = """
@@ -41,6 +44,11 @@ def trace(*kinds):
     return [line for line in lines.splitlines() if line.startswith(kinds)]
 
 
+def last_module():
+    address, size = variable("module", ctypes.c_void_p), variable("module_bytes", ctypes.c_size_t)
+    return ctypes.string_at(address.value, size.value)
+
+
 def fail_after(calls, result):
     variable("failure").value = result
     variable("calls_left").value = calls
@@ -53,7 +61,7 @@ def _fresh_mock(tmp_path, monkeypatch):
     yield
     fail_after(-1, 0)
     variable("largest_allocation", ctypes.c_int64).value = -1
-    for name in ("group_microseconds", "scrambles"):
+    for name in ("group_microseconds", "scrambles", "counts_past_all", "driver"):
         variable(name).value = 0
     gc.collect()  # closes the devices, upon which the validation layer lists what is left
 
@@ -110,6 +118,19 @@ def test_an_architecture_that_the_card_cannot_run(arch, word):
         ctilec.Device(f"vulkan:0:{arch}")
 
 
+def test_lavapipes_faults_are_not_taken_for_those_of_mesas_other_drivers():
+    """The one for Apple's GPUs has the same vendor. Here only a workaround asks for lanes."""
+
+    def reads_lanes():
+        device = ctilec.Device(PLAIN)
+        assert_same(run(device, BUMP, x=np.int32([4]))["x"], [5])
+        return "SubgroupLocalInvocationId" in disassemble(last_module())
+
+    assert reads_lanes()
+    variable("driver").value = HONEYKRISP
+    assert not reads_lanes()
+
+
 def test_borrowing_needs_the_callers_own_device(card):
     with raises(Status.UNSUPPORTED, "the caller's own VkDevice"):
         ctilec.Buffer(card, 16, native=4096)
@@ -128,12 +149,13 @@ F16_UNIT = "vulkan:0:-matrix_?8*"
 
 
 def module_for_products(name):
-    """Checks two products, and gives the checksum of their code."""
+    """Checks two products, and gives their code."""
     device, a = ctilec.Device(name), integers((16, 16), "f16")
     wide = a.astype(np.float64)
     variable("scrambles").value = 0
     assert_same(run(device, CHAIN, a=a)["y"], (wide @ wide + np.arange(16)) @ wide)
-    return trace("module")[-1]
+    trace()
+    return last_module()
 
 
 def test_maps_are_probed_once(tmp_path):
@@ -151,6 +173,20 @@ def test_maps_are_probed_once(tmp_path):
 def test_a_map_that_is_no_permutation_of_bits_leaves_its_unit_opaque():
     variable("scrambles").value = 1
     assert module_for_products(F16_UNIT) == module_for_products(f"{F16_UNIT}-probe")
+
+
+def test_a_matrix_is_never_constructed_from_one_lanes_value():
+    """A driver may take that for all lanes. Here each lane's sums start as one value of its own."""
+    source = """kernel shifted(a: in f16[16, 16], y: out f32[16, 16]) {
+        let tile = a[0 +: 16, 0 +: 16];
+        y[0 +: 16, 0 +: 16] = broadcast(f32(iota(16)), 16, 16) + dot(tile, tile);
+    }"""
+    a = integers((16, 16), "f16")
+    y = run(ctilec.Device(F16_UNIT), source, a=a)["y"]
+    assert_same(y, a.astype(np.float64) @ a + np.arange(16))
+    text = disassemble(last_module())
+    types = "|".join(re.findall(r"(%\w+) = OpTypeCooperativeMatrixKHR", text))
+    assert set(re.findall(rf"OpCompositeConstruct (?:{types}) (%\w+)", text)) == {"%float_0"}
 
 
 def test_pipelines_are_cached(tmp_path):
@@ -428,6 +464,21 @@ def test_a_lost_device(card):
         with raises(Status.DEVICE_ERROR, "VK_ERROR_DEVICE_LOST", "opened again"):
             attempt()
     assert_same(run(ctilec.Device(PLAIN), BUMP, x=np.int32([1]))["x"], [2])
+
+
+@pytest.mark.parametrize("polls", [False, True], ids=["read", "poll"])
+def test_a_loss_that_only_the_timeline_shows(card, polls):
+    """The waits end as if all were well."""
+    x, event = zeros(card), ctilec.Event(card)
+    card.stream.record(event)
+    variable("counts_past_all").value = 1
+
+    def poll():
+        while not event.is_reached():
+            time.sleep(0.001)
+
+    with raises(Status.DEVICE_ERROR, "VK_ERROR_DEVICE_LOST"):
+        (poll if polls else x.numpy)()
 
 
 def test_each_call_fails_in_turn(monkeypatch):
