@@ -3,11 +3,14 @@
 import math
 import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from harness import integers, normal
+from programs import compare
+from programs.statements import generate
 
 from .bodies import check_expressions
 from .precision import LIBRARY_TYPES
@@ -19,6 +22,7 @@ from .views import LAYOUTS, WRITABLE, lay_out, load, window
 pytestmark = pytest.mark.conformance
 
 SEEDS = int(os.environ.get("TILEC_TEST_SEEDS", "48"))
+FOUND = Path(compare.__file__).parent / "found"
 LARGEST_TILE = 2048  # elements: fits the smallest GPU's shared memory in any mix
 
 
@@ -178,9 +182,28 @@ class RandomKernel:
                 self.define(*made)
 
 
-@pytest.mark.spread(3)
+@pytest.mark.devices("sim*", "metal*", "vulkan*", "cpu*", "gpu")
+@pytest.mark.in_turn
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_program(device, seed):
+    source = str(generate(seed))
+    print(source)
+    if refusal := compare.check(device, source):
+        pytest.skip(refusal.splitlines()[0])
+
+
+@pytest.mark.parametrize("path", sorted(FOUND.glob("*.tile")), ids=lambda path: path.stem)
+def test_a_program_that_once_failed(device, path):
+    """Its first line names the device that it failed on. Another may refuse it."""
+    source = path.read_text()
+    if refusal := compare.check(device, source):
+        assert f" {device.name} " not in source.splitlines()[0], refusal
+
+
+@pytest.mark.spread(1)
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_kernel(device, seed):
+    """`ref` is the other random programs' judge, and here NumPy is its own."""
     kernel = RandomKernel(seed)
     kernel.grow(12)
     results = {name: kernel.tiles[name] for name in kernel.unused}

@@ -1,0 +1,103 @@
+"""Hunts for a program on which a device and `ref` disagree, and prints it as small as it gets."""
+
+import argparse
+import collections
+import concurrent.futures
+import faulthandler
+import functools
+import itertools
+import os
+import re
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
+import pytest
+
+import ctilec
+import harness
+from programs import compare
+from programs.shrink import shrink
+from programs.statements import generate
+
+CRASHED = "failed", "it crashed or hung"
+HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
+
+
+def judge(name, source):
+    """A verdict, and what there is to say about it."""
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    try:
+        try:
+            compare.expected(source)
+        except ctilec.Error as error:
+            return "invalid", error.message
+        refusal = compare.check(harness.open_device(name), source)
+    except (ctilec.Error, AssertionError, pytest.fail.Exception) as error:
+        return "failed", str(error)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+    return ("refused", refusal) if refusal else ("agreed", "")
+
+
+class Judge:
+    """Judges in another process, so that a crash or a hang is one more way to fail."""
+
+    def __init__(self):
+        self.worker = None
+
+    def __call__(self, name, source):
+        self.worker = self.worker or concurrent.futures.ProcessPoolExecutor(1)
+        try:
+            verdict = self.worker.submit(judge, name, source).result()
+        except concurrent.futures.BrokenExecutor:
+            verdict = CRASHED
+        if verdict == CRASHED or (verdict[0] == "failed" and not name.startswith(("sim", "cpu"))):
+            self.worker.shutdown()  # a GPU that has faulted takes no more work from the process
+            self.worker = None
+        return verdict
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python3 tests/programs", description=__doc__)
+    parser.add_argument("devices", nargs="*", default=["cpu", *harness.SIMULATED])
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=100, help="how many seeds")
+    parser.add_argument("--each", type=int, help="devices for each seed, taken in turn (all)")
+    parser.add_argument("--failures", type=int, default=1, help="stop after this many")
+    parser.add_argument("--file", type=Path, help="run this program, as a failure printed it")
+    args = parser.parse_args()
+
+    verdict_of, tally, failures = Judge(), collections.defaultdict(collections.Counter), 0
+    turns, refusals = itertools.cycle(args.devices), collections.Counter()
+    for seed in range(args.first, args.first + (1 if args.file else args.count)):
+        program = args.file.read_text() if args.file else generate(seed)
+        for name in list(itertools.islice(turns, args.each or len(args.devices))):
+            verdict, reason = verdict_of(name, str(program))
+            tally[name][verdict] += 1
+            if verdict == "refused":
+                refusals[re.sub(r"[\w:+.-]*\d[\w:+.,-]*", "_", reason.splitlines()[0])] += 1
+            elif verdict != "agreed":
+                if verdict == "failed" and not args.file:
+                    program = shrink(
+                        program,
+                        functools.cache(lambda text, n=name: verdict_of(n, text)[0] == "failed"),
+                    )
+                print(
+                    f"seed {seed} on {name}: {verdict_of(name, str(program))[1]}\n{program}",
+                    flush=True,
+                )
+                failures += 1
+                break
+        if failures >= args.failures:
+            break
+    for reason, count in refusals.most_common():
+        print(f"{count} refused: {reason}")
+    for name, counts in tally.items():
+        print(f"{name}: {', '.join(f'{count} {verdict}' for verdict, count in counts.items())}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
