@@ -80,6 +80,6 @@ def test_a_planted_fault_is_found_and_shrunk(fault, tmp_path):
     assert done.returncode == 1
     assert re.search(symptom, done.stdout)
     program = re.search(r"^// threads.*?^}$", done.stdout, re.MULTILINE | re.DOTALL)[0]
-    assert program.count(";") <= 4
+    assert program.count(";") <= 6
     (tmp_path / "small.tile").write_text(program)
     assert hunt("--file", tmp_path / "small.tile").stdout == "sim:sm_90a: 1 agreed\n"

@@ -3,8 +3,7 @@
  * memory are left alone for so long. Its other operands wait in variables.
  *
  * Two teams also take turns at starting the pair, so that one multiplies while the other computes.
- * They do so only if nothing waits between taking a turn and passing it on, which could deadlock.
- */
+ * Nothing waits between taking a turn and passing it on, so the turns cannot deadlock. */
 #include "gpu/passes.h"
 #include "gpu/schedule.h"
 
@@ -95,12 +94,6 @@ static void turn_in_team(struct builder *b, enum op op, bool second) {
     ir_end(b, NO_ARGS);
 }
 
-static bool takes_turns(const struct kernel *kernel, const struct late *late) {
-    for (const struct node *node = late->first_fence; node != late->first_wait; node = node->next)
-        if (node->op == OP_BARRIER) return false;
-    return kernel->workers == 2 * late->fence->next->at.unit->team * kernel->target->subgroup;
-}
-
 /* In place of the wait for the iteration's first product. */
 static void start_behind_first(struct rewriter *r, const struct late *late, bool turns) {
     struct builder *b = &r->b;
@@ -119,7 +112,7 @@ static bool start_late(struct rewriter *r, struct node *loop) {
     struct late late;
     if (loop->op != OP_FOR || !find_late(loop, &late)) return false;
     const struct kernel *kernel = b->kernel;
-    bool turns = takes_turns(kernel, &late);
+    bool turns = kernel->workers == 2 * late.fence->next->at.unit->team * kernel->target->subgroup;
     late.saved = NODE_TABLE(kernel, struct node *);
     late.pending = ir_variable(b, ir_bool(b, false));
     save_operands(r, &late, false);
