@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static tilec_status cannot_read(const char *path) {
@@ -64,11 +65,30 @@ int64_t file_modified(const struct stat *file) {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
+/* A write past the process's limit on files raises a signal, which would end the host. */
+static bool is_within_limit(int file, size_t more) {
+    struct rlimit limit;
+    struct stat found;
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || fstat(file, &found) != 0) return true;
+    errno = EFBIG;
+    return (rlim_t)found.st_size + more <= limit.rlim_cur;
+}
+
+bool file_extend(int file, const void *bytes, size_t length) {
+    if (!is_within_limit(file, length)) return false;
+    for (size_t done = 0; done < length;) {
+        ssize_t written = write(file, (const char *)bytes + done, length - done);
+        if (written < 0 && errno != EINTR) return false;
+        if (written > 0) done += (size_t)written;
+    }
+    return true;
+}
+
 bool file_append(const char *path, const void *bytes, size_t length) {
-    FILE *file = fopen(path, "ae");
-    if (!file) return false;
-    bool written = fwrite(bytes, 1, length, file) == length;
-    return fclose(file) == 0 && written;
+    int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (file < 0) return false;
+    bool written = file_extend(file, bytes, length);
+    return close(file) == 0 && written;
 }
 
 bool path_join(char path[PATH_MAX], const char *folder, const char *name) {

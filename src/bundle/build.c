@@ -209,8 +209,13 @@ tilec_status tilec_bundle_add(tilec_bundle *bundle, const tilec_kernel *kernel, 
     tilec_module *module = bundle->bundle.module;
     lock_take(&bundle->lock);
     int offered = module->offered.count, prebuilt = module->prebuilt.count;
+    int parts = module->parts.count;
     tilec_status status = work_on(bundle, add, &addition);
-    if (status != TILEC_OK) module->offered.count = offered, module->prebuilt.count = prebuilt;
+    if (status != TILEC_OK) {
+        module->offered.count = offered, module->prebuilt.count = prebuilt;
+        while (module->parts.count > parts)
+            tilec_module_release(module->parts.items[--module->parts.count]);
+    }
     lock_give(&bundle->lock);
     if (machine_bytes && status == TILEC_OK) *machine_bytes = addition.machine_bytes;
     return status;

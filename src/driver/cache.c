@@ -131,9 +131,9 @@ static uint64_t trim(const char *path, uint64_t limit) {
 
 static void add_to_tally(int tally, uint64_t blocks) {
     const char marks[1024] = {0};
-    for (ssize_t written; blocks; blocks -= (uint64_t)written) {
-        written = write(tally, marks, blocks < sizeof marks ? blocks : sizeof marks);
-        if (written <= 0) return;
+    for (size_t count; blocks; blocks -= count) {
+        count = blocks < sizeof marks ? blocks : sizeof marks;
+        if (!file_extend(tally, marks, count)) return;
     }
 }
 

@@ -45,20 +45,22 @@ static tilec_status new_library(struct device *device, const struct metal_source
                      metal_error_text(api, error));
 }
 
-static object new_function(const struct metal_api *api, object library, const char *name) {
+static tilec_status name_entry(const struct metal_api *api, const char *kernel, object *name) {
     char *entry;
-    if (asprintf(&entry, MSL_ENTRY_PREFIX "%s", name) < 0) return NULL;
-    object string = SEND(api, api->string_class, string, entry);
+    if (asprintf(&entry, MSL_ENTRY_PREFIX "%s", kernel) < 0)
+        return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    *name = SEND(api, api->string_class, string, entry);
     free(entry);
-    return string ? SEND(api, library, new_function, string) : NULL;
+    return TILEC_OK;
 }
 
 static tilec_status new_pipeline(struct device *device, const struct metal_source *source,
                                  object *pipeline) {
     const struct metal_api *api = api_of(device);
-    object library, error = NULL;
+    object library, name = NULL, error = NULL;
+    TRY(name_entry(api, source->name, &name));
     TRY(new_library(device, source, &library));
-    object function = new_function(api, library, source->name);
+    object function = name ? SEND(api, library, new_function, name) : NULL;
     *pipeline = function ? SEND(api, metal_of(device)->gpu, new_pipeline, function, &error) : NULL;
     SEND(api, function, release);
     SEND(api, library, release);

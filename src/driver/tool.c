@@ -109,7 +109,7 @@ static tilec_status report_failure(const struct tool *tool, int outcome, const c
     if (file_read(log, MAX_LOG_BYTES, &said, &length) != TILEC_OK) said = NULL, length = 0;
     while (length && said[length - 1] == '\n') said[--length] = '\0';
 
-    char how[64] = "made nothing";
+    char how[64] = "made nothing whole";
     if (WIFSIGNALED(outcome))
         snprintf(how, sizeof how, "was ended by signal %d", WTERMSIG(outcome));
     else if (WEXITSTATUS(outcome))
@@ -118,6 +118,16 @@ static tilec_status report_failure(const struct tool *tool, int outcome, const c
               length ? ":\n" : "", length ? said : "");
     free(said);
     return TILEC_DEVICE_ERROR;
+}
+
+/* A host that ignores SIGCHLD loses the outcome. A linker that was killed leaves part of its
+ * output, and then only the compiler's words tell. */
+static bool tells_of_an_error(const char *log) {
+    char *said;
+    size_t length;
+    bool told = file_read(log, MAX_LOG_BYTES, &said, &length) != TILEC_OK || strstr(said, "error");
+    free(said);
+    return told;
 }
 
 static tilec_status run(const struct tool *tool, const struct workshop *shop) {
@@ -132,10 +142,11 @@ static tilec_status run(const struct tool *tool, const struct workshop *shop) {
         return error_set(TILEC_DEVICE_ERROR, "cannot run %s '%s': %s", tool->role, tool->path,
                          strerror(error));
 
-    /* A host that ignores SIGCHLD loses the outcome, and only the output tells. */
     int outcome = 0;
-    while (waitpid(child, &outcome, 0) < 0 && errno == EINTR) continue;
-    if (outcome == 0 && access(shop->output, F_OK) == 0) return TILEC_OK;
+    pid_t ended;
+    while ((ended = waitpid(child, &outcome, 0)) < 0 && errno == EINTR) continue;
+    bool failed = ended < 0 ? tells_of_an_error(shop->log) : outcome != 0;
+    if (!failed && access(shop->output, F_OK) == 0) return TILEC_OK;
     return report_failure(tool, outcome, shop->log);
 }
 

@@ -49,23 +49,31 @@ static tilec_status compile_and_load(const tilec_device *device, const tilec_mod
     }
 }
 
-/* Tries each architecture that the CPU runs, as whoever built ahead of time saw it: without this
+/* The architecture is as whoever built ahead of time saw it: without this
  * machine's number of cores. Only general variants can be in the baseline. */
-static bool load_prebuilt(const tilec_device *device, const tilec_module *module,
-                          struct request request, struct loaded *loaded) {
+static tilec_status load_for(const char *architecture, const tilec_device *device,
+                             const tilec_module *module, struct request request,
+                             struct loaded *loaded) {
     struct program *program = &loaded->program;
-    const struct architecture *architecture = cpu_architecture_named(request.target->name);
+    bool in_baseline = request.general && strcmp(architecture, baseline.target) == 0;
+    if (!in_baseline && !prebuilt_find(module, architecture, NULL)) return TILEC_UNSUPPORTED;
     request.target = &loaded->target;
+    TRY(target_find(architecture, &loaded->target));
+    TRY(compile_and_look_up(module, &request, program));
+    if (!in_baseline && !program->binary.size) return TILEC_UNSUPPORTED;
+    return device->driver->load(device->opened, program, &loaded->code);
+}
+
+/* Tries each architecture that the CPU runs, and gives TILEC_UNSUPPORTED if none will do. A lack of
+ * memory may pass, so it must not settle the kernel on slower code. */
+static tilec_status load_prebuilt(const tilec_device *device, const tilec_module *module,
+                                  struct request request, struct loaded *loaded) {
+    const struct architecture *architecture = cpu_architecture_named(request.target->name);
     for (; architecture; architecture = cpu_architecture_before(architecture)) {
-        bool in_baseline = request.general && strcmp(architecture->name, baseline.target) == 0;
-        if ((in_baseline || prebuilt_find(module, architecture->name, NULL)) &&
-            target_find(architecture->name, &loaded->target) == TILEC_OK &&
-            compile_and_look_up(module, &request, program) == TILEC_OK &&
-            (in_baseline || program->binary.size) &&
-            device->driver->load(device->opened, program, &loaded->code) == TILEC_OK)
-            return true;
+        tilec_status status = load_for(architecture->name, device, module, request, loaded);
+        if (status == TILEC_OK || status == TILEC_OUT_OF_MEMORY) return status;
     }
-    return false;
+    return TILEC_UNSUPPORTED;
 }
 
 tilec_status variant_load(const tilec_device *device, const tilec_module *module,
@@ -73,7 +81,8 @@ tilec_status variant_load(const tilec_device *device, const tilec_module *module
     if (request.target->kind != TARGET_CPU ||
         !(module->needs_no_compiler || tool_is_declined(COMPILER_VARIABLE)))
         return compile_and_load(device, module, request, loaded);
-    if (load_prebuilt(device, module, request, loaded)) return TILEC_OK;
+    tilec_status status = load_prebuilt(device, module, request, loaded);
+    if (status != TILEC_UNSUPPORTED) return status;
 
     struct program *program = &loaded->program;
     if (!cpu_lacks_compiler(device->opened)) {
@@ -82,7 +91,8 @@ tilec_status variant_load(const tilec_device *device, const tilec_module *module
         return device->driver->load(device->opened, program, &loaded->code);
     }
     request.general = true;
-    if (load_prebuilt(device, module, request, loaded)) return TILEC_OK;
+    status = load_prebuilt(device, module, request, loaded);
+    if (status != TILEC_UNSUPPORTED) return status;
 
     request.general = false;
     request.target = &loaded->target;

@@ -320,12 +320,14 @@ void memory_remove_stream(tilec_stream *stream) {
     unlock_keeping(device, pool->options.pool_limit);
 }
 
-void memory_await_work(tilec_device *device) {
+bool memory_await_work(tilec_device *device) {
     struct memory_pool *pool = &device->pool;
+    bool all = true;
     lock_take(&pool->lock);
-    for (tilec_stream *stream = pool->streams; stream; stream = stream->next) fence(stream);
+    for (tilec_stream *stream = pool->streams; stream; stream = stream->next) all &= fence(stream);
     await_whole_line(device);
     lock_give(&pool->lock);
+    return all;
 }
 
 void memory_open(tilec_device *device, const tilec_device_options *options) {

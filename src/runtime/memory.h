@@ -55,8 +55,9 @@ void memory_give(tilec_device *device, struct pool_block *block);
 tilec_status memory_lend(tilec_stream *stream, uint64_t bytes, struct memory *memory);
 
 /* Waits for the work that the device's streams have now. Asking the driver to wait for the whole
- * device would spoil any capture of the caller's. */
-void memory_await_work(tilec_device *device);
+ * device would spoil any capture of the caller's. False if some stream could take no fence, and
+ * may still be at work. */
+bool memory_await_work(tilec_device *device);
 
 /* The bytes of released buffers that have not gone back to the driver. */
 uint64_t memory_kept_bytes(tilec_device *device);

@@ -171,6 +171,17 @@ tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struc
     return TILEC_OK;
 }
 
+/* Code that may still be running stays, out of any launch's reach, until the device closes. */
+static void destroy_when_idle(struct variant *variant) {
+    if (memory_await_work(variant->device)) {
+        destroy(variant);
+        return;
+    }
+    lock_shared_state();
+    put_first(variant, OF_DEVICE, &variant->device->variants);
+    unlock_shared_state();
+}
+
 /* Each of these first puts the variants where no other thread can reach them. A variant whose
  * device another thread is closing just now is left for that thread. */
 void variants_drop_for_kernel(tilec_kernel *kernel) {
@@ -188,8 +199,7 @@ void variants_drop_for_kernel(tilec_kernel *kernel) {
     for (struct variant *variant = dropped, *next; variant; variant = next) {
         tilec_device *device = variant->device;
         next = variant->links[OF_DEVICE].next;
-        memory_await_work(device);
-        destroy(variant);
+        destroy_when_idle(variant);
         tilec_device_release(device);
     }
 }

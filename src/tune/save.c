@@ -155,12 +155,11 @@ static void lock_folder(struct job *job, struct saving *saving, const char *targ
 /* `old` is NULL for a new file. Leaves the cause of a failure in errno. */
 static bool write_draft(const char *path, const struct stat *old, struct source table) {
     unlink(path);
-    FILE *file = fopen(path, "wxe");
-    if (!file) return false;
-    if (old) (void)fchmod(fileno(file), old->st_mode & 0777);
-    bool written = fwrite(table.text, 1, table.length, file) == table.length && fflush(file) == 0 &&
-                   fsync(fileno(file)) == 0;
-    return fclose(file) == 0 && written;
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file < 0) return false;
+    if (old) (void)fchmod(file, old->st_mode & 0777);
+    bool written = file_extend(file, table.text, table.length) && fsync(file) == 0;
+    return close(file) == 0 && written;
 }
 
 static void save(struct job *job, void *data) {
@@ -176,8 +175,9 @@ static void save(struct job *job, void *data) {
     bool exists = lstat(target, &old) == 0;
     if (exists && !S_ISREG(old.st_mode)) cannot_write(job, path, "it is not a plain file");
     if (exists && access(target, W_OK) != 0) cannot_write(job, path, strerror(errno));
-    if (exists && file_read(path, MAX_SHEET_BYTES, &saving->text, &length) != TILEC_OK)
-        job_exit(job, TILEC_FILE_ERROR);
+    tilec_status status =
+        exists ? file_read(path, MAX_SHEET_BYTES, &saving->text, &length) : TILEC_OK;
+    if (status != TILEC_OK) job_exit(job, status);
     struct source table = findings_merge(job, (struct source){path, saving->text, length},
                                          saving->findings, saving->count);
     if (saving->rehearsal) return;
