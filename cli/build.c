@@ -206,10 +206,11 @@ static void write_outputs(const struct build *build) {
         any |= needed[i] = check_output(&outputs[i]);
     }
     for (size_t i = 0; i < count; i++) {
-        if (needed[i]) replace_file(outputs[i].path, NULL, 0, outputs[i].bytes, outputs[i].size);
+        if (needed[i]) draft_file(outputs[i].path, NULL, 0, outputs[i].bytes, outputs[i].size);
         free(outputs[i].path);
         free(outputs[i].bytes);
     }
+    publish_drafts();
     if (any) print_summary(build);
 }
 

@@ -26,7 +26,8 @@ int command_emit(const struct request *request) {
     must(compile(&call, request, &code, &bytes));
     if (request->out_file) {
         call_protect_inputs(&call, request->out_file);
-        replace_file(request->out_file, NULL, 0, code, bytes);
+        draft_file(request->out_file, NULL, 0, code, bytes);
+        publish_drafts();
     } else if (memchr(code, 0, bytes) && isatty(STDOUT_FILENO)) {
         fail("the code for %s is binary; give -o FILE, or a pipe", request->target);
     } else {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,21 +69,63 @@ static mode_t usual_permissions(void) {
     return 0666 & ~mask;
 }
 
-void replace_file(const char *path, const void *head, size_t head_bytes, const void *body,
-                  size_t body_bytes) {
-    /* A rename would put a plain file in the place of a device, a pipe or a link. */
-    struct stat found;
-    bool exists = lstat(path, &found) == 0;
-    char *draft = exists && !S_ISREG(found.st_mode) ? NULL : allocate_text("%s.XXXXXX", path);
-    int file = draft ? mkstemp(draft) : open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666);
-    if (file < 0) fail("cannot write %s: %s", path, strerror(errno));
-    if (draft) (void)fchmod(file, exists ? found.st_mode & 0777 : usual_permissions());
-
-    if (!write_all(file, head, head_bytes) || !write_all(file, body, body_bytes) ||
-        close(file) != 0 || (draft && rename(draft, path) != 0)) {
-        int cause = errno;
-        if (draft) unlink(draft);
-        fail("cannot write %s: %s", path, strerror(cause));
+/* The name that a chain of links ends at, whether or not there is such a file. */
+static char *follow_links(const char *path) {
+    enum { MOST_LINKS = 40 };
+    char *at = allocate_text("%s", path), link[PATH_MAX];
+    ssize_t length;
+    for (int i = 0; i < MOST_LINKS && (length = readlink(at, link, sizeof link)) > 0; i++) {
+        const char *slash = strrchr(at, '/');
+        int folder = slash && *link != '/' ? (int)(slash + 1 - at) : 0;
+        char *next = allocate_text("%.*s%.*s", folder, at, (int)length, link);
+        free(at);
+        at = next;
     }
-    free(draft);
+    return at;
+}
+
+static struct draft {
+    char *path, *target;
+    struct draft *next;
+} * drafts;
+
+static _Noreturn void cannot_write(const char *path) {
+    int cause = errno;
+    for (const struct draft *draft = drafts; draft; draft = draft->next) unlink(draft->path);
+    fail("cannot write %s: %s", path, strerror(cause));
+}
+
+/* A rename would put a plain file in the place of a device or a pipe, and would miss whoever has
+ * opened a file for this process. */
+static int open_draft(const char *path) {
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (!exists && errno != ENOENT) return -1;
+    bool inherited = strcmp(path, "/dev/stdout") == 0 || strstr(path, "/dev/fd/") == path;
+    if (exists && (inherited || !S_ISREG(old.st_mode))) return open(path, O_WRONLY | O_TRUNC);
+
+    struct draft *draft = allocate(1, sizeof *draft);
+    char *target = follow_links(path);
+    *draft = (struct draft){allocate_text("%s.XXXXXX", target), target, drafts};
+    drafts = draft;
+    int file = mkstemp(draft->path);
+    if (file >= 0) (void)fchmod(file, exists ? old.st_mode & 0777 : usual_permissions());
+    return file;
+}
+
+void draft_file(const char *path, const void *head, size_t head_bytes, const void *body,
+                size_t body_bytes) {
+    int file = open_draft(path);
+    if (file < 0 || !write_all(file, head, head_bytes) || !write_all(file, body, body_bytes) ||
+        close(file) != 0)
+        cannot_write(path);
+}
+
+void publish_drafts(void) {
+    for (struct draft *draft; (draft = drafts); free(draft)) {
+        if (rename(draft->path, draft->target) != 0) cannot_write(draft->target);
+        drafts = draft->next;
+        free(draft->path);
+        free(draft->target);
+    }
 }

@@ -16,6 +16,8 @@ char *read_file(const char *path, size_t *size);
 /* Makes the folder and its missing parents. */
 void make_folder(const char *path);
 
-/* Writes the head and then the body. A regular file appears whole or stays as it was. */
-void replace_file(const char *path, const void *head, size_t head_bytes, const void *body,
-                  size_t body_bytes);
+/* Writes the head and then the body. A regular file stays as it was until the drafts so far are
+ * published, so that a full disk spoils no file, and mixes no new ones with old. */
+void draft_file(const char *path, const void *head, size_t head_bytes, const void *body,
+                size_t body_bytes);
+void publish_drafts(void);

@@ -250,5 +250,5 @@ void npy_write(const char *path, struct array *array) {
     const unsigned char version_and_length[4] = {1, 0, length & 0xff, (length >> 8) & 0xff};
     memcpy(head, magic, MAGIC_BYTES);
     memcpy(head + MAGIC_BYTES, version_and_length, sizeof version_and_length);
-    replace_file(path, head, end, array->data, array_bytes(array));
+    draft_file(path, head, end, array->data, array_bytes(array));
 }

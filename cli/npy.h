@@ -10,5 +10,6 @@ struct array npy_read(const char *path, bool with_data);
  * Those that cannot be used where they lie are read, as by npy_read. */
 struct array npy_locate(const char *path);
 
-/* Writes version 1. An array of a type that NumPy lacks is first converted to f32. */
+/* Writes a draft (see files.h) in version 1. An array of a type that NumPy lacks is first converted
+ * to f32. */
 void npy_write(const char *path, struct array *array);

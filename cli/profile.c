@@ -36,7 +36,8 @@ void profile_finish(const struct request *request, tilec_device *device) {
     }
     if (request->trace) {
         must(tilec_profile_text(profile, TILEC_PROFILE_TRACE, &text));
-        replace_file(request->trace, text, strlen(text), "", 0);
+        draft_file(request->trace, NULL, 0, text, strlen(text));
+        publish_drafts();
         tilec_free(text);
     }
     tilec_profile_release(profile);

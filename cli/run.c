@@ -57,6 +57,7 @@ int command_run(const struct request *request) {
     for (size_t i = 0; i < call.operand_count; i++)
         if (call.operands[i].kind != TILEC_PARAM_IN)
             deliver(&call, &call.operands[i], request->out_folder);
+    publish_drafts();
     profile_finish(request, call.device);
     call_close(&call);
     return EXIT_SUCCESS;

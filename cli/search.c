@@ -243,6 +243,7 @@ int command_search(const struct request *request) {
         free(paths[i]);
         free(search.results[i].data);
     }
+    publish_drafts();
     tilec_buffer_release(search.base.view.buffer);
     tilec_stream_release(search.stream);
     profile_finish(request, search.device);
