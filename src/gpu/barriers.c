@@ -25,7 +25,6 @@ struct hazards {
     struct kernel *kernel;
     struct accesses pending;
     struct accesses *exits; /* of the `while` being copied: what was pending at its test */
-    bool *divergent;        /* by a node's id */
 };
 
 static void add(const struct hazards *h, struct accesses *set, struct access access) {
@@ -120,15 +119,10 @@ static void copy_loop(struct rewriter *r, const struct node *old) {
 
 static bool copy_node(struct rewriter *r, struct node *old) {
     struct hazards *h = r->data;
-    bool *divergent = &h->divergent[old->id];
-    *divergent = old->op == OP_THREAD || old->op == OP_SUBGROUP;
-    for (int i = 0; op_is(old->op, PURE) && i < old->arg_count; i++)
-        *divergent |= h->divergent[old->args[i]->id];
-
     if (old->op == OP_BARRIER) h->pending = (struct accesses){0};
     if (old->op == OP_TEST) add_all(h, h->exits, &h->pending);
     if (old->op == OP_ROLE && !old->at.first) return false;
-    if (old->op == OP_IF && !h->divergent[old->args[0]->id]) {
+    if (old->op == OP_IF && !old->at.divergent) {
         copy_if(r, old);
         return true;
     }
@@ -148,6 +142,6 @@ static bool copy_node(struct rewriter *r, struct node *old) {
 
 void pass_barriers(struct kernel *kernel) {
     if (kernel->group_size) return; /* its author places them */
-    struct hazards h = {kernel, .divergent = NODE_TABLE(kernel, bool)};
+    struct hazards h = {.kernel = kernel};
     ir_rewrite(kernel, copy_node, &h);
 }

@@ -125,7 +125,7 @@ static struct node *is_sender(struct builder *b) {
 }
 
 static void wait_until_sent(struct builder *b) {
-    ir_begin_if(b, is_sender(b));
+    ir_begin_divergent_if(b, is_sender(b));
     ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
     ir_end(b, NO_ARGS);
 }
@@ -155,7 +155,7 @@ static bool store_by_boxes(struct rewriter *r, struct node *node) {
         struct node *start = rewritten(r, access_index(node, axis));
         sends = ir_binary(b, OP_AND, sends, ir_binary(b, OP_LE, ir_i32(b, 0), start));
     }
-    ir_begin_if(b, sends);
+    ir_begin_divergent_if(b, sends);
     copy_boxes(r, node, staged->at, ir_i32(b, 0), NULL);
     if (!persistent) ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
     ir_end(b, NO_ARGS);

@@ -247,7 +247,7 @@ void lower_fetch(struct lowering *l, struct node *fetch) {
     struct shared_tile shared = destination(l, fetch);
     int count = 1 << w.vector_bits;
     bool straddles = vectors_are_whole(&w), some_idle = layout_copy_mask(&w.layout);
-    if (some_idle) ir_begin_if(b, is_owner(l, &w.layout));
+    if (some_idle) ir_begin_divergent_if(b, is_owner(l, &w.layout));
     for (int reg = 0; reg < layout_count(&w.layout); reg += count) {
         struct address from = locate(&w, reg);
         struct node *bytes =

@@ -187,7 +187,7 @@ static void assign(struct lowering *l, const struct tile *variables, struct node
 
 static void open_control(struct lowering *l, const struct node *old) {
     struct node **args = rewritten_args(&l->r, old, 0);
-    if (old->op == OP_IF) ir_begin_if(l->b, args[0]);
+    if (old->op == OP_IF) ir_begin_if(l->b, args[0])->at = old->at;
     if (old->op == OP_WHILE) ir_begin_while(l->b, NO_ARGS);
     if (old->op != OP_FOR) return;
     ir_begin_for(l->b, args[0], args[1], args[2], NO_ARGS);

@@ -268,6 +268,10 @@ struct node *ir_begin_if(struct builder *b, struct node *condition) {
     return begin(b, OP_IF, NO_ATTRS, ARGS(condition));
 }
 
+struct node *ir_begin_divergent_if(struct builder *b, struct node *condition) {
+    return begin(b, OP_IF, (struct attrs){.divergent = true}, ARGS(condition));
+}
+
 struct node *ir_begin_role(struct builder *b, struct attrs at) {
     return begin(b, OP_ROLE, at, NO_ARGS);
 }

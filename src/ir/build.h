@@ -72,6 +72,7 @@ struct node *ir_begin_for(struct builder *b, struct node *low, struct node *high
                           int count, struct node *const *initial);
 struct node *ir_begin_while(struct builder *b, int count, struct node *const *initial);
 struct node *ir_begin_if(struct builder *b, struct node *condition);
+struct node *ir_begin_divergent_if(struct builder *b, struct node *condition);
 struct node *ir_begin_role(struct builder *b, struct attrs at);
 
 /* Closes an if's first block and opens its second. It may be left out if nothing is yielded. */

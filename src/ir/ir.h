@@ -120,6 +120,7 @@ struct attrs {
     uint8_t atomic;  /* an enum atomic */
     bool transposed;
     bool held;
+    bool divergent;
     uint8_t start; /* an enum start */
     uint8_t split[2];
     int8_t along[MAX_AXES];

@@ -85,6 +85,7 @@ static void print_attributes(const struct printer *p, const struct node *node) {
     if (at->first) text_printf(out, " first=%d", at->first);
     if (at->start) text_puts(out, at->start == START_LATE ? " late" : " deferred");
     if (at->held) text_puts(out, " held");
+    if (at->divergent) text_puts(out, " divergent");
     if (at->transposed) text_puts(out, " transposed");
     if (at->unit)
         text_printf(out, " m%dn%dk%d", at->unit->m, at->product ? at->product->n : at->unit->n,

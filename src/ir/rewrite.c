@@ -36,6 +36,7 @@ struct node *rewrite_open(struct rewriter *r, const struct node *old) {
         : old->op == OP_WHILE ? ir_begin_while(b, old->arg_count, args)
         : old->op == OP_IF    ? ir_begin_if(b, args[0])
                               : ir_begin_role(b, old->at);
+    copy->at = old->at;
     const struct block *block = old->control->blocks[0];
     for (int i = 0; i < block->arg_count; i++) rewrite_as(r, block->args[i], b->block->args[i]);
     return copy;

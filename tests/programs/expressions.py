@@ -232,6 +232,9 @@ class Expressions(Scope):
     # ---- Along an axis ----
 
     def reduce(self, dtype, shape, depth):
+        if not shape:
+            x = self.reduce(dtype, (1,), depth)
+            return typed("({})[0]", [x], x.dtype, (), x.bound)
         if 1 not in shape:
             return None
         axis = self.pick([a for a, size in enumerate(shape) if size == 1])

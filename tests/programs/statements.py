@@ -199,7 +199,7 @@ class Statements(Expressions):
         return [Node(form, (self.body(room, k), condition), plain=f"let {k.name} = 0;\n{{0}}")]
 
     def branch(self, room):
-        condition = self.compare("bool", (), 1)
+        condition = self.pick([self.compare, self.reduce])("bool", (), 1)
         sides = (self.body(room), self.body(self.pick([0, 1])))
         return [Node("if {2} {{\n{0}\n}} else {{\n{1}\n}}", (*sides, condition), plain="{0}")]
 
