@@ -23,7 +23,9 @@ import ctilec
 import harness
 
 FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+i64+subgroup8")
-STANDIN_RARITY = 3  # clang compiles each kernel for the Metal stand-in, so it takes few cases
+# A C compiler is slow, so the Metal stand-in and the CPU's second target take few cases.
+STANDIN_RARITY = 4
+BASELINE_RARITY = 11
 HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
 
@@ -93,11 +95,14 @@ def _share(item, name, cases):
         return not idle and name == harness.STOOD_IN[turn % len(harness.STOOD_IN)]
     if item.get_closest_marker("few_devices"):
         return name in FEW
+    if name in harness.BASELINE and item.get_closest_marker("conformance"):
+        return first % BASELINE_RARITY == 0
     mark = item.get_closest_marker("spread")
     if not mark:
         return True
     pool = [n for n in harness.devices_under_test() if n != "ref" and not harness.is_gpu(n)]
     pool = [n for n in pool if _suits(item, n) and not harness.is_stood_in(n)]
+    pool = [n for n in pool if n not in harness.BASELINE]
     return name in [
         pool[(first + i * len(pool) // mark.args[0]) % len(pool)] for i in range(mark.args[0])
     ]
@@ -121,12 +126,12 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("sanitized"):
         items[:] = filter(_is_worth_sanitizing, items)
     part, parts = map(int, config.getoption("share").split("/"))
-    items[:] = items[part::parts]
+    items[:] = [item for item in items if zlib.crc32(item.name.encode()) % parts == part]
 
 
 def pytest_addoption(parser):
     parser.addoption("--sanitized", action="store_true", help="the build has ASan and UBSan")
-    parser.addoption("--share", default="0/1", metavar="I/N", help="every Nth test, from number I")
+    parser.addoption("--share", default="0/1", metavar="I/N", help="part I of N, by name")
 
 
 def pytest_configure(config):

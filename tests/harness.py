@@ -82,6 +82,8 @@ def command(*arguments, status=0, **options):
 
 # ---- Devices ----
 
+BASELINE = ["cpu:x86-64"] if os.uname().machine == "x86_64" else []
+
 SIMULATED = [
     *("sim:sm_75", "sim:sm_80", "sim:sm_89", "sim:sm_90a", "sim:apple8"),
     *(f"sim:vulkan1.2+i64+subgroup{size}" for size in (4, 8, 32, 64)),
@@ -129,9 +131,8 @@ def chosen_devices():
 def devices_under_test():
     if chosen_devices():
         return chosen_devices()
-    baseline = ["cpu:x86-64"] if os.uname().machine == "x86_64" else []
     stood_in = filter(is_stood_in, STOOD_IN)
-    return ["ref", "cpu", *baseline, *SIMULATED, *stood_in, *filter(is_gpu, ctilec.devices())]
+    return ["ref", "cpu", *BASELINE, *SIMULATED, *stood_in, *filter(is_gpu, ctilec.devices())]
 
 
 _opened = {}

@@ -186,7 +186,7 @@ class RandomKernel:
 @pytest.mark.in_turn
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_program(device, seed):
-    source = str(generate(seed))
+    source = str(generate(seed, device.name))
     print(source)
     if refusal := compare.check(device, source):
         pytest.skip(refusal.splitlines()[0])

@@ -72,8 +72,8 @@ def main():
     verdict_of, tally, failures = Judge(), collections.defaultdict(collections.Counter), 0
     turns, refusals = itertools.cycle(args.devices), collections.Counter()
     for seed in range(args.first, args.first + (1 if args.file else args.count)):
-        program = args.file.read_text() if args.file else generate(seed)
         for name in list(itertools.islice(turns, args.each or len(args.devices))):
+            program = args.file.read_text() if args.file else generate(seed, name)
             verdict, reason = verdict_of(name, str(program))
             tally[name][verdict] += 1
             if verdict == "refused":

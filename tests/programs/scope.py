@@ -30,12 +30,12 @@ class Scope:
     """Each program has its own taste in sizes, types and operations. One that leaves most of them
     out goes deeper into the rest than an even mixture ever would."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, longest):
         self.random = random.Random(seed)
         sizes = self.pick(
             [(1, 2, 4, 8, 16), (2, 8, 16, 32), (16, 32, 64), (32, 64, 64, 128), (64, 128), (4, 256)]
         )
-        self.sizes = [self.pick(sizes) for _ in range(3)]
+        self.sizes = [min(self.pick(sizes), longest) for _ in range(3)]
         self.largest = max(2048, min(max(self.sizes) * sorted(self.sizes)[1], 8192))
         self.types = [
             *self.random.sample(COMMON_TYPES, 2),

@@ -4,6 +4,8 @@ import contextlib
 import math
 import re
 
+import harness
+
 from .expressions import Expressions
 from .scope import MAX_TENSORS, Counter
 from .tree import EXACT, WILD, Node, Program, block, cast, listed, typed
@@ -14,8 +16,8 @@ MAX_ADDITIONS = 16  # statements that add to one sum
 
 
 class Statements(Expressions):
-    def __init__(self, seed):
-        super().__init__(seed)
+    def __init__(self, seed, longest):
+        super().__init__(seed, longest)
         self.variables, self.additions, self.scratch = [], {}, None
         self.depth = self.pick([1, 2, 2, 3])
 
@@ -220,5 +222,7 @@ class Statements(Expressions):
         return Program(body, tuple(self.tensors), *options)
 
 
-def generate(seed):
-    return Statements(seed).program()
+def generate(seed, device):
+    """A program for the device of this name. Lavapipe takes minutes to compile large tiles."""
+    in_software = device.startswith("vulkan") and not harness.is_gpu(device)
+    return Statements(seed, longest=16 if in_software else 256).program()
