@@ -65,6 +65,17 @@ static _Noreturn void does_not_fit(const struct kernel *kernel, const struct lif
          kernel->target->name, array->offset + array->bytes, kernel->target->shared_bytes);
 }
 
+/* Moves the array past each earlier one that is in its way, and tells whether any was. */
+static bool pass_clashes(const struct packing *p, const struct life *life, bool tight) {
+    struct array *array = life->array;
+    int before = array->offset;
+    for (const struct life *placed = p->lives; placed < life; placed++)
+        if (clash(life, placed, tight))
+            array->offset =
+                round_up(placed->array->offset + placed->array->bytes, array->alignment);
+    return array->offset != before;
+}
+
 /* Each array takes the first gap. Returns the first that does not fit, or NULL. */
 static const struct life *place_arrays(const struct packing *p, bool tight) {
     struct kernel *kernel = p->kernel;
@@ -74,12 +85,7 @@ static const struct life *place_arrays(const struct packing *p, bool tight) {
         if (life > p->lives && life->pool != life[-1].pool) pool_start = *total;
         if (!array->bytes) continue;
         array->offset = round_up(pool_start, array->alignment);
-        for (const struct life *placed = p->lives; placed < life;) {
-            const struct array *other = placed->array;
-            if (!clash(life, placed++, tight)) continue;
-            array->offset = round_up(other->offset + other->bytes, array->alignment);
-            placed = p->lives;
-        }
+        while (pass_clashes(p, life, tight)) continue;
         *total = max_int(*total, array->offset + array->bytes);
         if (*total > kernel->target->shared_bytes) return life;
     }
