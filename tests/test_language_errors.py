@@ -113,6 +113,7 @@ def test_syntax(source, words):
     kernel k(x: in f32[N], s: i32 = @N) {}  => must be a constant
     kernel k(s: u8 = @256) {}               => does not fit u8
     kernel k(s: f32 = @none) {}             => the default
+    kernel k(n: i32 = @1[0 +: 2]) {}        => what is indexed
     kernel k<T>(s: T = @true) {}            => a literal
 """)
 def test_signatures(source, words):

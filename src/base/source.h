@@ -11,12 +11,16 @@ struct source {
 
 struct place {
     const struct source *source;
-    uint32_t offset; /* in bytes */
+    uint32_t offset, line_start; /* in bytes */
+    int line, column;            /* both count from 1, and a column counts characters */
 };
 
-/* Both count from 1, and a column counts characters. */
-int place_line(const struct place *place);
-int place_column(const struct place *place);
+static inline struct place place_first(const struct source *source) {
+    return (struct place){source, .line = 1, .column = 1};
+}
+
+/* Takes time for the bytes between the two, so a reader goes on from its last place. */
+struct place place_after(struct place earlier, size_t offset);
 
 /* Like error_set, with "path:line:column: " in front, and below it the line with a caret. A NULL
  * place adds nothing. */

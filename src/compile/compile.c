@@ -48,13 +48,18 @@ static const struct pass {
 };
 /* clang-format on */
 
-enum { MAX_ATTEMPTS = 256 };
+/* The search for choices that fit gives up after so many, or so much work. That is counted in
+ * nodes, of which an expression is worth several, so that it ends alike on every machine. */
+enum { MAX_ATTEMPTS = 256, MAX_WORK = 1 << 23, WORK_OF_EXPRESSION = 16 };
 
 struct attempt {
     const struct request *request;
     struct program *program;
     struct tuning tuning;
     enum { WHOLE_TILES, FITS_WELL, NO_LOADS_AHEAD, ANYHOW } demand;
+    bool generated;              /* some choices have got through the front end */
+    const struct kernel *kernel; /* if these have, and else NULL */
+    int work;                    /* of this attempt and the earlier ones */
 };
 
 static bool applies(const struct pass *pass, const struct target *target) {
@@ -79,6 +84,8 @@ static void try_choices(struct job *job, void *data) {
     struct kernel *kernel =
         lang_generate(job, request->signature, request->binding, request->target,
                       request->options.flags, &attempt->tuning);
+    attempt->kernel = kernel;
+    attempt->generated = true;
     kernel->options = request->options;
     kernel->hints = request->hints;
     kernel->lenient = attempt->demand == ANYHOW;
@@ -139,7 +146,11 @@ static tilec_status check_request(const struct request *request) {
 
 static tilec_status run_attempt(struct attempt *attempt) {
     job_free(&attempt->program->job);
-    return job_run(&attempt->program->job, try_choices, attempt);
+    attempt->kernel = NULL;
+    tilec_status status = job_run(&attempt->program->job, try_choices, attempt);
+    attempt->work += WORK_OF_EXPRESSION * attempt->tuning.size;
+    attempt->work += attempt->kernel ? attempt->kernel->node_count : 0;
+    return status;
 }
 
 /* Leaves the last combination that it tried in the attempt. */
@@ -149,8 +160,12 @@ static tilec_status search(struct attempt *attempt) {
     for (int tries = 1;; tries++) {
         tilec_status status = run_attempt(attempt);
         struct tuning next = attempt->tuning;
-        if (status != TILEC_TOO_LARGE || tries == MAX_ATTEMPTS || !next_choices(&next))
-            return status;
+        if (status != TILEC_TOO_LARGE || !next_choices(&next)) return status;
+        if (tries == MAX_ATTEMPTS || attempt->work > MAX_WORK)
+            return error_set(
+                status,
+                "%s\nNot all the choices of 'tune' were tried: they pass the limit of the search",
+                tilec_error());
         attempt->tuning = next;
     }
 }
@@ -171,8 +186,10 @@ static tilec_status compile_what_fits(const struct request *request, struct prog
     }
     struct attempt attempt = {request, program, .demand = FITS_WELL};
     tilec_status status = search(&attempt);
+    if (request->target->kind != TARGET_GPU || !attempt.generated) return status;
     attempt.demand = NO_LOADS_AHEAD;
-    if (status == TILEC_TOO_LARGE && !request->options.stages) status = search(&attempt);
+    if (status == TILEC_TOO_LARGE && !request->options.stages && attempt.work <= MAX_WORK)
+        status = search(&attempt);
     attempt.demand = ANYHOW;
     if (status == TILEC_TOO_LARGE) status = run_attempt(&attempt);
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;

@@ -16,6 +16,7 @@ struct reader {
     struct job *job;
     const struct source *source;
     size_t at;
+    struct place last;        /* of the latest word */
     LIST(const char *) names; /* that the row has set equal to something */
 };
 
@@ -43,7 +44,7 @@ static size_t blank_length(const char *text) {
 static struct word part_of(struct reader *r, struct word word, size_t start, size_t length) {
     char *text = NEW_ARRAY(&r->job->scratch, char, length + 1);
     memcpy(text, word.text + start, length);
-    return (struct word){text, {r->source, word.place.offset + (uint32_t)start}};
+    return (struct word){text, place_after(word.place, word.place.offset + start)};
 }
 
 /* Empty at the end of a line. */
@@ -53,7 +54,8 @@ static struct word next_word(struct reader *r) {
     if (text[r->at] == '#') r->at += strcspn(text + r->at, "\r\n");
     size_t start = r->at;
     while (!strchr("\r\n#", text[r->at]) && !blank_length(text + r->at)) r->at++;
-    struct word word = part_of(r, (struct word){.text = text}, start, r->at - start);
+    r->last = place_after(r->last, start);
+    struct word word = part_of(r, (struct word){text + start, r->last}, 0, r->at - start);
     if (!text[r->at] && r->at < r->source->length) REFUSE(r, word, "the text has a NUL byte");
     return word;
 }
@@ -228,7 +230,7 @@ static void check_encoding(struct job *job, const struct source *source) {
 /* Headings may come again, so that files can be joined. */
 const struct sheet *sheet_parse(struct job *job, const struct source *source) {
     check_encoding(job, source);
-    struct reader r = {.job = job, .source = source};
+    struct reader r = {.job = job, .source = source, .last = place_first(source)};
     struct sheet *sheet = NEW(&job->scratch, struct sheet);
     struct word first = next_word(&r);
     if (!*first.text) first = next_line(&r);

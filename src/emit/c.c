@@ -62,7 +62,7 @@ static void put_block(struct emitter *e, const struct block *block);
 
 static void put_comment(struct emitter *e, const struct node *node, const char *what,
                         struct type type) {
-    const char *line = node->place ? FORMAT(e, "line %d: ", place_line(node->place)) : "";
+    const char *line = node->place ? FORMAT(e, "line %d: ", node->place->line) : "";
     c_line(e, "/* %s%s %s */", line, what, type_text(e->arena, type));
 }
 

@@ -9,9 +9,7 @@ static bool is_line_end(char c) { return !c || c == '\n' || c == '\r'; }
 
 /* Only printable ASCII is quoted, and no ending that would join the next line to the comment. */
 static void quote_source(struct printer *p) {
-    const struct source *source = p->place->source;
-    const char *at = source->text + p->place->offset;
-    while (at > source->text && !is_line_end(at[-1])) at--;
+    const char *at = p->place->source->text + p->place->line_start;
     if (at == p->quoted_line) return;
     p->quoted_line = at;
 
@@ -20,8 +18,7 @@ static void quote_source(struct printer *p) {
     for (at += strspn(at, " \t"); length < LONGEST_QUOTE && !is_line_end(*at); at++)
         if (*at >= ' ' && *at <= '~') quote[length++] = *at;
     while (length && strchr(" \\/", quote[length - 1])) length--;
-    text_printf(&p->body, "%*s// %d: %.*s\n", INDENT * p->depth, "", place_line(p->place), length,
-                quote);
+    text_printf(&p->body, "%*s// %d: %.*s\n", INDENT * p->depth, "", p->place->line, length, quote);
 }
 
 /* The length of what goes on this line. It ends after a comma, or else after an operator. */

@@ -62,7 +62,7 @@ void spirv_describe_entry(struct emitter *e) {
     if (!is_non_semantic(e) || !place) return;
 
     spv source = source_of(e, place->source), name = string(m, e->kernel->plan->name);
-    spv none = spirv_word(m, 0), line = spirv_word(m, (spv)place_line(place));
+    spv none = spirv_word(m, 0), line = spirv_word(m, (spv)place->line);
     spv unit = describe(m, NonSemanticShaderDebugInfo100DebugCompilationUnit,
                         IDS(spirv_word(m, FORMAT_VERSION), spirv_word(m, DWARF_VERSION), source,
                             spirv_word(m, SpvSourceLanguageUnknown)));
@@ -76,8 +76,8 @@ void spirv_describe_entry(struct emitter *e) {
 void spirv_mark_place(struct emitter *e, const struct place *place) {
     struct spirv_module *m = e->m;
     if (!is_wanted(e) || !place || (place == e->place && m->label == e->marked_label)) return;
-    spv source = source_of(e, place->source), line = (spv)place_line(place);
-    spv column = (spv)place_column(place);
+    spv source = source_of(e, place->source), line = (spv)place->line;
+    spv column = (spv)place->column;
     if (e->debug_scope) {
         if (m->label != e->marked_label)
             mark(m, NonSemanticShaderDebugInfo100DebugScope, IDS(e->debug_scope));

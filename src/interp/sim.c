@@ -32,8 +32,8 @@ const char *sim_node_text(const struct machine *m, const struct node *node) {
     struct text text = {.arena = &m->job->scratch};
     text_printf(&text, "`%s` %%%d", op_table[node->op].text, node->id);
     if (node->place)
-        text_printf(&text, " at %s:%d:%d", node->place->source->path, place_line(node->place),
-                    place_column(node->place));
+        text_printf(&text, " at %s:%d:%d", node->place->source->path, node->place->line,
+                    node->place->column);
     return text.data;
 }
 

@@ -54,6 +54,8 @@ const struct formula *ir_formula(struct kernel *kernel, struct node *node) {
     return copy_node(&copy, node, 0) < 0 ? NULL : copy.formula;
 }
 
+int formula_steps(const struct formula *formula) { return formula->steps.count; }
+
 uint64_t param_value(const struct param *param, const struct call *call) {
     const struct argument *argument = &call->arguments[param->argument];
     switch (param->kind) {

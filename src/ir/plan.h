@@ -61,6 +61,7 @@ uint64_t param_value(const struct param *param, const struct call *call);
 
 /* A scalar that the host works out from a call: an extent, a scalar, or arithmetic on them. */
 struct formula;
+int formula_steps(const struct formula *formula);
 uint64_t formula_value(const struct formula *formula, const struct call *call);
 
 /* A `const` that was computed from extents. The code suits only calls that give the same value. */

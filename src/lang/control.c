@@ -80,7 +80,7 @@ void gen_grid(struct generator *g, const struct stmt *stmt) {
     for (int axis = 0; axis < stmt->ranges.count; axis++) {
         const struct range *range = &stmt->ranges.items[axis];
         struct bounds bounds = bounds_of(g, range, STAGE_LAUNCH);
-        plan->grid[axis] = ir_formula(g->kernel, count_programs(b, bounds));
+        plan->grid[axis] = gen_formula(g, count_programs(b, bounds));
         struct node *program = ir_cast(b, bounds.low->type.elem, gen_program(g, axis));
         set_counter(g, range, bounds,
                     ir_binary(b, OP_ADD, bounds.low, ir_binary(b, OP_MUL, program, bounds.step)));
@@ -90,7 +90,7 @@ void gen_grid(struct generator *g, const struct stmt *stmt) {
         gen_fail(g, g->first_effect,
                  "this cannot come before 'grid' (line %d): until then, only read-only tensors may "
                  "be used",
-                 place_line(&stmt->place));
+                 stmt->place.line);
 }
 
 /* ---- What blocks carry ---- */

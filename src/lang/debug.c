@@ -58,6 +58,7 @@ static struct node *begin_record(struct generator *g, int site, struct node *wan
     struct builder *b = &g->b;
     const struct plan *plan = g->kernel->plan;
     int words = log_record_words(plan, &plan->log_sites.items[site]);
+    gen_grow(g, g->b.place, 10);
     struct node *used = log_atomic(g, ATOMIC_ADD, index_if(g, wanted, LOG_USED), words);
     log_atomic(g, ATOMIC_MIN, index_if(g, wanted, LOG_USED), LOG_WORDS);
     log_atomic(g, ATOMIC_ADD, index_if(g, wanted, LOG_PRINTS), 1);
@@ -124,9 +125,8 @@ static struct value check(struct generator *g, const struct invocation *call) {
 void gen_report_drops(struct generator *g, const struct place *place, const char *tensor,
                       struct node *outside) {
     struct builder *b = &g->b;
-    const char *label =
-        arena_printf(&g->job->kept, "%s:%d:%d: elements dropped outside '%s'", place->source->path,
-                     place_line(place), place_column(place), tensor);
+    const char *label = arena_printf(&g->job->kept, "%s:%d:%d: elements dropped outside '%s'",
+                                     place->source->path, place->line, place->column, tensor);
     int site = add_site(g, place, label, scalar_type(TILEC_U32)), offset = 0;
     struct node *count = reduce_all(g, OP_ADD, ir_cast(b, TILEC_U32, outside));
     struct node *record = begin_record(g, site, ir_binary_imm(b, OP_NE, count, 0), &offset);

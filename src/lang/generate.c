@@ -15,7 +15,7 @@ static void add_types_to_message(const struct generator *g, tilec_status status)
 void gen_exit(struct generator *g, tilec_status status) {
     for (const struct frame *frame = g->frame; frame->caller; frame = frame->caller)
         error_set(status, "%s\nin '%s', called at %s:%d:%d", tilec_error(), frame->function->name,
-                  frame->call->source->path, place_line(frame->call), place_column(frame->call));
+                  frame->call->source->path, frame->call->line, frame->call->column);
     if (g->signature) add_types_to_message(g, status);
     job_exit(g->job, status);
 }
@@ -30,6 +30,7 @@ void gen_fail(struct generator *g, const struct place *place, const char *format
 
 void gen_grow(struct generator *g, const struct place *place, int size) {
     g->size += size;
+    if (g->tuning) g->tuning->size = g->size;
     if (g->size > MAX_INLINED_SIZE)
         gen_fail(g, place, "with its calls inlined, the kernel passes the limit of %d expressions",
                  MAX_INLINED_SIZE);

@@ -252,6 +252,9 @@ struct node *gen_shared_access(struct generator *g, enum op op, const struct ten
 
 /* ---- host.c: what the host works out ---- */
 
+/* For a value that is known by STAGE_LAUNCH. Each step counts as an expression. */
+const struct formula *gen_formula(struct generator *g, struct node *node);
+
 /* Makes a value that depends on extents a compile-time one, under a guard. */
 struct value gen_constant(struct generator *g, struct value value, const char *what);
 void gen_require(struct generator *g, const struct stmt *stmt);

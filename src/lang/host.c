@@ -3,6 +3,12 @@
 
 #include <inttypes.h>
 
+const struct formula *gen_formula(struct generator *g, struct node *node) {
+    const struct formula *formula = ir_formula(g->kernel, node);
+    gen_grow(g, g->b.place, formula_steps(formula));
+    return formula;
+}
+
 static uint64_t value_now(struct generator *g, const struct formula *formula) {
     return formula_value(formula, &g->binding->call);
 }
@@ -11,7 +17,7 @@ static uint64_t value_now(struct generator *g, const struct formula *formula) {
 struct value gen_constant(struct generator *g, struct value value, const char *what) {
     value_require_stage(g, value, STAGE_EXTENTS, what);
     if (value.stage == STAGE_COMPILE) return value;
-    struct guard guard = {.formula = ir_formula(g->kernel, value.node)};
+    struct guard guard = {.formula = gen_formula(g, value.node)};
     guard.value = value_now(g, guard.formula);
     LIST_PUSH(&g->job->kept, g->kernel->plan->guards, guard);
     value.node = ir_const(&g->b, value.node->type.elem, guard.value);
@@ -31,7 +37,7 @@ void gen_mention(struct generator *g, const char *name, struct value value) {
     for (int i = 0; i < requirement->mentions.count; i++)
         if (requirement->mentions.items[i].name == name) return;
     if (value.kind == VALUE_LITERAL) value = gen_cast(g, literal_widest(value.literal), value);
-    struct mention mention = {name, value.node->type.elem, ir_formula(g->kernel, value.node)};
+    struct mention mention = {name, value.node->type.elem, gen_formula(g, value.node)};
     LIST_PUSH(&g->job->kept, requirement->mentions, mention);
 }
 
@@ -74,7 +80,7 @@ void gen_require(struct generator *g, const struct stmt *stmt) {
     struct node *node = value_as(g, condition, TILEC_BOOL, what);
     value_require_stage(g, condition, STAGE_LAUNCH, what);
     if (ir_equals(node, true)) return;
-    requirement.formula = ir_formula(g->kernel, node);
+    requirement.formula = gen_formula(g, node);
     LIST_PUSH(&g->job->kept, g->kernel->plan->requirements, requirement);
 
     /* Checked now as well, since what follows may only compile because of it. */
@@ -91,7 +97,7 @@ void gen_require(struct generator *g, const struct stmt *stmt) {
 static bool choice_number(struct generator *g, struct value choice, int64_t *number) {
     if (choice.kind == VALUE_LITERAL) choice = gen_cast(g, literal_widest(choice.literal), choice);
     if (choice.kind != VALUE_NODE || elem_is_float(choice.node->type.elem)) return false;
-    uint64_t bits = value_now(g, ir_formula(g->kernel, choice.node));
+    uint64_t bits = value_now(g, gen_formula(g, choice.node));
     *number = (int64_t)number_cast(TILEC_I64, choice.node->type.elem, bits);
     return true;
 }

@@ -115,6 +115,7 @@ struct tuning {
     int choices[MAX_TUNES]; /* how many each has; set by lang_generate, even when it fails */
     int picked[MAX_TUNES];  /* which to take */
     struct offer *offers;   /* NULL, or MAX_TUNES for lang_generate to set, even when it fails */
+    int size;               /* towards MAX_INLINED_SIZE; set by lang_generate, even when it fails */
     bool general;           /* where it can, take one that does not depend on the extents */
 };
 

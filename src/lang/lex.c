@@ -65,7 +65,7 @@ struct symbols *symbols_new(struct job *job) {
 /* ---- The text ---- */
 
 static struct place place_of(const struct lexer *lexer, const char *at) {
-    return (struct place){lexer->source, (uint32_t)(at - lexer->source->text)};
+    return place_after(lexer->last, (size_t)(at - lexer->source->text));
 }
 
 PRINTF_LIKE(3, 4)
@@ -126,7 +126,7 @@ struct lexer lex_begin(struct symbols *symbols, const char *path, const char *te
     if (length) memcpy(copy, text, length);
     struct source *source = NEW(&job->kept, struct source);
     *source = (struct source){arena_printf(&job->kept, "%s", path), copy, length};
-    struct lexer lexer = {job, symbols, source, copy};
+    struct lexer lexer = {job, symbols, source, copy, place_first(source)};
     check_encoding(&lexer, copy, length);
     return lexer;
 }
@@ -268,7 +268,8 @@ static void lex_mark(struct lexer *lexer, struct token *token) {
 struct token lex_next(struct lexer *lexer) {
     skip_blanks(lexer);
     const char *start = lexer->at;
-    struct token token = {.kind = TOKEN_END, .place = place_of(lexer, start), .integer = 0};
+    lexer->last = place_of(lexer, start);
+    struct token token = {.kind = TOKEN_END, .place = lexer->last, .integer = 0};
     if (is_letter(*start))
         lex_word(lexer, &token);
     else if (is_digit(start[*start == '.']))

@@ -68,6 +68,7 @@ struct lexer {
     struct symbols *symbols;
     const struct source *source;
     const char *at;
+    struct place last; /* of the latest token */
 };
 
 /* Copies the text into the kept arena, without a byte-order mark. Fails unless it is UTF-8 text. */

@@ -13,7 +13,7 @@ static struct symbol *begin_function(struct parser *p, struct function *function
 static _Noreturn void refuse_second(struct parser *p, const char *what,
                                     const struct function *first) {
     parse_fail(p, &p->function->place, "%s '%s' is already defined, on line %d", what, first->name,
-               place_line(&first->place));
+               first->place.line);
 }
 
 /* function = "fn" NAME "(" list(NAME) ")" body */

@@ -35,7 +35,7 @@ static void extents(struct parser *p, struct parameter *parameter,
         uint32_t start = p->token.place.offset;
         struct extent_syntax *extent = &detail->extents[parameter->rank++];
         extent->expr = parse_expression(p);
-        extent->text = arena_printf(&p->job->kept, "%.*s", (int)(p->taken - start),
+        extent->text = arena_printf(&p->job->kept, "%.*s", (int)(p->taken.offset - start),
                                     p->lexer.source->text + start);
         parameter->extents[parameter->rank - 1] = extent->text;
     }
@@ -174,7 +174,8 @@ static void check_default(struct parser *p, const struct expr *expr) {
     bool math = expr->kind == EXPR_CALL && expr->parts[0]->kind == EXPR_NAME &&
                 operation_named(expr->parts[0]->symbol->text);
     if (math) expr->parts[0]->slot = -1;
-    for (int i = math; i < expr->count; i++) check_default(p, expr->parts[i]);
+    for (int i = math; i < expr->count; i++)
+        if (expr->parts[i]) check_default(p, expr->parts[i]);
 }
 
 static void resolve(struct parser *p) {

@@ -12,7 +12,7 @@ struct parser parse_begin(struct lexer lexer, struct file *file) {
 
 struct token parse_take(struct parser *p) {
     struct token token = p->token;
-    p->taken = token.place.offset + (uint32_t)token.length;
+    p->taken = place_after(token.place, token.place.offset + (size_t)token.length);
     p->token = p->next;
     p->next = lex_next(&p->lexer);
     return token;
@@ -38,10 +38,8 @@ void parse_expected(struct parser *p, const char *what) {
 void parse_expect(struct parser *p, enum token_kind kind) {
     if (parse_accept(p, kind)) return;
     /* A semicolon is missed where it should be, which may be lines before the next token. */
-    if (kind == TOKEN_SEMICOLON) {
-        struct place place = {p->lexer.source, p->taken};
-        parse_fail(p, &place, "expected ';' before %s", token_description(p));
-    }
+    if (kind == TOKEN_SEMICOLON)
+        parse_fail(p, &p->taken, "expected ';' before %s", token_description(p));
     parse_expected(p, arena_printf(&p->job->scratch, "'%s'", token_table[kind].text));
 }
 

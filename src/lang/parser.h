@@ -19,7 +19,7 @@ struct parser {
     struct job *job;
     struct lexer lexer;
     struct token token, next;
-    uint32_t taken; /* the offset after the last token that was taken */
+    struct place taken; /* just after the last token that was taken */
     int depth;
 
     /* The file, and what has been found in it. */

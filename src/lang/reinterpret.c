@@ -98,7 +98,7 @@ static int add_view(struct generator *g, const struct invocation *call,
                                 .count = call->count - 2};
     if (view.argument <= g->signature->count)
         gen_fail(g, call->place, "the limit is %d parameters and views together", MAX_PARAMETERS);
-    for (int i = 0; i < view.count; i++) view.extents[i] = ir_formula(kernel, known->extents[i]);
+    for (int i = 0; i < view.count; i++) view.extents[i] = gen_formula(g, known->extents[i]);
 
     struct argument derived;
     tilec_status status = view_derive(&view, &g->binding->call, &derived);

@@ -123,6 +123,7 @@ static void scan_bit(struct generator *g, const struct invocation *call, int axi
                      struct value *tiles) {
     struct builder *b = &g->b;
     int count = call->count - 2;
+    gen_grow(g, call->place, 10 * count);
     struct value *args = NEW_ARRAY(gen_arena(g), struct value, 2 * count);
     for (int i = 0; i < count; i++) {
         args[i] = args[count + i] = tiles[i];

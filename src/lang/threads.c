@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 enum { MAX_GROUP_SIZE = 1024, MAX_ARRAY_BYTES = 1 << 24 };
+enum { REDUCTION_SIZE = 30 }; /* about how many expressions would spell one out */
 
 void gen_begin_threads(struct generator *g, const struct expr *size) {
     const char *what = "the number of threads";
@@ -40,7 +41,7 @@ static void check_meeting(struct node *node, void *data) {
                      "every thread of the %s must reach this, but the '%s' on line %d may differ "
                      "between them",
                      whole_group ? "group" : "subgroup", op_table[owner->op].text,
-                     place_line(owner->place));
+                     owner->place->line);
 }
 
 void gen_end_threads(struct generator *g) {
@@ -171,6 +172,7 @@ static struct value shuffle(struct generator *g, const struct invocation *call) 
 static struct node *reduce_subgroup(struct generator *g, const struct invocation *call) {
     struct builder *b = &g->b;
     struct node *x = own_value(g, call), *zero = ir_i32(b, 0);
+    gen_grow(g, call->place, REDUCTION_SIZE);
     if (x->type.elem == TILEC_BOOL) value_refuse(g, call->args[0], "what is reduced", "a number");
     x = ir_cast(b, elem_widened(x->type.elem), x);
     x = ir_select(b, ir_is_member(b), x,

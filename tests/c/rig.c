@@ -59,7 +59,7 @@ void rig_check(tilec_status status, tilec_status wanted, const char *words, cons
 
 void rig_line(struct rig *r, int line) {
     struct place *place = NEW(&r->job.kept, struct place);
-    *place = (struct place){&source, 2 * (uint32_t)(line - 1)};
+    *place = place_after(place_first(&source), 2 * (size_t)(line - 1));
     r->b->place = place;
 }
 
