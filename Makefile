@@ -12,12 +12,13 @@ FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
 PYTEST = python3 -m pytest -q -n $(JOBS) --dist loadgroup --max-worker-restart 0 $(PYTEST_FLAGS)
 SANITIZED = conformance test_c.py test_graphs.py test_command.py test_npy.py test_language.py \
             test_language_errors.py test_library.py test_gpu_lowering.py test_metal.py \
-            test_tuner.py test_python.py test_python_arrays.py test_search_command.py
+            test_tuner.py test_python.py test_python_arrays.py test_search_command.py \
+            test_fuzzers.py
 
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo metal-standin tools test sanitize lint format bench clean
+.PHONY: all demo metal-standin tools test sanitize fuzz lint format bench clean
 
 all:
 	$(call build,build)
@@ -43,6 +44,12 @@ sanitize: tools
 	TILEC_BUILD=build/sanitize LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	    $(PYTEST) --sanitized --junitxml build/sanitize/tests.xml $(SANITIZED:%=tests/%)
+
+FUZZ_SECONDS ?= 600
+fuzz: tools
+	$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang -DTILEC_FUZZ=ON -DTILEC_SANITIZE=ON \
+	    -DTILEC_BASELINE=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1) --target fuzzers
+	TILEC_BUILD=build/fuzz PYTHONPATH=tests python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 lint: tools
 	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)

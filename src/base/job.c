@@ -6,7 +6,10 @@
 #include <string.h>
 
 /* Under AddressSanitizer each allocation is a chunk of its own, so that overruns show. */
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { CHUNK_BYTES = 0 };
 #else
 enum { CHUNK_BYTES = 32 * 1024 };

@@ -1,0 +1,1 @@
+"""The fuzzers' seeds, and the program that runs them."""
