@@ -70,7 +70,7 @@ def test_the_simulator(sweep, scenario, most):
     sweep("sim:sm_90a", scenario, most)
 
 
-@sweeps(0, launch=3, bundle=WHOLE, cache=1)
+@sweeps(0, launch=WHOLE, bundle=WHOLE, cache=1)
 def test_the_cpu(sweep, scenario, most):
     sweep("cpu", scenario, most)
 
@@ -92,7 +92,7 @@ def test_metal(sweep, scenario, most):
     assert sweep("metal", scenario, most)
 
 
-@sweeps(0, graph=3, cache=0)
+@sweeps(0, launch=WHOLE, graph=3, cache=0)
 def test_vulkan(sweep, mocked, scenario, most):  # noqa: F811
     name = "vulkan:0" if scenario == "open" else "vulkan:0:vulkan1.2+i64"
     assert sweep(name, scenario, most, mocked)

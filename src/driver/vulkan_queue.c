@@ -82,7 +82,11 @@ void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBuffe
 /* ---- Batches ---- */
 
 static tilec_status queue_status(const struct queue *queue) {
-    return queue->failed_call ? vulkan_status(queue->failed_call, queue->failure) : TILEC_OK;
+    if (!queue->failed_call) return TILEC_OK;
+    tilec_status status = vulkan_status(queue->failed_call, queue->failure);
+    if (queue->failure == VK_ERROR_DEVICE_LOST) return status;
+    return error_set(status, "the device's queue has stopped, so it must be opened again: %s",
+                     tilec_error());
 }
 
 /* Whatever else may still be running ends first, so that nothing need wait again. */

@@ -25,12 +25,14 @@ static struct {
     atomic_long allocations, mappings, threads;
 } host = {.doomed = -1};
 
+static atomic_int without_a_mock = -1;
+
 static struct {
     atomic_int *fail_after; /* counts down to -1 */
     int paused_at;
     const int *objects, *misuses;
     long (*count_objects)(void);
-} driver = {.fail_after = &(atomic_int){-1}};
+} driver = {.fail_after = &without_a_mock};
 
 static struct {
     atomic_uchar visits[PATHS];

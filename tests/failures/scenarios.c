@@ -122,6 +122,7 @@ static tilec_status open_a_device(struct world *w) {
     CHECK(is_on(w, info.name) || strstr(info.name, w->name));
     if (!is_on(w, "vulkan") && !is_on(w, "metal"))
         MAKE(w->base.buffer, tilec_buffer_of_addresses(w->device, &w->base.buffer));
+    TRY(tilec_buffer_expose(w->y.buffer, &(tilec_memory){0}));
     TRY(fill(w, &w->x, 1));
     return expect(w, &w->x, 1);
 }

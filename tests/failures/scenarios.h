@@ -1,4 +1,4 @@
-/* Uses of the C interface, which between them make every call that can fail.
+/* Uses of the C interface, which between them reach each part of the runtime.
  *
  * A scenario returns the first status that is not TILEC_OK. Run again in the same world, it goes on
  * with the objects that it has made, so that they are seen to work after a failure. */

@@ -14,7 +14,6 @@ static const char *const failure_names[] = {"allocation", "allocations from", "s
 
 static struct {
     const char *device;
-    const struct scenario *scenario;
     enum failure failure;
     int number;
 } now = {.number = -1};
@@ -40,33 +39,29 @@ static void check_the_report(tilec_status status) {
 
 /* Once work may have been dropped, a Vulkan device takes no more. */
 static bool is_lost(void) {
-    static const char *const calls[] = {"vkEndCommandBuffer", "vkQueueSubmit", "vkWaitSemaphores",
-                                        "vkGetQueryPoolResults"};
-    for (size_t i = 0; now.failure == DRIVER_CALL && i < sizeof calls / sizeof *calls; i++)
-        if (strstr(tilec_error(), calls[i])) return true;
-    return false;
+    return now.failure == DRIVER_CALL && strstr(tilec_error(), "queue has stopped");
 }
 
-static void run(int number) {
+static void run(const struct scenario *scenario, int number) {
     struct world world = {.name = now.device};
     now.number = number;
-    if (now.scenario->needs_open_world) CHECK(world_open(&world) == TILEC_OK);
+    if (scenario->needs_open_world) CHECK(world_open(&world) == TILEC_OK);
     injection_arm(now.failure, number);
-    tilec_status status = now.scenario->run(&world);
+    tilec_status status = scenario->run(&world);
     if (status != TILEC_OK) {
         CHECK(injection_disarm());
         check_the_report(status);
         tilec_stream_wait(world.stream); /* work that failed is reported here too, once */
         tilec_stream_wait(world.side);
-        CHECK(now.scenario->run(&world) == TILEC_OK || is_lost());
+        CHECK(scenario->run(&world) == TILEC_OK || is_lost());
     }
     world_close(&world);
     injection_disarm();
 }
 
-static void run_and_count(int number) {
+static void run_and_count(const struct scenario *scenario, int number) {
     struct holdings before = injection_holdings();
-    run(number);
+    run(scenario, number);
     struct holdings after = injection_holdings();
     CHECK(after.allocations == before.allocations);
     CHECK(after.mappings == before.mappings);
@@ -76,25 +71,26 @@ static void run_and_count(int number) {
     CHECK(after.driver_misuses == 0);
 }
 
-static void sweep(enum failure failure, long most, long seed) {
+static void sweep(const struct scenario *scenario, enum failure failure, long most, long seed) {
     const int *numbers;
     now.failure = failure;
-    run_and_count(CENSUS);
+    run_and_count(scenario, CENSUS);
     int count = injection_census(&numbers), tried = 0;
     long step = count > most ? (count + most - 1) / most : 1;
-    for (long i = seed % step; i < count; i += step, tried++) run_and_count(numbers[i]);
+    for (long i = seed % step; i < count; i += step, tried++) run_and_count(scenario, numbers[i]);
     printf("%s: %d of %d\n", failure_names[failure], tried, count);
 }
 
 int main(int argc, char **argv) {
     CHECK(argc == 5);
     now.device = argv[1];
-    for (now.scenario = scenarios; strcmp(now.scenario->name, argv[2]) != 0;)
-        CHECK((++now.scenario)->name);
+    const struct scenario *scenario = scenarios;
+    while (scenario->name && strcmp(scenario->name, argv[2]) != 0) scenario++;
+    CHECK(scenario->name);
 
-    run(-1); /* what the library keeps for ever, it makes now */
-    if (strcmp(now.scenario->name, "emit") != 0) injection_begin(now.device);
+    run(scenario, -1); /* what the library keeps for ever, it makes now */
+    if (strcmp(argv[2], "emit") != 0) injection_begin(now.device);
     for (int failure = 0; failure <= DRIVER_CALL; failure++)
-        sweep(failure, strtol(argv[3], NULL, 10), strtol(argv[4], NULL, 10));
+        sweep(scenario, failure, strtol(argv[3], NULL, 10), strtol(argv[4], NULL, 10));
     return EXIT_SUCCESS;
 }
