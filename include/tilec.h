@@ -13,7 +13,7 @@
  *            These rules hold for each call below, unless it says more.
  * Growth     A struct with a `size` member may gain members. Set it to the struct's sizeof. Zero
  *            means the default in every other member, and NULL options mean all defaults. An enum
- *            may gain values, also one that the library returns.
+ *            may gain values, also one that the library returns. The other structs never change.
  */
 #ifndef TILEC_H
 #define TILEC_H

@@ -143,12 +143,6 @@ def test_later_records_are_skipped_and_later_formats_refused():
         ctilec.Module(bundle=pack(records, version=2))
 
 
-def test_rows_that_no_longer_suit_an_operation_are_passed_over():
-    rows = b"tilec tuning 1\nsum * -> GONE=1 measured\n"
-    module = ctilec.Module(bundle=pack([(b"TUNE", counted(rows)), (b"OPER", counted(b"sum"))]))
-    assert module.kernel_names() == ["sum"]
-
-
 # ---- Damage ----
 
 

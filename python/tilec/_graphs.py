@@ -12,6 +12,8 @@ from ._errors import ArgumentError
 class Graph:
     """Launches on one device. It keeps their arrays, and has scratch memory of its own."""
 
+    device: Device
+
     def __init__(self, device: str | Device | None = None) -> None:
         self.device = current_device(device)
         like = current_stream(self.device)

@@ -22,6 +22,8 @@ class KernelTime:
 class Profile:
     """Times every kernel on a device during a `with` block. It then prints as a table."""
 
+    device: Device
+
     def __init__(self, device: str | Device | None = None) -> None:
         self.device = current_device(device)
         self._handle: _core.Handle | None = None

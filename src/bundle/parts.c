@@ -50,12 +50,11 @@ tilec_module *bundle_add_source(const struct bundle *bundle, const struct builti
     return *part;
 }
 
-/* Rows for an operation name its kernels' choices, which a later release may no longer have. */
 tilec_kernel *bundle_add_operation(const struct bundle *bundle, const char *name) {
     tilec_module **part = room_for_part(bundle);
     tilec_kernel *kernel = NULL;
     bundle_check(bundle, library_copy(name, part, &kernel));
-    if (adopt(bundle, *part) == TILEC_OUT_OF_MEMORY) bundle_check(bundle, TILEC_OUT_OF_MEMORY);
+    bundle_check(bundle, adopt(bundle, *part));
     kernel->module = bundle->module;
     return kernel;
 }

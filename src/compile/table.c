@@ -39,6 +39,26 @@ struct request choices_applied(const struct choices *choices, struct request req
 #define REFUSE(arena, word, ...)                                                                   \
     fail((arena)->job, TILEC_INVALID_ARGUMENT, &(word).place, __VA_ARGS__)
 
+static bool is_constant(const struct signature *signature, struct meaning meaning) {
+    return meaning.kind == NAME_PARAMETER &&
+           signature->parameters[meaning.index].kind == TILEC_PARAM_CONST;
+}
+
+bool line_is_for(const struct line *line, const struct signature *signature) {
+    if (strcmp(line->kernel.text, signature->name) != 0) return false;
+    if (!signature->of_library) return true;
+    for (int i = 0; i < line->conditions.count; i++) {
+        const struct term *term = &line->conditions.items[i];
+        struct meaning meaning = lang_find_name(signature, term->name.text);
+        bool is_integer = meaning.kind == NAME_EXTENT || is_constant(signature, meaning);
+        if (term->type ? meaning.kind != NAME_TYPE : !is_integer) return false;
+    }
+    for (int i = 0; i < line->tunes.count; i++)
+        if (lang_find_name(signature, line->tunes.items[i].name.text).kind != NAME_TUNE)
+            return false;
+    return true;
+}
+
 /* In the first tensor that every call has, or else in the first that may be left out. */
 static struct condition locate_extent(const struct signature *signature, int name) {
     const struct kernel_syntax *syntax = signature->syntax;
@@ -64,8 +84,7 @@ static void add_condition(struct arena *arena, const struct term *term,
     }
     if (meaning.kind == NAME_EXTENT)
         condition = locate_extent(signature, meaning.index);
-    else if (meaning.kind == NAME_PARAMETER &&
-             signature->parameters[meaning.index].kind == TILEC_PARAM_CONST)
+    else if (is_constant(signature, meaning))
         condition.name = signature->parameters[meaning.index].name;
     else
         REFUSE(arena, term->name, "%s has no type, extent or const parameter '%s'", signature->name,
@@ -99,7 +118,7 @@ struct table table_of_sheet(struct arena *arena, const struct sheet *sheet,
     struct table table = {0};
     for (int i = 0; i < sheet->lines.count; i++) {
         const struct line *line = &sheet->lines.items[i];
-        if (strcmp(line->kernel.text, signature->name) == 0)
+        if (line_is_for(line, signature))
             LIST_PUSH(arena, table.rows, row_of_line(arena, line, signature));
     }
     return table;

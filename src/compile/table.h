@@ -73,6 +73,10 @@ struct table {
     const struct table *older; /* whose rows come after these; or NULL */
 };
 
+/* Whether the line is this kernel's. For a kernel of the library, one with names that it lacks is
+ * not: that may have been written for another release. */
+bool line_is_for(const struct line *line, const struct signature *signature);
+
 /* Checks the names in a line for this kernel. The result needs only the arena and the signature. */
 struct row row_of_line(struct arena *arena, const struct line *line,
                        const struct signature *signature);

@@ -53,6 +53,8 @@ struct signature {
     /* Its file and all that it imports. The first parses to the same module with these as the
      * built-in ones, whatever is on the disk. */
     const struct builtin_file *files;
+
+    bool of_library; /* its names may differ from one release to the next */
 };
 
 struct module {

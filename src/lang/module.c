@@ -171,7 +171,7 @@ const struct module *lang_parse(struct job *job, const char *path, const char *t
                                         syntax->parameters.count,
                                         syntax->parameters.items,
                                         syntax,
-                                        files};
+                                        .files = files};
     }
     struct module *module = NEW(&job->kept, struct module);
     *module = (struct module){first->kernels.count, kernels};

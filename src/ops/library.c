@@ -173,7 +173,10 @@ static tilec_status parse_source(const struct operation *operation, tilec_module
         TRY(module_parse((struct source){file->path, file->text, strlen(file->text)}, library_files,
                          module));
         (*module)->needs_no_compiler = true;
-        return modules_read_table(module, 1, library_table);
+        TRY(modules_read_table(module, 1, library_table)); /* while a wrong name is an error */
+        for (int i = 0; i < (*module)->count; i++)
+            ((struct signature *)(*module)->kernels[i].signature)->of_library = true;
+        return TILEC_OK;
     }
     return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
 }

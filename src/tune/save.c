@@ -101,7 +101,7 @@ static struct source merge(struct job *job, struct source table, const struct fi
     bool replaces = false;
     for (int i = 0; i < sheet->lines.count && at == table.length; i++) {
         const struct line *line = &sheet->lines.items[i];
-        if (strcmp(line->kernel.text, finding->signature->name) != 0) continue;
+        if (!line_is_for(line, finding->signature)) continue;
         struct row row = row_of_line(&job->scratch, line, finding->signature);
         if (!row_matches(&row, finding->target, finding->binding)) continue;
         replaces = same_conditions(&row, &finding->row);
