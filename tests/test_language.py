@@ -674,14 +674,15 @@ def test_the_locale_changes_nothing(ref, tmp_path, monkeypatch):
     subprocess.run(words, capture_output=True, check=False)  # it warns of the other categories
     monkeypatch.setenv("LOCPATH", str(tmp_path))
     source = 'kernel k(x: f32, y: out f32[]) { y[] = x * 2.5; print("x", x / 8); }'
-    code = harness.find_kernel(source).emit("sm_80")
+    targets = ("sm_80", "x86-64", "vulkan1.2+i64", "apple8")
+    code = list(map(harness.find_kernel(source).emit_bytes, targets))
     lines = []
     try:
         locale.setlocale(locale.LC_NUMERIC, "comma")
         assert locale.localeconv()["decimal_point"] == ","
         kernel = ctilec.Module(source, "test.tile").kernel()
         assert run(ref, kernel, x=2, printed=lines)["y"] == 5
-        assert kernel.emit("sm_80") == code
+        assert list(map(kernel.emit_bytes, targets)) == code
     finally:
         locale.setlocale(locale.LC_NUMERIC, "C")
     assert lines == ["x: 0.25"]

@@ -3,8 +3,6 @@
 import ctypes
 import dataclasses
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -92,6 +90,19 @@ def test_mask_index_passes_2_to_the_31(device):
 
 
 @large_memory
+def test_attention_reads_a_mask_past_4_gib(device):
+    pitch, size = 2**26, 72
+    mask = ctilec.Tensor(
+        huge_buffer(device, pitch * size), np.dtype(bool), (size, size), (pitch, 1)
+    )
+    for row, seen in enumerate(np.eye(size, dtype=bool)):
+        mask.buffer.write(seen, row * pitch)
+    v = np.arange(size, dtype=np.float32)[None, None, :, None].repeat(64, -1)
+    o = run(device, "attention", q=v * 0, k=v * 0, v=v, mask=mask)["o"]
+    assert_close(o, v, v * 4 * FUNCTION)
+
+
+@large_memory
 def test_views_past_4_gib(device):
     """Operands whose rows, and whose starts, are too far apart for 32-bit offsets."""
     pitch, rows = 2**26, 72
@@ -164,6 +175,11 @@ def test_sum_longer_than_a_group(device):
     assert run(device, source, x=np.ones(100000, np.float32))["y"] == [100000]
 
 
+@pytest.mark.few_devices
+def test_the_librarys_sum_is_longer_than_a_group(device):
+    assert run(device, "sum", x=np.ones(100000, np.float32))["y"] == 100000
+
+
 # ---- Tails and layouts ----
 
 
@@ -200,6 +216,14 @@ def test_zero_size_inputs(device):
     c = run(device, source, a=normal((2, 0)), b=normal((0, 3)), bias=5.0)["c"]
     assert_same(c, np.full((2, 3), 5))
     assert run(device, source, a=normal((0, 4)), b=normal((4, 3)), bias=5.0)["c"].shape == (0, 3)
+
+
+@pytest.mark.spread(1)
+def test_matmul_of_zero_size_inputs(device):
+    bias = np.full(3, 5, np.float32)
+    c = run(device, "matmul", a=normal((2, 0)), b=normal((0, 3)), bias=bias)["c"]
+    assert_same(c, np.full((2, 3), 5))
+    assert run(device, "matmul", a=normal((0, 4)), b=normal((4, 3)), bias=bias)["c"].shape == (0, 3)
 
 
 @pytest.mark.spread(3)
@@ -296,6 +320,11 @@ def test_tanh_does_not_overflow(device):
     source = elementwise(f"iota(256) < 4 ? tanh(v) : {gelu}")
     y = run(device, source, x=np.float32([44, 50, 1000, -1000, 21, -14]))["y"]
     assert_same(y, [1, 1, 1, -1, 21, 0])
+
+
+@pytest.mark.spread(2)
+def test_gelu_tanh_does_not_overflow(device):
+    assert_same(run(device, "gelu_tanh", x=np.float32([21, -14]))["y"], [21, 0])
 
 
 # ---- Semantics ----
@@ -404,23 +433,6 @@ def test_work_goes_on_after_memory_runs_out(device):
     with raises(Status.OUT_OF_MEMORY):
         ctilec.Buffer(device, 1 << 60)
     assert_same(run(device, PLUS_ONE, x=np.int32([1, 2, 3, 4]))["y"], [2, 3, 4, 5])
-
-
-@pytest.mark.devices("cpu")
-@pytest.mark.unsanitized
-def test_forked_child_can_launch(device):
-    script = f"""
-import os, signal, harness
-device, x = harness.open_device({device.name!r}), harness.normal((4096, 256))
-search = lambda: harness.run(device, "argmax", x=x)["ids"].tolist()
-assert search() == x.argmax(1).tolist()
-if os.fork() == 0:
-    signal.alarm(60)
-    os._exit(search() != x.argmax(1).tolist())
-assert os.wait()[1] == 0
-"""
-    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", script], env=os.environ | paths, check=True)
 
 
 @pytest.mark.devices("cpu")

@@ -29,8 +29,8 @@ def test_barrier_beside_a_condition(device):
             barrier();
             y[run, t] = pad(s[39 - t], -1);
         }"""
-    y = harness.run(device, source, R=50)["y"]
-    harness.assert_same(y, np.tile(np.maximum(39 - np.arange(64), -1), (50, 1)))
+    y = harness.run(device, source, R=1000)["y"]
+    harness.assert_same(y, np.tile(np.maximum(39 - np.arange(64), -1), (1000, 1)))
 
 
 @pytest.mark.parametrize("threads", [1, 40, 128])
