@@ -48,7 +48,7 @@ static const char help[] =
     "  --metric M     l2, sql2, cosine, dot, cosine_similarity or hamming\n"
     "  --type T       convert the vectors to f32, f16, bf16, i8 or u8\n"
     "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4, aarch64,\n"
-    "                 or vulkan1.1 to vulkan1.4 with +FEATURE suffixes\n"
+    "                 apple7 to apple10, or vulkan1.1 to vulkan1.4 with +FEATURE suffixes\n"
     "  -o FILE        write to FILE in place of standard output\n"
     "  --embed        also write the bundle as a C file, to link in\n"
     "  --ir PASS      write the IR after that pass in place of the code\n"
