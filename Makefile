@@ -60,6 +60,7 @@ format: tools
 
 bench: all tools
 	build/bench/compile
+	python3 bench/limits.py
 	build/bench/launch
 	python3 bench/cpu.py
 	PYTHONPATH=build/python python3 bench/llm.py

@@ -1,6 +1,7 @@
 /* Measures the way from source to PTX text for the library's attention (bf16, head size 128,
  * sm_90a). Each round is a new process, so the time includes parsing the library and first touching
- * every page, and the memory is the peak of that whole process. */
+ * every page, and the memory is the peak of that whole process. To show how both grow, a plainer
+ * attention is then written out for one head and for ten. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,38 @@
 #include <unistd.h>
 
 enum { ROUNDS = 9 };
+
+static const struct workload {
+    const char *name;
+    bool causal;
+    int heads; /* that are written out, or 0 for the library's kernel */
+} workloads[] = {
+    {"attention", false, 0},
+    {"attention_causal", true, 0},
+    {"one_head", true, 1},
+    {"ten_heads", true, 10},
+};
+
+static const char start_of_kernel[] =
+    "kernel heads(q: in bf16[B, H, L, D], k: in bf16[B, H, L, D], v: in bf16[B, H, L, D],\n"
+    "             o: out bf16[B, H, L, D], const causal: bool) {\n"
+    "    grid b in 0..B, i in 0..L by 128;\n";
+
+static const char rest_of_head[] =
+    "    let query = q[b, h, i +: 128, 0 +: 128];\n"
+    "    var top = full(f32, -inf, 128, 1);\n"
+    "    var mass = zeros(f32, 128, 1);\n"
+    "    var sums = zeros(f32, 128, 128);\n"
+    "    for j in 0..(causal ? i + 128 : L) by 64 {\n"
+    "        let seen = !causal || j + iota(64) <= reshape(i + iota(128), 128, 1);\n"
+    "        let s = seen ? dot(query, transpose(k[b, h, j +: 64, 0 +: 128])) : -inf;\n"
+    "        let next = max(top, amax(s, 1));\n"
+    "        let p = exp(s - next);\n"
+    "        mass = mass * exp(top - next) + sum(p, 1);\n"
+    "        sums = sums * exp(top - next) + dot(bf16(p), v[b, h, j +: 64, 0 +: 128]);\n"
+    "        top = next;\n"
+    "    }\n"
+    "    o[b, h, i +: 128, 0 +: 128] = bf16(sums / mass);\n";
 
 struct round {
     double seconds;
@@ -25,18 +58,35 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static bool compile(bool causal, struct round *round) {
+/* The process ends soon after, so nothing is released. */
+static tilec_status find_kernel(int heads, tilec_kernel **kernel) {
+    if (!heads) return tilec_module_kernel(NULL, "attention", kernel);
+    char *source;
+    size_t length;
+    FILE *text = open_memstream(&source, &length);
+    if (!text) return TILEC_OUT_OF_MEMORY;
+    fputs(start_of_kernel, text);
+    for (int h = 0; h < heads; h++) fprintf(text, "    const h = %d;\n%s", h, rest_of_head);
+    fputs("}\n", text);
+    if (fclose(text) != 0) return TILEC_OUT_OF_MEMORY;
+    tilec_module *module;
+    tilec_status status = tilec_module_create(source, NULL, &module);
+    return status == TILEC_OK ? tilec_module_kernel(module, "heads", kernel) : status;
+}
+
+static bool compile(const struct workload *workload, struct round *round) {
     enum { B = 4, H = 16, L = 4096, D = 128 };
     const tilec_tensor tensor = {.type = TILEC_BF16,
                                  .rank = 4,
                                  .extents = {B, H, L, D},
                                  .strides = {(int64_t)H * L * D, (int64_t)L * D, D, 1}};
     const tilec_arg args[] = {tilec_tensor_arg("q", &tensor), tilec_tensor_arg("k", &tensor),
-                              tilec_tensor_arg("v", &tensor), tilec_integer_arg("causal", causal)};
+                              tilec_tensor_arg("v", &tensor),
+                              tilec_integer_arg("causal", workload->causal)};
     tilec_kernel *kernel;
     char *code;
     double start = now();
-    if (tilec_module_kernel(NULL, "attention", &kernel) != TILEC_OK ||
+    if (find_kernel(workload->heads, &kernel) != TILEC_OK ||
         tilec_emit(kernel, "sm_90a", args, sizeof args / sizeof *args, NULL, &code,
                    &round->code_bytes) != TILEC_OK) {
         fprintf(stderr, "%s\n", tilec_error());
@@ -48,9 +98,9 @@ static bool compile(bool causal, struct round *round) {
 }
 
 /* `round` is in memory that the child shares. */
-static bool compile_in_child(bool causal, struct round *round) {
+static bool compile_in_child(const struct workload *workload, struct round *round) {
     pid_t child = fork();
-    if (child == 0) _exit(compile(causal, round) ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (child == 0) _exit(compile(workload, round) ? EXIT_SUCCESS : EXIT_FAILURE);
     int status;
     struct rusage usage;
     if (child < 0 || wait4(child, &status, 0, &usage) < 0) return false;
@@ -70,10 +120,10 @@ int main(void) {
         perror("mmap");
         return EXIT_FAILURE;
     }
-    for (int causal = 0; causal <= 1; causal++) {
+    for (size_t w = 0; w < sizeof workloads / sizeof *workloads; w++) {
         long peak = 0;
         for (int i = 0; i < ROUNDS; i++) {
-            if (!compile_in_child(causal, &rounds[i])) {
+            if (!compile_in_child(&workloads[w], &rounds[i])) {
                 fputs("the compilation failed\n", stderr);
                 return EXIT_FAILURE;
             }
@@ -81,8 +131,8 @@ int main(void) {
         }
         qsort(rounds, ROUNDS, sizeof *rounds, compare_rounds);
         printf("%-16s %6.2f ms (median of %d, fastest %.2f), %.1f MB at peak, %zu bytes of PTX\n",
-               causal ? "attention_causal" : "attention", rounds[ROUNDS / 2].seconds * 1e3, ROUNDS,
-               rounds[0].seconds * 1e3, (double)peak * 1024e-6, rounds[0].code_bytes);
+               workloads[w].name, rounds[ROUNDS / 2].seconds * 1e3, ROUNDS, rounds[0].seconds * 1e3,
+               (double)peak * 1024e-6, rounds[0].code_bytes);
     }
     return EXIT_SUCCESS;
 }

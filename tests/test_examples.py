@@ -229,4 +229,4 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
 
 def test_the_compile_benchmark():
     text = run(harness.BUILD / "bench" / "compile")
-    assert len(re.findall(r" ms .* MB at peak, [1-9]\d{3,} bytes of PTX", text)) == 2
+    assert len(re.findall(r" ms .* MB at peak, [1-9]\d{3,} bytes of PTX", text)) == 4

@@ -5,6 +5,7 @@ In a case's source, @ marks the character that the error must point to.
 
 import random
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +13,9 @@ import pytest
 import ctilec
 import harness
 from ctilec import Status
+
+sys.path.append(str(harness.ROOT / "bench"))
+import limits
 
 
 def compile_all(source, target="sm_80", path="test.tile", **arguments):
@@ -349,41 +353,20 @@ def test_files_that_are_not_utf8(tmp_path, data, words):
 # ---- Limits ----
 
 
-def listed(pattern, count, between=", "):
-    return between.join(pattern.format(i, i + 1) for i in range(count))
-
-
-def calls(body, depth):
-    functions = listed(f"fn g{{0}}(a) {{{{ return {body}; }}}}", depth, "\n")
-    return f"{functions} fn g{depth}(a) {{ return a; }} kernel k(n: i32) {{ g0(n); }}"
-
-
-LIMITS = {
-    "source": (" " * 2**20 + "\n", "1048576"),
-    "name": (f"kernel {'k' * 201}() {{}}", "limit of 200"),
-    "parentheses": (in_kernel("let a = " + "(" * 10**5), "limit of 256"),
-    "signs": (in_kernel("let a = " + "-" * 10**5), "limit of 256"),
-    "choices": (in_kernel("let a = " + "true ? 1 : " * 10**4), "limit of 256"),
-    "subscripts": (in_kernel("let a = t" + "[0]" * 10**5), "limit of 256"),
-    "blocks": (in_kernel("if true {" * 10**4), "limit of 256"),
-    "branches": (in_kernel("if n > 0 {" * 65 + "}" * 65), "limit of 64"),
-    "inlining": (calls("g{1}(a)", 40), "limit of 32"),
-    "inlined nesting": (calls("-" * 100 + "g{1}(a)", 30), "limit of 256"),
-    "inlined size": (calls("g{1}(a) + g{1}(a)", 30), "limit of 200000"),
-    "host steps": (in_kernel("const A = N" + " * M" * 600 + ";"), "limit of 512"),
-    "parameters": (f"kernel k({listed('a{}: i32', 64)}) {{}}", "63 parameters"),
-    "function parameters": (f"fn f({listed('a{}', 64)}) {{}}", "63 parameters"),
-    "types": (f"kernel k<{listed('T{}', 9)}>() {{}}", "8 type parameters"),
-    "named tunes": (in_kernel(listed("const A{} = tune(1);", 17, " ")), "16 uses"),
-    "tunes": (in_kernel(f"const A = {listed('tune(1)', 17, '+')};"), "16 uses"),
-}
-
-
-@pytest.mark.parametrize("limit", LIMITS)
+@pytest.mark.parametrize("limit", limits.MISTAKES)
 def test_limits(limit):
-    source, words = LIMITS[limit]
+    source, words = limits.MISTAKES[limit]
     with harness.raises(Status.COMPILE_ERROR, words):
         compile_all(source)
+
+
+@harness.needs_linux
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("limit", limits.MISTAKES | limits.MISFITS)
+def test_limits_are_met_before_memory_runs_out(limit):
+    source, words = (limits.MISTAKES | limits.MISFITS)[limit]
+    message, _ = limits.refusal(harness.COMMAND, source)
+    assert words in message
 
 
 def test_the_limit_on_files(tmp_path):

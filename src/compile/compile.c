@@ -48,9 +48,9 @@ static const struct pass {
 };
 /* clang-format on */
 
-/* The search for choices that fit gives up after so many, or so much work. That is counted in
+/* A search for choices that fit gives up after so many, or so much work. That is counted in
  * nodes, of which an expression is worth several, so that it ends alike on every machine. */
-enum { MAX_ATTEMPTS = 256, MAX_WORK = 1 << 23, WORK_OF_EXPRESSION = 16 };
+enum { MAX_ATTEMPTS = 256, MAX_WORK = 1 << 22, WORK_OF_EXPRESSION = 16 };
 
 struct attempt {
     const struct request *request;
@@ -59,7 +59,7 @@ struct attempt {
     enum { WHOLE_TILES, FITS_WELL, NO_LOADS_AHEAD, ANYHOW } demand;
     bool generated;              /* some choices have got through the front end */
     const struct kernel *kernel; /* if these have, and else NULL */
-    int work;                    /* of this attempt and the earlier ones */
+    int work;                    /* of the latest search */
 };
 
 static bool applies(const struct pass *pass, const struct target *target) {
@@ -157,15 +157,14 @@ static tilec_status run_attempt(struct attempt *attempt) {
 static tilec_status search(struct attempt *attempt) {
     const struct request *request = attempt->request;
     attempt->tuning = (struct tuning){.offers = request->offers, .general = request->general};
+    attempt->work = 0;
     for (int tries = 1;; tries++) {
         tilec_status status = run_attempt(attempt);
         struct tuning next = attempt->tuning;
         if (status != TILEC_TOO_LARGE || !next_choices(&next)) return status;
         if (tries == MAX_ATTEMPTS || attempt->work > MAX_WORK)
-            return error_set(
-                status,
-                "%s\nNot all the choices of 'tune' were tried: they pass the limit of the search",
-                tilec_error());
+            return error_set(status, "%s\nThe search through 'tune' gave up after %d combinations.",
+                             tilec_error(), tries);
         attempt->tuning = next;
     }
 }
@@ -177,6 +176,12 @@ static tilec_status compile_whole(const struct request *request, struct program 
     return guards_hold(program->plan, &request->binding->call) ? TILEC_OK : TILEC_UNSUPPORTED;
 }
 
+/* Demands concern only a GPU's passes, and do little to the length of the code. */
+static bool may_fit_on_lower_demands(const struct attempt *attempt) {
+    return attempt->request->target->kind == TARGET_GPU && attempt->generated &&
+           !(attempt->kernel && attempt->kernel->node_count == MAX_NODES);
+}
+
 /* The demands fall until some choices meet them. At the lowest, the last choices go first, since
  * they are usually the smallest. */
 static tilec_status compile_what_fits(const struct request *request, struct program *program) {
@@ -186,10 +191,9 @@ static tilec_status compile_what_fits(const struct request *request, struct prog
     }
     struct attempt attempt = {request, program, .demand = FITS_WELL};
     tilec_status status = search(&attempt);
-    if (request->target->kind != TARGET_GPU || !attempt.generated) return status;
+    if (!may_fit_on_lower_demands(&attempt)) return status;
     attempt.demand = NO_LOADS_AHEAD;
-    if (status == TILEC_TOO_LARGE && !request->options.stages && attempt.work <= MAX_WORK)
-        status = search(&attempt);
+    if (status == TILEC_TOO_LARGE && !request->options.stages) status = search(&attempt);
     attempt.demand = ANYHOW;
     if (status == TILEC_TOO_LARGE) status = run_attempt(&attempt);
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;

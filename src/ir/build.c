@@ -1,10 +1,9 @@
 #include "ir/build.h"
 
 #include "ir/fold.h"
+#include "ir/passes.h"
 
 #include <string.h>
-
-enum { MAX_NODES = 1 << 21 }; /* over all passes; it bounds a compilation's time and memory */
 
 static struct arena *arena_of(const struct builder *b) { return &b->kernel->job->scratch; }
 

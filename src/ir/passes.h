@@ -3,6 +3,8 @@
 
 #include "ir/ir.h"
 
+enum { MAX_NODES = 1 << 20 }; /* over all passes; it bounds a compilation's time and memory */
+
 /* Drops nodes, carried values and results that no effect depends on. Any level. */
 void pass_prune(struct kernel *kernel);
 

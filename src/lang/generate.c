@@ -32,7 +32,7 @@ void gen_grow(struct generator *g, const struct place *place, int size) {
     g->size += size;
     if (g->tuning) g->tuning->size = g->size;
     if (g->size > MAX_INLINED_SIZE)
-        gen_fail(g, place, "with its calls inlined, the kernel passes the limit of %d expressions",
+        gen_fail(g, place, "inlined and unrolled, the kernel passes the limit of %d expressions",
                  MAX_INLINED_SIZE);
 }
 
