@@ -49,7 +49,7 @@ FUZZ_SECONDS ?= 600
 fuzz: tools
 	$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang -DTILEC_FUZZ=ON -DTILEC_SANITIZE=ON \
 	    -DTILEC_BASELINE=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1) --target fuzzers
-	TILEC_BUILD=build/fuzz PYTHONPATH=tests python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
+	TILEC_BUILD=build/fuzz PYTHONPATH=tests:tools python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 lint: tools
 	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)

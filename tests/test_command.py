@@ -201,6 +201,33 @@ def test_awkward_names_of_sources(folder, name):
     command("check", "--", name)
 
 
+@pytest.mark.unsanitized
+def test_every_path_may_have_spaces_quotes_and_accents(folder, monkeypatch):
+    name = 'l\'été "à" $HOME `pwd` %s \\ *'
+    place = folder / name
+    place.mkdir()
+    (place / "cc").symlink_to(harness.tool("cc"))
+    for variable, path in {"TILEC_CACHE": place, "TMPDIR": place, "TILEC_CC": place / "cc"}.items():
+        monkeypatch.setenv(variable, str(path))
+    source, tuning, bundle = (place / f"{name}.{suffix}" for suffix in ("tile", "txt", "bundle"))
+    (place / "où ça.tile").write_text("fn twice(v) { return v + v; }")
+    source.write_text(
+        'import "où ça.tile";\n'
+        "kernel k(y: out i32[N]) { const B = tune(2, 4); y[0 +: B] = twice(iota(B)); }"
+    )
+    tuning.write_text("tilec tuning 1\nk * -> B=4 measured")
+
+    shown = command("run", source, "N=3", "--device=cpu", "--tuning", tuning, "--dropped").stdout
+    assert f"{source}:2:49: elements dropped" in shown
+    assert list(place.glob("user-*/*.so"))
+    command("build", source, "--target=vulkan1.2", "--tuning", tuning, "-o", bundle, "--embed")
+    generated = [bundle.with_suffix(suffix) for suffix in (".c", ".h")]
+    words = [harness.tool("cc"), "-fsyntax-only", "-I", harness.ROOT / "include", *generated]
+    subprocess.run(words, check=True)
+    command("run", bundle, "N=4", "--out", place / name)
+    harness.assert_same(np.load(place / name / "y.npy"), [0, 2, 4, 6])
+
+
 def test_random_tensors_are_normal_seeded_and_distinct():
     first = results("k.tile:pair", "x=random:100001", "z=random:100001")
     again = results("k.tile:pair", "z=random:100001", "x=random:100001")

@@ -267,6 +267,14 @@ def test_the_whole_form_of_a_message():
     ]
 
 
+@pytest.mark.parametrize("ends", [["\n"], ["\r\n"], ["\r"], ["\n", "\r\n", "\r"]], ids=repr)
+def test_places_are_alike_with_any_line_ends(ends):
+    lines = ["// é", "kernel k() { /* a", "  ", "\tlonger é */ let a = b;", "}"]
+    source = "".join(line + ends[i % len(ends)] for i, line in enumerate(lines))
+    with harness.raises(Status.COMPILE_ERROR, "test.tile:4:22: ", f"\n{lines[3]}\n"):
+        compile_all(source)
+
+
 def test_what_only_absent_tensors_have():
     source = "kernel k<U>(b: in U[B] = none, n: i32) { let a = @B; }"
     refused(source, "'B' has no value")
