@@ -31,21 +31,33 @@ def test_declarations_are_those_of_the_official_header():
     subprocess.run([*compiler(), "-fsyntax-only", FOLDER / "declarations.c"], check=True)
 
 
-def on_the_mock(folder):
+def on_the_mock(folder, *more):
     """The environment for a process of its own, because a library that is once loaded stays."""
     mock = folder / "libcuda.so.1"
-    subprocess.run([*compiler(), "-shared", "-fPIC", FOLDER / "mock.c", "-o", mock], check=True)
+    subprocess.run(
+        [*compiler(), "-shared", "-fPIC", FOLDER / "mock.c", *more, "-o", mock], check=True
+    )
     path = os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")]))
     return os.environ | {"LD_LIBRARY_PATH": path, "TILEC_PTXAS": "none"}
 
 
+def run_tests(tests, environment):
+    words = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", FOLDER.parent / tests]
+    subprocess.run(words, env=environment, check=True)
+
+
 @pytest.mark.parametrize("tests", ["cuda/mocked.py", "python/on_mock_cuda.py"])
 def test_against_a_mock_driver(tests, tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", FOLDER.parent / tests],
-        env=on_the_mock(tmp_path),
-        check=True,
-    )
+    run_tests(tests, on_the_mock(tmp_path))
+
+
+@pytest.mark.unsanitized
+def test_the_ptx_in_an_interpreter():
+    """This mock stays in the build's folder, for longer runs."""
+    folder = harness.BUILD / "interpreting-cuda"
+    folder.mkdir(exist_ok=True)
+    more = ["-DMOCK_RUNS", "-O1", "-fno-semantic-interposition", *FOLDER.glob("ptx_*.c"), "-lm"]
+    run_tests("cuda/interpreted.py", on_the_mock(folder, *more))
 
 
 @harness.needs_linux

@@ -1,5 +1,5 @@
 """NVIDIA's assembler takes the PTX of every operation without complaint, and the PTX has the
-instructions that make each architecture fast. The simulator checks what the code computes."""
+instructions that make each architecture fast. cuda/interpreted.py checks what it computes."""
 
 import re
 import subprocess
@@ -180,14 +180,17 @@ def test_a_loop_keeps_the_bound_that_it_started_with():
     assert loop[2] not in re.findall(r"^\s*\S+ (%r\d+),", loop[1], re.MULTILINE)
 
 
+OPERAND_IN_REGISTERS = """
+kernel k(q: in f16[64, 64], v: in f16[N, 64], s: in f32[N], y: out f32[64, 64]) {
+    let weights = dot(q[0 +: 64, 0 +: 64], q[0 +: 64, 0 +: 64]);
+    var sums = zeros(f32, 64, 64);
+    for j in 0..N by 64 { sums += dot(f16(weights * s[j]), v[j +: 64, 0 +: 64]); }
+    y[0 +: 64, 0 +: 64] = sums;
+}"""
+
+
 def test_a_product_is_waited_for_before_its_operands_registers_are_written_again():
-    source = """kernel k(q: in f16[64, 64], v: in f16[N, 64], s: in f32[N], y: out f32[64, 64]) {
-        let weights = dot(q[0 +: 64, 0 +: 64], q[0 +: 64, 0 +: 64]);
-        var sums = zeros(f32, 64, 64);
-        for j in 0..N by 64 { sums += dot(f16(weights * s[j]), v[j +: 64, 0 +: 64]); }
-        y[0 +: 64, 0 +: 64] = sums;
-    }"""
-    code = emit(source, "sm_90a")
+    code = emit(OPERAND_IN_REGISTERS, "sm_90a")
     assert re.search(r"wgmma.mma_async\S* {[^}]*}, {", code)
     assert set(re.findall(r"wgmma.wait_group\S* (\d)", code)) == {"0"}
 

@@ -60,17 +60,16 @@ static void release(struct device *device, struct memory memory) {
 
 /* Any thread may have to mark a stream's progress, as when it releases a buffer. */
 static tilec_status stream_create(struct device *device, const void *borrowed, void **created) {
-    if (borrowed && *(struct CUstream_st *const *)borrowed == CUDA_STREAM_PER_THREAD)
+    struct CUstream_st *theirs = borrowed ? *(struct CUstream_st *const *)borrowed : NULL;
+    if ((uintptr_t)theirs == CUDA_STREAM_PER_THREAD)
         return error_set(TILEC_INVALID_ARGUMENT,
                          "the per-thread default stream is another stream in each thread, so it "
                          "cannot be borrowed; the legacy default stream is in order with it");
     struct cuda_stream *stream = malloc(sizeof *stream);
     if (!stream) return out_of_memory();
     tilec_status status = TILEC_OK;
-    stream->borrowed = borrowed;
-    if (borrowed)
-        stream->handle = *(struct CUstream_st *const *)borrowed;
-    else
+    *stream = (struct cuda_stream){theirs, borrowed};
+    if (!borrowed)
         status = CUDA_CALL(device, cuStreamCreate(&stream->handle, CU_STREAM_NON_BLOCKING));
     if (status == TILEC_OK)
         *created = stream;

@@ -30,7 +30,7 @@ struct CUDA_KERNEL_NODE_PARAMS_v2_st;
 
 enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
 
-#define CUDA_STREAM_PER_THREAD ((struct CUstream_st *)2)
+enum { CUDA_STREAM_PER_THREAD = 2 }; /* a stream's handle */
 
 /* clang-format off */
 #define CUDA_CONSTANTS(X)                                                                          \

@@ -13,7 +13,10 @@ CUDA_CONSTANTS(CONSTANT)
     _Static_assert(_Generic(&(name), unsigned (*)(__VA_ARGS__) : 1, default : 0), #name);
 CUDA_FUNCTIONS(FUNCTION)
 
-_Static_assert(CUDA_STREAM_PER_THREAD == CU_STREAM_PER_THREAD, "the per-thread stream");
+/* C cannot compare pointers at compile time, but can without their cast. */
+#define CUstream int
+_Static_assert(CU_STREAM_PER_THREAD == CUDA_STREAM_PER_THREAD, "the per-thread stream");
+#undef CUstream
 
 #define DECLARE(type, name) type name;
 struct ours {

@@ -1,6 +1,11 @@
-/* A libcuda with two cards that run nothing. It refuses what NVIDIA's reference says that the real
- * one refuses, and describes each launch. mocked.py reads and sets the variables named mock_*.
- * Work is as late as it may be: it ends only when someone waits for it. */
+/* A libcuda with two cards. It refuses what NVIDIA's reference says that the real one refuses, and
+ * describes each launch. mocked.py reads and sets the variables named mock_*. Work is as late as it
+ * may be: it ends only when someone waits for it.
+ *
+ * The cards run nothing, unless this is built with MOCK_RUNS and the interpreter of ptx.h. Then
+ * each launch that is in no graph runs at once. */
+#include "ptx.h"
+
 #include <cuda.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -377,7 +382,6 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     return function->shared_limit = value, CUDA_SUCCESS;
 }
 
-/* The map is the address, and then a text about the rest. */
 CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
                                 void *address, const cuuint64_t *extents, const cuuint64_t *strides,
                                 const cuuint32_t *box, const cuuint32_t *steps,
@@ -392,17 +396,16 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type, cuui
     REQUIRE(promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B && box[0] * sizes[type] % 16 == 0);
     REQUIRE(swizzle == CU_TENSOR_MAP_SWIZZLE_NONE || box[0] * sizes[type] == 16u << swizzle);
 
-    char *text = (char *)&map->opaque[1], *end = (char *)(map + 1);
-    map->opaque[0] = (uintptr_t)address;
+    struct tensor_map own = {(uintptr_t)address, .rank = rank,
+                             .swizzle = swizzle ? box[0] * sizes[type] : 0};
     for (unsigned i = 0; i < rank; i++) {
         uint64_t stride = i ? strides[i - 1] : sizes[type];
         REQUIRE(extents[i] >= 1 && extents[i] <= UINT64_C(1) << 32 && steps[i] == 1);
         REQUIRE(box[i] >= 1 && box[i] <= 256 &&
                 (i == 0 || (stride % 16 == 0 && stride >> 40 == 0)));
-        text += snprintf(text, (size_t)(end - text), "%s[%" PRIu64 ", %" PRIu64 "]", i ? ", " : "",
-                         extents[i], stride);
+        own.extents[i] = (uint32_t)extents[i], own.strides[i] = stride, own.box[i] = box[i];
     }
-    return CUDA_SUCCESS;
+    return memcpy(map, &own, sizeof own), CUDA_SUCCESS;
 }
 
 /* ---- Launches ---- */
@@ -412,15 +415,18 @@ static void describe_parameters(FILE *out, const char *code, void **parameters) 
     const char *end = strstr(code, ".maxntid"), *at = code;
     for (int i = 0; (at = strstr(at + 1, ".param .")) && at < end; i++) {
         const char *kind = at + strlen(".param .");
-        const CUtensorMap *map = parameters[i];
+        const struct tensor_map *map = parameters[i];
         uint64_t value = 0;
         fputs(i ? ", " : "", out);
         if (*kind == 'u') {
             memcpy(&value, parameters[i], (size_t)number_after(kind, "u") / 8);
             fprintf(out, "%" PRIu64, value);
         } else {
-            fprintf(out, "{\"address\": %" PRIu64 ", \"axes\": [%s]}", map->opaque[0],
-                    (const char *)&map->opaque[1]);
+            fprintf(out, "{\"address\": %" PRIu64 ", \"axes\": [", map->address);
+            for (unsigned j = 0; j < map->rank; j++)
+                fprintf(out, "%s[%u, %" PRIu64 "]", j ? ", " : "", map->extents[j],
+                        map->strides[j]);
+            fputs("]}", out);
         }
     }
 }
@@ -457,6 +463,18 @@ static void run(const struct CUgraphNode_st *node, CUstream stream) {
              real(stream)->flags == CU_STREAM_NON_BLOCKING, node->parameters);
 }
 
+#ifdef MOCK_RUNS
+static bool is_allocated(uint64_t address, size_t bytes) { return allocation_at(address, bytes); }
+
+static CUresult execute(const CUDA_KERNEL_NODE_PARAMS *node) {
+    struct launch launch = {node->gridDimX, node->blockDimX, node->sharedMemBytes,
+                            node->kernelParams, is_allocated};
+    return ptx_run(node->func->code, &launch) ? CUDA_SUCCESS : CUDA_ERROR_LAUNCH_FAILED;
+}
+#else
+#define execute(node) CUDA_SUCCESS
+#endif
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned group_x, unsigned group_y, unsigned group_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
@@ -468,7 +486,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (capture) return fill_node(&capture->nodes[capture->count++], &launch);
     struct CUgraphNode_st node = {0};
     CUresult result = fill_node(&node, &launch);
-    if (result == CUDA_SUCCESS) run(&node, stream);
+    if (result == CUDA_SUCCESS) run(&node, stream), result = execute(&launch);
     return free(node.parameters), mock_launches++, result;
 }
 
