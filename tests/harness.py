@@ -32,6 +32,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve()
 COMMAND = BUILD / "tilec"
 KERNELS = ROOT / "tests" / "kernels"
+SEEDS = int(os.environ.get("TILEC_TEST_SEEDS", "48"))
 
 os.environ.setdefault("TILEC_LIBRARY", str(BUILD / ctilec.FILE_NAME))
 os.environ.setdefault("TILEC_CACHE", str(BUILD / "cache"))

@@ -10,6 +10,8 @@ import ctilec
 import every_operation
 import harness
 from ctilec import Status
+from programs import compare
+from programs.statements import generate
 
 ARCHITECTURES = ("sm_75", "sm_80", "sm_89", "sm_90a")
 FLOATS = ("f32", "f16", "bf16")
@@ -36,6 +38,15 @@ def assemble(tmp_path):
         return int(re.search(r"(\d+) bytes spill stores", report)[1])
 
     return run
+
+
+@pytest.mark.parametrize("seed", range(harness.SEEDS // 8))
+def test_random_programs_assemble(seed, tmp_path):
+    """They may be as slow as they like."""
+    target = ARCHITECTURES[-1 - seed % len(ARCHITECTURES)]
+    (tmp_path / "random.ptx").write_bytes(compare.emit(target, str(generate(seed))))
+    words = [harness.tool("ptxas"), "-O0", "-arch", target, "random.ptx"]
+    subprocess.run(words, check=True, cwd=tmp_path)
 
 
 # ---- The library and the manual's kernels ----

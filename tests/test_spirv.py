@@ -16,6 +16,8 @@ import every_operation
 import harness
 import spirv_declarations
 from ctilec import Status
+from programs import compare
+from programs.statements import generate
 from spirv import modules
 from spirv.group_matrices import Machine
 from spirv.modules import DEBUG_INFO, FAST_MATH, Module
@@ -184,6 +186,13 @@ def test_kernels_are_valid_with_every_feature(name, version, dtype):
 @pytest.mark.parametrize("name", [name for name in KERNELS if name != "argmax"])
 def test_kernels_need_no_feature(name, version, dtype):
     assert known_kernel(name, version, dtype).capabilities == ALWAYS
+
+
+@pytest.mark.parametrize("seed", range(harness.SEEDS // 4))
+def test_random_programs_are_valid(seed):
+    targets = [*map(with_all, VERSIONS), WHOLE, "vulkan1.1+i64+f64+atomic_i64"]
+    target = targets[seed % len(targets)]
+    assert not modules.objection(compare.emit(target, str(generate(seed))), target)
 
 
 EVERYTHING = every_operation.kernels()

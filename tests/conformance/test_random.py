@@ -1,14 +1,13 @@
 """Seeded random kernels and shapes. $TILEC_TEST_SEEDS=500 searches further."""
 
 import math
-import os
 import random
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness import integers, normal
+from harness import SEEDS, integers, normal
 from programs import compare
 from programs.statements import generate
 
@@ -21,7 +20,6 @@ from .views import LAYOUTS, WRITABLE, lay_out, load, window
 
 pytestmark = pytest.mark.conformance
 
-SEEDS = int(os.environ.get("TILEC_TEST_SEEDS", "48"))
 FOUND = Path(compare.__file__).parent / "found"
 LARGEST_TILE = 2048  # elements: fits the smallest GPU's shared memory in any mix
 

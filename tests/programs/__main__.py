@@ -54,9 +54,13 @@ class Judge:
         except concurrent.futures.BrokenExecutor:
             verdict = CRASHED
         if verdict == CRASHED or (verdict[0] == "failed" and not name.startswith(("sim", "cpu"))):
-            self.worker.shutdown()  # a GPU that has faulted takes no more work from the process
-            self.worker = None
+            self.close()  # a GPU that has faulted takes no more work from the process
         return verdict
+
+    def close(self):
+        if self.worker:
+            self.worker.shutdown()
+        self.worker = None
 
 
 def main():
@@ -92,6 +96,7 @@ def main():
                 break
         if failures >= args.failures:
             break
+    verdict_of.close()
     for reason, count in refusals.most_common():
         print(f"{count} refused: {reason}")
     for name, counts in tally.items():

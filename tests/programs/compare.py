@@ -4,6 +4,7 @@ import functools
 import re
 
 import numpy as np
+import pytest
 
 import ctilec
 import harness
@@ -42,9 +43,27 @@ def _arguments(source):
     return arguments
 
 
+def _options(source):
+    return {name: int(n) for name, n in re.findall(r"(threads|stages)=(\d+)", source)}
+
+
 def _run(device, source):
-    options = {name: int(n) for name, n in re.findall(r"(threads|stages)=(\d+)", source)}
-    return harness.run(device, source, options=options, **_arguments(source))
+    return harness.run(device, source, options=_options(source), **_arguments(source))
+
+
+def emit(target, source):
+    """The code for these arguments. A refusal skips the test."""
+    layouts = {
+        name: x if isinstance(x, int) else ctilec.Tensor.like(None, x)
+        for name, x in _arguments(source).items()
+    }
+    options = ctilec.Options(**_options(source))
+    try:
+        return harness.find_kernel(source).emit_bytes(target, ctilec.Arguments(**layouts), options)
+    except ctilec.Error as error:
+        if error.status not in REFUSALS:
+            raise
+        pytest.skip(error.message.splitlines()[0])
 
 
 @functools.lru_cache(maxsize=2)

@@ -222,7 +222,7 @@ class Statements(Expressions):
         return Program(body, tuple(self.tensors), *options)
 
 
-def generate(seed, device):
+def generate(seed, device="ref"):
     """A program for the device of this name. Lavapipe takes minutes to compile large tiles."""
     in_software = device.startswith("vulkan") and not harness.is_gpu(device)
     return Statements(seed, longest=16 if in_software else 256).program()
