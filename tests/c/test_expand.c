@@ -12,7 +12,7 @@
 /* Last: it needs the three above, and its macro `fail` hides the function of job.h. */
 #include <cmocka.h>
 
-enum { MAX_NODES = 1024, SWEEP = 6000 };
+enum { MOST_NODES = 1024, SWEEP = 6000 };
 
 struct expansion {
     struct job job;
@@ -21,7 +21,7 @@ struct expansion {
     tilec_type type, from;
     const uint64_t *constant; /* the second operand, if it is known at compile time */
     struct kernel *kernel;
-    uint64_t values[MAX_NODES];
+    uint64_t values[MOST_NODES];
 };
 
 static void build(struct job *job, void *data) {
@@ -40,7 +40,7 @@ static void build(struct job *job, void *data) {
 static void make(struct expansion *e, const char *target) {
     assert_int_equal(target_find(target, &e->target), TILEC_OK);
     assert_int_equal(job_run(&e->job, build, e), TILEC_OK);
-    assert_true(e->kernel->node_count <= MAX_NODES);
+    assert_true(e->kernel->node_count <= MOST_NODES);
 }
 
 static void expand(struct expansion *e, const char *target, enum op op, tilec_type type,
