@@ -235,6 +235,9 @@ def test_signatures(source, words):
     while @true {}                          => never ends
     for i in 0..@1.5 {}                     => must be an integer
     for i in 0..N by @0 {}                  => must be positive, but is 0
+    for i in 0..N by @32 << 29 {}           => must be positive, but is 0 in i32
+    for const i in 0..9 by @3 << 30 {}      => must be positive, but is -1073741824 in i32
+    grid i in 0..N by @65536 * 65536;       => must be positive, but is 0 in i32
     for @i in 0..u64(n) {}                  => u64
     grid i in 0..@c[0];                     => to the host
     grid i in 0..N, j in 0..@i;             => to the host

@@ -29,9 +29,6 @@ static struct bounds bounds_of(struct generator *g, const struct range *range, e
     parts[1] = bound(g, range->high, latest, what);
     parts[2] = range->step ? bound(g, range->step, latest, what)
                            : value_of_literal(g, literal_integer(false, 1));
-    if (parts[2].stage == STAGE_COMPILE && value_integer(g, parts[2], "a step") <= 0)
-        gen_fail(g, parts[2].place, "a step must be positive, but is %" PRId64,
-                 value_integer(g, parts[2], "a step"));
 
     tilec_type counter = elem_widened(gen_common_type(g, "..", place, 3, parts));
     if (counter == TILEC_U64) gen_fail(g, place, "a range cannot count in u64; convert it to i64");
@@ -39,7 +36,12 @@ static struct bounds bounds_of(struct generator *g, const struct range *range, e
     struct node *nodes[3];
     for (int i = 0; i < 3; i++)
         nodes[i] = ir_cast(b, elem_join(counter, TILEC_I32), value_as(g, parts[i], counter, what));
-    if (parts[2].stage != STAGE_COMPILE) { /* a step that is not positive makes the range empty */
+    if (parts[2].stage == STAGE_COMPILE) { /* in the counter's type, where literals may wrap */
+        int64_t step = number_to_integer(nodes[2]->type.elem, nodes[2]->at.imm);
+        if (step <= 0)
+            gen_fail(g, parts[2].place, "a step must be positive, but is %" PRId64 " in %s", step,
+                     tilec_type_name(counter));
+    } else { /* a step that is not positive makes the range empty */
         struct node *stalls = ir_binary_imm(b, OP_LE, nodes[2], 0);
         nodes[1] = ir_select(b, stalls, nodes[0], nodes[1]);
         /* Any stand-in will do, and a round one keeps what is known of the counter's alignment. */
