@@ -5,7 +5,8 @@
 
 /* ---- The function ---- */
 
-enum { PART_DEPTH = 32, UNROLLED_STEPS = 2 };
+/* A block of fewer than TALL rows goes twice as far between branches. */
+enum { PART_DEPTH = 32, UNROLLED_STEPS = 2, TALL = 8 };
 
 struct product_shape {
     int m, n, k;
@@ -56,7 +57,7 @@ static void put_depth(struct text *out, const struct product_shape *p, int rows)
     text_printf(out, "for (u64 done = 0; done < depth; done += %d) {\n", part_depth);
     for (int side = 0; side < 2; side++)
         if (p->fetches[side]) text_printf(out, "fetch_part(&fetch%d);\n", side);
-    text_puts(out, "_Pragma(\"GCC unroll 1\")\n");
+    text_printf(out, "_Pragma(\"GCC unroll %d\")\n", p->blocking.rows < TALL ? 2 : 1);
     text_printf(out, "for (u64 k = 0; k < %d; k += %d, x += %d, y += %d) {\n", part_depth, unrolled,
                 unrolled, unrolled * p->blocking.lanes * p->blocking.vectors);
     for (int step = 0; step < unrolled; step++) put_step(out, p, rows, step);
