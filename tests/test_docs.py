@@ -1,4 +1,4 @@
-"""Runs the code in README.md and docs/. docs/testing.md says what each kind of block must do."""
+"""Runs the code of each page. docs/testing.md says what each kind of block must do."""
 
 import dataclasses
 import functools
@@ -14,7 +14,7 @@ import ctilec
 import harness
 from harness import BUILD, ROOT
 
-PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 LINKED = ("bench", "examples", "include", "kernels", "tests", "tools")
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"(?://|/\*|#) ([\w-]+\.\w+)(?: \*/)?\n")
