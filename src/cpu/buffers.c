@@ -138,7 +138,7 @@ static int place(struct lowering *l, struct buffer *buffer, struct buffer **live
     return kept + 1;
 }
 
-void cpu_assign_buffers(struct lowering *l) {
+static void assign_buffers(struct lowering *l) {
     assign_block(l, l->kernel->body);
     if (!l->buffers.count) return;
     qsort(l->buffers.items, (size_t)l->buffers.count, sizeof(struct buffer *), by_start);
@@ -158,6 +158,6 @@ const struct lowering *cpu_lower(struct kernel *kernel) {
     cpu_join_reductions(l);
     cpu_find_needs(l);
     cpu_plan_prefetches(l);
-    cpu_assign_buffers(l);
+    assign_buffers(l);
     return l;
 }

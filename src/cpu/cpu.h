@@ -166,6 +166,5 @@ void cpu_plan_products(struct lowering *l);
 void cpu_join_reductions(struct lowering *l);
 void cpu_find_needs(struct lowering *l);
 void cpu_plan_prefetches(struct lowering *l);
-void cpu_assign_buffers(struct lowering *l);
 
 struct buffer *cpu_new_buffer(struct lowering *l, struct type type, int from, int until);

@@ -106,7 +106,6 @@ struct term sweep_first_lane(struct sweep *s, const struct index *index);
 /* In every lane, as an i32. */
 struct term sweep_index(struct sweep *s, const struct index *index);
 
-struct term sweep_read(struct sweep *s, const struct buffer *buffer, struct view view);
 void sweep_write(struct sweep *s, const struct buffer *buffer, struct view view, struct term term);
 
 /* The node's elements; and the same, even if it is stored, from its operands. */

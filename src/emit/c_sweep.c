@@ -254,7 +254,7 @@ struct term sweep_index(struct sweep *s, const struct index *index) {
 
 /* ---- Buffers ---- */
 
-struct term sweep_read(struct sweep *s, const struct buffer *buffer, struct view view) {
+static struct term sweep_read(struct sweep *s, const struct buffer *buffer, struct view view) {
     struct index index = index_in_buffer(view, buffer);
     struct term first = sweep_first_lane(s, &index);
     int step = sweep_lane_step(s, &index);

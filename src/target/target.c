@@ -85,10 +85,6 @@ static const struct target targets[] = {
 
 /* clang-format on */
 
-const char *target_name(int index) {
-    return index < COUNT_OF(targets) ? targets[index].name : NULL;
-}
-
 static bool spells(const char *text, size_t length, const char *word) {
     return strlen(word) == length && memcmp(text, word, length) == 0;
 }

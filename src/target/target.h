@@ -121,9 +121,6 @@ static inline bool target_is_roomy(const struct target *target) {
 /* Describes "ref" or an architecture, which may have "+feature" suffixes. */
 tilec_status target_find(const char *name, struct target *target);
 
-/* The name of the index-th architecture, or NULL past the last. */
-const char *target_name(int index);
-
 /* The language's device.matrix(type): 0 for none, 1 for emulated, 2 for native. A unit that only
  * some operands suit does not count. */
 int target_matrix_support(const struct target *target, tilec_type type);
