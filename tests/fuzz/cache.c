@@ -22,13 +22,28 @@ static void damage(const struct cache_entry *entry, const uint8_t *contents, siz
     char *file;
     size_t length;
     CHECK(file_read(entry->path, SIZE_MAX, &file, &length) == TILEC_OK);
-    size_t at = (contents[0] | (size_t)contents[size - 1] << 8) % length;
+    size_t at = (contents[0] | (size_t)contents[1] << 8) % length;
     write_file(entry->path, file, at);
     CHECK(!holds(entry, contents, size));
     file[at] ^= 1;
     write_file(entry->path, file, length);
     CHECK(!holds(entry, contents, size));
     free(file);
+}
+
+/* The contents start with their own digest. Otherwise libFuzzer would plant a seal among them, and
+ * a cut just after it would leave a sound entry. */
+static void write_and_damage(const struct cache_entry *entry, const uint8_t *data, size_t size) {
+    uint8_t *contents = malloc(SHA256_BYTES + size);
+    CHECK(contents);
+    sha256_of(data, size, contents);
+    memcpy(contents + SHA256_BYTES, data, size);
+    size += SHA256_BYTES;
+    if (cache_write(entry, contents, size) && access(entry->path, F_OK) == 0) {
+        CHECK(holds(entry, contents, size));
+        damage(entry, contents, size);
+    }
+    free(contents);
 }
 
 static void try_entry(const uint8_t *contents, size_t size) {
@@ -38,11 +53,7 @@ static void try_entry(const uint8_t *contents, size_t size) {
     cache_locate(&entry, &key, ".so");
     if (*entry.path) write_file(entry.path, contents, size);
     holds(&entry, contents, size - SHA256_BYTES); /* libFuzzer learns the seal from memcmp */
-
-    if (cache_write(&entry, contents, size) && size && access(entry.path, F_OK) == 0) {
-        CHECK(holds(&entry, contents, size));
-        damage(&entry, contents, size);
-    }
+    write_and_damage(&entry, contents, size);
     if (size % 2) cache_remove(&entry);
 }
 
