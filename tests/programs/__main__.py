@@ -9,6 +9,7 @@ import itertools
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -21,7 +22,8 @@ from programs import compare
 from programs.shrink import shrink
 from programs.statements import generate
 
-CRASHED = "failed", "it crashed or hung"
+CRASHED = "failed", "it crashed"
+HUNG = "hung", "it hung, or is too slow"  # and is not shrunk, which would take hours
 HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
 
@@ -49,11 +51,13 @@ class Judge:
 
     def __call__(self, name, source):
         self.worker = self.worker or concurrent.futures.ProcessPoolExecutor(1)
+        start = time.monotonic()
         try:
             verdict = self.worker.submit(judge, name, source).result()
         except concurrent.futures.BrokenExecutor:
-            verdict = CRASHED
-        if verdict == CRASHED or (verdict[0] == "failed" and not name.startswith(("sim", "cpu"))):
+            self.close()
+            return CRASHED if time.monotonic() - start < HANG_SECONDS else HUNG
+        if verdict[0] == "failed" and not name.startswith(("sim", "cpu")):
             self.close()  # a GPU that has faulted takes no more work from the process
         return verdict
 
@@ -88,10 +92,8 @@ def main():
                         program,
                         functools.cache(lambda text, n=name: verdict_of(n, text)[0] == "failed"),
                     )
-                print(
-                    f"seed {seed} on {name}: {verdict_of(name, str(program))[1]}\n{program}",
-                    flush=True,
-                )
+                    reason = verdict_of(name, str(program))[1]
+                print(f"seed {seed} on {name}: {reason}\n{program}", flush=True)
                 failures += 1
                 break
         if failures >= args.failures:

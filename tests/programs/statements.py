@@ -151,7 +151,7 @@ class Statements(Expressions):
     def counter(self, prefix):
         step = self.size()
         counter = Counter(self.name(prefix), step, self.end(step))
-        affordable = self.trips * counter.trips * self.largest <= MAX_WORK * (1 + 40 * self.crowded)
+        affordable = self.trips * counter.trips * self.largest <= MAX_WORK * (1 + 16 * self.crowded)
         return counter if affordable and len(self.counters) < MAX_COUNTERS else None
 
     def loop(self, room):
