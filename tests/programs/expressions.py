@@ -15,8 +15,6 @@ INTEGER_FORMS = (
 )
 ROUNDINGS = ("-{}", "abs({})", "floor({})", "ceil({})", "round({})")
 
-MAX_BATCH = 32  # of a product, which the compiler unrolls
-
 
 def with_extent(shape, axis, extent):
     return (*shape[:axis], extent, *shape[axis + 1 :])
@@ -298,7 +296,11 @@ class Expressions(Scope):
         return self.tamed(cast(dtype, x or self.expression(dtype, shape, 0)), 32)
 
     def product(self, dtype, shape, depth):
-        if len(shape) not in (2, 3) or dtype == "bool" or math.prod(shape[:-2]) > MAX_BATCH:
+        if (
+            len(shape) not in (2, 3)
+            or dtype == "bool"
+            or math.prod(shape[:-2]) > self.largest_batch
+        ):
             return None
         *batch, m, n = shape
         fitting = [t for t in self.types if is_float(t) == is_float(dtype)]

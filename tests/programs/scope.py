@@ -37,6 +37,7 @@ class Scope:
         )
         self.sizes = [min(self.pick(sizes), longest) for _ in range(3)]
         self.largest = max(2048, min(max(self.sizes) * sorted(self.sizes)[1], 8192))
+        self.largest_batch = longest // 8  # of a product, which the compiler unrolls
         self.types = [
             *self.random.sample(COMMON_TYPES, 2),
             *self.random.sample(OTHER_TYPES, self.pick([0, 0, 1, 2])),
