@@ -48,6 +48,12 @@ static struct node *fold_integer(struct builder *b, enum op op, struct node *x, 
     return NULL;
 }
 
+static struct node *fold_comparison(struct builder *b, const struct node *node) {
+    const struct node *x = node->args[0];
+    if (x != node->args[1] || x->type.rank || elem_is_float(x->type.elem)) return NULL;
+    return ir_const(b, TILEC_BOOL, node->op == OP_EQ || node->op == OP_LE);
+}
+
 static struct node *fold_cast(const struct node *node) {
     struct node *x = node->args[0];
     if (x->type.elem == node->type.elem) return x;
@@ -69,7 +75,8 @@ static struct node *fold_elementwise(struct builder *b, struct node *node) {
         if (ir_is_constant(args[0], &bits)) return args[bits ? 1 : 2];
         return args[1] == args[2] ? args[1] : NULL;
     }
-    if (node->arg_count != 2 || op_table[node->op].rule == RULE_COMPARE) return NULL;
+    if (op_table[node->op].rule == RULE_COMPARE) return fold_comparison(b, node);
+    if (node->arg_count != 2) return NULL;
     if (!elem_is_float(node->type.elem)) return fold_integer(b, node->op, args[0], args[1]);
     return node->op == OP_MUL && ir_equals(args[1], 1) ? args[0] : NULL;
 }
