@@ -40,6 +40,7 @@ static struct node *fold_integer(struct builder *b, enum op op, struct node *x, 
     if (ones && (op == OP_AND || op == OP_OR)) return op == OP_AND ? x : y;
     if (ir_equals(y, 1) && (op == OP_MUL || op == OP_DIV)) return x;
     if (x == y && (op == OP_AND || op == OP_OR || op == OP_MIN || op == OP_MAX)) return x;
+    if (x == y && op == OP_XOR && !x->type.rank) return ir_const(b, x->type.elem, 0);
 
     /* (x op c) op d is x op (c op d). */
     if (op_is(op, COMMUTES) && x->op == op && ir_is_constant(y, &bits) &&
