@@ -140,7 +140,8 @@ static tilec_status place(struct vulkan *vulkan, struct piece *piece) {
         free(shelf);
         return status;
     }
-    put_on_shelf(shelf, piece);
+    *piece = (struct piece){&shelf->slab, aligned(shelf->slab.address), piece->bytes, NULL};
+    shelf->pieces = piece;
     shelf->next = heap->shelves;
     heap->shelves = shelf;
     return TILEC_OK;
