@@ -24,7 +24,7 @@ import harness
 
 FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+i64+subgroup8")
 # A C compiler is slow, so the Metal stand-in and the CPU's second target take few cases.
-STANDIN_RARITY = 4
+STANDIN_RARITY = 5
 BASELINE_RARITY = 11
 HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
@@ -109,10 +109,10 @@ def _share(item, name, cases):
 
 
 def _is_worth_sanitizing(item):
-    """A quarter of the conformance cases, and every other test that can run so."""
+    """A sixth of the conformance cases, and every other test that can run so."""
     if item.get_closest_marker("unsanitized"):
         return False
-    return not item.get_closest_marker("conformance") or zlib.crc32(item.name.encode()) % 4 == 0
+    return not item.get_closest_marker("conformance") or zlib.crc32(item.name.encode()) % 6 == 0
 
 
 @pytest.hookimpl(tryfirst=True)

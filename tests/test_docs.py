@@ -22,7 +22,10 @@ FILE_NAME = re.compile(r"(?://|/\*|#) ([\w-]+\.\w+)(?: \*/)?\n")
 # What a page's commands must not really do: build over the build under test, or start these tests.
 STAND_INS = f"""
 make() {{ command make --dry-run --directory '{ROOT}' "$@" >/dev/null; }}
-pytest() {{ (cd '{ROOT}' && '{sys.executable}' -m pytest --collect-only -q "$@" >/dev/null); }}
+pytest() {{
+    (cd '{ROOT}' &&
+        '{sys.executable}' -m pytest --collect-only -o testpaths=tests/conformance "$@" >/dev/null)
+}}
 pip() {{ '{sys.executable}' -m pip "$@" --help >/dev/null; }}
 torchrun() {{ '{sys.executable}' -m torch.distributed.run "$@"; }}
 """

@@ -50,11 +50,11 @@ def run_tests(environment, *arguments):
 
 # The subgroup's size, the device, and how many cases there are to each that it takes.
 SETUPS = {
-    "subgroup8": (8, "vulkan:0", 48),
-    "subgroup4": (4, "vulkan:0", 48),
-    "subgroup16": (16, "vulkan:0", 48),
-    "opaque": (8, "vulkan:0:-probe-shared_layout", 48),
-    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 48),
+    "subgroup8": (8, "vulkan:0", 80),
+    "subgroup4": (4, "vulkan:0", 80),
+    "subgroup16": (16, "vulkan:0", 80),
+    "opaque": (8, "vulkan:0:-probe-shared_layout", 80),
+    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 80),
 }
 SLOW_TO_COMPILE = "topk or round_the_ring or large_tiles or test_search"  # up to a minute each
 

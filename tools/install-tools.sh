@@ -7,12 +7,14 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
 
+# Beside conda's work, as each keeps only one core busy.
 if ! cmp -s tools/requirements.txt "$tools/venv/requirements.txt"; then
     echo "Installing Python packages into .tools/venv"
     [ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
     "$tools/venv/bin/pip" install --quiet --disable-pip-version-check -r tools/requirements.txt
     cp tools/requirements.txt "$tools/venv/"
-fi
+fi &
+python_packages=$!
 
 PATH=$tools/conda/bin:$PATH
 has() { command -v "$1" >/dev/null; }
@@ -63,6 +65,8 @@ install conda "${packages[@]}"
 # Lavapipe has a folder of its own, as it brings another LLVM than clang's.
 compgen -G "$tools/vulkan/share/vulkan/icd.d/lvp_*.json" >/dev/null ||
     install vulkan mesa-lavapipe=26.2 {libvulkan-{headers,loader},vulkan-validation-layers}=1.4.341
+
+wait $python_packages
 
 # PyPI's PyTorch for Linux comes with gigabytes of CUDA, so the virtual environment borrows
 # conda-forge's. That needs a newer C++ library than NumPy would load, so it is loaded first.
