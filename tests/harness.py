@@ -17,8 +17,10 @@ import importlib.util
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import warnings
 import zlib
 from pathlib import Path
 
@@ -264,6 +266,20 @@ def raises(status, *words):
         raise caught.value
     for word in words:
         assert word in caught.value.message
+
+
+def holds_in_a_fork(check):
+    """Whether check() returns in a forked child within a minute."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if child == 0:
+        try:
+            signal.alarm(60)
+            check()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
 
 
 # ---- Data and comparisons ----

@@ -2,9 +2,7 @@
 
 import concurrent.futures
 import os
-import signal
 import threading
-import warnings
 
 import numpy as np
 import pytest
@@ -99,16 +97,10 @@ def test_threads_may_launch_at_once():
 def test_a_forked_child_can_launch():
     device = ctilec.Device("cpu")
     check_each_program_runs_once(device, (7, 11, 13))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
-    if child == 0:
-        status = 1
-        try:
-            signal.alarm(60)
-            check_each_program_runs_once(device, (7, 11, 13))
-            status = 0 if len(os.listdir("/proc/self/task")) == device.cores else 2
-        finally:
-            os._exit(status)
-    assert os.waitpid(child, 0)[1] == 0
+
+    def launch_with_new_threads():
+        check_each_program_runs_once(device, (7, 11, 13))
+        assert len(os.listdir("/proc/self/task")) == device.cores
+
+    assert harness.holds_in_a_fork(launch_with_new_threads)
     check_each_program_runs_once(device, (7, 11, 13))

@@ -2,9 +2,6 @@
 
 import dataclasses
 import gc
-import os
-import signal
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -244,20 +241,12 @@ def test_an_output_that_starts_where_an_input_does_is_refused(device):
 def test_a_forked_child_searches_again():
     device, base = ctilec.Device("cpu"), harness.integers((20_000, 16), "f32", high=100)
 
-    def nearest():
-        return harness.run(device, "knn", queries=base[:4], base=base, k=1)["ids"][:, 0]
+    def search():
+        ids = harness.run(device, "knn", queries=base[:4], base=base, k=1)["ids"]
+        harness.assert_same(ids[:, 0], np.arange(4))
 
-    harness.assert_same(nearest(), np.arange(4))
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        child = os.fork()
-    if child == 0:
-        signal.alarm(10)
-        right = False
-        try:
-            right = np.array_equal(nearest(), np.arange(4))
-        finally:
-            os._exit(not right)
-    assert os.waitpid(child, 0)[1] == 0
+    search()
+    assert harness.holds_in_a_fork(search)
 
 
 # ---- Launches that repeat earlier ones ----

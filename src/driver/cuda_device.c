@@ -1,5 +1,6 @@
 /* Finds NVIDIA's driver and its cards, and chooses a card's target. */
 #include "driver/cuda_device.h"
+#include "driver/fork.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -82,8 +83,11 @@ static tilec_status start_driver(struct cuda_api *api, int *count) {
                              symbols[i].name);
         memcpy((char *)api + symbols[i].offset, &function, sizeof function);
     }
+    static _Atomic pid_t starter;
     if (CALL(api, cuInit(0)) != TILEC_OK || CALL(api, cuDeviceGetCount(count)) != TILEC_OK)
-        return error_set(TILEC_NO_DEVICE, "no NVIDIA card: %s", tilec_error());
+        return explain_fork(error_set(TILEC_NO_DEVICE, "no NVIDIA card: %s", tilec_error()),
+                            starter);
+    starter = getpid();
     return *count ? TILEC_OK : error_set(TILEC_NO_DEVICE, "no NVIDIA card: the driver finds none");
 }
 

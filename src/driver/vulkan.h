@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/driver.h"
+#include "driver/fork.h"
 #include "driver/vulkan_api.h"
 
 #include <pthread.h>
@@ -19,6 +20,7 @@ struct instance {
     VULKAN_LOADER_FUNCTIONS(FUNCTION)
     VULKAN_INSTANCE_FUNCTIONS(FUNCTION)
     VkInstance handle;
+    pid_t starter; /* 0 for the caller's instance */
     int card_count;
     struct card {
         VkPhysicalDevice handle;

@@ -554,7 +554,8 @@ static tilec_status create_device(struct survey *survey, const tilec_vulkan_devi
                                .ppEnabledExtensionNames = order.extensions};
     VkResult result =
         vulkan->instance->vkCreateDevice(vulkan->card->handle, &info, NULL, &vulkan->handle);
-    return vulkan_created("vkCreateDevice", result, &vulkan->handle);
+    return explain_fork(vulkan_created("vkCreateDevice", result, &vulkan->handle),
+                        vulkan->instance->starter);
 }
 
 tilec_status vulkan_create_device(struct vulkan *vulkan, const tilec_vulkan_device *theirs,

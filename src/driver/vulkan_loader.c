@@ -131,6 +131,7 @@ static tilec_status start(struct instance *instance) {
     PFN_vkGetInstanceProcAddr find = open_loader();
     if (!find) return TILEC_NO_DEVICE;
     instance->handle = NULL;
+    instance->starter = getpid();
     tilec_status status = create_instance(instance, find);
     if (status == TILEC_OK) {
         status = list_cards(instance);

@@ -96,6 +96,18 @@ def test_no_card():
         ctilec.Device("cuda")
 
 
+def test_a_fork_is_named_where_the_driver_fails_after_one():
+    def open_card():
+        with harness.raises(Status.NO_DEVICE, "cuInit", "was forked"):
+            ctilec.Device("cuda")
+
+    ctilec.devices()
+    variable("cards").value = 0
+    assert harness.holds_in_a_fork(open_card)
+    with pytest.raises(AssertionError):
+        open_card()
+
+
 @pytest.mark.parametrize(
     ("capability", "targets"),
     [

@@ -13,11 +13,11 @@ import pytest
 
 import ctilec
 from ctilec import Arguments, Status
-from harness import assert_same, find_kernel, integers, raises, run
+from harness import assert_same, find_kernel, holds_in_a_fork, integers, raises, run
 from spirv.modules import disassemble
 
 LIBRARY = ctypes.CDLL("libvulkan.so.1")
-OUT_OF_HOST_MEMORY, DEVICE_LOST = -1, -4
+OUT_OF_HOST_MEMORY, INITIALIZATION_FAILED, DEVICE_LOST = -1, -3, -4
 HONEYKRISP = 26
 PLAIN = "vulkan:0:vulkan1.2+i64"
 
@@ -479,6 +479,18 @@ def test_a_loss_that_only_the_timeline_shows(card, polls):
 
     with raises(Status.DEVICE_ERROR, "VK_ERROR_DEVICE_LOST"):
         (poll if polls else x.numpy)()
+
+
+def test_a_fork_is_named_where_the_driver_fails_after_one():
+    def open_card():
+        fail_after(0, INITIALIZATION_FAILED)
+        with raises(Status.DEVICE_ERROR, "vkCreateDevice", "was forked"):
+            ctilec.Device(PLAIN)
+
+    ctilec.devices()
+    assert holds_in_a_fork(open_card)
+    with pytest.raises(AssertionError):
+        open_card()
 
 
 def test_each_call_fails_in_turn(monkeypatch):
