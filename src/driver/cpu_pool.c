@@ -6,6 +6,7 @@
 #include "driver/cpu.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -17,8 +18,12 @@ enum {
     PAGE_BYTES = 4096,
     HUGE_PAGE_BYTES = 2 << 20,
     CHUNKS_IN_SHARE = 32,
-    SPINS = 2048, /* some tens of microseconds, before a thread sleeps */
 };
+
+/* Waking a thread takes tens of microseconds, so one that is done first waits for about as long as
+ * the slowest may lag behind: some hundreds. A worker offers its core to others meanwhile. The
+ * launcher does not, as it might not get it back for a whole time slice. */
+enum { WORKER_SPINS = 2048, WORKER_YIELDS = 1024, LAUNCHER_SPINS = 8192 };
 
 /* The gate counts the tasks so far, says whether the last may still be joined, and counts the
  * threads that are in it. */
@@ -98,7 +103,8 @@ static void work(struct worker *self) {
 
 /* Returns the gate once its task is not `last`. */
 static uint64_t await_task(struct crew *crew, uint64_t last) {
-    for (int i = 0; i < SPINS && crew->gate / GATE_TASK == last; i++) relax();
+    for (int i = 0; i < WORKER_SPINS && crew->gate / GATE_TASK == last; i++) relax();
+    for (int i = 0; i < WORKER_YIELDS && crew->gate / GATE_TASK == last; i++) sched_yield();
     if (crew->gate / GATE_TASK == last) {
         pthread_mutex_lock(&crew->sleep);
         crew->sleepers++;
@@ -185,7 +191,7 @@ static void share_out(struct crew *crew, const struct task *task) {
 }
 
 static void await_workers(struct crew *crew) {
-    for (int i = 0; i < SPINS && crew->gate % GATE_TASK; i++) relax();
+    for (int i = 0; i < LAUNCHER_SPINS && crew->gate % GATE_TASK; i++) relax();
     if (crew->gate % GATE_TASK == 0) return;
     pthread_mutex_lock(&crew->sleep);
     crew->launcher_sleeps = true;
