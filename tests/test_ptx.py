@@ -123,6 +123,23 @@ def test_other_layouts_assemble(assemble, a, b, target):
     assemble(code, target)
 
 
+@pytest.mark.parametrize(
+    ("heads", "length", "more", "threads"),
+    [
+        (128, 4096, {}, 640),
+        (128, 4096, {"causal": True}, 640),
+        (128, 1024, {"causal": True}, 384),
+        (128, 4096, {"window": 512}, 384),
+        (8, 2048, {}, 384),
+    ],
+)
+def test_small_heads_get_four_teams_where_that_pays(assemble, heads, length, more, threads):
+    case = "attention", dict.fromkeys("qkv", (1, heads, length, 64)), more
+    code = emit_case(case, "sm_90a", "bf16")
+    assert f".maxntid {threads}," in code
+    assert assemble(code, "sm_90a") == 0
+
+
 def test_the_code_is_the_same_each_time():
     first, second = (emit_case(PRODUCTS["attention"], "sm_90a", "bf16") for _ in range(2))
     assert first == second

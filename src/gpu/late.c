@@ -3,7 +3,8 @@
  * memory are left alone for so long. Its other operands wait in variables.
  *
  * Two teams also take turns at starting the pair, so that one multiplies while the other computes.
- * Nothing waits between taking a turn and passing it on, so the turns cannot deadlock. */
+ * Nothing waits between taking a turn and passing it on, so the turns cannot deadlock. Four teams
+ * do better without turns. */
 #include "gpu/passes.h"
 #include "gpu/schedule.h"
 

@@ -5,8 +5,10 @@
 #include "gpu/schedule.h"
 
 enum {
-    WORKING_REGISTERS = 48, /* for addresses, counters and the operands' fragments */
-    MAX_ELEMENT_BITS = 10,  /* a thread's part of one tile; more makes code of absurd length */
+    WORKING_REGISTERS = 40, /* for addresses and counters */
+    FRAGMENT_REGISTERS =
+        8, /* for operands on their way from shared memory, which teams read there */
+    MAX_ELEMENT_BITS = 10, /* a thread's part of one tile; more makes code of absurd length */
 };
 
 struct life {
@@ -80,6 +82,7 @@ void check_registers(const struct kernel *kernel, const struct home *homes) {
     for (int i = 0; i < p.dots.count; i++) {
         const struct node *dot = p.dots.items[i];
         int now = p.lives[dot->id].start, needed = WORKING_REGISTERS + registers_of(&p, dot);
+        if (!is_team_product(dot)) needed += FRAGMENT_REGISTERS;
         for (int j = 0; j < p.tiles.count; j++) {
             const struct node *tile = p.tiles.items[j];
             const struct life *life = &p.lives[tile->id];

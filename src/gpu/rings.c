@@ -16,7 +16,7 @@
 enum {
     LATENCY_BYTES = 192 << 10, /* in flight, with which a core seldom waits for memory */
     MAX_RINGS = 12,
-    PRODUCER_REGISTERS = 40,
+    PRODUCER_REGISTERS = 32, /* at least */
     SIGNAL_BYTES = 8,
 };
 
@@ -397,9 +397,10 @@ static void make_roles(struct kernel *kernel, struct attrs *producer, struct att
     *workers = (struct attrs){.count = (int16_t)(kernel->workers / target->subgroup)};
     *producer = (struct attrs){.first = workers->count, .count = 1};
     if (share < target->thread_registers) {
-        kernel->registers = (share * threads - PRODUCER_REGISTERS * team) / kernel->workers / 8 * 8;
+        int all = share * threads;
+        kernel->registers = (all - PRODUCER_REGISTERS * team) / kernel->workers / 8 * 8;
         workers->imm = (uint64_t)kernel->registers;
-        producer->imm = PRODUCER_REGISTERS;
+        producer->imm = (uint64_t)(all - kernel->registers * kernel->workers) / team;
         producer->count = (int16_t)target->units[0].team;
     }
     kernel->plan->threads = kernel->workers + producer->count * target->subgroup;

@@ -10,6 +10,7 @@ enum {
     SHORT_LENGTH =
         64, /* up to this many queries, the heads of a group share tiles of as many rows */
     LEAST_SHARE = 256, /* keys that make a program of their own worthwhile */
+    TALL_ROWS = 256,
 };
 
 /* ---- Checks ---- */
@@ -88,6 +89,25 @@ static int64_t keys_in_reach(const struct route *route, int64_t length) {
     return window && window + length < keys ? window + length : keys;
 }
 
+/* In scores, for the core that has the most. A causal program computes its square on the diagonal
+ * whole, and a core takes a long and a short one together. */
+static double longest_share(const struct route *route, int rows) {
+    const int64_t *q = route_tensor(route, "q")->extents;
+    double programs = (double)q[0] * (double)q[1] * ceil((double)q[2] / rows);
+    double keys = (double)route_tensor(route, "k")->extents[2], cores = route->target->cores;
+    if (!invocation_integer(route->in, "causal", 0)) return ceil(programs / cores) * rows * keys;
+    return ceil(programs / 2 / cores) * rows * fmax(2 * keys - (double)q[2] + rows, rows);
+}
+
+/* Tall tiles are some 7% faster for each score, but leave no registers for any option. */
+static bool suits_tall_tiles(const struct route *route) {
+    const struct invocation *in = route->in;
+    return target_is_roomy(route->target) && !invocation_has(in, "mask") &&
+           !invocation_has(in, "block_table") && !invocation_has(in, "kv_len") &&
+           !invocation_integer(in, "window", 0) && invocation_real(in, "softcap", 0) == 0 &&
+           longest_share(route, TALL_ROWS) < 1.05 * longest_share(route, TALL_ROWS / 2);
+}
+
 tilec_status attention_route(struct route *route) {
     const struct invocation *in = route->in;
     const int64_t *q = route_tensor(route, "q")->extents;
@@ -120,6 +140,7 @@ tilec_status attention_route(struct route *route) {
                      tilec_integer_arg("RISING", scale >= FLT_MIN && scale <= 1),
                      tilec_integer_arg("WINDOWED", invocation_integer(in, "window", 0) != 0),
                      tilec_integer_arg("CAPPED", (float)invocation_real(in, "softcap", 0) != 0),
-                     tilec_integer_arg("SHORT", is_short)));
+                     tilec_integer_arg("SHORT", is_short),
+                     tilec_integer_arg("TALL", !is_short && suits_tall_tiles(route))));
     return splits > 1 ? route_launch(route, "attention_merge", args, COUNT_OF(args)) : TILEC_OK;
 }

@@ -89,6 +89,22 @@ def test_attention_with_more_tiles_than_cores(device, dtype, causal):
     check_attention(device, dtype, (4, 16, 392, 128), (4, 4, 392, 128), causal=causal)
 
 
+@pytest.mark.devices("cuda*", "sim:sm_90a")
+@pytest.mark.parametrize(("dtype", "causal"), [("f16", False), ("bf16", True)])
+def test_attention_in_tall_tiles(device, dtype, causal):
+    tall = {"BM": 256, "BN": 64, "options": {"threads": 512, "stages": 4}}
+    q, k, v = (normal((1, 2, length, 64), dtype, n) for n, length in enumerate((300, 400, 400)))
+    o = run(device, "attention", q=q, k=k, v=v, causal=causal, **tall)["o"]
+    assert_rounded(o, *expected.attention(q, k, v, causal=causal))
+
+
+@pytest.mark.devices("cuda*")
+@pytest.mark.parametrize(("size", "keys", "causal"), [(64, 330, False), (35, 1500, True)])
+def test_attention_with_a_tall_tile_for_each_core(device, size, keys, causal):
+    batch = device.cores // 4 * (1 + causal)
+    check_attention(device, "bf16", (batch, 4, 250, size), (batch, 1, keys, size), causal=causal)
+
+
 # ---- Options ----
 
 # Queries and splits for each way through the kernels: tiles within a head, and both heights of

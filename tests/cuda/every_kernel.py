@@ -57,6 +57,8 @@ def attention(t):
         for causal in (False, True):
             q = normal((1, 2, queries, size), t)
             yield "attention", {"q": q, "k": k, "v": k, "causal": causal}
+    k = normal((1, 1, 330, 64), t)
+    yield "attention", {"q": normal((1, 132, 250, 64), t), "k": k, "v": k}
     pages = normal((9, 1, 16, 64), t)
     paged = {"block_table": integers((2, 4), low=0, high=9), "kv_len": np.array([50, 64], np.int32)}
     yield "attention", {"q": normal((2, 2, 3, 64), t), "k": pages, "v": pages, **paged}

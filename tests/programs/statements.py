@@ -218,7 +218,7 @@ class Statements(Expressions):
             (self.body(self.pick([2, 3, 4, 5])),),
             plain=first + "{0}",
         )
-        options = self.pick([0, 0, 0, 32, 64, 128, 256, 256]), self.pick([0, 0, 1, 2, 3])
+        options = self.pick([0, 0, 0, 32, 64, 128, 256, 512]), self.pick([0, 0, 1, 2, 3])
         return Program(body, tuple(self.tensors), *options)
 
 
