@@ -29,25 +29,32 @@ static bool same_value(const struct node *x, const struct node *y) {
            x->at.unit == y->at.unit;
 }
 
-static struct node **slot_of(const struct node_table *table, const struct node *node) {
-    uint64_t mask = (uint64_t)table->capacity - 1, at = hash_of(node) & mask;
-    while (table->slots[at] && !same_value(table->slots[at], node)) at = (at + 1) & mask;
-    return &table->slots[at];
+static void grow(struct builder *b, struct node_table *table) {
+    struct node_table old = *table;
+    table->capacity = max_int(256, 4 * old.capacity);
+    table->slots = NEW_ARRAY(arena_of(b), struct node *, table->capacity);
+    table->hashes = NEW_ARRAY(arena_of(b), uint32_t, table->capacity);
+    for (int i = 0; i < old.capacity; i++) {
+        if (!old.hashes[i]) continue;
+        uint32_t mask = (uint32_t)table->capacity - 1, at = old.hashes[i] & mask;
+        while (table->hashes[at]) at = (at + 1) & mask;
+        table->slots[at] = old.slots[i];
+        table->hashes[at] = old.hashes[i];
+    }
 }
 
 /* The slot that holds a node of this value, or the empty one where the caller must put it. */
 static struct node **claim_slot(struct builder *b, struct node_table *table,
                                 const struct node *node) {
-    if (2 * table->count >= table->capacity) {
-        struct node_table old = *table;
-        table->capacity = max_int(256, 4 * old.capacity);
-        table->slots = NEW_ARRAY(arena_of(b), struct node *, table->capacity);
-        for (int i = 0; i < old.capacity; i++)
-            if (old.slots[i]) *slot_of(table, old.slots[i]) = old.slots[i];
-    }
-    struct node **slot = slot_of(table, node);
-    table->count += !*slot;
-    return slot;
+    if (2 * table->count >= table->capacity) grow(b, table);
+    uint32_t hash = (uint32_t)hash_of(node) | 1U << 31, mask = (uint32_t)table->capacity - 1;
+    uint32_t at = hash & mask;
+    for (; table->hashes[at]; at = (at + 1) & mask)
+        if (table->hashes[at] == hash && same_value(table->slots[at], node))
+            return &table->slots[at];
+    table->hashes[at] = hash;
+    table->count++;
+    return &table->slots[at];
 }
 
 /* ---- Nodes ---- */

@@ -228,6 +228,7 @@ enum level {
 
 struct node_table {
     struct node **slots;
+    uint32_t *hashes; /* 0 for an empty slot; they spare a search most visits to nodes */
     int count, capacity;
 };
 
