@@ -380,6 +380,16 @@ def test_a_file_that_cannot_take_rows_is_refused_before_the_search(
     assert [path.read_text() for path in tmp_path.iterdir()] == ["my notes"]
 
 
+def test_a_file_does_not_grow_past_what_can_be_read(save, tmp_path):
+    full = HEADING.encode().ljust(2**20, b"#")
+    with harness.raises(Status.FILE_ERROR, "would pass the limit of 1 MiB"):
+        save(full)
+    assert (tmp_path / "tuning.txt").read_bytes() == full
+    ctilec.Module(MAGNITUDE).add_tuning(full.decode())
+    with harness.raises(Status.INVALID_ARGUMENT, "at most 1048576 bytes"):
+        ctilec.Module(MAGNITUDE).add_tuning(full.decode() + "#")
+
+
 # ---- The command ----
 
 

@@ -45,7 +45,7 @@ struct sheet {
     LIST(struct line) lines;
 };
 
-enum { MAX_SHEET_BYTES = 16 << 20 };
+enum { MAX_SHEET_BYTES = 1 << 20 }; /* some thousands of rows, which a launch looks through */
 
 /* Checks the form of every row. The result is in the scratch arena, and points into the source. */
 const struct sheet *sheet_parse(struct job *job, const struct source *source);

@@ -180,6 +180,7 @@ static void save(struct job *job, void *data) {
     if (status != TILEC_OK) job_exit(job, status);
     struct source table = findings_merge(job, (struct source){path, saving->text, length},
                                          saving->findings, saving->count);
+    if (table.length > MAX_SHEET_BYTES) cannot_write(job, path, "it would pass the limit of 1 MiB");
     if (saving->rehearsal) return;
 
     const char *draft = arena_printf(&job->scratch, "%s.%ld.draft", target, (long)getpid());
