@@ -118,11 +118,11 @@ def is_gpu(name):
     return name.split(":")[0] not in ("ref", "cpu", "sim") and not is_stood_in(name)
 
 
-def within_limits(device, options):
-    """Compile options with no more threads than a Vulkan device has, which its target names."""
-    if not device.name.startswith("vulkan") or "threads" not in options:
+def within_limits(target, options):
+    """Compile options with no more threads than a Vulkan target has, which its name says."""
+    if not target.startswith("vulkan") or "threads" not in options:
         return options
-    named = re.search(r"\+threads(\d+)", device.target)
+    named = re.search(r"\+threads(\d+)", target)
     return options | {"threads": min(options["threads"], int(named[1]) if named else 256)}
 
 
@@ -246,7 +246,7 @@ def run(device, what, /, *, entry=None, options=None, printed=None, stream=None,
     if printed is not None:
         stream = ctilec.Stream(device, on_print=printed.append)
     stream = stream or device.stream
-    options = ctilec.Options(**within_limits(device, options or {}))
+    options = ctilec.Options(**within_limits(device.target, options or {}))
     stream.launch(kernel, ctilec.Arguments(**arguments), options)
     stream.wait()
 

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.conformance, pytest.mark.spread(4)]
 
 def test_the_printed_kernel(device):
     x, kernel = harness.normal((768,)), harness.KERNELS / "reverse_blocks.tile"
-    if harness.within_limits(device, {"threads": 256})["threads"] < 256:
+    if harness.within_limits(device.target, {"threads": 256})["threads"] < 256:
         with harness.raises(Status.TOO_LARGE, "threads in a group, not 256"):
             harness.run(device, kernel, x=x)
         return

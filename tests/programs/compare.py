@@ -57,7 +57,7 @@ def emit(target, source):
         name: x if isinstance(x, int) else ctilec.Tensor.like(None, x)
         for name, x in _arguments(source).items()
     }
-    options = ctilec.Options(**_options(source))
+    options = ctilec.Options(**harness.within_limits(target, _options(source)))
     try:
         return harness.find_kernel(source).emit_bytes(target, ctilec.Arguments(**layouts), options)
     except ctilec.Error as error:
