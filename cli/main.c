@@ -59,6 +59,8 @@ static const char help[] =
     "  --seconds S    how long tune may search; the default is 30\n"
     "  --tolerance X  how far tune lets a result differ, as a share of the largest around it\n"
     "  --debug        put names and source lines in the code, for a GPU's own tools\n"
+    "  --fast-math    let arithmetic be reordered or coarser, and taken to be finite\n"
+    "  --tf32         let a dot of f32 keep only 11 bits of each operand, for a matrix unit\n"
     "  --dropped      run reports the stores that fall outside their tensor\n"
     "  --profile      run, bench and search show the device's time in each kernel\n"
     "  --trace FILE   they save each launch's times, as JSON that Perfetto opens\n"
@@ -82,6 +84,8 @@ enum option {
     THREADS,
     STAGES,
     DEBUG,
+    FAST_MATH,
+    TF32,
     TUNING,
     SECONDS,
     TOLERANCE,
@@ -92,16 +96,22 @@ enum option {
 };
 
 static const char *const option_names[OPTION_COUNT] = {
-    [DROPPED] = "--dropped", [PROFILE] = "--profile", [TRACE] = "--trace",
-    [DEVICE] = "--device",   [OUT_FOLDER] = "--out",  [TARGET] = "--target",
-    [OUT_FILE] = "-o",       [IR] = "--ir",           [JSON] = "--json",
-    [THREADS] = "--threads", [STAGES] = "--stages",   [DEBUG] = "--debug",
-    [TUNING] = "--tuning",   [SECONDS] = "--seconds", [TOLERANCE] = "--tolerance",
-    [NEIGHBOURS] = "-k",     [METRIC] = "--metric",   [TYPE] = "--type",
-    [EMBED] = "--embed",
+    [DROPPED] = "--dropped",     [PROFILE] = "--profile",
+    [TRACE] = "--trace",         [DEVICE] = "--device",
+    [OUT_FOLDER] = "--out",      [TARGET] = "--target",
+    [OUT_FILE] = "-o",           [IR] = "--ir",
+    [JSON] = "--json",           [THREADS] = "--threads",
+    [STAGES] = "--stages",       [DEBUG] = "--debug",
+    [TUNING] = "--tuning",       [SECONDS] = "--seconds",
+    [TOLERANCE] = "--tolerance", [NEIGHBOURS] = "-k",
+    [METRIC] = "--metric",       [TYPE] = "--type",
+    [EMBED] = "--embed",         [FAST_MATH] = "--fast-math",
+    [TF32] = "--tf32",
 };
 
-enum { COMPILE_OPTIONS = 1 << THREADS | 1 << STAGES | 1 << DEBUG };
+enum { COMPILE_SWITCHES = 1 << DEBUG | 1 << FAST_MATH | 1 << TF32 };
+enum { SWITCHES = COMPILE_SWITCHES | 1 << JSON | 1 << EMBED | 1 << DROPPED | 1 << PROFILE };
+enum { COMPILE_OPTIONS = COMPILE_SWITCHES | 1 << THREADS | 1 << STAGES };
 enum { PROFILE_OPTIONS = 1 << PROFILE | 1 << TRACE };
 
 static const struct command {
@@ -166,6 +176,8 @@ static void set_option(struct request *request, enum option option, const char *
     case THREADS: request->compile.threads = parse_count(option_names[option], value); break;
     case STAGES: request->compile.stages = parse_count(option_names[option], value); break;
     case DEBUG: request->compile.flags |= TILEC_DEBUG_INFO; break;
+    case FAST_MATH: request->compile.flags |= TILEC_FAST_MATH; break;
+    case TF32: request->compile.flags |= TILEC_TF32; break;
     case TUNING: request->tuning = value; break;
     case SECONDS: request->seconds = parse_amount(option_names[option], value); break;
     case TOLERANCE: request->tolerance = parse_amount(option_names[option], value); break;
@@ -184,8 +196,7 @@ static char **parse_option(struct request *request, const struct command *comman
     while (option < OPTION_COUNT && strcmp(name, option_names[option]) != 0) option++;
     if (!(command->options >> option & 1)) fail_usage("%s has no option %s", command->name, name);
 
-    if (option == JSON || option == EMBED || option == DEBUG || option == DROPPED ||
-        option == PROFILE) {
+    if (SWITCHES >> option & 1) {
         if (value) fail_usage("%s takes no value", name);
     } else {
         if (!value && word[1] && strncmp(word[1], "--", 2) != 0) value = *++word;

@@ -403,3 +403,17 @@ def test_check_uses_the_values_and_the_target(folder):
     assert "f32" in command("check", "bits.tile", "T=f32", status=1).stderr
     command("check", "k.tile:real", "--target", "sm_80")
     assert "f64" in command("check", "k.tile:real", "--target", "apple8", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "dtype", "operand"),
+    [("--fast-math", "f8e4m3", ".e4m3.e4m3"), ("--tf32", "f32", ".tf32")],
+)
+def test_coarse_units_serve_only_on_request(tmp_path, option, dtype, operand):
+    path = tmp_path / "product.tile"
+    path.write_text("""kernel product<T>(a: in T[M, K], b: in T[N, K], c: out f32[M, N]) {
+        c[0 +: 64, 0 +: 64] = dot(a[0 +: 64, 0 +: 64], transpose(b[0 +: 64, 0 +: 64]));
+    }""")
+    words = ("emit", path, "--target=sm_90a", f"T={dtype}")
+    assert operand in command(*words, option).stdout
+    assert operand not in command(*words).stdout
