@@ -1,5 +1,5 @@
 """Seeded shapes of the kind that language and vision models have, for checking that speed does not
-depend on having been tuned for. The default seed was never used for tuning."""
+depend on having been tuned for. Once a shape has guided a change, its benchmark needs a new seed."""
 
 import random
 
