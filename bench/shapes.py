@@ -1,5 +1,5 @@
 """Seeded shapes of the kind that language and vision models have, for checking that speed does not
-depend on having been tuned for. Once a shape has guided a change, its benchmark needs a new seed."""
+depend on having been tuned for. A benchmark whose shapes guide a change needs a new seed."""
 
 import random
 
