@@ -240,7 +240,7 @@ def knn(count: int, k: int, millions: int | None = None) -> Workload:
 
 RANDOM = {
     "{}x{}x{}_{}".format(*shape): functools.partial(matmul, *shape)
-    for shape in shapes.products(most_work=1e10, seed=2028)
+    for shape in shapes.products(most_work=1e10, seed=2029)
 }
 SUITE = compare.Suite(
     machine,

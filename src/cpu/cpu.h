@@ -31,6 +31,7 @@ enum {
 struct shelves {
     int count;    /* 1, or GROUP_COLUMNS: then the place on the grid's last axis picks one */
     int capacity; /* tiles on each */
+    int cached;   /* of those, how many to keep where each would serve only a few programs */
     int axis;     /* they pay if the grid has several programs on this axis; -1: always */
     LIST(struct node *) keys; /* integer scalars from before the loop */
 };

@@ -11,6 +11,7 @@ enum {
     DEPTH_BYTES = 1024, /* along K in one pass, so that a panel stays in the first-level cache */
     MAX_BATCH = 16,
     SHELF_BYTES = 4 << 20,
+    CACHED_SHELF_BYTES = 256 << 10, /* more go out to memory, which costs a packing or two */
     MAX_SHELF_TILES = 1 << 12,
     MAX_SHELVED = 4,                /* operands in a kernel */
     MAX_TRACED = 512,               /* nodes behind an operand */
@@ -143,6 +144,7 @@ static struct shelves *plan_shelves(struct planner *p, const struct node *loop,
     trace_keys(p, &trace, loop->args[0]);
     trace_keys(p, &trace, loop->args[2]);
     shelves->capacity = min_int(SHELF_BYTES / type_bytes(operand->type), MAX_SHELF_TILES);
+    shelves->cached = min_int(CACHED_SHELF_BYTES / type_bytes(operand->type), shelves->capacity);
     if (trace.varies & UNSTEADY || shelves->keys.count > MAX_KEYS || !shelves->capacity ||
         p->shelved == MAX_SHELVED)
         return NULL;

@@ -180,6 +180,13 @@ void c_dot(struct emitter *e, struct node *dot) {
 
 /* ---- Rings and shelves ---- */
 
+static const char *count_programs(struct emitter *e) {
+    const char *product = "(i64)count0";
+    for (int axis = 1; axis < e->kernel->plan->grid_axes; axis++)
+        product = FORMAT(e, "%s * count%d", product, axis);
+    return product;
+}
+
 static void choose_shelf(struct emitter *e, const struct buffer *buffer) {
     const struct shelves *shelves = buffer->shelves;
     int id = buffer->id;
@@ -190,7 +197,8 @@ static void choose_shelf(struct emitter *e, const struct buffer *buffer) {
     if (shelves->axis < 0)
         c_line(e, "const u64 room%d = %d;", id, shelves->capacity);
     else
-        c_line(e, "const u64 room%d = count%d > 1 ? %d : 0;", id, shelves->axis, shelves->capacity);
+        c_line(e, "const u64 room%d = count%d == 1 ? 0 : %s < 8 * (i64)threads ? %d : %d;", id,
+               shelves->axis, count_programs(e), shelves->cached, shelves->capacity);
     for (int i = 0; i < shelves->keys.count; i++)
         c_line(e, "label_shelf(shelf%d, %d, (u64)%s);", id, i,
                c_scalar(e, shelves->keys.items[i]).text);
