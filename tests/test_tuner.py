@@ -427,16 +427,16 @@ def test_tuners_that_share_a_file_lose_no_rows(folder):
 
 
 def test_a_full_disk_leaves_the_file_as_it_was(folder):
-    text = HEADING + "#" * 2_000_000
+    text = HEADING + "#" * 1_000_000
     (folder / "tuning.txt").write_text(text)
     done = harness.command(
         *words(1000),
         "STEPS=1",
         cwd=folder,
         status=1,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000)),
     )
-    assert "cannot write 'tuning.txt'" in done.stderr
+    assert "cannot write 'tuning.txt': File too large" in done.stderr
     assert (folder / "tuning.txt").read_text() == text
     assert sorted(os.listdir(folder)) == ["m.tile", "tuning.txt"]
 

@@ -483,7 +483,7 @@ def test_a_loss_that_only_the_timeline_shows(card, polls):
 
 def test_a_fork_is_named_where_the_driver_fails_after_one():
     def open_card():
-        fail_after(0, INITIALIZATION_FAILED)
+        fail_after(2, INITIALIZATION_FAILED)  # the two that list the extensions
         with raises(Status.DEVICE_ERROR, "vkCreateDevice", "was forked"):
             ctilec.Device(PLAIN)
 
