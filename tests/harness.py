@@ -268,13 +268,13 @@ def raises(status, *words):
         assert word in caught.value.message
 
 
-def holds_in_a_fork(check):
-    """Whether check() returns in a forked child within a minute."""
+def holds_in_a_fork(check, seconds=10):
+    """Whether check() returns in a forked child, in time."""
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
     if child == 0:
         try:
-            signal.alarm(60)
+            signal.alarm(seconds)
             check()
             os._exit(0)
         finally:

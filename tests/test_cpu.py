@@ -102,5 +102,5 @@ def test_a_forked_child_can_launch():
         check_each_program_runs_once(device, (7, 11, 13))
         assert len(os.listdir("/proc/self/task")) == device.cores
 
-    assert harness.holds_in_a_fork(launch_with_new_threads)
+    assert harness.holds_in_a_fork(launch_with_new_threads, seconds=60)
     check_each_program_runs_once(device, (7, 11, 13))
