@@ -23,28 +23,38 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import (
-    POINTER,
     byref,
     c_char_p,
     c_double,
-    c_int,
     c_int32,
-    c_int64,
     c_size_t,
-    c_uint32,
     c_uint64,
     c_void_p,
 )
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-Array = NDArray[Any]
+import ctilec_structs as structs
+from ctilec_structs import (
+    FAST_MATH as FAST_MATH,
+    MAX_RANK as MAX_RANK,
+    TF32 as TF32,
+    Allocate as Allocate,
+    DeviceOptions as DeviceOptions,
+    KernelTime as KernelTime,
+    Memory as Memory,
+    Options as Options,
+    Release as Release,
+    Statistics as Statistics,
+    Trial as Trial,
+    Tuned as Tuned,
+)
 
-MAX_RANK = 8
+Array = NDArray[Any]
 
 # In the order of tilec_type, from 1.
 TYPES: dict[str, np.dtype[Any]] = {
@@ -101,185 +111,6 @@ class Error(Exception):
         super().__init__(f"{status.name}: {message}")
         self.status = status
         self.message = message
-
-
-# ---- The header's structs ----
-
-
-class _Sized(ctypes.Structure):
-    _fields_: ClassVar[list[tuple[str, Any]]] = [("size", c_size_t)]
-
-    def __init__(self, **members: object) -> None:
-        super().__init__(size=ctypes.sizeof(self), **members)
-
-
-_Print = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
-
-
-class _DeviceInfo(_Sized):
-    _fields_ = [
-        ("name", c_char_p),
-        ("description", c_char_p),
-        ("target", c_char_p),
-        ("memory_bytes", c_uint64),
-        ("cores", c_uint32),
-    ]
-
-
-class Statistics(_Sized):
-    _fields_ = [
-        ("compilations", c_uint64),
-        ("loads", c_uint64),
-        ("used_bytes", c_uint64),
-        ("kept_bytes", c_uint64),
-        ("interpreted", c_uint64),
-    ]
-
-
-class Memory(ctypes.Structure):
-    _fields_ = [("object", c_void_p), ("address", c_uint64)]
-
-
-Allocate = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint64, POINTER(Memory))
-Release = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, Memory)
-
-
-class DeviceOptions(_Sized):
-    _fields_ = [
-        ("pool_limit", c_uint64),
-        ("allocate", Allocate),
-        ("release", Release),
-        ("user", c_void_p),
-        ("vulkan", c_void_p),
-    ]
-
-
-class KernelTime(_Sized):
-    _fields_ = [
-        ("name", c_char_p),
-        ("launches", c_uint64),
-        ("seconds", c_double),
-        ("least_seconds", c_double),
-        ("most_seconds", c_double),
-    ]
-
-
-class _StreamOptions(_Sized):
-    _fields_ = [
-        ("borrowed", POINTER(c_void_p)),
-        ("print", _Print),
-        ("print_user", c_void_p),
-        ("scratch_limit", c_uint64),
-    ]
-
-
-class _BufferOptions(_Sized):
-    _fields_ = [("borrowed", POINTER(Memory))]
-
-
-class _ModuleOptions(_Sized):
-    _fields_ = [("path", c_char_p)]
-
-
-class _ParamInfo(_Sized):
-    _fields_ = [
-        ("name", c_char_p),
-        ("kind", c_int),
-        ("type", c_int),
-        ("rank", c_int32),
-        ("optional", c_int32),
-        ("choices", POINTER(c_char_p)),
-    ]
-
-
-FAST_MATH, TF32 = 2, 16  # of Options.flags
-
-
-class Options(_Sized):
-    """How to compile: Options(threads=128, stages=3)."""
-
-    _fields_ = [
-        ("threads", c_int32),
-        ("stages", c_int32),
-        ("flags", ctypes.c_uint32),
-        ("optimization", c_int),
-    ]
-
-
-class _EmitOptions(_Sized):
-    _fields_ = [("compile", POINTER(Options)), ("ir_after", c_char_p)]
-
-
-class Trial(_Sized):
-    _fields_ = [
-        ("kernel", c_char_p),
-        ("choices", c_char_p),
-        ("outcome", c_int),
-        ("reason", c_char_p),
-        ("seconds", c_double),
-        ("best_seconds", c_double),
-    ]
-
-
-_TrialProgress = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(Trial))
-
-
-class _TuneOptions(_Sized):
-    _fields_ = [
-        ("compile", POINTER(Options)),
-        ("path", c_char_p),
-        ("seconds", c_double),
-        ("tolerance", c_double),
-        ("progress", _TrialProgress),
-        ("progress_user", c_void_p),
-    ]
-
-
-_Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int64, c_int64)
-
-
-class _StreamedOptions(_Sized):
-    _fields_ = [
-        ("chunk_bytes", c_uint64),
-        ("convert_to", c_int),
-        ("progress", _Progress),
-        ("progress_user", c_void_p),
-    ]
-
-
-class Tuned(_Sized):
-    table = ""
-    _fields_ = [
-        ("seconds_before", c_double),
-        ("seconds_after", c_double),
-        ("complete", c_int32),
-        ("_table", c_void_p),
-    ]
-
-
-class _Tensor(ctypes.Structure):
-    _fields_ = [
-        ("buffer", c_void_p),
-        ("offset", c_uint64),
-        ("type", c_int),
-        ("rank", c_int32),
-        ("extents", c_int64 * MAX_RANK),
-        ("strides", c_int64 * MAX_RANK),
-    ]
-
-
-class _ArgValue(ctypes.Union):
-    _fields_ = [
-        ("tensor", POINTER(_Tensor)),
-        ("integer", c_int64),
-        ("unsigned_integer", c_uint64),
-        ("real", c_double),
-        ("type", c_int),
-    ]
-
-
-class _Arg(ctypes.Structure):
-    _fields_ = [("name", c_char_p), ("kind", c_int), ("value", _ArgValue)]
 
 
 # ---- Calls ----
@@ -368,7 +199,7 @@ class Device(_Owner):
         c = library()
         arguments = (_encode(name), None if options is None else byref(options))
         super().__init__(c.tilec_device_create, c.tilec_device_release, *arguments, keep=options)
-        info = _DeviceInfo()
+        info = structs.DeviceInfo()
         check(c.tilec_device_describe(self.handle, byref(info)))
         self.name: str = info.name.decode()
         self.description: str = info.description.decode()
@@ -428,9 +259,11 @@ class Stream(_Owner):
     ) -> None:
         """`borrowed` is a CUstream, where 0 is CUDA's default stream."""
         c = library()
-        options = _StreamOptions(borrowed=_pointer_to(borrowed), scratch_limit=scratch_limit)
+        options = structs.StreamOptions(borrowed=_pointer_to(borrowed), scratch_limit=scratch_limit)
         if on_print is not None:
-            options.print = _Print(lambda _user, line: on_print(line.decode(errors="replace")))
+            options.print = structs.Print(
+                lambda _user, line: on_print(line.decode(errors="replace"))
+            )
         arguments = (device.handle, byref(options))
         super().__init__(c.tilec_stream_create, c.tilec_stream_release, *arguments, keep=options)
 
@@ -454,11 +287,13 @@ class Stream(_Owner):
         progress: Callable[[int, int], object] | None = None,
     ) -> None:
         """`progress` gets the rows done and all rows, and cancels by giving something true."""
-        options = _StreamedOptions(chunk_bytes=chunk_bytes)
+        options = structs.StreamedOptions(chunk_bytes=chunk_bytes)
         if convert_to:
             options.convert_to = _CODES[TYPES[convert_to]]
         if progress is not None:
-            options.progress = _Progress(lambda _user, done, rows: bool(progress(done, rows)))
+            options.progress = structs.Progress(
+                lambda _user, done, rows: bool(progress(done, rows))
+            )
         tensors = (byref(each.as_struct()) for each in (queries, base, ids, scores))
         search = library().tilec_knn_streamed
         check(search(self.handle, *tensors, more.array, more.count, byref(options)))
@@ -473,9 +308,9 @@ class Stream(_Owner):
         **limits: float,
     ) -> Tuned:
         """The limits are `seconds` and `tolerance`. A true result from `progress` cancels."""
-        how, result = _TuneOptions(path=_encode(path), **limits), Tuned()
+        how, result = structs.TuneOptions(path=_encode(path), **limits), Tuned()
         how.compile = ctypes.pointer(options or Options())
-        how.progress = _TrialProgress(lambda _user, trial: bool(progress(trial.contents)))
+        how.progress = structs.TrialProgress(lambda _user, trial: bool(progress(trial.contents)))
         call = (self.handle, kernel.handle, arguments.array, arguments.count)
         check(library().tilec_tune(*call, byref(how), byref(result)))
         if result._table:
@@ -585,7 +420,7 @@ class Buffer(_Owner):
         `native` is a VkBuffer or an MTLBuffer, in which `borrowed` is then an offset.
         """
         c = library()
-        options = _BufferOptions()
+        options = structs.BufferOptions()
         if borrowed is not None or native:
             options.borrowed = ctypes.pointer(Memory(native, borrowed or 0))
         arguments = (device.handle, c_uint64(size), byref(options))
@@ -664,10 +499,10 @@ class Tensor:
         memory = self.buffer.read(self.offset, self.span, stream)
         return dataclasses.replace(self, offset=0).view_of(memory)
 
-    def as_struct(self) -> _Tensor:
+    def as_struct(self) -> structs.Tensor:
         handle = self.buffer.handle if self.buffer else None
         code, rank = _CODES[self.dtype], len(self.shape)
-        return _Tensor(handle, self.offset, code, rank, self.shape, self.strides)
+        return structs.Tensor(handle, self.offset, code, rank, self.shape, self.strides)
 
 
 def storage(array: Array) -> Array:
@@ -700,26 +535,26 @@ class Arguments:
     def __init__(self, /, *positional: Value, **named: Value) -> None:
         self._values = [(None, value) for value in positional] + list(named.items())
         self.count = c_size_t(len(self._values))
-        self.array = (_Arg * len(self._values))(
-            *(_Arg(_encode(name), *self._tagged(value)) for name, value in self._values)
+        self.array = (structs.Arg * len(self._values))(
+            *(structs.Arg(_encode(name), *self._tagged(value)) for name, value in self._values)
         )
 
     @staticmethod
-    def _tagged(value: Value) -> tuple[int, _ArgValue]:
+    def _tagged(value: Value) -> tuple[int, structs.ArgValue]:
         if value is None:
-            return 1, _ArgValue()
+            return 1, structs.ArgValue()
         if isinstance(value, Tensor):
-            return 1, _ArgValue(tensor=ctypes.pointer(value.as_struct()))
+            return 1, structs.ArgValue(tensor=ctypes.pointer(value.as_struct()))
         if isinstance(value, str | np.dtype):
-            return 5, _ArgValue(type=_CODES[to_dtype(value)])
+            return 5, structs.ArgValue(type=_CODES[to_dtype(value)])
         number: Any = value.item() if isinstance(value, np.generic) else value
         if not isinstance(number, int):
-            return 4, _ArgValue(real=number)
+            return 4, structs.ArgValue(real=number)
         if not -(2**63) <= number < 2**64:
             raise OverflowError(f"{number} does not fit 64 bits")
         if number >= 2**63:
-            return 3, _ArgValue(unsigned_integer=number)
-        return 2, _ArgValue(integer=number)
+            return 3, structs.ArgValue(unsigned_integer=number)
+        return 2, structs.ArgValue(integer=number)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -748,7 +583,7 @@ class Module(_Owner):
             super().__init__(c.tilec_module_load, c.tilec_module_release, _encode(path), None)
         else:
             text = source.encode() if isinstance(source, str) else source
-            options = byref(_ModuleOptions(path=_encode(path)))
+            options = byref(structs.ModuleOptions(path=_encode(path)))
             super().__init__(c.tilec_module_create, c.tilec_module_release, text, options)
 
     def kernel(self, name: str | None = None) -> Kernel:
@@ -779,7 +614,7 @@ class Kernel:
     def params(self) -> list[Param]:
         params = []
         for index in range(library().tilec_kernel_param_count(self.handle)):
-            info = _ParamInfo()
+            info = structs.ParamInfo()
             check(library().tilec_kernel_param(self.handle, c_size_t(index), byref(info)))
             kind, dtype = ParamKind(info.kind), _DTYPES.get(info.type)
             names = itertools.takewhile(bool, info.choices) if info.choices else ()
@@ -793,7 +628,7 @@ class Kernel:
 
     def output(self, name: str, /, **named: Value) -> Tensor:
         """The layout that the other arguments imply for an `out` tensor, with no buffer."""
-        arguments, made = Arguments(**named), _Tensor()
+        arguments, made = Arguments(**named), structs.Tensor()
         output = library().tilec_kernel_output
         check(output(self.handle, arguments.array, arguments.count, name.encode(), byref(made)))
         shape, strides = tuple(made.extents[: made.rank]), tuple(made.strides[: made.rank])
@@ -817,7 +652,7 @@ class Kernel:
     ) -> bytes:
         """For code that is not text, such as SPIR-V."""
         arguments = arguments or Arguments()
-        how = _EmitOptions(ir_after=_encode(ir_after))
+        how = structs.EmitOptions(ir_after=_encode(ir_after))
         if options is not None:
             how.compile = ctypes.pointer(options)
         code, size = c_void_p(), c_size_t()
