@@ -26,7 +26,6 @@ FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+i64+subgroup8")
 # A C compiler is slow, so the Metal stand-in and the CPU's second target take few cases.
 STANDIN_RARITY = 5
 BASELINE_RARITY = 11
-HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
 
 @pytest.fixture
@@ -148,7 +147,7 @@ def pytest_configure(config):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     """A hang in C cannot be interrupted, so it ends the process, which xdist then replaces."""
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=item.config.real_stderr)
+    faulthandler.dump_traceback_later(harness.HANG_SECONDS, exit=True, file=item.config.real_stderr)
     try:
         return (yield)
     finally:

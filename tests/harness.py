@@ -35,6 +35,7 @@ BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve()
 COMMAND = BUILD / "tilec"
 KERNELS = ROOT / "tests" / "kernels"
 SEEDS = int(os.environ.get("TILEC_TEST_SEEDS", "48"))
+HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
 os.environ.setdefault("TILEC_LIBRARY", str(BUILD / ctilec.FILE_NAME))
 os.environ.setdefault("TILEC_CACHE", str(BUILD / "cache"))

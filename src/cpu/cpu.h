@@ -22,6 +22,7 @@ enum {
 
 enum {
     GROUP_COLUMNS = 4, /* the most neighbours on the grid's last axis that run side by side */
+    FEW_PROGRAMS = 8,  /* for each thread; with fewer, a packed operand is hardly reused */
     MAX_KEYS = 8,
     LINE_BYTES = 64, /* of a cache */
 };

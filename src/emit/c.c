@@ -267,8 +267,8 @@ static void find_program(struct emitter *e) {
     if (e->l->grouped) {
         int rows = axis - 1, columns = axis;
         c_line(e, "const i64 plane = (i64)count%d * count%d;", rows, columns);
-        c_line(e, "const i64 group = plane < 8 * (i64)threads ? %d : %d;", GROUP_COLUMNS / 2,
-               GROUP_COLUMNS);
+        c_line(e, "const i64 group = plane < %d * (i64)threads ? %d : %d;", FEW_PROGRAMS,
+               GROUP_COLUMNS / 2, GROUP_COLUMNS);
         c_line(e, "const i64 first = number %% plane / (count%d * group) * group;", rows);
         c_line(e, "const i64 width = min_i64(group, count%d - first);", columns);
         c_line(e, "const i64 within = number %% plane - first * count%d;", rows);

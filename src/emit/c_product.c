@@ -197,8 +197,8 @@ static void choose_shelf(struct emitter *e, const struct buffer *buffer) {
     if (shelves->axis < 0)
         c_line(e, "const u64 room%d = %d;", id, shelves->capacity);
     else
-        c_line(e, "const u64 room%d = count%d == 1 ? 0 : %s < 8 * (i64)threads ? %d : %d;", id,
-               shelves->axis, count_programs(e), shelves->cached, shelves->capacity);
+        c_line(e, "const u64 room%d = count%d == 1 ? 0 : %s < %d * (i64)threads ? %d : %d;", id,
+               shelves->axis, count_programs(e), FEW_PROGRAMS, shelves->cached, shelves->capacity);
     for (int i = 0; i < shelves->keys.count; i++)
         c_line(e, "label_shelf(shelf%d, %d, (u64)%s);", id, i,
                c_scalar(e, shelves->keys.items[i]).text);

@@ -6,9 +6,8 @@
 
 enum {
     WORKING_REGISTERS = 40, /* for addresses and counters */
-    FRAGMENT_REGISTERS =
-        8, /* for operands on their way from shared memory, which teams read there */
-    MAX_ELEMENT_BITS = 10, /* a thread's part of one tile; more makes code of absurd length */
+    FRAGMENT_REGISTERS = 8, /* for operands, except a team's, which stay in shared memory */
+    MAX_ELEMENT_BITS = 10,  /* a thread's part of one tile; more makes code of absurd length */
 };
 
 struct life {

@@ -15,7 +15,9 @@ import ctilec
 from ctilec import Arguments, ParamKind
 from harness import integers, normal
 
-L2, COSINE, DOT, HAMMING = 0, 2, 3, 5
+L2, COSINE, DOT, HAMMING = (
+    ctilec.operation("knn").choice("metric", name) for name in ("l2", "cosine", "dot", "hamming")
+)
 ELEMENTWISE = {
     **dict.fromkeys(("copy", "relu", "silu", "gelu", "gelu_tanh"), ("x",)),
     **dict.fromkeys(("add", "sub", "mul", "div"), ("a", "b")),

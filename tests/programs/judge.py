@@ -3,7 +3,6 @@
 import concurrent.futures
 import faulthandler
 import multiprocessing
-import os
 import time
 
 import pytest
@@ -15,13 +14,12 @@ from . import compare
 
 CRASHED = "failed", "it crashed"
 HUNG = "hung", "it hung, or is too slow"  # and is not shrunk, which would take hours
-HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 AFRESH = multiprocessing.get_context("spawn")  # a GPU's driver does not survive a fork
 
 
 def judge(name, source):
     """A verdict, and what there is to say about it."""
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+    faulthandler.dump_traceback_later(harness.HANG_SECONDS, exit=True)
     try:
         try:
             compare.expected(source)
@@ -48,7 +46,7 @@ class Judge:
             verdict = self.worker.submit(judge, name, source).result()
         except concurrent.futures.BrokenExecutor:
             self.close()
-            return CRASHED if time.monotonic() - start < HANG_SECONDS else HUNG
+            return CRASHED if time.monotonic() - start < harness.HANG_SECONDS else HUNG
         if verdict[0] == "failed" and not name.startswith(("sim", "cpu")):
             self.close()  # a GPU that has faulted takes no more work from the process
         return verdict
