@@ -10,10 +10,10 @@ FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
             $(if $(filter true,$(CI)),-DTILEC_WERROR=ON)
 # With groups, xdist would give a test that ended one worker to the next, again and again.
 PYTEST = python3 -m pytest -q -n $(JOBS) --dist loadgroup --max-worker-restart 0 $(PYTEST_FLAGS)
-SANITIZED = conformance test_c.py test_graphs.py test_command.py test_npy.py test_language.py \
-            test_language_errors.py test_library.py test_gpu_lowering.py test_metal.py \
-            test_tuner.py test_python.py test_python_arrays.py test_search_command.py \
-            test_fuzzers.py
+SANITIZED = conformance c fuzz compiler/test_language.py compiler/test_language_errors.py \
+            compiler/test_gpu_lowering.py runtime/test_graphs.py runtime/test_library.py \
+            runtime/test_tuner.py drivers/test_metal.py cli/test_command.py cli/test_npy.py \
+            cli/test_search_command.py python/test_calls.py python/test_arrays.py
 
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
@@ -49,7 +49,7 @@ FUZZ_SECONDS ?= 600
 fuzz: tools
 	$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang -DTILEC_FUZZ=ON -DTILEC_SANITIZE=ON \
 	    -DTILEC_BASELINE=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1) --target fuzzers
-	TILEC_BUILD=build/fuzz PYTHONPATH=tests:tools python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
+	TILEC_BUILD=build/fuzz PYTHONPATH=tests:tests/support:tools python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 lint: tools
 	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)

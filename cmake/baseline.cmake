@@ -39,13 +39,13 @@ if(TILEC_BASELINE)
     add_library(tilec_baseline OBJECT ${folder}/index.c ${kernel_files})
     add_dependencies(tilec_baseline tilec_baseline_sources)
 
-    # As in src/driver/cpu_object.c, but for -O1, which takes a third less time.
+    # As in src/driver/cpu/object.c, but for -O1, which takes a third less time.
     string(REPLACE aarch64 armv8-a instructions ${TILEC_BASELINE})
     set_source_files_properties(${kernel_files} PROPERTIES COMPILE_OPTIONS
         "-march=${instructions};-O1;-g0;-fno-math-errno;-fno-sanitize=all;-w;-Wno-psabi")
 else()
     file(GENERATE OUTPUT ${folder}/none.c CONTENT
-         "#include \"driver/cpu.h\"\n\nconst struct baseline baseline = {.target = \"\"};\n")
+         "#include \"driver/cpu/cpu.h\"\n\nconst struct baseline baseline = {.target = \"\"};\n")
     add_library(tilec_baseline OBJECT ${folder}/none.c)
 endif()
 target_include_directories(tilec_baseline PRIVATE include src)

@@ -9,8 +9,8 @@
  * own code by its hash, and is interpreted if that is not there. */
 #include "base/file.h"
 #include "base/text.h"
-#include "driver/cpu.h"
-#include "ops/operation.h"
+#include "driver/cpu/cpu.h"
+#include "ops/core/operation.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -253,7 +253,7 @@ static void write_kernels(struct collection *all, const char *folder, int files)
 
 static void write_index(struct collection *all, const char *folder, const char *summary) {
     struct text out = {.arena = &all->job.scratch};
-    text_printf(&out, "%s\n#include \"driver/cpu.h\"\n\n", summary);
+    text_printf(&out, "%s\n#include \"driver/cpu/cpu.h\"\n\n", summary);
     for (int i = 0; i < all->distinct.count; i++)
         text_printf(&out, "cpu_entry baseline%d_" CPU_ENTRY_NAME ";\n", i);
     text_puts(&out, "\nstatic const struct baseline_kernel kernels[] = {\n");

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Writes src/emit/spirv_khronos.h: the part of Khronos's SPIR-V grammar that the emitter names.
+"""Writes src/emit/spirv/khronos.h: the part of Khronos's SPIR-V grammar that the emitter names.
 
-Usage: tools/spirv_declarations.py INCLUDE/spirv/unified1 > src/emit/spirv_khronos.h
+Usage: tools/spirv_declarations.py INCLUDE/spirv/unified1 > src/emit/spirv/khronos.h
 """
 
 import json
@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-EMIT = Path(__file__).resolve().parent.parent / "src" / "emit"
-HEADER = EMIT / "spirv_khronos.h"
+EMIT = Path(__file__).resolve().parent.parent / "src/emit/spirv"
+HEADER = EMIT / "khronos.h"
 INSTRUCTION_SETS = {
     "GLSLstd450": "glsl.std.450",
     "NonSemanticDebugPrintf": "nonsemantic.debugprintf",
@@ -55,7 +55,7 @@ def table(name: str, comment: str, rows: list[str]) -> list[str]:
 
 
 def declarations(folder: Path) -> str:
-    sources = "".join(path.read_text() for path in EMIT.glob("spirv*") if path != HEADER)
+    sources = "".join(path.read_text() for path in EMIT.glob("*.[ch]") if path != HEADER)
     words = set(re.findall(r"\w+", sources))
     grammar = read_grammar(folder)
     instructions = {name: entry for name, entry in grammar["Op"].items() if name in words}

@@ -1,4 +1,4 @@
-"""Writes src/driver/vulkan_api.h: what the Vulkan driver's sources name, from Khronos's vk.xml.
+"""Writes src/driver/vulkan/api.h: what the Vulkan driver's sources name, from Khronos's vk.xml.
 
 python3 tools/vulkan_declarations.py .tools/vulkan/share/vulkan/registry/vk.xml
 """
@@ -10,8 +10,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-FOLDER = Path(__file__).resolve().parent.parent / "src" / "driver"
-HEADER = FOLDER / "vulkan_api.h"
+FOLDER = Path(__file__).resolve().parent.parent / "src/driver/vulkan"
+HEADER = FOLDER / "api.h"
 COLUMNS = 100
 
 OPENING = """\
@@ -152,7 +152,7 @@ class Declarations:
 
 
 def names_in_use() -> set[str]:
-    sources = "".join(path.read_text() for path in FOLDER.glob("vulkan*.[ch]") if path != HEADER)
+    sources = "".join(path.read_text() for path in FOLDER.glob("*.[ch]") if path != HEADER)
     code = re.sub(r'"(?:\\.|[^"\\\n])*"|/\*.*?\*/', "", sources, flags=re.DOTALL)
     return set(re.findall(r"\b(?:PFN_)?(VK_\w+|[Vv]k[A-Z]\w+)", code))
 

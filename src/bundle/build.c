@@ -1,8 +1,8 @@
 /* The calls that build a bundle. */
 #include "bundle/bundle.h"
 #include "compile/table.h"
-#include "driver/cpu.h"
-#include "ops/operation.h"
+#include "driver/cpu/cpu.h"
+#include "ops/core/operation.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 #include "bundle/bundle.h"
-#include "ops/operation.h"
+#include "ops/core/operation.h"
 
 #include <stdlib.h>
 

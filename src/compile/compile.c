@@ -5,8 +5,8 @@
 #include "cpu/cpu.h"
 #include "emit/emit.h"
 #include "gpu/passes.h"
-#include "ir/passes.h"
 #include "ir/threads.h"
+#include "passes/passes.h"
 #include "target/vulkan.h"
 
 #include <stdlib.h>

@@ -1,7 +1,6 @@
 #include "ir/build.h"
 
 #include "ir/fold.h"
-#include "ir/passes.h"
 
 #include <string.h>
 

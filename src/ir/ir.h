@@ -13,6 +13,7 @@ enum {
     MAX_RANK = 5,
     MAX_TILE_BITS = 20, /* a tile has at most 2^20 elements */
     MAX_STAGES = 8,
+    MAX_NODES = 1 << 20, /* over all passes; it bounds a compilation's time and memory */
 };
 
 /* A scalar (rank 0) or a tile. A node with no value has TILEC_NO_TYPE. */

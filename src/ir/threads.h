@@ -16,7 +16,3 @@ struct node *ir_is_member(struct builder *b);
 /* What an atomic other than a compare-and-swap leaves in memory. */
 struct node *ir_combine_atomic(struct builder *b, enum atomic atomic, struct node *old,
                                struct node *value);
-
-/* For the CPU and `ref`. Runs the threads one after another, from each barrier to the next. It
- * leaves no thread operations but plain loads and stores of arrays, and gives those offsets. */
-void pass_serialise(struct kernel *kernel);

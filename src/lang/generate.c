@@ -1,7 +1,7 @@
 /* The generator's start and end: a binding becomes the kernel's first locals, and the finished IR
  * is held against what the target has. */
-#include "ir/passes.h"
 #include "lang/generator.h"
+#include "passes/passes.h"
 
 static void add_types_to_message(const struct generator *g, tilec_status status) {
     const struct kernel_syntax *syntax = g->signature->syntax;

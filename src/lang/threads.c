@@ -1,8 +1,8 @@
 /* Thread kernels: their size, their shared arrays, and the functions that threads run together. */
 #include "ir/threads.h"
 
-#include "ir/passes.h"
 #include "lang/generator.h"
+#include "passes/passes.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* Devices: from a name to a driver. */
-#include "driver/cpu.h"
+#include "driver/cpu/cpu.h"
 #include "runtime/runtime.h"
 
 #include <stdio.h>

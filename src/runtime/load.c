@@ -7,7 +7,7 @@
  * On a CPU with no C compiler, the kernels of a bundle and of the library still run: as a general
  * variant that the bundle or the baseline has, or else in an interpreter. Other kernels do so only
  * for a user who has declined the compiler, and so expects no better. */
-#include "driver/cpu.h"
+#include "driver/cpu/cpu.h"
 #include "runtime/runtime.h"
 
 #include <string.h>

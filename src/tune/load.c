@@ -1,7 +1,7 @@
 /* The calls that give a module, or the library, the rows of a tuning file. */
 #include "base/file.h"
 #include "compile/table.h"
-#include "ops/operation.h"
+#include "ops/core/operation.h"
 
 #include <stdlib.h>
 

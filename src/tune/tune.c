@@ -3,7 +3,7 @@
  * candidate is checked and timed as a whole call, just as it would run later, and no other launch
  * ever sees it. */
 #include "base/sha256.h"
-#include "driver/cpu.h"
+#include "driver/cpu/cpu.h"
 #include "tune/copies.h"
 #include "tune/save.h"
 #include "tune/space.h"

@@ -1,5 +1,5 @@
 # Each test_*.c is a cmocka program that sees the library's internals. Any other .c file here is
-# shared by all of them. tests/test_c.py runs them.
+# shared by all of them. tests/c/test_c.py runs them.
 find_path(CMOCKA_INCLUDE cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
 if(NOT CMOCKA_INCLUDE OR NOT CMOCKA_LIBRARY)

@@ -1,7 +1,7 @@
 /* What the pass `expand` makes of single operations, against libm and the unexpanded operation.
  * Each evaluation also checks that no step leans on something that passes.h promises to be gone. */
-#include "ir/passes.h"
 #include "ir/rewrite.h"
+#include "passes/passes.h"
 
 #include <float.h>
 #include <math.h>

@@ -31,7 +31,7 @@ def strings_in_tests(pattern):
 
 def source():
     """The comment at the end gives the targets in turn, with f32 (I) or f16 (G), and no flags."""
-    folders = ("kernels", "examples", "tests/kernels")
+    folders = ("kernels", "examples", "tests/support/kernels")
     files = [path.read_text() for name in folders for path in sorted(ROOT.glob(f"{name}/*.tile"))]
     texts = [*files, *blocks("tile"), *strings_in_tests(r"^\s*(kernel|fn|import) .*\}\s*$")]
     for number, text in enumerate(texts):
@@ -58,7 +58,11 @@ def vectors():
 def bundle():
     yield from (path.read_bytes() for path in sorted(ROOT.glob("tests/**/*.bundle")))
     with tempfile.TemporaryDirectory() as folder:
-        for subject in (harness.KERNELS / "rms.tile", ROOT / "tests/bundles/scale.tile", "relu"):
+        for subject in (
+            harness.KERNELS / "rms.tile",
+            ROOT / "tests/runtime/bundles/scale.tile",
+            "relu",
+        ):
             harness.command("build", subject, "--target", "vulkan1.2", "-o", f"{folder}/made")
             yield Path(folder, "made").read_bytes()
 
@@ -93,4 +97,4 @@ def write_seeds(name, folder):
 
 
 def program(name):
-    return harness.BUILD / "tests" / "fuzz" / f"fuzz_{name}"
+    return harness.BUILD / "tests/fuzz" / f"fuzz_{name}"

@@ -1,4 +1,4 @@
-"""Which CUDA stream a launch takes, on the mock driver of tests/cuda/, which runs no kernel."""
+"""Which CUDA stream a launch takes, on the mock driver of tests/doubles/cuda/, which runs no kernel."""
 
 import contextlib
 import sys
@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import tilec
-from cuda.mocked import last_launch, mock, variable
-from test_python import X, kernels
-from test_python_arrays import Stranger
+from doubles.cuda.mocked import last_launch, mock, variable
+from python.test_arrays import Stranger
+from python.test_calls import X, kernels
 
 
 class CudaStream:

@@ -1,4 +1,4 @@
-"""What each of four ranks does in test_python_distributed.py. It writes RANK.json into a folder."""
+"""What each of four ranks does in test_distributed.py. It writes RANK.json into a folder."""
 
 import json
 import os

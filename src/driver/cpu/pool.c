@@ -1,0 +1,270 @@
+/* A pool of threads in which the launching thread works too.
+ *
+ * Each thread starts on its own share of the programs, since neighbours share the most, and then
+ * helps with the others' shares. The launcher waits only for threads that came in time to take
+ * part, so a small grid is not held up by one that is asleep. */
+#include "driver/cpu/cpu.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    LINE_BYTES = 128, /* apart, two threads' data never share a cache line or a pair of them */
+    PAGE_BYTES = 4096,
+    HUGE_PAGE_BYTES = 2 << 20,
+    CHUNKS_IN_SHARE = 32,
+};
+
+/* Waking a thread takes tens of microseconds, so one that is done first waits for about as long as
+ * the slowest may lag behind: some hundreds. A worker offers its core to others meanwhile. The
+ * launcher does not, as it might not get it back for a whole time slice. */
+enum { WORKER_SPINS = 2048, WORKER_YIELDS = 1024, LAUNCHER_SPINS = 8192 };
+
+/* The gate counts the tasks so far, says whether the last may still be joined, and counts the
+ * threads that are in it. */
+static const uint64_t GATE_TASK = (uint64_t)1 << 32, GATE_OPEN = (uint64_t)1 << 31;
+
+struct worker {
+    alignas(LINE_BYTES) _Atomic int64_t next; /* in its share; any thread takes chunks from here */
+    int64_t end;
+
+    alignas(LINE_BYTES) struct crew *crew;
+    pthread_t thread;
+    int index;
+    int finished_shares;
+    int64_t at, stop; /* its chunk */
+};
+
+/* A pool's threads in one process. Worker 0 is whoever is launching. */
+struct crew {
+    unsigned forks;
+    struct crew *inherited; /* from the parent process, with no threads behind it */
+    int size, started;
+
+    pthread_mutex_t launching; /* guards the next five */
+    const struct task *task;
+    int threads, chunk;
+    char *scratch;
+    size_t scratch_pitch;
+
+    alignas(LINE_BYTES) _Atomic uint64_t gate;
+    atomic_int sleepers;
+    atomic_bool launcher_sleeps, closing;
+    pthread_mutex_t sleep;
+    pthread_cond_t opened, emptied;
+    struct worker workers[];
+};
+
+/* How many forks lie between the first process and this one. */
+static atomic_uint forks;
+static pthread_once_t watching_forks = PTHREAD_ONCE_INIT;
+
+static void count_fork(void) { forks++; }
+static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* ---- Working ---- */
+
+static int32_t next_program(void *queue) {
+    struct worker *self = queue;
+    struct crew *crew = self->crew;
+    while (self->at >= self->stop) {
+        if (self->finished_shares == crew->size) return -1;
+        struct worker *owner = &crew->workers[(self->index + self->finished_shares) % crew->size];
+        self->at = atomic_load_explicit(&owner->next, memory_order_relaxed);
+        if (self->at < owner->end)
+            self->at = atomic_fetch_add_explicit(&owner->next, crew->chunk, memory_order_relaxed);
+        self->stop = self->at + crew->chunk < owner->end ? self->at + crew->chunk : owner->end;
+        self->finished_shares += self->stop == owner->end;
+    }
+    return (int32_t)self->at++;
+}
+
+static void work(struct worker *self) {
+    const struct crew *crew = self->crew;
+    const struct task *task = crew->task;
+    self->finished_shares = 0;
+    self->at = self->stop = 0;
+    task->entry(task->tensors, task->params, crew->scratch + self->index * crew->scratch_pitch,
+                crew->threads, next_program, self);
+}
+
+/* Returns the gate once its task is not `last`. */
+static uint64_t await_task(struct crew *crew, uint64_t last) {
+    for (int i = 0; i < WORKER_SPINS && crew->gate / GATE_TASK == last; i++) relax();
+    for (int i = 0; i < WORKER_YIELDS && crew->gate / GATE_TASK == last; i++) sched_yield();
+    if (crew->gate / GATE_TASK == last) {
+        pthread_mutex_lock(&crew->sleep);
+        crew->sleepers++;
+        while (crew->gate / GATE_TASK == last) pthread_cond_wait(&crew->opened, &crew->sleep);
+        crew->sleepers--;
+        pthread_mutex_unlock(&crew->sleep);
+    }
+    return crew->gate;
+}
+
+static void wake(struct crew *crew, pthread_cond_t *condition, int count) {
+    pthread_mutex_lock(&crew->sleep);
+    pthread_mutex_unlock(&crew->sleep);
+    if (count >= crew->size - 1)
+        pthread_cond_broadcast(condition);
+    else
+        while (count--) pthread_cond_signal(condition);
+}
+
+static void *serve(void *worker) {
+    struct crew *crew = ((struct worker *)worker)->crew;
+    for (uint64_t gate = 0; !crew->closing;) {
+        gate = await_task(crew, gate / GATE_TASK);
+        while (gate & GATE_OPEN && !atomic_compare_exchange_weak(&crew->gate, &gate, gate + 1))
+            continue;
+        if (!(gate & GATE_OPEN)) continue;
+        work(worker);
+        if (--crew->gate % GATE_TASK == 0 && crew->launcher_sleeps) wake(crew, &crew->emptied, 1);
+    }
+    return NULL;
+}
+
+/* ---- Launching ---- */
+
+/* The threads take none of the host's signals but their own faults, as in a mapped file that has
+ * shrunk: blocked, those would skip its handlers. If one cannot start, the others do its share. */
+static void start_threads(struct crew *crew) {
+    sigset_t all, old;
+    sigfillset(&all);
+    sigdelset(&all, SIGBUS);
+    sigdelset(&all, SIGSEGV);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    for (crew->started = 1; crew->started < crew->size; crew->started++) {
+        struct worker *worker = &crew->workers[crew->started];
+        if (pthread_create(&worker->thread, NULL, serve, worker) != 0) break;
+    }
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+static void free_scratch(struct crew *crew) {
+    if (crew->scratch) munmap(crew->scratch, crew->size * crew->scratch_pitch);
+}
+
+/* Only the pages that a kernel touches become real memory. Huge ones keep tiles from colliding in
+ * the caches. */
+static tilec_status reserve_scratch(struct crew *crew, size_t bytes) {
+    if (crew->scratch && bytes <= crew->scratch_pitch) return TILEC_OK;
+    size_t page = bytes < HUGE_PAGE_BYTES ? PAGE_BYTES : HUGE_PAGE_BYTES;
+    size_t pitch = (bytes / page + 1) * page;
+    char *scratch = mmap(NULL, crew->size * pitch, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (scratch == MAP_FAILED)
+        return error_set(TILEC_OUT_OF_MEMORY,
+                         "no memory for %zu bytes of tiles in each of %d threads", bytes,
+                         crew->size);
+#if defined(MADV_HUGEPAGE)
+    if (page == HUGE_PAGE_BYTES) madvise(scratch, crew->size * pitch, MADV_HUGEPAGE);
+#endif
+    free_scratch(crew);
+    crew->scratch = scratch;
+    crew->scratch_pitch = pitch;
+    return TILEC_OK;
+}
+
+static void share_out(struct crew *crew, const struct task *task) {
+    crew->task = task;
+    crew->threads = min_int(crew->size, task->programs);
+    crew->chunk = max_int(1, task->programs / crew->threads / CHUNKS_IN_SHARE);
+    for (int64_t i = 0, start = 0; i < crew->size; i++) {
+        int64_t end = i < crew->threads ? task->programs * (i + 1) / crew->threads : start;
+        atomic_store_explicit(&crew->workers[i].next, start, memory_order_relaxed);
+        start = crew->workers[i].end = end;
+    }
+}
+
+static void await_workers(struct crew *crew) {
+    for (int i = 0; i < LAUNCHER_SPINS && crew->gate % GATE_TASK; i++) relax();
+    if (crew->gate % GATE_TASK == 0) return;
+    pthread_mutex_lock(&crew->sleep);
+    crew->launcher_sleeps = true;
+    while (crew->gate % GATE_TASK) pthread_cond_wait(&crew->emptied, &crew->sleep);
+    crew->launcher_sleeps = false;
+    pthread_mutex_unlock(&crew->sleep);
+}
+
+static tilec_status run(struct crew *crew, const struct task *task) {
+    TRY(reserve_scratch(crew, task->scratch_bytes));
+    share_out(crew, task);
+    if (crew->threads == 1) {
+        work(&crew->workers[0]);
+        return TILEC_OK;
+    }
+    if (!crew->started) start_threads(crew);
+    crew->gate += GATE_TASK + GATE_OPEN;
+    if (crew->sleepers) wake(crew, &crew->opened, crew->threads - 1);
+    work(&crew->workers[0]);
+    crew->gate -= GATE_OPEN;
+    await_workers(crew);
+    return TILEC_OK;
+}
+
+static struct crew *new_crew(int size, struct crew *inherited) {
+    size_t bytes = sizeof(struct crew) + (size_t)size * sizeof(struct worker);
+    struct crew *crew = aligned_alloc(LINE_BYTES, bytes);
+    if (!crew) return NULL;
+    *crew = (struct crew){.forks = forks,
+                          .inherited = inherited,
+                          .size = size,
+                          .launching = PTHREAD_MUTEX_INITIALIZER,
+                          .sleep = PTHREAD_MUTEX_INITIALIZER,
+                          .opened = PTHREAD_COND_INITIALIZER,
+                          .emptied = PTHREAD_COND_INITIALIZER};
+    for (int i = 0; i < size; i++) crew->workers[i] = (struct worker){.crew = crew, .index = i};
+    return crew;
+}
+
+/* A forked child has the parent's crew without its threads, and perhaps with its locks held. */
+tilec_status pool_run(struct pool *pool, const struct task *task) {
+    pthread_once(&watching_forks, watch_forks);
+    struct crew *crew = pool->crew;
+    if (!crew || crew->forks != forks) {
+        struct crew *fresh = new_crew(pool->size, crew);
+        if (!fresh) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+        if (atomic_compare_exchange_strong(&pool->crew, &crew, fresh))
+            crew = fresh;
+        else
+            free(fresh);
+    }
+    pthread_mutex_lock(&crew->launching);
+    tilec_status status = run(crew, task);
+    pthread_mutex_unlock(&crew->launching);
+    return status;
+}
+
+static void stop_threads(struct crew *crew) {
+    crew->closing = true;
+    crew->gate += GATE_TASK;
+    wake(crew, &crew->opened, crew->size);
+    for (int i = 1; i < crew->started; i++) pthread_join(crew->workers[i].thread, NULL);
+    pthread_cond_destroy(&crew->opened);
+    pthread_cond_destroy(&crew->emptied);
+    pthread_mutex_destroy(&crew->sleep);
+    pthread_mutex_destroy(&crew->launching);
+}
+
+void pool_close(struct pool *pool) {
+    for (struct crew *crew = pool->crew, *older; crew; crew = older) {
+        older = crew->inherited;
+        if (crew->forks == forks) stop_threads(crew);
+        free_scratch(crew);
+        free(crew);
+    }
+}

@@ -1,0 +1,195 @@
+/* Launches, alone and as the nodes of a graph. A graph is one chain, for which the driver has its
+ * quickest launch, and a node that changes is set in place. */
+#include "driver/cuda/device.h"
+#include "emit/ptx/ptx.h"
+
+#include <stdlib.h>
+
+/* ---- A kernel's parameters ---- */
+
+struct tensor_map {
+    _Alignas(CUDA_TENSOR_MAP_ALIGNMENT) char bytes[CUDA_TENSOR_MAP_BYTES];
+};
+
+/* Only a scalar argument can take fewer than 4 bytes. */
+enum { MAX_VALUES = PTX_PARAMETER_BYTES / 4 + MAX_ARGUMENTS };
+
+struct packed {
+    struct tensor_map maps[PTX_PARAMETER_BYTES / PTX_TENSOR_MAP_BYTES];
+    uint64_t values[MAX_VALUES];
+    void *parameters[MAX_VALUES];
+    struct CUDA_KERNEL_NODE_PARAMS_v2_st launch;
+};
+
+/* Copies only move bits, and fill with zeros, so the size is all that matters of a type. */
+static unsigned map_type(int bytes) {
+    return bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+           : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+           : bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                        : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+}
+
+static unsigned map_swizzle(int bytes) {
+    return bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+           : bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+           : bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                         : CU_TENSOR_MAP_SWIZZLE_NONE;
+}
+
+/* The unit axis has no stride here. That of an axis of extent 1 may be anything in a view, but CUDA
+ * checks it all the same. */
+static tilec_status encode_map(struct device *device, const struct box *box,
+                               const struct call *call, struct tensor_map *map) {
+    const struct argument *argument = &call->arguments[box->argument];
+    const tilec_tensor *view = &argument->view;
+    int bytes = elem_bytes(view->type);
+    uint64_t extents[COUNT_OF(box->axes)] = {0}, strides[COUNT_OF(box->axes)] = {0};
+    uint32_t sizes[COUNT_OF(box->axes)] = {0}, steps[COUNT_OF(box->axes)] = {0};
+    for (int i = 0; i < box->rank; i++) {
+        extents[i] = (uint64_t)view->extents[box->axes[i]];
+        strides[i] = extents[i] == 1 ? 0 : (uint64_t)(view->strides[box->axes[i]] * bytes);
+        sizes[i] = (uint32_t)box->sizes[i];
+        steps[i] = 1;
+    }
+    return CUDA_INSIDE(device,
+                       cuTensorMapEncodeTiled(
+                           (struct CUtensorMap_st *)map, map_type(bytes), (uint32_t)box->rank,
+                           (void *)(uintptr_t)argument->address, extents, strides + 1, sizes, steps,
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(box->swizzle),
+                           CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+}
+
+/* The driver copies as many bytes of each value as the entry declares, which are its low ones. */
+static tilec_status pack(struct device *device, const struct plan *plan,
+                         const struct cuda_code *code, const struct call *call,
+                         struct packed *packed) {
+    int count = 0;
+    for (int i = 0; i < plan->tensors.count; i++)
+        packed->values[count++] = call->arguments[plan->tensors.items[i]].address;
+    for (int i = 0; i < plan->params.count; i++)
+        packed->values[count++] = param_value(&plan->params.items[i], call);
+    for (int i = 0; i < count; i++) packed->parameters[i] = &packed->values[i];
+    for (int i = 0; i < plan->boxes.count; i++) {
+        TRY(encode_map(device, &plan->boxes.items[i], call, &packed->maps[i]));
+        packed->parameters[count++] = &packed->maps[i];
+    }
+
+    packed->launch = (struct CUDA_KERNEL_NODE_PARAMS_v2_st){
+        .func = code->function,
+        .gridDimX = (unsigned)plan_groups(plan, call, device->target.cores),
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = (unsigned)plan->threads,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .sharedMemBytes = (unsigned)plan->shared_bytes,
+        .kernelParams = count ? packed->parameters : NULL,
+    };
+    return TILEC_OK;
+}
+
+/* ---- Launches, in the device's context ---- */
+
+static tilec_status launch(struct device *device, void *stream, const struct plan *plan,
+                           const struct cuda_code *code, const struct call *call) {
+    struct packed packed;
+    TRY(pack(device, plan, code, call, &packed));
+    return CUDA_INSIDE(device,
+                       cuLaunchKernel(code->function, packed.launch.gridDimX, 1, 1,
+                                      packed.launch.blockDimX, 1, 1, packed.launch.sharedMemBytes,
+                                      cuda_stream_of(stream), packed.launch.kernelParams, NULL));
+}
+
+/* ---- Graphs, likewise ---- */
+
+struct graph {
+    struct CUgraph_st *source; /* whose nodes name those of the executable */
+    struct CUgraphExec_st *executable;
+    uint64_t stamp;
+    size_t count;
+    struct node_state {
+        struct CUgraphNode_st *node;
+        uint64_t stamp;
+    } nodes[];
+};
+
+/* An executable that is still running is freed when it ends. */
+void cuda_graph_destroy(struct device *device, void *opened) {
+    struct graph *graph = opened;
+    if (graph->executable) CUDA_QUIETLY(device, cuGraphExecDestroy(graph->executable));
+    if (graph->source) CUDA_QUIETLY(device, cuGraphDestroy(graph->source));
+    free(graph);
+}
+
+static tilec_status set_node(struct device *device, struct graph *graph, size_t index,
+                             const struct dispatch *dispatch) {
+    struct node_state *state = &graph->nodes[index];
+    struct packed packed;
+    TRY(pack(device, dispatch->program->plan, dispatch->code, &dispatch->call, &packed));
+    if (graph->executable)
+        TRY(CUDA_INSIDE(device, cuGraphExecKernelNodeSetParams_v2(graph->executable, state->node,
+                                                                  &packed.launch)));
+    else
+        TRY(CUDA_INSIDE(device, cuGraphAddKernelNode_v2(&state->node, graph->source,
+                                                        index ? &state[-1].node : NULL, index > 0,
+                                                        &packed.launch)));
+    state->stamp = dispatch->stamp;
+    return TILEC_OK;
+}
+
+static tilec_status set_nodes(struct device *device, struct graph *graph,
+                              const struct replay *replay) {
+    for (size_t i = 0; graph->stamp != replay->stamp && i < replay->count; i++)
+        if (graph->nodes[i].stamp != replay->dispatches[i]->stamp)
+            TRY(set_node(device, graph, i, replay->dispatches[i]));
+    graph->stamp = replay->stamp;
+    return TILEC_OK;
+}
+
+static tilec_status build(struct device *device, struct graph *graph, const struct replay *replay) {
+    TRY(CUDA_INSIDE(device, cuGraphCreate(&graph->source, 0)));
+    TRY(set_nodes(device, graph, replay));
+    TRY(CUDA_CALL(device, cuGraphInstantiateWithFlags(&graph->executable, graph->source, 0)));
+    graph->count = replay->count;
+    return TILEC_OK;
+}
+
+/* The driver refuses some changes in place, and then the graph is made anew. */
+static tilec_status replay_graph(struct device *device, void *stream, const struct replay *replay,
+                                 void **opened) {
+    struct graph *graph = *opened;
+    if (!graph || graph->count != replay->count || set_nodes(device, graph, replay) != TILEC_OK) {
+        if (graph) cuda_graph_destroy(device, graph);
+        *opened = graph = calloc(1, sizeof *graph + replay->count * sizeof *graph->nodes);
+        if (!graph) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+        TRY(build(device, graph, replay));
+    }
+    return CUDA_INSIDE(device, cuGraphLaunch(graph->executable, cuda_stream_of(stream)));
+}
+
+static tilec_status replay_list(struct device *device, void *stream, const struct replay *replay) {
+    for (size_t i = 0; i < replay->count; i++) {
+        const struct dispatch *dispatch = replay->dispatches[i];
+        TRY(launch(device, stream, dispatch->program->plan, dispatch->code, &dispatch->call));
+    }
+    return TILEC_OK;
+}
+
+/* ---- The ways in ---- */
+
+tilec_status cuda_launch(struct device *device, void *stream, const struct program *program,
+                         void *code, const struct call *call) {
+    bool pushed;
+    TRY(cuda_enter(device, &pushed));
+    return cuda_leave(device, pushed, launch(device, stream, program->plan, code, call));
+}
+
+tilec_status cuda_replay(struct device *device, void *stream, const struct replay *replay,
+                         void **graph) {
+    bool pushed;
+    TRY(cuda_enter(device, &pushed));
+    return cuda_leave(device, pushed,
+                      cuda_of(device)->version >= CUDA_12
+                          ? replay_graph(device, stream, replay, graph)
+                          : replay_list(device, stream, replay));
+}

@@ -1,0 +1,105 @@
+/* Work along an axis. Reductions and running sums go one bit of it at a time; every thread that
+ * shares a result combines the same values in the same tree, so all get the same bits. */
+#include "gpu/lower/lower.h"
+
+/* Combines the two halves of a tile that differ in a register's or a lane's basis. */
+static struct tile fold_basis(struct lowering *l, enum op op, const struct tile *tile,
+                              uint32_t basis) {
+    struct layout layout = layout_without(&tile->layout, basis);
+    struct tile folded = new_tile(l, &layout);
+    int lane = find_basis(tile->layout.threads, lane_bits(l->kernel), basis);
+    for (int reg = 0; reg < layout_count(&layout); reg++) {
+        uint32_t index = layout_element(&layout, reg);
+        struct node *own = tile_element(tile, index);
+        struct node *other =
+            lane < 0 ? tile_element(tile, index | basis) : ir_shuffle(l->b, own, NULL, 1 << lane);
+        folded.registers[reg] = ir_binary(l->b, op, own, other);
+    }
+    return folded;
+}
+
+/* Registers first, as each of those halves the number of shuffles. */
+static struct tile fold_within_subgroups(struct lowering *l, enum op op, struct tile tile,
+                                         uint32_t mask) {
+    for (uint32_t left = mask & layout_register_mask(&tile.layout); left; left &= left - 1)
+        tile = fold_basis(l, op, &tile, left & -left);
+    for (int i = 0; i < lane_bits(l->kernel); i++)
+        if (tile.layout.threads[i] & mask) tile = fold_basis(l, op, &tile, tile.layout.threads[i]);
+    return tile;
+}
+
+/* Brings the bits of the mask into each subgroup: to idle lanes, and then to registers. */
+static struct tile gather_subgroups(struct lowering *l, const struct tile *tile, uint32_t mask) {
+    struct layout layout = layout_without(&tile->layout, mask);
+    for (int i = 0; i < lane_bits(l->kernel) && count_ones(mask) > 2; i++) {
+        if (layout.threads[i]) continue;
+        layout.threads[i] = mask & -mask;
+        mask &= mask - 1;
+    }
+    layout_add_registers(&layout, mask);
+    return move_tile(l, tile, &layout);
+}
+
+struct tile lower_reduce(struct lowering *l, struct node *reduce) {
+    enum op op = reduce->at.combine;
+    uint32_t mask = axis_mask(reduce->args[0]->type, reduce->at.axis);
+    struct tile tile = fold_within_subgroups(l, op, tile_of(l, reduce->args[0]), mask);
+    mask &= layout_thread_mask(&tile.layout);
+    if (mask) tile = fold_within_subgroups(l, op, gather_subgroups(l, &tile, mask), mask);
+    struct index_map to_result = map_from_operand(reduce);
+    tile.layout = layout_mapped(&tile.layout, &to_result);
+    return tile;
+}
+
+/* After each bit, `sums` runs within blocks of twice the size, and `totals` has the blocks' sums.
+ */
+struct tile lower_cumsum(struct lowering *l, struct node *cumsum) {
+    struct builder *b = l->b;
+    struct tile totals = tile_of(l, cumsum->args[0]);
+    struct tile sums = move_tile(l, &totals, &totals.layout);
+    for (uint32_t left = axis_mask(cumsum->type, cumsum->at.axis); left; left &= left - 1) {
+        uint32_t basis = left & -left;
+        struct layout halves = layout_without(&totals.layout, basis);
+        layout_add_registers(&halves, basis);
+        totals = move_tile(l, &totals, &halves);
+
+        struct node *own = thread_index(l, &sums.layout, basis);
+        for (int reg = 0; reg < layout_count(&sums.layout); reg++) {
+            uint32_t index = layout_element(&sums.layout, reg);
+            struct node *upper =
+                ir_binary_imm(b, OP_NE, ir_binary_imm(b, OP_OR, own, index & basis), 0);
+            struct node *sum = sums.registers[reg], *lower = tile_element(&totals, index & ~basis);
+            sums.registers[reg] = ir_select(b, upper, ir_binary(b, OP_ADD, sum, lower), sum);
+        }
+        totals = fold_basis(l, OP_ADD, &totals, basis);
+    }
+    return sums;
+}
+
+/* Any thread may want any element, so the whole tile goes to shared memory, in row-major order. */
+struct tile lower_take(struct lowering *l, struct node *take) {
+    struct builder *b = l->b;
+    struct type from = take->args[0]->type;
+    struct array array = {from.elem, type_bytes(from), .alignment = 16, .tile = from};
+    struct shared_tile shared = {ir_add_array(l->kernel, array), .base = ir_i32(b, 0)};
+    for (int bit = 0; bit < type_bits(from); bit++)
+        shared.offsets.bits[bit] = (uint32_t)elem_bytes(from.elem) << bit;
+    struct tile source = tile_of(l, take->args[0]);
+    write_shared(l, &shared, &source, is_owner(l, &source.layout));
+
+    struct layout layout = home_layout(l, take);
+    struct tile ids = tile_in(l, take->args[1], &layout), taken = new_tile(l, &layout);
+    struct index_map to_source = map_to_operand(take);
+    uint32_t along = axis_mask(from, take->at.axis);
+    struct layout rows = layout_mapped(&layout, &to_source);
+    rows = layout_without(&rows, along);
+    int step = elem_bytes(from.elem) << type_shift(from, take->at.axis);
+    for (int reg = 0; reg < layout_count(&layout); reg++) {
+        struct attrs at;
+        uint32_t index = map_index(&to_source, layout_element(&layout, reg)) & ~along;
+        struct node *offset = ir_binary(b, OP_ADD, shared_offset(l, &shared, &rows, index, &at),
+                                        ir_binary_imm(b, OP_MUL, ids.registers[reg], step));
+        taken.registers[reg] = ir_node(b, OP_SHARED_LOAD, scalar_type(from.elem), at, ARGS(offset));
+    }
+    return taken;
+}

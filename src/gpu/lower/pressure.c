@@ -1,0 +1,95 @@
+/* Decides whether the tiles fit the registers, so that `tune` can move on to smaller ones. It
+ * counts what is live across each product: a spill matters there, and elsewhere the GPU's own
+ * compiler streams a tile through a few registers. */
+#include "gpu/lower/assign.h"
+#include "gpu/schedule/schedule.h"
+
+enum {
+    WORKING_REGISTERS = 40, /* for addresses and counters */
+    FRAGMENT_REGISTERS = 8, /* for operands, except a team's, which stay in shared memory */
+    MAX_ELEMENT_BITS = 10,  /* a thread's part of one tile; more makes code of absurd length */
+};
+
+struct life {
+    int start, end; /* positions in program order; for a CONTROL node, those of its blocks */
+};
+
+struct pressure {
+    const struct kernel *kernel;
+    const struct home *homes;
+    struct life *lives;
+    LIST(struct node *) tiles, dots;
+    int now;
+};
+
+static void check_size(const struct kernel *kernel, const struct node *node) {
+    if (type_bits(node->type) - log2_of((uint64_t)kernel->workers) <= MAX_ELEMENT_BITS) return;
+    fail(kernel->job, TILEC_TOO_LARGE, node->place,
+         "the tile %s is too large for %s: each of %d threads can hold %d elements",
+         type_text(&kernel->job->scratch, node->type), kernel->target->name, kernel->workers,
+         1 << MAX_ELEMENT_BITS);
+}
+
+static void begin_life(struct pressure *p, struct node *node) {
+    const struct home *home = &p->homes[node->id];
+    check_size(p->kernel, node);
+    p->lives[node->id] = (struct life){p->now, p->now};
+    if (home->layout && !home->lazy) LIST_PUSH(&p->kernel->job->scratch, p->tiles, node);
+}
+
+static void number_block(struct pressure *p, const struct block *block) {
+    for (int i = 0; i < block->arg_count; i++) begin_life(p, block->args[i]);
+    EACH_NODE(node, block) {
+        p->now++;
+        begin_life(p, node);
+        if (node->op == OP_DOT) LIST_PUSH(&p->kernel->job->scratch, p->dots, node);
+        if (!node->control) continue;
+        for (int i = 0; i < node->control->block_count; i++)
+            number_block(p, node->control->blocks[i]);
+        p->lives[node->id].end = p->now;
+        for (int i = 0; i < node->control->result_count; i++)
+            begin_life(p, node->control->results[i]);
+    }
+}
+
+/* Users first, since a lazy one needs its operands for as long as it is needed itself. */
+static void extend_lives(struct pressure *p, const struct block *block) {
+    for (const struct node *user = block->last; user; user = user->prev) {
+        for (int i = 0; user->control && i < user->control->block_count; i++)
+            extend_lives(p, user->control->blocks[i]);
+        const struct life *own = &p->lives[user->id];
+        for (int i = 0; i < user->arg_count; i++) {
+            const struct node *tile = user->args[i];
+            if (!tile->type.rank) continue;
+            int end = p->homes[user->id].lazy ? own->end : own->start;
+            for (const struct block *in = block; in != tile->block; in = in->owner->block)
+                if (ir_is_loop(in->owner)) end = max_int(end, p->lives[in->owner->id].end);
+            p->lives[tile->id].end = max_int(p->lives[tile->id].end, end);
+        }
+    }
+}
+
+static int registers_of(const struct pressure *p, const struct node *tile) {
+    return (layout_count(p->homes[tile->id].layout) * elem_bytes(tile->type.elem) + 3) / 4;
+}
+
+void check_registers(const struct kernel *kernel, const struct home *homes) {
+    struct pressure p = {kernel, homes, .lives = NODE_TABLE(kernel, struct life)};
+    number_block(&p, kernel->body);
+    if (kernel->lenient) return;
+    extend_lives(&p, kernel->body);
+    for (int i = 0; i < p.dots.count; i++) {
+        const struct node *dot = p.dots.items[i];
+        int now = p.lives[dot->id].start, needed = WORKING_REGISTERS + registers_of(&p, dot);
+        if (!is_team_product(dot)) needed += FRAGMENT_REGISTERS;
+        for (int j = 0; j < p.tiles.count; j++) {
+            const struct node *tile = p.tiles.items[j];
+            const struct life *life = &p.lives[tile->id];
+            if (life->start < now && (life->end > now || tile == dot->args[0]))
+                needed += registers_of(&p, tile);
+        }
+        if (needed > kernel->registers)
+            fail(kernel->job, TILEC_TOO_LARGE, dot->place, "this needs %d registers, not %d",
+                 needed, kernel->registers);
+    }
+}

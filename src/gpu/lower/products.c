@@ -1,0 +1,303 @@
+/* The three forms of `dot`: multiply-adds, a subgroup's matrix unit, and a team's. */
+#include "gpu/lower/lower.h"
+
+enum {
+    USUAL_UNROLLED = 512,
+    MOST_UNROLLED = 2048
+}; /* multiply-adds in a turn of the loop over k */
+
+/* The index in an operand of the element with a result's row or column, and this k. */
+static uint32_t operand_index(const struct node *dot, int side, uint32_t result_index, int k) {
+    struct type type = dot->args[side]->type;
+    uint32_t own = (result_index & axis_mask(dot->type, side)) >> type_shift(dot->type, side);
+    return own << type_shift(type, side) | (uint32_t)k << type_shift(type, 1 - side);
+}
+
+static int depth_of(const struct node *dot) { return type_extent(dot->args[0]->type, 1); }
+
+/* A copy that may be changed. */
+static struct tile initial_sums(struct lowering *l, struct node *dot) {
+    struct layout layout = product_layout(l->kernel, dot);
+    struct tile given = tile_in(l, dot->args[2], &layout);
+    return move_tile(l, &given, &layout);
+}
+
+/* ---- Multiply-adds ---- */
+
+static struct tile read_steps(struct lowering *l, struct node *dot, int side, struct node *k,
+                              int steps) {
+    struct shared_tile shared = shared_tile_of(l, dot->args[side]);
+    uint32_t bases[MAX_TILE_BITS] = {0};
+    int bits = dot->args[0]->type.bits[1];
+    for (int bit = log2_of((uint64_t)steps); bit < bits; bit++)
+        bases[bit] = operand_index(dot, side, 0, 1 << bit);
+    shared.twist = offset_at_run_time(l->b, &shared, k, bases, bits, &shared.twist_mask);
+    struct layout layout = operand_layout(l->kernel, dot, side, steps);
+    return read_shared(l, &shared, &layout);
+}
+
+static void add_steps(struct lowering *l, struct node *dot, struct tile *sums, struct node *first,
+                      int steps) {
+    struct builder *b = l->b;
+    tilec_type elem = dot->type.elem;
+    struct tile left = read_steps(l, dot, 0, first, steps);
+    struct tile right = read_steps(l, dot, 1, first, steps);
+    for (int k = 0; k < steps; k++) {
+        for (int reg = 0; reg < layout_count(&sums->layout); reg++) {
+            uint32_t index = layout_element(&sums->layout, reg);
+            struct node *x = ir_cast(b, elem, tile_element(&left, operand_index(dot, 0, index, k)));
+            struct node *y =
+                ir_cast(b, elem, tile_element(&right, operand_index(dot, 1, index, k)));
+            struct node **sum = &sums->registers[reg];
+            *sum = elem_is_float(elem) ? ir_fma(b, x, y, *sum)
+                                       : ir_binary(b, OP_ADD, ir_binary(b, OP_MUL, x, y), *sum);
+        }
+    }
+}
+
+/* Adds the product over `depth` values of k from `first` on, a multiple of `depth`. */
+typedef void product_part(struct lowering *l, struct node *dot, struct tile *sums,
+                          struct node *first, int depth);
+
+/* Runs a loop over k, `turn` values at a time, unless one turn is all. */
+static struct tile multiply_in_turns(struct lowering *l, struct node *dot, int turn,
+                                     product_part *add) {
+    struct builder *b = l->b;
+    struct tile sums = initial_sums(l, dot);
+    if (turn >= depth_of(dot)) {
+        add(l, dot, &sums, ir_i32(b, 0), depth_of(dot));
+        return sums;
+    }
+    struct tile variables = make_variables(l, dot->type.elem, &sums.layout);
+    set_variables(l, &variables, sums);
+    ir_begin_for(b, ir_i32(b, 0), ir_i32(b, depth_of(dot)), ir_i32(b, turn), NO_ARGS);
+    sums = get_variables(l, &variables);
+    add(l, dot, &sums, b->block->args[0], turn);
+    set_variables(l, &variables, sums);
+    ir_end(b, NO_ARGS);
+    return get_variables(l, &variables);
+}
+
+static int vector_steps(const struct node *dot) { return 16 / elem_bytes(dot->args[0]->type.elem); }
+
+static void add_by_threads(struct lowering *l, struct node *dot, struct tile *sums,
+                           struct node *first, int depth) {
+    int steps = min_int(depth, vector_steps(dot));
+    for (int k = 0; k < depth; k += steps)
+        add_steps(l, dot, sums, ir_binary_imm(l->b, OP_ADD, first, k), steps);
+}
+
+/* A turn reads one vector along k. With a large tile and registers to spare, a long one lets the
+ * hardware's compiler read the next operands while it multiplies. */
+static struct tile multiply_by_threads(struct lowering *l, struct node *dot) {
+    const struct kernel *kernel = l->kernel;
+    struct layout layout = product_layout(kernel, dot);
+    int count = layout_count(&layout), turn = min_int(vector_steps(dot), USUAL_UNROLLED / count);
+    if (count >= 64 && kernel->target->thread_registers > 128 && !kernel->lenient)
+        turn = MOST_UNROLLED / count;
+    if (target_has(kernel->target, HAS_SLOW_COMPILER)) turn = 1;
+    return multiply_in_turns(l, dot, max_int(turn, 1), add_by_threads);
+}
+
+/* ---- A subgroup's unit ---- */
+
+/* The offset in shared memory of the rows or columns that this thread's team has. */
+static struct node *team_offset(struct lowering *l, const struct node *dot, int side,
+                                const struct shared_tile *shared) {
+    struct layout layout = operand_layout(l->kernel, dot, side, 1);
+    uint32_t *bases = layout.threads + lane_bits(l->kernel), unused = 0;
+    for (int i = 0; 1 << i < dot->at.unit->team; i++) bases[i] = 0;
+    struct node *own = offset_at_run_time(l->b, shared, thread_number(l->b, OP_SUBGROUP), bases,
+                                          layout.thread_bits - lane_bits(l->kernel), &unused);
+    return ir_binary(l->b, OP_ADD, own, shared->base);
+}
+
+static const struct fragment *operand_fragment(const struct node *dot, int side) {
+    return side ? &dot->at.unit->b : &dot->at.unit->a;
+}
+
+static struct tile load_fragments(struct lowering *l, struct node *dot, int side,
+                                  const struct layout *layout, struct node *first) {
+    struct shared_tile shared = shared_tile_of(l, dot->args[side]);
+    const struct array *array = &l->kernel->arrays.items[shared.array];
+    struct attrs at = {.unit = dot->at.unit,
+                       .axis = (uint8_t)side,
+                       .array = (int16_t)shared.array,
+                       .count = (int16_t)array->pitch,
+                       .transposed = element_offset(&shared, 1) == (uint32_t)shared.pitch};
+    struct type type = packed_type(array->elem, 1 << operand_fragment(dot, side)->register_bits);
+    struct node *offset =
+        ir_binary(l->b, OP_ADD, team_offset(l, dot, side, &shared),
+                  ir_binary_imm(l->b, OP_MUL, first,
+                                element_offset(&shared, operand_index(dot, side, 0, 1))));
+    struct tile tile = new_tile(l, layout);
+    for (int reg = 0; reg < layout_count(layout); reg += type_count(type)) {
+        at.imm = element_offset(&shared, layout_element(layout, reg));
+        unpack_vector(l->b, ir_node(l->b, OP_FRAGMENT_LOAD, type, at, ARGS(offset)),
+                      tile.registers + reg);
+    }
+    return tile;
+}
+
+/* One instruction's worth of k, for all of this subgroup's rows or columns. Only fragments that the
+ * unit loads itself can start from a `first` other than 0. */
+static struct tile operand_step(struct lowering *l, struct node *dot, int side, struct node *first,
+                                int k) {
+    struct layout layout = operand_layout(l->kernel, dot, side, dot->at.unit->k);
+    layout.origin = operand_index(dot, side, 0, k);
+    if (dot->at.unit->row_alignment && is_in_shared(dot->args[side]))
+        return load_fragments(l, dot, side, &layout, first);
+    return tile_in(l, dot->args[side], &layout);
+}
+
+/* The fragment of a step that goes with the result's fragment at `index`. */
+static struct node *fragment_of(struct lowering *l, const struct node *dot, int side,
+                                const struct tile *step, uint32_t index) {
+    int first = layout_register(&step->layout, operand_index(dot, side, index, 0));
+    return ir_vector(l->b, 1 << operand_fragment(dot, side)->register_bits,
+                     step->registers + first);
+}
+
+static void add_by_subgroups(struct lowering *l, struct node *dot, struct tile *sums,
+                             struct node *first, int depth) {
+    const struct matrix_unit *unit = dot->at.unit;
+    int count = 1 << unit->c.register_bits;
+    for (int k = 0; k < depth; k += unit->k) {
+        struct tile left = operand_step(l, dot, 0, first, k),
+                    right = operand_step(l, dot, 1, first, k);
+        for (int reg = 0; reg < layout_count(&sums->layout); reg += count) {
+            uint32_t index = layout_element(&sums->layout, reg);
+            struct node *x = fragment_of(l, dot, 0, &left, index);
+            struct node *y = fragment_of(l, dot, 1, &right, index);
+            struct node *sum = ir_vector(l->b, count, sums->registers + reg);
+            sum = ir_node(l->b, OP_MMA, sum->type, (struct attrs){.unit = unit}, ARGS(x, y, sum));
+            unpack_vector(l->b, sum, sums->registers + reg);
+        }
+    }
+}
+
+static struct tile multiply_by_subgroups(struct lowering *l, struct node *dot) {
+    bool rolled = target_has(l->kernel->target, HAS_SLOW_COMPILER) && dot->at.unit->row_alignment &&
+                  is_in_shared(dot->args[0]);
+    return multiply_in_turns(l, dot, rolled ? dot->at.unit->k : depth_of(dot), add_by_subgroups);
+}
+
+/* ---- A team's unit ---- */
+
+/* An operand as a team reads it. */
+struct team_operand {
+    struct shared_operand form;
+    struct index_map offsets;
+    struct node *start; /* in shared memory, the offset of this team's rows or columns */
+};
+
+static struct team_operand describe_operand(struct lowering *l, struct node *dot, int side) {
+    if (!is_in_shared(dot->args[side])) return (struct team_operand){.form.array = -1};
+    struct shared_tile shared = shared_tile_of(l, dot->args[side]);
+    const struct array *array = &l->kernel->arrays.items[shared.array];
+    struct panels panels = array_panels(array);
+    uint32_t along_k = map_index(&shared.offsets, operand_index(dot, side, 0, 1));
+    struct shared_operand form = {shared.array, panels.swizzle, 8 * panels.row_bytes,
+                                  panels.rows * panels.row_bytes,
+                                  .transposed = along_k != (uint32_t)elem_bytes(array->elem)};
+    return (struct team_operand){form, shared.offsets, team_offset(l, dot, side, &shared)};
+}
+
+/* Each instruction's two operands, for the results at `index`. */
+static void gather_operands(struct lowering *l, struct node *dot,
+                            const struct team_operand operands[2], uint32_t index,
+                            struct node **args) {
+    for (int k = 0; k < depth_of(dot); k += dot->at.unit->k) {
+        for (int side = 0; side < 2; side++) {
+            const struct team_operand *operand = &operands[side];
+            if (operand->start) {
+                uint32_t offset = map_index(&operand->offsets, operand_index(dot, side, index, k));
+                *args++ = ir_binary_imm(l->b, OP_ADD, operand->start, offset);
+            } else {
+                struct tile step = operand_step(l, dot, side, NULL, k);
+                *args++ = fragment_of(l, dot, side, &step, index);
+            }
+        }
+    }
+}
+
+/* The columns of one instruction. A loose unit's sums need registers beside the true ones. */
+static int team_columns(const struct node *dot) {
+    const struct matrix_unit *unit = dot->at.unit;
+    return min_int(unit->max_n >> unit->loose, type_extent(dot->type, 1) >> dot->at.split[1]);
+}
+
+static int piece_size(const struct node *dot) {
+    return team_columns(dot) / dot->at.unit->n << dot->at.unit->c.register_bits;
+}
+
+/* A variable for each instruction's piece of the result. */
+struct tile make_team_variables(struct lowering *l, const struct node *dot) {
+    struct layout layout = product_layout(l->kernel, dot);
+    struct tile variables = new_tile(l, &layout);
+    struct type type = vector_type(dot->type.elem, piece_size(dot));
+    for (int reg = 0; reg < layout_count(&layout); reg += piece_size(dot))
+        variables.registers[reg] = ir_node(l->b, OP_VARIABLE, type, NO_ATTRS, NO_ARGS);
+    return variables;
+}
+
+/* One batch, for the pieces whose registers go from `first` to `end`; then a wait until at most
+ * `running` batches are left. All registers are made before the fence, and none is touched until
+ * the batch is over: anything else makes the hardware's compiler run its instructions one by one.
+ */
+static void run_batch(struct lowering *l, struct node *dot, const struct tile *variables, int first,
+                      int end, bool fresh, int running) {
+    struct builder *b = l->b;
+    struct arena *arena = &l->kernel->job->scratch;
+    const struct team_operand operands[2] = {describe_operand(l, dot, 0),
+                                             describe_operand(l, dot, 1)};
+    struct product *product = NEW(arena, struct product);
+    *product = (struct product){team_columns(dot), operands[0].form, operands[1].form};
+
+    int size = piece_size(dot), steps = depth_of(dot) / dot->at.unit->k;
+    int count = (end - first) / size * steps;
+    struct node **args = NEW_ARRAY(arena, struct node *, 2 * count);
+    for (int i = 0; i < count; i += steps)
+        gather_operands(l, dot, operands,
+                        layout_element(&variables->layout, first + i / steps * size),
+                        &args[(ptrdiff_t)2 * i]);
+
+    ir_effect(b, OP_TEAM_FENCE, NO_ATTRS, NO_ARGS);
+    for (int i = 0; i < count; i++, args += 2)
+        ir_effect(b, OP_TEAM_MMA, (struct attrs){.unit = dot->at.unit, .product = product},
+                  ARGS(variables->registers[first + i / steps * size], args[0], args[1],
+                       ir_bool(b, !fresh || i % steps)));
+    ir_effect(b, OP_TEAM_COMMIT, (struct attrs){.start = dot->at.start}, NO_ARGS);
+    ir_effect(b, OP_TEAM_WAIT, (struct attrs){.imm = (uint64_t)running}, NO_ARGS);
+}
+
+void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables) {
+    run_batch(l, dot, variables, 0, layout_count(&variables->layout), false, 1);
+}
+
+/* A loose unit starts each piece afresh, and the threads add it to the sums. */
+static struct tile multiply_loosely(struct lowering *l, struct node *dot) {
+    struct tile sums = initial_sums(l, dot), variables = make_team_variables(l, dot);
+    for (int first = 0, size = piece_size(dot); first < layout_count(&sums.layout); first += size) {
+        run_batch(l, dot, &variables, first, first + size, true, 0);
+        struct node *piece = ir_get(l->b, variables.registers[first]),
+                    **sum = sums.registers + first;
+        for (int i = 0; i < size; i++)
+            sum[i] = ir_binary(l->b, OP_ADD, sum[i], ir_extract(l->b, piece, i));
+    }
+    return sums;
+}
+
+static struct tile multiply_by_teams(struct lowering *l, struct node *dot) {
+    if (dot->at.unit->loose) return multiply_loosely(l, dot);
+    struct tile variables = make_team_variables(l, dot);
+    bool fresh = ir_equals(dot->args[2], 0);
+    if (!fresh) set_variables(l, &variables, initial_sums(l, dot));
+    run_batch(l, dot, &variables, 0, layout_count(&variables.layout), fresh, 0);
+    return get_variables(l, &variables);
+}
+
+struct tile lower_dot(struct lowering *l, struct node *dot) {
+    if (!dot->at.unit) return multiply_by_threads(l, dot);
+    return is_team_product(dot) ? multiply_by_teams(l, dot) : multiply_by_subgroups(l, dot);
+}

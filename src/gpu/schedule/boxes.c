@@ -1,0 +1,169 @@
+/* Box copies, in which the hardware moves a window between a tensor and shared memory by itself;
+ * and the pass that sends products' results out that way. */
+#include "gpu/passes.h"
+#include "gpu/schedule/schedule.h"
+
+#include <string.h>
+
+enum { MAX_BOX_AXES = 5, MAX_BOX_ROWS = 256, MAX_BOXES = 16 };
+
+bool fits_boxes(const struct kernel *kernel, const struct node *access) {
+    const struct tensor *tensor = access_tensor(kernel, access);
+    struct type tile = access_type(kernel, access);
+    if (!target_has(kernel->target, HAS_BOX_COPY) || tensor->elem == TILEC_BOOL) return false;
+    if (tile.rank != 2 || tensor->rank > MAX_BOX_AXES || !tensor->facts.small) return false;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (access_index(access, axis)->type.rank) return false;
+    if (window_vector_bits(kernel, access) != full_vector_bits(tensor->elem)) return false;
+    int fast = window_fast_axis(kernel, access);
+    return type_extent(tile, fast) * elem_bytes(tile.elem) >= 32 &&
+           type_extent(tile, 1 - fast) >= 8;
+}
+
+/* A box is one panel of the tile, or as many of its rows as the hardware takes. */
+static int find_box(struct kernel *kernel, const struct node *access, struct panels panels) {
+    const struct tensor *tensor = access_tensor(kernel, access);
+    struct box box = {tensor->argument, tensor->rank, .swizzle = panels.swizzle};
+    for (int axis = 0, others = 2; axis < tensor->rank; axis++) {
+        int at = axis == tensor->facts.unit_axis ? 0 : access->at.along[axis] >= 0 ? 1 : others++;
+        box.axes[at] = axis;
+        box.sizes[at] = 1;
+    }
+    box.sizes[0] = panels.row_bytes / elem_bytes(tensor->elem);
+    box.sizes[1] = min_int(panels.rows, MAX_BOX_ROWS);
+
+    struct plan *plan = kernel->plan;
+    for (int i = 0; i < plan->boxes.count; i++)
+        if (memcmp(&plan->boxes.items[i], &box, sizeof box) == 0) return i;
+    LIST_PUSH(&kernel->job->kept, plan->boxes, box);
+    return plan->boxes.count - 1;
+}
+
+void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, struct node *offset,
+                struct node *signal) {
+    struct builder *b = &r->b;
+    const struct array *array = &b->kernel->arrays.items[at.array];
+    struct panels panels = array_panels(array);
+    at.imm = (uint64_t)find_box(b->kernel, access, panels);
+    const struct box *box = &b->kernel->plan->boxes.items[at.imm];
+
+    struct node *args[2 + MAX_BOX_AXES] = {NULL, signal}, **coordinates = args + (signal ? 2 : 1);
+    int bytes = 0;
+    for (int column = 0; column < type_extent(array->tile, array->fast_axis);
+         column += box->sizes[0]) {
+        for (int row = 0; row < panels.rows; row += box->sizes[1]) {
+            args[0] = ir_binary_imm(b, OP_ADD, offset, bytes);
+            for (int i = 0; i < box->rank; i++) {
+                struct node *start = rewritten(r, access_index(access, box->axes[i]));
+                coordinates[i] = ir_binary_imm(b, OP_ADD, start,
+                                               i == 0   ? column
+                                               : i == 1 ? row
+                                                        : 0);
+            }
+            ir_effect(b, signal ? OP_BOX_LOAD : OP_BOX_STORE, at,
+                      (int)(coordinates - args) + box->rank, args);
+            bytes += box->sizes[1] * panels.row_bytes;
+        }
+    }
+}
+
+/* ---- Stores ---- */
+
+struct stores {
+    const struct kernel *kernel;
+    const bool *from_product;
+    int bytes;
+    int counts[MAX_ARGUMENTS]; /* for each tensor */
+};
+
+static void count_store(struct node *node, void *data) {
+    struct stores *stores = data;
+    if (node->op == OP_STORE) stores->counts[node->at.tensor]++;
+}
+
+/* Barriers do not order a box store in global memory, so nothing else may touch its tensor. It
+ * cannot start below 0; a window on a multiple of its size is then all outside, and is skipped. */
+static bool can_leave_by_boxes(const struct kernel *kernel, const struct stores *stores,
+                               const struct node *store) {
+    const struct tensor *tensor = access_tensor(kernel, store);
+    struct type tile = access_type(kernel, store);
+    if (!stores->from_product[access_value(kernel, store, 0)->id] || !fits_boxes(kernel, store))
+        return false;
+    if (tensor->access != TILEC_PARAM_OUT || tensor->facts.aliased || !tensor->facts.whole ||
+        stores->counts[store->at.tensor] > 1 || own_loop_depth(kernel, store))
+        return false;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        int along = (int)store->at.along[axis];
+        if (access_limit(kernel, store, axis) != tensor->extents[axis]) return false;
+        if (along >= 0 && ir_known_zeros(kernel, access_index(store, axis)) < tile.bits[along])
+            return false;
+    }
+    return !kernel->lenient && kernel->plan->boxes.count < MAX_BOXES &&
+           type_bytes(tile) <= kernel->target->shared_bytes * 2 / 3;
+}
+
+static struct stores find_stores(const struct kernel *kernel) {
+    struct stores stores = {kernel, find_products_results(kernel), .bytes = 0};
+    ir_walk(kernel->body, count_store, &stores);
+    return stores;
+}
+
+static void count_bytes(struct node *node, void *data) {
+    struct stores *stores = data;
+    if (node->op == OP_STORE && can_leave_by_boxes(stores->kernel, stores, node))
+        stores->bytes += type_bytes(access_type(stores->kernel, node));
+}
+
+int box_store_bytes(const struct kernel *kernel) {
+    struct stores stores = find_stores(kernel);
+    ir_walk(kernel->body, count_bytes, &stores);
+    return stores.bytes;
+}
+
+static struct node *is_sender(struct builder *b) {
+    return ir_binary_imm(b, OP_EQ, thread_number(b, OP_THREAD), 0);
+}
+
+static void wait_until_sent(struct builder *b) {
+    ir_begin_divergent_if(b, is_sender(b));
+    ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
+    ir_end(b, NO_ARGS);
+}
+
+/* A persistent group waits for a tile to leave only when the next needs its place, or at the end.
+ */
+static bool store_by_boxes(struct rewriter *r, struct node *node) {
+    struct builder *b = &r->b;
+    struct kernel *kernel = b->kernel;
+    bool persistent = kernel->plan->persistent;
+    if (persistent && node->op == OP_FOR && !ir_loop_depth(node)) {
+        struct stores *stores = r->data;
+        stores->bytes = 0;
+        rewrite_copy(r, node);
+        if (stores->bytes) wait_until_sent(b);
+        return true;
+    }
+    if (node->op != OP_STORE || !can_leave_by_boxes(kernel, r->data, node)) return false;
+
+    struct node *value = rewritten(r, access_value(kernel, node, 0)), *sends = is_sender(b);
+    ((struct stores *)r->data)->bytes += type_bytes(value->type);
+    if (persistent) wait_until_sent(b), workers_barrier(b);
+    struct node *staged = stage_tile(b, value, window_fast_axis(kernel, node), true);
+    kernel->arrays.items[staged->at.array].lasting = persistent;
+    workers_barrier(b);
+    for (int axis = 0; axis < access_tensor(kernel, node)->rank; axis++) {
+        struct node *start = rewritten(r, access_index(node, axis));
+        sends = ir_binary(b, OP_AND, sends, ir_binary(b, OP_LE, ir_i32(b, 0), start));
+    }
+    ir_begin_divergent_if(b, sends);
+    copy_boxes(r, node, staged->at, ir_i32(b, 0), NULL);
+    if (!persistent) ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
+    ir_end(b, NO_ARGS);
+    return true;
+}
+
+void pass_box_stores(struct kernel *kernel) {
+    if (!target_has(kernel->target, HAS_BOX_COPY)) return;
+    struct stores stores = find_stores(kernel);
+    ir_rewrite(kernel, store_by_boxes, &stores);
+}

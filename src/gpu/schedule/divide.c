@@ -1,0 +1,137 @@
+/* Divides the work: chooses how many threads share a program's tiles, and for each product a
+ * matrix unit and how its teams split the result. Every later pass builds on these choices. */
+#include "gpu/passes.h"
+#include "gpu/schedule/schedule.h"
+
+enum {
+    USUAL_THREADS = 256,
+    TEAM_MIN_N = 16,   /* a row of an operand in shared memory has 32 bytes or more */
+    TEAM_SPLIT_N = 64, /* and teams part at whole panels */
+};
+
+struct survey {
+    struct kernel *kernel;
+    const bool *from_product;
+    LIST(struct node *) dots;
+    int largest; /* elements in any tile */
+
+    /* One product feeds another, as in attention. Then teams take whole rows, so that the first
+     * result is the second's operand where it lies, and a row's reduction stays in a subgroup. */
+    bool by_rows;
+};
+
+static void survey_node(struct node *node, void *data) {
+    struct survey *survey = data;
+    survey->largest = max_int(survey->largest, type_count(node->type));
+    if (node->op != OP_DOT) return;
+    LIST_PUSH(&survey->kernel->job->scratch, survey->dots, node);
+    survey->by_rows |= survey->from_product[node->args[0]->id];
+}
+
+/* A window keeps its direction in shared memory. */
+static bool lies_along_k(const struct kernel *kernel, const struct node *dot, int side) {
+    const struct node *operand = dot->args[side];
+    int axis = 1 - side;
+    for (; operand->op == OP_TRANSPOSE; operand = operand->args[0]) axis = 1 - axis;
+    return operand->op == OP_LOAD && window_fast_axis(kernel, operand) == axis;
+}
+
+static bool is_usable(const struct kernel *kernel, const struct matrix_unit *unit,
+                      const struct node *dot) {
+    if (!unit_is_allowed(unit, kernel->options.flags)) return false;
+    return !unit->along_k ||
+           (!kernel->lenient && lies_along_k(kernel, dot, 0) && lies_along_k(kernel, dot, 1));
+}
+
+static const struct matrix_unit *best_unit(const struct kernel *kernel, const struct node *dot,
+                                           int threads) {
+    const struct target *target = kernel->target;
+    struct type a = dot->args[0]->type;
+    for (int i = 0; i < target->unit_count; i++) {
+        const struct matrix_unit *unit = &target->units[i];
+        int least_n = unit->team > 1 ? TEAM_MIN_N : unit->n;
+        if (unit->input == a.elem && unit->team * target->subgroup <= threads &&
+            unit->m <= type_extent(a, 0) && unit->k <= type_extent(a, 1) &&
+            least_n <= type_extent(dot->type, 1) && is_usable(kernel, unit, dot))
+            return unit;
+    }
+    return NULL;
+}
+
+/* Small results are spread thin, to hide latency; large ones thick, to reuse the operands. */
+static int threads_for_product(const struct survey *survey, const struct node *dot) {
+    const struct target *target = survey->kernel->target;
+    const struct matrix_unit *unit = best_unit(survey->kernel, dot, target->max_threads);
+    int elements = type_count(dot->type), rows = type_extent(dot->type, 0);
+    bool roomy = unit && unit->team == 1 && target->thread_registers > 128;
+    int threads = max_int(min_int(elements / 8, USUAL_THREADS / 2), elements / (roomy ? 128 : 64));
+    if (unit) {
+        int team = unit->team * target->subgroup, for_all_rows = rows / unit->m * team;
+        if (survey->by_rows) threads = for_all_rows;
+        threads = max_int(threads, team);
+    }
+    return min_int(threads, USUAL_THREADS);
+}
+
+static int choose_threads(const struct survey *survey) {
+    const struct kernel *kernel = survey->kernel;
+    const struct target *target = kernel->target;
+    if (kernel->options.threads > target->max_threads)
+        fail(kernel->job, TILEC_INVALID_ARGUMENT, NULL, "%s allows %d threads in a group, not %d",
+             target->name, target->max_threads, kernel->options.threads);
+
+    int threads = max_int(min_int(survey->largest / 8, USUAL_THREADS / 2), survey->largest / 32);
+    if (survey->dots.count) threads = min_int(survey->largest / 128, USUAL_THREADS);
+    for (int i = 0; i < survey->dots.count; i++)
+        threads = max_int(threads, threads_for_product(survey, survey->dots.items[i]));
+    if (target_has(target, HAS_SLOW_COMPILER)) threads = max_int(threads, survey->largest / 4);
+    if (kernel->options.threads) threads = kernel->options.threads;
+    return max_int(target->subgroup, min_int(threads, target->max_threads));
+}
+
+/* Halves the longer side of each team's share until no teams are left, or nothing to give them. */
+static void split_product(const struct survey *survey, struct node *dot) {
+    const struct kernel *kernel = survey->kernel;
+    const struct matrix_unit *unit = dot->at.unit;
+    int m = type_extent(dot->type, 0), n = type_extent(dot->type, 1);
+    int least_n = unit->team > 1 ? TEAM_SPLIT_N : unit->n;
+    bool rows_first = survey->by_rows || unit->team > 1;
+    for (int teams = kernel->workers / kernel->target->subgroup / unit->team; teams > 1;
+         teams /= 2) {
+        if (m > unit->m && (rows_first || m >= n || n <= least_n))
+            m /= 2, dot->at.split[0]++;
+        else if (n > least_n)
+            n /= 2, dot->at.split[1]++;
+    }
+}
+
+/* A left operand from outside the loop. Holding it saves reads, and above all shared memory. */
+static bool should_hold(const struct kernel *kernel, const struct node *dot) {
+    const struct node *left = dot->args[0];
+    if (dot->at.unit->team > 1 || ir_loop_depth(left) >= ir_loop_depth(dot)) return false;
+    if (target_has(kernel->target, HAS_SLOW_COMPILER)) return false;
+    if (kernel->hints.operands) return kernel->hints.operands == OPERANDS_HELD;
+    int registers = (type_bytes(left->type) << dot->at.split[1]) / kernel->workers / 4;
+    return !target_is_roomy(kernel->target) && registers <= kernel->registers / 4;
+}
+
+void pass_divide(struct kernel *kernel) {
+    if (kernel->group_size) return; /* its author has */
+    const struct target *target = kernel->target;
+    struct survey survey = {kernel, find_products_results(kernel), .largest = 1};
+    ir_walk(kernel->body, survey_node, &survey);
+    kernel->level = LEVEL_SCHEDULED;
+    kernel->plan->threads = kernel->workers = choose_threads(&survey);
+    kernel->registers =
+        min_int(target->thread_registers, target->group_registers / kernel->workers);
+    for (int i = 0; i < survey.dots.count; i++) {
+        struct node *dot = survey.dots.items[i];
+        dot->at.unit = best_unit(kernel, dot, kernel->workers);
+        bool has_unit = target_matrix_support(target, dot->args[0]->type.elem);
+        if (!dot->at.unit && has_unit && kernel->backed_off && !kernel->lenient)
+            fail(kernel->job, TILEC_TOO_LARGE, dot->place, "these choices lose the matrix unit");
+        if (!dot->at.unit) continue;
+        split_product(&survey, dot);
+        dot->at.held = should_hold(kernel, dot);
+    }
+}

@@ -1,0 +1,95 @@
+/* Keeps a group on its core for one program after another, where a group has the core to itself
+ * and a producer to feed it. The producer then loads the next program's first operands while the
+ * workers finish the last, and a result leaves by a box copy behind their backs.
+ *
+ * Programs are dealt out in turn, so they should take about equally long. Where a loop grows along
+ * the grid's last axis, a group takes them in pairs, one from each end. Where a length comes from
+ * memory, the hardware's own dealing is better, and nothing changes. */
+#include "gpu/passes.h"
+#include "gpu/schedule/schedule.h"
+#include "ir/spread.h"
+
+enum { LEAST_RING_BYTES = 128 << 10 }; /* with less in flight, loads would fall behind */
+
+static int is_loaded(const struct kernel *kernel, const struct node *node, const uint8_t *levels,
+                     int inherited) {
+    (void)kernel, (void)levels;
+    return inherited || op_is(node->op, IN_TENSOR);
+}
+
+struct survey {
+    const uint8_t *loaded;
+    bool unpredictable;
+};
+
+static void survey_node(struct node *node, void *data) {
+    struct survey *survey = data;
+    if (node->op == OP_DOT) survey->unpredictable |= ir_control_level(survey->loaded, node);
+}
+
+static bool should_persist(const struct kernel *kernel) {
+    const struct target *target = kernel->target;
+    if (!kernel->plan->grid_axes || kernel->lenient || kernel->options.stages == 1 ||
+        kernel->workers <= target->units[0].team * target->subgroup)
+        return false;
+    int stage = ring_stage_bytes(kernel);
+    if (!stage) return false;
+
+    int64_t stages = 1 + (spare_shared_bytes(kernel) - box_store_bytes(kernel)) / stage;
+    if (stages < max_int(2, kernel->options.stages) ||
+        stages * stage < min_int(LEAST_RING_BYTES, RING_STAGES * stage))
+        return false;
+    struct survey survey = {ir_spread(kernel, is_loaded), false};
+    ir_walk(kernel->body, survey_node, &survey);
+    return !survey.unpredictable;
+}
+
+/* Within the last axis: the first, the last, the second, the last but one... */
+static struct node *from_both_ends(struct builder *b, struct node *number) {
+    struct node *count = grid_param(b, PARAM_GRID_COUNT, b->kernel->plan->grid_axes - 1);
+    struct node *place = ir_binary(b, OP_REM, number, count);
+    struct node *half = ir_binary_imm(b, OP_SHR, place, 1);
+    struct node *mirrored = ir_binary(b, OP_SUB, ir_binary_imm(b, OP_SUB, count, 1), half);
+    struct node *odd = ir_binary_imm(b, OP_NE, ir_binary_imm(b, OP_AND, place, 1), 0);
+    return ir_binary(b, OP_ADD, ir_binary(b, OP_SUB, number, place),
+                     ir_select(b, odd, mirrored, half));
+}
+
+/* Opens the loop, and returns the number of each turn's program. A round deals each group a hand
+ * of one or two. */
+static struct node *deal_programs(struct builder *b) {
+    const struct kernel *kernel = b->kernel;
+    int hand = kernel->uneven ? 2 : 1;
+    struct node *total = ir_const(b, TILEC_U32, 1);
+    for (int axis = 0; axis < kernel->plan->grid_axes; axis++)
+        total = ir_binary(b, OP_MUL, total, grid_param(b, PARAM_GRID_COUNT, axis));
+    struct node *first = ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP));
+    struct node *round = ir_cast(b, TILEC_U32, thread_number(b, OP_GROUPS));
+    first = ir_binary_imm(b, OP_MUL, first, hand);
+    round = ir_binary_imm(b, OP_MUL, round, hand);
+
+    struct node *left = ir_binary(b, OP_SUB, total, ir_binary(b, OP_MIN, first, total));
+    struct node *turns =
+        ir_binary(b, OP_ADD, ir_binary_imm(b, OP_MUL, ir_binary(b, OP_DIV, left, round), hand),
+                  ir_binary_imm(b, OP_MIN, ir_binary(b, OP_REM, left, round), hand));
+    ir_begin_for(b, ir_i32(b, 0), ir_cast(b, TILEC_I32, turns), ir_i32(b, 1), NO_ARGS);
+    struct node *turn = ir_cast(b, TILEC_U32, b->block->args[0]);
+    struct node *number = ir_binary(b, OP_MUL, ir_binary_imm(b, OP_DIV, turn, hand), round);
+    number = ir_binary(b, OP_ADD, ir_binary(b, OP_ADD, first, number),
+                       ir_binary_imm(b, OP_REM, turn, hand));
+    return ir_cast(b, TILEC_I32, kernel->uneven ? from_both_ends(b, number) : number);
+}
+
+static bool replace_group(struct rewriter *r, struct node *node) {
+    return node->op == OP_GROUP && rewrite_as(r, node, r->data);
+}
+
+void pass_persist(struct kernel *kernel) {
+    if (!should_persist(kernel)) return;
+    struct rewriter r = rewrite_begin(kernel, replace_group, NULL);
+    r.data = deal_programs(&r.b);
+    rewrite_block(&r, r.old_body);
+    ir_end(&r.b, NO_ARGS);
+    ir_end_body(&r.b);
+    kernel->plan->persistent = true;
+}

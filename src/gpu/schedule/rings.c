@@ -1,0 +1,434 @@
+/* Feeds teams' products by box copies, from a producer thread that runs ahead of the workers.
+ *
+ * The body is copied twice. In the workers' copy, a load becomes a wait for the next slot of its
+ * ring, which they hand back after its last product. In the producer's, it becomes a wait for an
+ * empty slot and the copy into it; all other effects are left out, and pruning then leaves only the
+ * loops, branches and scalars that lead to the loads. So any control flow will do, as long as the
+ * producer can follow it without tiles.
+ *
+ * A product that only feeds its loop's next iteration is deferred or late (see enum start): the
+ * workers go on without waiting for it, and owe its slots until it is over. */
+#include "gpu/passes.h"
+#include "gpu/schedule/schedule.h"
+#include "ir/spread.h"
+#include "passes/passes.h"
+
+enum {
+    LATENCY_BYTES = 192 << 10, /* in flight, with which a core seldom waits for memory */
+    MAX_RINGS = 12,
+    PRODUCER_REGISTERS = 32, /* at least */
+    SIGNAL_BYTES = 8,
+};
+
+struct ring {
+    struct node *load;
+    struct node *last_use; /* in the load's block */
+    int array, slots;
+    int members; /* of the rings from here on that turn as one, with these signals; 0 in the rest */
+    int first_signal;        /* each slot has two: full, then empty */
+    struct node *slot, *lap; /* variables of the role being built */
+    struct node *owed;       /* and one for the slot of a deferred product, or -1 */
+    bool awaited;            /* ahead of its load */
+};
+
+struct rings {
+    const struct kernel *kernel;
+    const struct uses *uses;
+    const bool *from_product;
+    const uint8_t *needs_workers; /* by a node's id */
+    bool *needs_late;             /* likewise: the first to use a late product's sums */
+    struct ring items[MAX_RINGS];
+    int count;
+    int deepest, stage_bytes; /* of the loads in the innermost loops */
+    int signals;              /* the array */
+};
+
+/* ---- Which loads ---- */
+
+/* 1 for what the producer cannot compute or follow. */
+static int needs_workers(const struct kernel *kernel, const struct node *node,
+                         const uint8_t *levels, int inherited) {
+    (void)levels;
+    bool changing = op_is(node->op, IN_TENSOR) && !tensor_is_constant(access_tensor(kernel, node));
+    bool may_fuse = node->op == OP_MUL && elem_is_float(node->type.elem); /* in one role only */
+    return inherited || changing || may_fuse || node->type.rank;
+}
+
+static struct node *last_use_of(const struct uses *uses, const struct node *tile,
+                                const struct block *block) {
+    struct node *last = NULL;
+    for (int i = 0; i < uses[tile->id].users.count; i++) {
+        struct node *user = uses[tile->id].users.items[i];
+        user =
+            user->op == OP_TRANSPOSE ? last_use_of(uses, user, block) : ir_ancestor_in(user, block);
+        if (!last || user->id > last->id) last = user; /* ids rise along a block */
+    }
+    return last;
+}
+
+static void consider_load(struct node *load, void *data) {
+    struct rings *rings = data;
+    const struct kernel *kernel = rings->kernel;
+    if (load->op != OP_LOAD || rings->count == MAX_RINGS || !fits_boxes(kernel, load)) return;
+    const struct tensor *tensor = access_tensor(kernel, load);
+    if (!tensor_is_constant(tensor) || !find_consumers(rings->uses, load).only_teams) return;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (rings->needs_workers[access_index(load, axis)->id]) return;
+    if (ir_control_level(rings->needs_workers, load)) return;
+    rings->items[rings->count++] =
+        (struct ring){.load = load, .last_use = last_use_of(rings->uses, load, load->block)};
+}
+
+static void find_rings(const struct kernel *kernel, struct rings *rings) {
+    *rings = (struct rings){kernel, .deepest = 1};
+    if (!target_has(kernel->target, HAS_BOX_COPY)) return;
+    if (kernel->workers == kernel->target->max_threads) return;
+    rings->uses = ir_find_uses(kernel);
+    rings->from_product = find_products_results(kernel);
+    rings->needs_workers = ir_spread(kernel, needs_workers);
+    ir_walk(kernel->body, consider_load, rings);
+
+    const struct ring *end = rings->items + rings->count;
+    for (const struct ring *ring = rings->items; ring < end; ring++)
+        rings->deepest = max_int(rings->deepest, ir_loop_depth(ring->load));
+    for (const struct ring *ring = rings->items; ring < end; ring++)
+        if (ir_loop_depth(ring->load) == rings->deepest)
+            rings->stage_bytes += type_bytes(ring->load->type);
+}
+
+int ring_stage_bytes(const struct kernel *kernel) {
+    struct rings rings;
+    find_rings(kernel, &rings);
+    return rings.stage_bytes;
+}
+
+/* The loads of the innermost loops get several slots. Those of other loops get two while there is
+ * room, and the rest one. */
+static void make_arrays(struct kernel *kernel, struct rings *rings) {
+    int stages = 1, signals = 0;
+    if (rings->stage_bytes) {
+        int wanted = max_int(RING_STAGES, LATENCY_BYTES / rings->stage_bytes);
+        stages = choose_stages(kernel, rings->stage_bytes, min_int(wanted, MAX_STAGES));
+    }
+    struct ring *leader = NULL;
+    int64_t spare = spare_shared_bytes(kernel) - (int64_t)(stages - 1) * rings->stage_bytes;
+    for (struct ring *ring = rings->items; ring < rings->items + rings->count; ring++) {
+        int depth = ir_loop_depth(ring->load), bytes = type_bytes(ring->load->type);
+        ring->slots = depth == rings->deepest ? stages : 1;
+        if (depth && ring->slots < min_int(stages, 2) && spare >= bytes)
+            ring->slots = 2, spare -= bytes;
+        ring->array = add_tile_array(kernel, ring->load->type, window_fast_axis(kernel, ring->load),
+                                     ring->slots, true);
+        if (!leader || leader->last_use != ring->last_use || leader->slots != ring->slots) {
+            leader = ring;
+            ring->first_signal = signals;
+            signals += 2 * ring->slots;
+        }
+        leader->members++;
+    }
+    rings->signals =
+        ir_add_array(kernel, (struct array){TILEC_U64, signals * SIGNAL_BYTES, 16, .ordered = true,
+                                            .signals = true, .lasting = true});
+}
+
+/* ---- Which products are deferred ---- */
+
+static const struct ring *ring_of(const struct rings *rings, const struct node *load) {
+    for (int i = 0; i < rings->count; i++)
+        if (rings->items[i].load == load) return &rings->items[i];
+    return NULL;
+}
+
+/* Whether the operand stays as it is for as long as such a product may run. */
+static bool can_wait(const struct rings *rings, const struct node *dot, int side) {
+    const struct ring *ring = ring_of(rings, untransposed(dot->args[side]));
+    if (!ring) return !operand_needs_shared(dot, side, rings->from_product);
+    return ring->load->block != dot->block || (ring->slots > 1 && ring->last_use == dot);
+}
+
+static struct node *first_use_of(const struct rings *rings, const struct node *carried) {
+    const struct uses *uses = &rings->uses[carried->id];
+    struct node *first = NULL;
+    for (int i = 0; i < uses->users.count; i++) {
+        struct node *user = ir_ancestor_in(uses->users.items[i], carried->block);
+        if (!first || user->id < first->id) first = user;
+    }
+    return first;
+}
+
+/* `first` is the loop's first product, if that is another and is waited for. */
+static enum start choose_start(const struct rings *rings, const struct node *dot,
+                               const struct node *carried, const struct node *first) {
+    const struct kernel *kernel = rings->kernel;
+    if (dot->at.unit->loose || rings->uses[dot->id].users.count != 1 || !can_wait(rings, dot, 0) ||
+        !can_wait(rings, dot, 1))
+        return START_AND_WAIT;
+    const struct node *use = first_use_of(rings, carried);
+    if (first && use && first->id < use->id && use->id <= dot->id) return START_LATE;
+    /* With two teams, one fills the other's gaps, and a slot that is owed only shortens the ring.
+     */
+    bool alone = kernel->workers == dot->at.unit->team * kernel->target->subgroup;
+    bool own = rings->uses[carried->id].users.count == 1 && dot->args[2] == carried;
+    /* The next iteration would write an operand's registers while this product still reads them. */
+    bool in_shared = ring_of(rings, untransposed(dot->args[0]));
+    return alone && own && in_shared ? START_DEFERRED : START_AND_WAIT;
+}
+
+static void note_loop(struct node *node, void *found) { *(bool *)found |= ir_is_loop(node); }
+
+/* Only the last product of an innermost loop is considered. */
+static void defer_product(struct node *loop, void *data) {
+    struct rings *rings = data;
+    if (loop->op != OP_FOR) return;
+    bool has_inner = false;
+    ir_walk(loop->control->blocks[0], note_loop, &has_inner);
+    if (has_inner) return;
+    struct node *first = NULL, *last = NULL;
+    EACH_NODE(node, loop->control->blocks[0]) {
+        if (is_team_product(node)) last = node, first = first ? first : node;
+    }
+    for (int i = 0; last && i < loop->control->result_count; i++) {
+        if (loop_next(loop, i) != last) continue;
+        bool follows = first != last && !first->at.unit->loose;
+        last->at.start = choose_start(rings, last, loop_carried(loop, i), follows ? first : NULL);
+        if (last->at.start == START_LATE)
+            rings->needs_late[first_use_of(rings, loop_carried(loop, i))->id] = true;
+    }
+}
+
+/* ---- A ring, from either side ---- */
+
+enum signal { FULL, EMPTY };
+
+static const struct ring *leader_of(const struct ring *ring) {
+    while (!ring->members) ring--;
+    return ring;
+}
+
+static struct attrs in_signals(const struct rings *rings) {
+    return (struct attrs){.array = (int16_t)rings->signals};
+}
+
+static struct node *signal_at(struct builder *b, const struct ring *ring, struct node *slot,
+                              enum signal which) {
+    return ir_binary_imm(b, OP_ADD, ir_binary_imm(b, OP_MUL, slot, (int64_t)2 * SIGNAL_BYTES),
+                         (int64_t)(ring->first_signal + (int)which) * SIGNAL_BYTES);
+}
+
+static struct node *current_slot(struct builder *b, const struct ring *ring) {
+    return ring->slots == 1 ? ir_i32(b, 0) : ir_get(b, ring->slot);
+}
+
+static void wait_for_slot(struct builder *b, const struct rings *rings, const struct ring *ring,
+                          struct node *slot, enum signal which) {
+    /* The producer waits for the lap before, which at first counts as over. */
+    struct node *parity = ir_binary_imm(b, OP_XOR, ir_get(b, ring->lap), which == EMPTY);
+    ir_effect(b, OP_SIGNAL_WAIT, in_signals(rings), ARGS(signal_at(b, ring, slot, which), parity));
+}
+
+static void advance(struct builder *b, const struct ring *ring, struct node *slot) {
+    struct node *next = next_slot(b, slot, ring->slots);
+    struct node *wrapped = ir_cast(b, TILEC_I32, ir_binary_imm(b, OP_EQ, next, 0));
+    ir_set(b, ring->lap, ir_binary(b, OP_XOR, ir_get(b, ring->lap), wrapped));
+    ir_set(b, ring->slot, next);
+}
+
+/* ---- The producer ---- */
+
+static bool produce(struct rewriter *r, struct node *node) {
+    struct builder *b = &r->b;
+    const struct rings *rings = r->data;
+    const struct ring *ring = ring_of(rings, node);
+    if (ring) {
+        const struct ring *leader = leader_of(ring);
+        struct node *slot = current_slot(b, leader), *full = signal_at(b, leader, slot, FULL);
+        if (ring == leader) {
+            struct attrs expect = in_signals(rings);
+            for (int i = 0; i < ring->members; i++)
+                expect.imm += (uint64_t)type_bytes(ring[i].load->type);
+            wait_for_slot(b, rings, ring, slot, EMPTY);
+            ir_effect(b, OP_SIGNAL_ARRIVE, expect, ARGS(full, ir_bool(b, true)));
+        }
+        struct attrs at = {.array = (int16_t)ring->array, .signals = (int16_t)rings->signals};
+        copy_boxes(r, node, at, slot_offset(b, ring->array, slot), full);
+        if (ring == leader + leader->members - 1) advance(b, leader, slot);
+    }
+    if (node->op == OP_STORE) return true;
+    if (!ring && node->op != OP_ATOMIC) return false;
+    return rewrite_as(r, node, ir_broadcast(b, ir_const(b, node->type.elem, 0), node->type));
+}
+
+/* ---- The workers ---- */
+
+/* A box copy knows the tensor's extents and fills with zeros. For `until` and `pad`, the workers
+ * mend the windows that cross a limit. */
+static void patch_edge(struct rewriter *r, const struct ring *ring, struct node *offset) {
+    struct builder *b = &r->b;
+    const struct node *load = ring->load;
+    const struct tensor *tensor = access_tensor(b->kernel, load);
+    struct node **args = rewritten_args(r, load, 1), *pad = args[load->arg_count - 1];
+    struct node *intact = ir_bool(b, true);
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        struct node *limit = args[tensor->rank + axis];
+        if (limit == tensor->extents[axis] && ir_equals(pad, 0)) continue;
+        int along = (int)load->at.along[axis];
+        int size = along < 0 ? 1 : type_extent(load->type, along);
+        intact = ir_binary(b, OP_AND, intact, span_is_inside(b, args[axis], size, limit));
+    }
+    if (ir_equals(intact, 1)) return;
+
+    struct attrs at = load->at;
+    at.array = (int16_t)ring->array;
+    args[load->arg_count - 1] = offset;
+    args[load->arg_count] = pad;
+    ir_begin_if(b, ir_unary(b, OP_NOT, intact));
+    ir_effect(b, OP_PATCH, at, load->arg_count + 1, args);
+    ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
+    workers_barrier(b);
+    ir_end(b, NO_ARGS);
+}
+
+static void give_slot(struct builder *b, const struct rings *rings, const struct ring *ring,
+                      struct node *slot, struct node *held) {
+    int lanes = b->kernel->target->subgroup;
+    struct node *lane = ir_binary_imm(b, OP_AND, thread_number(b, OP_THREAD), lanes - 1);
+    ir_effect(b, OP_SIGNAL_ARRIVE, in_signals(rings),
+              ARGS(signal_at(b, ring, slot, EMPTY),
+                   ir_binary(b, OP_AND, held, ir_binary_imm(b, OP_EQ, lane, 0))));
+}
+
+static bool is_owed(const struct ring *ring) {
+    return ring->members && ring->last_use->op == OP_DOT && ring->last_use->at.start;
+}
+
+/* For the product of the block's last iteration, which is over now. */
+static void pay_debts(struct builder *b, const struct rings *rings, const struct block *block) {
+    for (const struct ring *ring = rings->items; ring < rings->items + rings->count; ring++) {
+        if (!is_owed(ring) || ring->load->block != block) continue;
+        struct node *slot = ir_get(b, ring->owed);
+        give_slot(b, rings, ring, slot, ir_binary(b, OP_LE, ir_i32(b, 0), slot));
+        ir_set(b, ring->owed, ir_i32(b, -1));
+    }
+}
+
+/* ptxas would move the wait up through its basic block, above the very work that is to overlap the
+ * product. A wait for a signal ends the block, so that for the next operand comes first. */
+static void wait_for_late(struct builder *b, struct rings *rings, const struct block *block) {
+    for (struct ring *ring = rings->items; ring < rings->items + rings->count; ring++) {
+        if (!is_owed(ring) || ring->load->block != block) continue;
+        wait_for_slot(b, rings, ring, current_slot(b, ring), FULL);
+        ring->awaited = true;
+    }
+    ir_effect(b, OP_TEAM_WAIT, NO_ATTRS, NO_ARGS);
+    pay_debts(b, rings, block);
+}
+
+static void hand_back(struct builder *b, const struct rings *rings, const struct ring *ring) {
+    if (!ring->members) return;
+    if (!ir_loop_depth(ring->load)) return; /* nothing more will come */
+    struct node *slot = current_slot(b, ring);
+    if (is_owed(ring))
+        ir_set(b, ring->owed, slot);
+    else
+        give_slot(b, rings, ring, slot, ir_bool(b, true));
+    advance(b, ring, slot);
+}
+
+static bool consume(struct rewriter *r, struct node *node) {
+    struct builder *b = &r->b;
+    struct rings *rings = r->data;
+    const struct ring *ring = ring_of(rings, node);
+    if (ring) {
+        struct node *slot = current_slot(b, leader_of(ring));
+        struct node *offset = slot_offset(b, ring->array, slot);
+        if (ring->members && !ring->awaited) wait_for_slot(b, rings, ring, slot, FULL);
+        patch_edge(r, ring, offset);
+        struct attrs at = {.array = (int16_t)ring->array};
+        return rewrite_as(r, node, ir_node(b, OP_SLOT, node->type, at, ARGS(offset)));
+    }
+    if (rings->needs_late[node->id]) wait_for_late(b, rings, node->block);
+    rewrite_copy(r, node);
+    if (node->op == OP_DOT && node->at.start == START_DEFERRED) pay_debts(b, rings, node->block);
+    if (node->op == OP_FOR) pay_debts(b, rings, node->control->blocks[0]);
+    for (int i = 0; i < rings->count; i++)
+        if (rings->items[i].last_use == node) hand_back(b, rings, &rings->items[i]);
+    return true;
+}
+
+/* ---- The roles ---- */
+
+/* A thread for each slot. */
+static void start_signals(struct builder *b, const struct rings *rings) {
+    const struct kernel *kernel = b->kernel;
+    struct node *slot = thread_number(b, OP_THREAD);
+    for (const struct ring *ring = rings->items; ring < rings->items + rings->count; ring++) {
+        if (!ring->members) continue;
+        struct attrs at = in_signals(rings);
+        ir_begin_if(b, ir_binary_imm(b, OP_LT, slot, ring->slots));
+        at.count = 1;
+        ir_effect(b, OP_SIGNAL_INIT, at, ARGS(signal_at(b, ring, slot, FULL)));
+        at.count = (int16_t)(kernel->workers / kernel->target->subgroup);
+        ir_effect(b, OP_SIGNAL_INIT, at, ARGS(signal_at(b, ring, slot, EMPTY)));
+        ir_end(b, NO_ARGS);
+    }
+    ir_begin_if(b, ir_binary_imm(b, OP_LT, slot, MAX_STAGES));
+    ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
+    ir_end(b, NO_ARGS);
+    ir_effect(b, OP_BARRIER, (struct attrs){.count = (int16_t)kernel->plan->threads}, NO_ARGS);
+}
+
+static void copy_body(struct rewriter *r, bool (*rule)(struct rewriter *, struct node *)) {
+    struct rings *rings = r->data;
+    for (int i = 0; i < rings->count; i++) {
+        rings->items[i].slot = ir_variable(&r->b, ir_i32(&r->b, 0));
+        rings->items[i].lap = ir_variable(&r->b, ir_i32(&r->b, 0));
+        rings->items[i].owed = ir_variable(&r->b, ir_i32(&r->b, -1));
+    }
+    r->rule = rule;
+    rewrite_block(r, r->old_body);
+}
+
+/* Registers are dealt out evenly at first. Where that leaves the workers short, the producer is a
+ * whole team, since only a whole team can give its registers up. */
+static void make_roles(struct kernel *kernel, struct attrs *producer, struct attrs *workers) {
+    const struct target *target = kernel->target;
+    int team = target->units[0].team * target->subgroup, threads = kernel->workers + team;
+    int share = target->group_registers / threads / 8 * 8;
+    *workers = (struct attrs){.count = (int16_t)(kernel->workers / target->subgroup)};
+    *producer = (struct attrs){.first = workers->count, .count = 1};
+    if (share < target->thread_registers) {
+        int all = share * threads;
+        kernel->registers = (all - PRODUCER_REGISTERS * team) / kernel->workers / 8 * 8;
+        workers->imm = (uint64_t)kernel->registers;
+        producer->imm = (uint64_t)(all - kernel->registers * kernel->workers) / team;
+        producer->count = (int16_t)target->units[0].team;
+    }
+    kernel->plan->threads = kernel->workers + producer->count * target->subgroup;
+}
+
+void pass_rings(struct kernel *kernel) {
+    struct rings rings;
+    find_rings(kernel, &rings);
+    if (!rings.count) return;
+
+    struct attrs producer, workers;
+    make_arrays(kernel, &rings);
+    rings.needs_late = NODE_TABLE(kernel, bool);
+    ir_walk(kernel->body, defer_product, &rings);
+    make_roles(kernel, &producer, &workers);
+    struct rewriter r = rewrite_begin(kernel, NULL, &rings);
+    struct builder *b = &r.b;
+    start_signals(b, &rings);
+
+    ir_begin_role(b, producer);
+    ir_begin_if(b, ir_binary_imm(b, OP_EQ, thread_number(b, OP_SUBGROUP), producer.first));
+    ir_begin_if(b, ir_node(b, OP_ELECT, scalar_type(TILEC_BOOL), NO_ATTRS, NO_ARGS));
+    copy_body(&r, produce);
+    for (int open = 3; open > 0; open--) ir_end(b, NO_ARGS);
+
+    ir_begin_role(b, workers);
+    copy_body(&r, consume);
+    ir_end(b, NO_ARGS);
+    ir_end_body(b);
+    pass_prune(kernel);
+}

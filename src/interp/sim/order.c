@@ -1,0 +1,272 @@
+/* Barriers, signals, fences and waits, and the order that they make. A thread releases its own
+ * accesses, and all that its subgroup has acquired; what one thread acquires, its subgroup has. */
+#include "interp/sim/sim.h"
+
+static uint32_t *new_clock(struct machine *m) {
+    return NEW_ARRAY(&m->job->scratch, uint32_t, m->entry_count);
+}
+
+static size_t clock_bytes(const struct machine *m) {
+    return (size_t)m->entry_count * sizeof(uint32_t);
+}
+
+static void join(const struct machine *m, uint32_t *restrict clock, const uint32_t *other) {
+    for (int i = 0, count = m->entry_count; i < count; i++)
+        clock[i] = clock[i] > other[i] ? clock[i] : other[i];
+}
+
+void sim_create_clocks(struct machine *m) {
+    m->actor_count = m->thread_count + m->subgroup_count;
+    m->entry_count = m->code->activities * m->actor_count + m->code->signal_count;
+    m->now = new_clock(m);
+    m->retired = new_clock(m);
+    m->latest = NEW_ARRAY(&m->job->scratch, struct access, m->entry_count);
+    m->signals = NEW_ARRAY(&m->job->scratch, struct signal, m->code->signal_count);
+    for (int i = 0; i < m->subgroup_count; i++) m->subgroups[i].seen = new_clock(m);
+    for (int i = 0; i < m->code->signal_count; i++)
+        m->signals[i] = (struct signal){.gathered = new_clock(m), .released = new_clock(m)};
+}
+
+void sim_reset_clocks(struct machine *m) {
+    for (int i = 0; i < m->entry_count; i++) m->now[i] = 1;
+    memset(m->retired, 0, clock_bytes(m));
+    memset(m->latest, 0, (size_t)m->entry_count * sizeof *m->latest);
+    for (int i = 0; i < m->subgroup_count; i++) memset(m->subgroups[i].seen, 0, clock_bytes(m));
+    for (int i = 0; i < BARRIER_COUNT; i++) m->barriers[i].arrived = 0;
+}
+
+bool sim_is_ordered(const struct accessor *by, const struct access *earlier) {
+    const struct machine *m = by->subgroup->machine;
+    int entry = earlier->entry;
+    if (by->needs_fence && entry < entry_of(m, FENCED_ACCESSING, 0))
+        entry += entry_of(m, FENCED_ACCESSING, 0);
+    if (by->subgroup->seen[entry] >= earlier->time) return true;
+
+    /* A subgroup's lanes are not ordered among themselves, so only a thread follows itself. */
+    if (by->actor >= m->thread_count) return false;
+    if (entry == entry_of(m, ACCESSING, by->actor)) return true;
+    return entry < entry_of(m, BOX_LOADING, 0) && entry % m->actor_count == by->actor &&
+           m->retired[entry] >= earlier->time;
+}
+
+static void release_actor(struct machine *m, int actor, uint32_t *clock) {
+    int own = entry_of(m, ACCESSING, actor);
+    m->retired[own] = m->now[own]++;
+    for (int activity = 0; activity < m->code->activities; activity++) {
+        int entry = entry_of(m, activity, actor);
+        clock[entry] = m->retired[entry];
+    }
+}
+
+/* ---- Barriers ---- */
+
+static void arrive_at_barrier(struct subgroup *s, const struct node *node,
+                              struct barrier *barrier) {
+    struct machine *m = s->machine;
+    int expected = node->at.imm ? node->at.count : m->thread_count;
+    if (!barrier->clock) barrier->clock = new_clock(m);
+    if (!barrier->arrived) {
+        *barrier = (struct barrier){.expected = expected, .node = node, .clock = barrier->clock};
+        memset(barrier->clock, 0, clock_bytes(m));
+    }
+
+    /* Only on a target with roles may subgroups meet at different places in the code. */
+    bool has_roles = target_has(m->kernel->target, HAS_BOX_COPY);
+    if (expected != barrier->expected || (!has_roles && node != barrier->node))
+        sim_fault(m, node, "divergence: thread %d meets others at a different barrier, %s",
+                  s->first_thread, sim_node_text(m, barrier->node));
+    if (barrier->subgroups >> s->index & 1)
+        sim_fault(m, node, "subgroup %d arrives at barrier %d again before it has opened", s->index,
+                  (int)node->at.imm);
+    barrier->subgroups |= UINT64_C(1) << s->index;
+    barrier->arrived += s->thread_count;
+
+    join(m, barrier->clock, s->seen);
+    for (int lane = 0; lane < s->thread_count; lane++)
+        release_actor(m, s->first_thread + lane, barrier->clock);
+    release_actor(m, subgroup_actor(s), barrier->clock);
+}
+
+void sim_barrier(struct subgroup *s, const struct instruction *in) {
+    struct machine *m = s->machine;
+    struct barrier *barrier = &m->barriers[in->node->at.imm];
+    sim_require_whole(s, in);
+    arrive_at_barrier(s, in->node, barrier);
+    if (in->node->op == OP_BARRIER) s->state = AT_BARRIER;
+    if (barrier->arrived < barrier->expected) return;
+
+    barrier->arrived = 0;
+    for (struct subgroup *other = m->subgroups; other < m->subgroups + m->subgroup_count; other++) {
+        if (other->state != AT_BARRIER || other->next[-1].node->at.imm != in->node->at.imm)
+            continue;
+        memcpy(other->seen, barrier->clock, clock_bytes(m));
+        other->state = RUNNING;
+    }
+}
+
+/* ---- Signals ---- */
+
+static int loads_entry(const struct machine *m, const struct signal *signal) {
+    return entry_of(m, BOX_LOADING, (int)(signal - m->signals));
+}
+
+static struct signal *signal_at(const struct accessor *by, int offset) {
+    const struct machine *m = by->subgroup->machine;
+    return &m->signals[m->code->first_signal[by->access.array] + offset / SIGNAL_BYTES];
+}
+
+/* Making a signal counts as a write, and each use as a read, so uses must be ordered after it. */
+static struct signal *use_signal(const struct accessor *by, int offset) {
+    sim_read_shared(by, offset, SIGNAL_BYTES);
+    return signal_at(by, offset);
+}
+
+static void end_phase_if_complete(struct machine *m, struct signal *signal) {
+    if (signal->missing_arrivals || signal->missing_bytes) return;
+    int entry = loads_entry(m, signal);
+    signal->gathered[entry] = m->now[entry]++;
+    memcpy(signal->released, signal->gathered, clock_bytes(m));
+    signal->missing_arrivals = signal->arrivals;
+    signal->phase++;
+    for (int i = 0; i < m->subgroup_count; i++)
+        if (m->subgroups[i].state == AT_SIGNAL) m->subgroups[i].state = RUNNING;
+}
+
+void sim_signal_init(struct subgroup *s, const struct instruction *in) {
+    struct machine *m = s->machine;
+    EACH_ACTIVE_LANE(lane, s, in) {
+        struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
+        int offset = operand_i32(s, in, 0, lane);
+        sim_write_shared(&by, offset, SIGNAL_BYTES);
+        struct signal *signal = signal_at(&by, offset);
+        *signal = (struct signal){in->node->at.count, in->node->at.count,
+                                  .gathered = signal->gathered, .released = signal->released};
+        memset(signal->gathered, 0, clock_bytes(m));
+        memset(signal->released, 0, clock_bytes(m));
+    }
+}
+
+void sim_signal_arrive(struct subgroup *s, const struct instruction *in) {
+    struct machine *m = s->machine;
+    struct signal *last = NULL;
+    int together = 0; /* lanes that have arrived at `last` */
+    EACH_ACTIVE_LANE(lane, s, in) {
+        if (!operand_i32(s, in, 1, lane)) continue;
+        struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
+        struct signal *signal = use_signal(&by, operand_i32(s, in, 0, lane));
+        if (!together || signal != last) {
+            join(m, signal->gathered, s->seen);
+            last = signal;
+            together = 0;
+        }
+        release_actor(m, by.actor, signal->gathered);
+        if (++together == s->thread_count) release_actor(m, subgroup_actor(s), signal->gathered);
+
+        if (signal->missing_arrivals == 0)
+            sim_fault(m, in->node, "thread %d arrives at a signal that has all its %d arrivals",
+                      by.actor, signal->arrivals);
+        signal->missing_arrivals--;
+        signal->missing_bytes += (int64_t)in->node->at.imm;
+        end_phase_if_complete(m, signal);
+    }
+}
+
+void sim_signal_wait(struct subgroup *s, const struct instruction *in) {
+    struct machine *m = s->machine;
+    const struct signal *last = NULL;
+    EACH_ACTIVE_LANE(lane, s, in) {
+        struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
+        const struct signal *signal = use_signal(&by, operand_i32(s, in, 0, lane));
+        int parity = operand_i32(s, in, 1, lane);
+        if (parity != 0 && parity != 1)
+            sim_fault(m, in->node, "thread %d waits for a parity of %d", by.actor, parity);
+        if (signal->phase % 2 == (uint32_t)parity) {
+            s->state = AT_SIGNAL;
+            s->awaited = signal;
+            s->next = in;
+            return;
+        }
+        if (signal == last) continue;
+        last = signal;
+        join(m, s->seen, signal->released);
+        m->retired[loads_entry(m, signal)] = signal->released[loads_entry(m, signal)];
+    }
+}
+
+struct accessor sim_begin_box_load(struct subgroup *s, const struct instruction *in, int lane) {
+    struct machine *m = s->machine;
+    struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
+    by.needs_fence = true;
+    by.access.array = in->node->at.signals;
+    int entry = loads_entry(m, use_signal(&by, operand_i32(s, in, 1, lane)));
+    by.access = (struct access){in->node, m->now[entry], (uint16_t)entry, in->node->at.array};
+    return by;
+}
+
+void sim_end_box_load(const struct accessor *by, int bytes) {
+    struct machine *m = by->subgroup->machine;
+    struct signal *signal = &m->signals[by->access.entry - entry_of(m, BOX_LOADING, 0)];
+    signal->missing_bytes -= bytes;
+    end_phase_if_complete(m, signal);
+}
+
+/* ---- Work in the background ---- */
+
+static void fence_actor(struct machine *m, int actor) {
+    m->retired[entry_of(m, FENCED_ACCESSING, actor)] = m->now[entry_of(m, ACCESSING, actor)]++;
+    m->retired[entry_of(m, FENCED_COPYING, actor)] = m->retired[entry_of(m, COPYING, actor)];
+}
+
+void sim_async_fence(struct subgroup *s, const struct instruction *in) {
+    EACH_ACTIVE_LANE(lane, s, in) {
+        fence_actor(s->machine, s->first_thread + lane);
+    }
+    if (sim_is_whole(s, in)) fence_actor(s->machine, subgroup_actor(s));
+}
+
+void sim_commit(struct subgroup *s, const struct instruction *in) {
+    struct machine *m = s->machine;
+    if (in->node->op == OP_TEAM_COMMIT) {
+        sim_require_whole(s, in);
+        m->now[entry_of(m, MULTIPLYING, subgroup_actor(s))]++;
+        return;
+    }
+    EACH_ACTIVE_LANE(lane, s, in) {
+        m->now[entry_of(m, COPYING, s->first_thread + lane)]++;
+    }
+}
+
+/* Retires all closed batches but the last `running`. */
+static uint32_t retire(struct machine *m, int entry, uint64_t running) {
+    uint32_t closed = m->now[entry] - 1;
+    if (closed - m->retired[entry] > running) m->retired[entry] = closed - (uint32_t)running;
+    return m->retired[entry];
+}
+
+void sim_wait(struct subgroup *s, const struct instruction *in) {
+    struct machine *m = s->machine;
+    const struct node *node = in->node;
+    if (node->op == OP_TEAM_WAIT) {
+        sim_require_whole(s, in);
+        int entry = entry_of(m, MULTIPLYING, subgroup_actor(s));
+        s->seen[entry] = retire(m, entry, node->at.imm);
+        return;
+    }
+    EACH_ACTIVE_LANE(lane, s, in) {
+        int entry =
+            entry_of(m, node->op == OP_COPY_WAIT ? COPYING : BOX_STORING, s->first_thread + lane);
+        if (node->op == OP_BOX_WAIT) m->now[entry]++;
+        retire(m, entry, node->at.imm);
+    }
+}
+
+void sim_start_background(const struct accessor *by) {
+    by->subgroup->machine->latest[by->access.entry] = by->access;
+}
+
+void sim_check_background_is_over(const struct machine *m) {
+    for (int entry = m->actor_count; entry < m->entry_count; entry++)
+        if (m->latest[entry].time > m->retired[entry])
+            sim_fault(m, m->latest[entry].node,
+                      "still running when the group ends: nothing waits for this");
+}

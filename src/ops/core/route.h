@@ -1,0 +1,64 @@
+/* A route is the launches that carry out one call of an operation, and the scratch tensors that
+ * they share. An operation's route function chooses among routes by the sizes, the target and the
+ * room that there is for scratch.
+ *
+ * The same function answers tilec_kernel_scratch, for which nothing is launched, and tilec_emit,
+ * for which its first kernel is compiled. It sees every required tensor, with the batch axes that
+ * the table promises it, and is not called when the outputs are empty.
+ *
+ * Graphs and the stream's memo repeat its launches without it. So it does nothing but launch, and
+ * goes by no more of an address than runtime/memo.c says. */
+#pragma once
+
+#include "ops/core/operation.h"
+
+struct route {
+    const struct invocation *in;
+    const struct target *target;
+    uint64_t memory_bytes; /* the device's, or 0 */
+
+    /* The rest is for route.c and library.c. */
+    tilec_module *module;
+    uint64_t used, limit; /* bytes of scratch */
+    int launches;
+
+    tilec_stream *stream; /* to launch on, or NULL */
+    const tilec_compile_options *options;
+
+    const struct request *request; /* to compile, or NULL */
+    struct program *program;
+};
+
+/* An operand's view, or NULL if it was left out. */
+const tilec_tensor *route_tensor(const struct route *route, const char *name);
+
+/* How many more bytes of scratch the stream allows. */
+uint64_t route_room(const struct route *route);
+
+/* A row-major tensor with undefined contents, which takes its bytes rounded up to
+ * SCRATCH_ALIGNMENT. All must be taken before the first launch, which fails if there is no room. */
+tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const int64_t *extents);
+
+enum { SCRATCH_ALIGNMENT = 256 };
+
+/* Replaces a route's own choice with that of a caller who is tuning, from 1 to `most`. */
+tilec_status route_choice(const struct route *route, const char *name, int most, int64_t *choice);
+
+/* Into how many shares, from 1 to `most`, to cut the loop of each of so many programs, so that all
+ * cores have work. Each share of them all needs `words` of 4 bytes, in up to three scratch tensors.
+ * A caller who is tuning may ask for a number, as SPLITS. */
+tilec_status route_splits(const struct route *route, double programs, int64_t most, double words,
+                          int64_t *splits);
+
+/* Launches a kernel of the operation's file. It gets `more`, and those of the call's arguments
+ * whose names it has and `more` has not. */
+tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
+                          size_t count);
+
+#define ROUTE_SCRATCH(route, type, ...)                                                            \
+    route_scratch(route, type, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
+#define ROUTE_LAUNCH(route, kernel, ...)                                                           \
+    route_launch(route, kernel, (tilec_arg[]){__VA_ARGS__}, COUNT_OF(((tilec_arg[]){__VA_ARGS__})))
+
+/* Follows the operation's route for the views that the invocation has now. */
+tilec_status route_follow(struct route *route);

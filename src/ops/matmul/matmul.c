@@ -1,0 +1,82 @@
+/* The host's side of matmul: which types go together, which kernel, and the split of K. */
+#include "ops/matmul/packing.h"
+#include "ops/matmul/products.h"
+#include "ops/matmul/tiling.h"
+
+#include <math.h>
+
+enum {
+    SKINNY_ROWS = 64,    /* with more, a CPU loses more by partial sums than by idle cores */
+    SKINNY_COLUMNS = 64, /* of a tile */
+    ROW_COLUMNS = 8,     /* of a program of matmul_row, at most */
+    SHORT_DEPTH = 2048,  /* up to which narrow tiles fill a GPU sooner than a split of K does */
+};
+
+static tilec_status check_kind(struct invocation *in, char letter, bool integers) {
+    if (!invocation_knows(in, letter) || (invocation_value(in, letter) == TILEC_I32) == integers)
+        return TILEC_OK;
+    return invocation_refuse(in, "i32 is for the products of i8, which need it: %s, but %s",
+                             invocation_origin(in, 'T').text, invocation_origin(in, letter).text);
+}
+
+tilec_status matmul_prepare(struct invocation *in) {
+    if (!invocation_knows(in, 'T')) return TILEC_OK;
+    bool integers = invocation_value(in, 'T') == TILEC_I8;
+    TRY(check_kind(in, 'U', integers));
+    TRY(check_kind(in, 'W', integers));
+    if (!integers) return TILEC_OK;
+    if (invocation_integer(in, "activation", TILEC_NO_ACTIVATION))
+        return invocation_refuse(in, "an activation needs floats, but %s",
+                                 invocation_origin(in, 'T').text);
+    return invocation_knows(in, 'U') ? TILEC_OK : invocation_learn(in, 'U', TILEC_I32, "c");
+}
+
+/* Into how many shares to cut K, if a program takes `width` columns. */
+static tilec_status count_splits(const struct route *route, int width, int64_t *splits) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    double batch = (double)c[0] * (double)c[1];
+    return route_splits(
+        route, batch * ceil((double)c[2] / SKINNY_ROWS) * ceil((double)c[3] / width),
+        invocation_value(route->in, 'K') / LEAST_SHARE, batch * (double)(c[2] * c[3]), splits);
+}
+
+static tilec_status plan_tiles(const struct route *route, tilec_type type, struct tiling *tiling) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    bool roomy = target_is_roomy(route->target) && unit_for(route, type);
+    if (roomy && c[2] > FEW_ROWS) return choose_tiling(route, tiling);
+    if (roomy && invocation_value(route->in, 'K') <= SHORT_DEPTH &&
+        (double)c[0] * (double)c[1] * (double)c[3] < 0.5 * SKINNY_COLUMNS * route->target->cores) {
+        *tiling = (struct tiling){.columns = 16, .splits = 1};
+        return route_choice(route, "SPLITS", SHORT_DEPTH, &tiling->splits);
+    }
+    if (c[2] > SKINNY_ROWS && route->target->kind != TARGET_GPU) return TILEC_OK;
+    return count_splits(route, SKINNY_COLUMNS, &tiling->splits);
+}
+
+tilec_status matmul_route(struct route *route) {
+    const tilec_tensor *b = route_tensor(route, "b"), *c = route_tensor(route, "c");
+    const int64_t *extents = c->extents, rows = extents[2], columns = extents[3];
+    struct tiling tiling = {.splits = 1};
+    if (rows == 1 && b->strides[2] == 1 && c->type != TILEC_I32) {
+        TRY(count_splits(route, ROW_COLUMNS, &tiling.splits));
+        if (tiling.splits == 1) return route_launch(route, "matmul_row", NULL, 0);
+    }
+    struct packing packings[2];
+    plan_packings(route, packings);
+    TRY(plan_tiles(route, packings[0].operand.type, &tiling));
+
+    tilec_tensor sums;
+    if (tiling.splits > 1)
+        sums = ROUTE_SCRATCH(route, c->type == TILEC_I32 ? TILEC_I32 : TILEC_F32, extents[0],
+                             extents[1], tiling.splits, rows, columns);
+    tilec_arg split[] = {tilec_integer_arg("SPLITS", tiling.splits),
+                         tilec_tensor_arg("sums", tiling.splits > 1 ? &sums : NULL)};
+    TRY(pack(route, &packings[0]));
+    TRY(pack(route, &packings[1]));
+    TRY(ROUTE_LAUNCH(
+        route, "matmul", split[0], split[1], tilec_tensor_arg("a", &packings[0].operand),
+        tilec_tensor_arg("b", &packings[1].operand), tilec_integer_arg("rows", tiling.rows),
+        tilec_integer_arg("columns", tiling.columns),
+        tilec_integer_arg("uncast", go_uncast(route, packings))));
+    return tiling.splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
+}

@@ -1,0 +1,93 @@
+#include "ops/matmul/packing.h"
+
+enum {
+    LEAST_REUSE = 256,  /* of M, N and K, that pays for a copy */
+    GREAT_REUSE = 2048, /* and for one that only helps a little */
+    LINE_BYTES = 128,   /* that a copy's rows start on */
+};
+
+const struct matrix_unit *unit_for(const struct route *route, tilec_type type) {
+    unsigned flags = route->options ? route->options->flags : 0;
+    for (int i = 0; route->target->native_units && i < route->target->unit_count; i++) {
+        const struct matrix_unit *unit = &route->target->units[i];
+        if (unit->input == type && unit_is_allowed(unit, flags)) return unit;
+    }
+    return NULL;
+}
+
+/* Whether a GPU can load 16 bytes at a time, along `axis` if that is not -1. */
+static bool loads_well(const struct route *route, const char *name, int axis) {
+    struct argument argument = *invocation_argument(route->in, name);
+    argument_find_facts(&argument);
+    int unit = (int)argument.facts.unit_axis;
+    return argument.facts.aligned && (axis < 0 ? unit >= 2 : unit == axis);
+}
+
+static tilec_tensor transposed(tilec_tensor view) {
+    tilec_tensor other = view;
+    other.extents[2] = view.extents[3], other.strides[2] = view.strides[3];
+    other.extents[3] = view.extents[2], other.strides[3] = view.strides[2];
+    return other;
+}
+
+static void plan_packing(struct route *route, const char *name, tilec_type type, int axis,
+                         struct packing *packing) {
+    const tilec_tensor *view = route_tensor(route, name);
+    *packing =
+        (struct packing){type != view->type || !loads_well(route, name, axis), .operand = *view};
+    if (!packing->wanted) return;
+    bool turned = axis < 0 ? view->strides[2] < view->strides[3] : axis == 2;
+    tilec_tensor *from = &packing->from, *to = &packing->to;
+    *from = turned ? transposed(*view) : *view;
+    for (int batch = 0; batch < 2; batch++)
+        if (!from->strides[batch]) from->extents[batch] = 1;
+    int64_t line = LINE_BYTES / elem_bytes(type), *extents = from->extents;
+    *to = ROUTE_SCRATCH(route, type, extents[0], extents[1], extents[2],
+                        (extents[3] + line - 1) / line * line);
+    to->extents[3] = extents[3];
+
+    packing->operand = turned ? transposed(*to) : *to;
+    for (int batch = 0; batch < 2; batch++) {
+        packing->operand.extents[batch] = view->extents[batch];
+        if (!view->strides[batch]) packing->operand.strides[batch] = 0;
+    }
+}
+
+/* The axis of `a` (side 0) or `b` that had best be dense, or -1 for either. Multiply-adds are a
+ * little faster on operands that run across K, which repays a copy only after very many uses. */
+static int best_axis(const struct route *route, const struct matrix_unit *unit, int side) {
+    if (unit) return unit->along_k ? 3 - side : -1;
+    bool pays = route_tensor(route, "c")->extents[3 - side] >= GREAT_REUSE;
+    return pays && target_is_roomy(route->target) ? 2 + side : -1;
+}
+
+void plan_packings(struct route *route, struct packing packings[2]) {
+    const tilec_tensor *a = route_tensor(route, "a"), *c = route_tensor(route, "c");
+    const struct matrix_unit *unit = unit_for(route, a->type);
+    if (!unit && elem_bytes(a->type) == 1 && a->type != TILEC_I8) unit = unit_for(route, TILEC_F16);
+    bool reused = c->extents[2] >= LEAST_REUSE && c->extents[3] >= LEAST_REUSE &&
+                  a->extents[3] >= LEAST_REUSE;
+    if (reused && route->target->kind == TARGET_GPU) {
+        tilec_type type = unit ? unit->input : a->type;
+        plan_packing(route, "a", type, best_axis(route, unit, 0), &packings[0]);
+        plan_packing(route, "b", type, best_axis(route, unit, 1), &packings[1]);
+        if (route->used <= route->limit) return;
+        route->used = 0;
+    }
+    packings[0] = (struct packing){.operand = *a};
+    packings[1] = (struct packing){.operand = *route_tensor(route, "b")};
+}
+
+tilec_status pack(struct route *route, const struct packing *packing) {
+    if (!packing->wanted || route->request) return TILEC_OK; /* the product is what is asked for */
+    return ROUTE_LAUNCH(route, "matmul_pack", tilec_tensor_arg("x", &packing->from),
+                        tilec_tensor_arg("y", &packing->to),
+                        tilec_integer_arg("crossed", packing->from.strides[2] == 1));
+}
+
+bool go_uncast(const struct route *route, const struct packing packings[2]) {
+    const struct matrix_unit *unit = unit_for(route, packings[0].operand.type);
+    return unit && unit->along_k && route_tensor(route, "c")->extents[2] > FEW_ROWS &&
+           (packings[0].wanted || loads_well(route, "a", 3)) &&
+           (packings[1].wanted || loads_well(route, "b", 2));
+}

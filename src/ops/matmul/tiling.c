@@ -1,0 +1,51 @@
+/* Small tiles wait for their operands, and large ones leave cores idle in the last wave. A model of
+ * the time weighs the two. Its constants were measured on an H100 in bf16, and only their ratios
+ * count. */
+#include "ops/matmul/tiling.h"
+
+#include <math.h>
+
+enum {
+    STEP = 64, /* of K */
+    MOST_SHARES = 16,
+    LAUNCH_NANOSECONDS = 3000,
+    BYTES_IN_A_NANOSECOND = 2600,
+};
+
+/* In nanoseconds: a step's product, its loads, and the start and end of a program. */
+static const struct shape {
+    int rows, columns;
+    double product, loads, ends;
+} shapes[] = {
+    {128, 256, 660, 585, 1300}, {128, 128, 330, 390, 700}, {64, 256, 380, 330, 4000},
+    {64, 128, 200, 240, 2000},  {64, 64, 190, 190, 1200},
+};
+
+static double estimate_time(const struct route *route, const struct shape *shape, double splits) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    double batch = (double)c[0] * (double)c[1], m = (double)c[2], n = (double)c[3];
+    double k = (double)invocation_value(route->in, 'K'), bands = ceil(m / shape->rows);
+    double waves = ceil(batch * bands * ceil(n / shape->columns) * splits / route->target->cores);
+
+    double padding = shape->rows > 64 ? 1 - m / (bands * shape->rows) : 0; /* which loads slowly */
+    double step = fmax(shape->product, shape->loads * (1 + 1.5 * padding));
+    double reading = 2 * batch * k * (m + n) / BYTES_IN_A_NANOSECOND;
+    double merging = LAUNCH_NANOSECONDS + 8 * splits * batch * m * n / BYTES_IN_A_NANOSECOND;
+    return fmax(waves * ceil(k / splits / STEP) * step, reading) + waves * shape->ends +
+           (splits > 1 ? merging : 0);
+}
+
+tilec_status choose_tiling(const struct route *route, struct tiling *tiling) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    double sums = 4 * (double)c[0] * (double)c[1] * (double)(c[2] * c[3]), least = INFINITY;
+    double most = fmin((double)invocation_value(route->in, 'K') / LEAST_SHARE,
+                       ((double)route_room(route) - SCRATCH_ALIGNMENT) / sums);
+    for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
+        for (int splits = 1; splits == 1 || splits <= fmin(most, MOST_SHARES); splits++) {
+            double time = estimate_time(route, shape, splits);
+            if (time < least)
+                least = time, *tiling = (struct tiling){shape->rows, shape->columns, splits};
+        }
+    }
+    return route_choice(route, "SPLITS", MOST_SHARES, &tiling->splits);
+}

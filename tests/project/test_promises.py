@@ -1,0 +1,101 @@
+"""What is public stays as it is, and what users have stored still opens.
+
+tests/runtime/test_bundles.py opens the stored bundle, and tests/project/test_structure.py checks that the library
+exports just the headers' functions.
+"""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ctilec
+import harness
+from ctilec import Arguments, Options
+
+TESTS = harness.ROOT / "tests/project"
+
+# ---- The interface ----
+
+
+@pytest.mark.unsanitized
+def test_the_interface_is_the_listed_one():
+    words = [sys.executable, TESTS / "interface.py", harness.COMMAND, harness.tool("clang")]
+    found = subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    lines = (TESTS / "interface.txt").read_text().splitlines()
+    listed = [line for line in lines if not line.startswith("#")]
+    if broken := [line for line in listed if line not in found]:
+        pytest.fail("\n".join(["Users rely on these, which no longer hold:", *broken]))
+    if new := [line for line in found if line not in listed]:
+        pytest.fail(
+            "\n".join(["To keep these for ever, add them to tests/project/interface.txt:", *new])
+        )
+
+
+# ---- The stored tuning file ----
+
+# Never write it again. It has rows in each form that a user may write, to which `tilec tune` has
+# added its own, for magnitude.tile and for an operation.
+ROWS = TESTS / "tuning" / "format1.txt"
+SOURCE = TESTS / "tuning" / "magnitude.tile"
+
+
+@pytest.mark.parametrize(
+    ("target", "call", "steps", "options"),
+    [
+        ("x86-64", {"N": 1024}, 1, {}),
+        ("x86-64", {"N": 512}, None, {}),
+        ("x86-64", {"T": "f16", "N": 1025, "negate": True}, 1, {}),
+        ("x86-64-v3", {"N": 1024}, None, {}),
+        ("aarch64", {"N": 5001}, 500, {}),
+        ("sm_89", {"T": "f16", "N": 4096}, 500, {"threads": 64, "stages": 2}),
+        ("sm_75", {"N": 7}, 1, {}),
+        ("sm_90a", {"N": 100000}, 1000, {}),
+        ("apple10+tensor_ops", {"N": 64, "negate": True}, 500, {}),
+        ("apple10", {"N": 64, "negate": True}, 1, {}),
+    ],
+    ids=str,
+)
+def test_each_stored_row_means_what_it_did(target, call, steps, options):
+    tuned, plain = ctilec.Module(path=SOURCE), ctilec.Module(path=SOURCE).kernel()
+    tuned.add_tuning(ROWS.read_text())
+    code = tuned.kernel().emit(target, Arguments(**call))
+    assert (code != plain.emit(target, Arguments(**call))) == bool(steps)
+    if steps:
+        assert code == plain.emit(target, Arguments(**call, STEPS=steps), Options(**options))
+
+
+def test_the_stored_rows_serve_the_command_and_take_more(tmp_path):
+    rows, x = shutil.copy(ROWS, tmp_path), harness.integers((6000,), "f32")
+    np.save(tmp_path / "x.npy", x)
+    words = ("--device=cpu", "--tuning", rows, "x=x.npy")
+    for what, result in ((SOURCE, np.abs(x)), ("sum", x.sum())):
+        harness.command("run", what, *words, "--out=.", cwd=tmp_path)
+        harness.assert_same(np.load(tmp_path / "y.npy"), result)
+    harness.command("tune", SOURCE, *words, "STEPS=1", cwd=tmp_path)
+    assert set(ROWS.read_text().splitlines()) <= set((tmp_path / ROWS.name).read_text().split("\n"))
+
+
+STALE = """tilec tuning 1
+sum * -> GONE=1 measured
+sum * GONE=1 -> WIDEST=1024 measured
+sum * N=f32 -> WIDEST=1024 measured
+sum * T=1 -> WIDEST=1024 measured
+sum * x=1 -> WIDEST=1024 measured
+sum * -> N=1 measured
+sum * -> WIDEST=256 measured
+"""
+
+
+def test_rows_for_another_releases_library_are_passed_over(tmp_path):
+    def emit(what, *more):
+        return harness.command("emit", what, "--target=sm_80", "N=9000", *more, cwd=tmp_path).stdout
+
+    rows, tuning = tmp_path / "rows.txt", "--tuning=rows.txt"
+    rows.write_text(STALE)
+    harness.command("build", "sum", "--target=apple8", "-o", "sum.bundle", tuning, cwd=tmp_path)
+    assert emit("sum", tuning) == emit("sum.bundle") == emit("sum", "WIDEST=256") != emit("sum")
+    harness.command("tune", "sum", "--device=cpu", tuning, "x=random:4x8", cwd=tmp_path)
+    assert set(STALE.splitlines()) < set(rows.read_text().splitlines())
