@@ -1,6 +1,7 @@
 """Prints what is public, a fact to a line, for test_promises.py: `interface.py COMMAND CLANG`.
 
-A change that would break a user takes a line away or alters one. Any other only adds lines.
+A change that would break a user takes a line away or alters one. Any other only adds lines. The
+second word of a line names what it is about.
 """
 
 import inspect
@@ -43,10 +44,7 @@ def struct_facts(name, record):
     paths, types = zip(*members(record), strict=True)
     if paths[0] == "size":
         end = f"offsetof({name}, {paths[-1]}) + sizeof((({name} *)0)->{paths[-1]})"
-        yield (
-            f"struct {name} may grow, and ends in %zu bytes of padding",
-            f"sizeof({name}) - ({end})",
-        )
+        yield f"struct {name} may grow%s", f'sizeof({name}) == {end} ? "" : " but ends in padding"'
     else:
         yield f"struct {name} has %zu bytes", f"sizeof({name})"
     for index, (path, its_type) in enumerate(zip(paths, types, strict=True)):
@@ -103,8 +101,10 @@ def function_lines(name, function):
     yield f"python {name}()"
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for index, p in enumerate(parameters):
-        place = f" {index}" if p.kind <= p.POSITIONAL_OR_KEYWORD else ""
-        yield f"python {name}(){place} {p.replace(annotation=p.empty)}"
+        if p.kind <= p.POSITIONAL_OR_KEYWORD:
+            yield f"python {name}() {index} {p.replace(annotation=p.empty)}"
+        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY):
+            yield f"python {name}() {p.replace(annotation=p.empty)}"
 
 
 def class_lines(name, cls):

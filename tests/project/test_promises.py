@@ -1,9 +1,10 @@
-"""What is public stays as it is, and what users have stored still opens.
+"""What the last release's manual shows goes on working, and what users have stored still opens.
 
-tests/runtime/test_bundles.py opens the stored bundle, and tests/project/test_structure.py checks that the library
+tests/runtime/test_bundles.py opens the stored bundle, and test_structure.py checks that the library
 exports just the headers' functions.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -20,18 +21,40 @@ TESTS = harness.ROOT / "tests/project"
 # ---- The interface ----
 
 
+def unannounced(broken, changelog):
+    """Those of the broken facts whose subject no entry about a break names in backquotes."""
+    unreleased = changelog.partition("\n## Unreleased\n")[2].split("\n## ")[0]
+    entries = unreleased.partition("### Changes that can break a program")[2].split("\n### ")[0]
+    named = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`[^`]+`", entries))))
+    return [fact for fact in broken if re.findall(r"\w+", fact.split()[1])[-1] not in named]
+
+
 @pytest.mark.unsanitized
-def test_the_interface_is_the_listed_one():
+def test_what_the_last_release_showed_holds_or_has_an_upgrade_step():
     words = [sys.executable, TESTS / "interface.py", harness.COMMAND, harness.tool("clang")]
     found = subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
-    lines = (TESTS / "interface.txt").read_text().splitlines()
-    listed = [line for line in lines if not line.startswith("#")]
-    if broken := [line for line in listed if line not in found]:
-        pytest.fail("\n".join(["Users rely on these, which no longer hold:", *broken]))
-    if new := [line for line in found if line not in listed]:
-        pytest.fail(
-            "\n".join(["To keep these for ever, add them to tests/project/interface.txt:", *new])
-        )
+    _, *promised = (TESTS / "interface.txt").read_text().splitlines()
+    broken = [fact for fact in promised if fact not in found]
+    if silent := unannounced(broken, (harness.ROOT / "CHANGELOG.md").read_text()):
+        pytest.fail("\n".join(["Keep these, or give the upgrade step in CHANGELOG.md:", *silent]))
+
+
+CHANGELOG = """
+## Unreleased
+### Changes that can break a program
+- `a.view(t)` and `tilec_sum` are gone, unlike the device. Use...
+### Added
+- `tilec.zeros`
+## 0.1.0
+### Changes that can break a program
+- `softmax`
+"""
+
+
+def test_only_an_unreleased_entry_that_names_a_break_announces_it():
+    named = ["python Array.view() 0 dtype", "function tilec_sum: int (void)"]
+    others = ["python device()", "python zeros()", "operation softmax 0 x: in"]
+    assert unannounced(named + others, CHANGELOG) == others
 
 
 # ---- The stored tuning file ----
