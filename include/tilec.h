@@ -391,6 +391,10 @@ typedef struct tilec_compile_options {
     int32_t stages;  /* how many iterations' operands a GPU loop holds in shared memory */
     uint32_t flags;  /* tilec_compile_flag values, ORed */
     tilec_optimization optimization;
+    /* For a launch with new outputs: bit i asks for zeros in the elements that the kernel does not
+     * write of its i-th parameter, an `out` tensor with no gaps. That costs nothing where the
+     * compiler can tell that it writes them all. */
+    uint64_t zeroed;
 } tilec_compile_options;
 
 /* Queues the kernel, first compiling it if no earlier launch has made a variant that suits these

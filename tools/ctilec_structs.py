@@ -115,6 +115,7 @@ class Options(_Sized):
         ("stages", c_int32),
         ("flags", ctypes.c_uint32),
         ("optimization", c_int),
+        ("zeroed", ctypes.c_uint64),
     ]
 
 

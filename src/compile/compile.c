@@ -23,6 +23,7 @@ static const struct pass {
     unsigned targets;
 } pipeline[] = {
     {"generate",   pass_prune,      REF | CPU | GPU | WHOLE},
+    {"cover",      pass_cover,      REF | CPU | GPU | WHOLE},
     {"serialise",  pass_serialise,  REF | CPU},
     {"members",    pass_members,    GPU},
     {"truncate",   pass_truncate,   CPU | GPU | WHOLE},

@@ -122,6 +122,20 @@ struct log_site {
     int rank, extents[5];
 };
 
+/* A store that may fill an `out` tensor. Its index on each axis is a sum of terms, each of which
+ * takes the values 0, `stride`, 2 * `stride`... whatever the others do. */
+struct cover {
+    int argument, count;
+    const struct progression {
+        int axis; /* or -1 if it only repeats the store */
+        int64_t stride;
+        int64_t count;             /* of its values; or else they are those of a range: */
+        const struct formula *end; /* from 0 to this i32 or i64, by `step` */
+        tilec_type type;
+        int64_t step;
+    } * terms; /* the shortest stride first */
+};
+
 struct plan {
     const char *name; /* letters, digits and underscores */
     LIST(struct guard) guards;
@@ -130,6 +144,7 @@ struct plan {
     int grid_axes;
     const struct formula *grid[MAX_GRID_AXES]; /* i64: the programs on each axis, 0 or more */
     LIST(struct log_site) log_sites;
+    LIST(struct cover) covers;
 
     /* What the code receives, in this order. */
     LIST(int) tensors; /* the address of each of these arguments */

@@ -6,6 +6,9 @@
 /* Drops nodes, carried values and results that no effect depends on. Any level. */
 void pass_prune(struct kernel *kernel);
 
+/* Notes in the plan which stores may fill an `out` tensor. It needs the IR of the front end. */
+void pass_cover(struct kernel *kernel);
+
 /* Makes casts to bf16 that are only stored truncate, if the options allow that. */
 void pass_truncate(struct kernel *kernel);
 

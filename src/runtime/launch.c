@@ -84,6 +84,8 @@ static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, co
     TRY(lang_check_requirements(signature, loaded->program.plan, &binding.call));
     TRY(add_views(loaded->program.plan, &binding.call));
     TRY(find_grid(signature, loaded->program.plan, &binding.call, grid));
+    if (options->zeroed)
+        TRY(zero_outputs(stream, signature, loaded->program.plan, &binding.call, options->zeroed));
     for (int axis = 0; axis < MAX_GRID_AXES; axis++)
         if (grid[axis] == 0) return TILEC_OK;
     return dispatch(stream, loaded, &binding.call, grid);
@@ -141,6 +143,7 @@ tilec_status tilec_launch(tilec_stream *stream, tilec_kernel *kernel, const tile
     if (count) NEED(args);
     tilec_compile_options chosen;
     TRY(READ_SIZED(tilec_compile_options, &chosen, options));
+    if (kernel->functions != &source_kernel_functions) chosen.zeroed = 0; /* it writes them all */
     if (stream->graph) return graph_record(stream->graph, kernel, args, count, &chosen);
     lock_take(&stream->lock);
     return stream_end_work(stream, memo_launch(stream, kernel, args, count, &chosen));

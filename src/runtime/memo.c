@@ -2,9 +2,9 @@
  *
  * Checking the arguments, choosing a route and finding each variant cost more than the driver's
  * launch. None of that looks at where the tensors are, except for their alignment to 16 bytes,
- * which of them start at one address, and whether they lie inside their buffers. So a call with the
- * same key, which has all else, makes the same dispatches at other addresses. A call that is at all
- * odd takes the long way, so every error comes from there. */
+ * the distances between those whose spans meet, and whether they lie inside their buffers. So a
+ * call with the same key, which has all else, makes the same dispatches at other addresses. A call
+ * that is at all odd takes the long way, so every error comes from there. */
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -24,6 +24,7 @@ struct sketch {
     int length, tensor_count;
     uint64_t key[KEY_WORDS];
     const tilec_tensor *tensors[MOST_TENSORS];
+    uint64_t starts[MOST_TENSORS], spans[MOST_TENSORS];
 };
 
 struct kept_dispatch {
@@ -38,7 +39,7 @@ struct kept_dispatch {
 
 struct entry {
     int length;
-    uint64_t key[KEY_WORDS], spans[MOST_TENSORS], scratch_bytes;
+    uint64_t key[KEY_WORDS], scratch_bytes;
     int count;
     struct kept_dispatch *dispatches[MOST_DISPATCHES]; /* each stays for the entry's next use */
 };
@@ -78,19 +79,31 @@ static bool add_tensor(struct sketch *sketch, const tilec_device *device,
     if (tensor->rank < 0 || tensor->rank > TILEC_MAX_RANK || sketch->tensor_count == MOST_TENSORS ||
         2 * tensor->rank + 2 > KEY_WORDS - sketch->length)
         return false;
-    uint64_t *word = sketch->key + sketch->length;
+    uint64_t *word = sketch->key + sketch->length, elements = 1;
     *word++ = (uint64_t)tensor->type << 32 | (uint64_t)tensor->rank;
     for (int axis = 0; axis < tensor->rank; axis++) {
         if (tensor->extents[axis] <= 0) return false;
         *word++ = (uint64_t)tensor->extents[axis];
         *word++ = (uint64_t)tensor->strides[axis];
+        elements += (uint64_t)(tensor->extents[axis] - 1) * (uint64_t)tensor->strides[axis];
     }
-    if (!tensor->buffer || tensor->buffer->device != device || !address_of(tensor)) return false;
+    if (!tensor->buffer || tensor->buffer->device != device) return false;
+    uint64_t start = address_of(tensor), span = elements * tilec_type_size(tensor->type);
+    uint64_t bytes = tensor->buffer->bytes;
+    if (!start || tensor->offset > bytes || span > bytes - tensor->offset) return false;
 
-    int twin = 0;
-    sketch->tensors[sketch->tensor_count++] = tensor;
-    while (address_of(sketch->tensors[twin]) != address_of(tensor)) twin++;
-    *word++ = (uint64_t)twin << 4 | address_of(tensor) % 16;
+    int index = sketch->tensor_count++;
+    uint64_t *neighbours = word++;
+    *neighbours = start % 16;
+    for (int i = 0; i < index; i++) {
+        if (!spans_meet(start, span, sketch->starts[i], sketch->spans[i])) continue;
+        if (word == sketch->key + KEY_WORDS) return false;
+        *neighbours |= UINT64_C(16) << i;
+        *word++ = start - sketch->starts[i];
+    }
+    sketch->tensors[index] = tensor;
+    sketch->starts[index] = start;
+    sketch->spans[index] = span;
     sketch->length = (int)(word - sketch->key);
     return true;
 }
@@ -107,7 +120,7 @@ static bool add_argument(struct sketch *sketch, const tilec_device *device, cons
 
 static bool draw(struct sketch *sketch, const tilec_device *device, const tilec_kernel *kernel,
                  const tilec_arg *args, size_t count, const tilec_compile_options *options) {
-    const uint64_t head[] = {(uintptr_t)kernel, kernels_epoch(),
+    const uint64_t head[] = {(uintptr_t)kernel, kernels_epoch(), options->zeroed,
                              (uint64_t)options->threads << 32 | (uint32_t)options->stages,
                              (uint64_t)options->flags << 32 | (uint32_t)options->optimization};
     memcpy(sketch->key, head, sizeof head);
@@ -127,15 +140,8 @@ static uint64_t hash_of(const struct sketch *sketch) {
 /* ---- Doing it again ---- */
 
 static bool suits(const struct entry *entry, const struct sketch *sketch) {
-    if (entry->length != sketch->length ||
-        memcmp(entry->key, sketch->key, (size_t)entry->length * sizeof *entry->key) != 0)
-        return false;
-    for (int i = 0; i < sketch->tensor_count; i++) {
-        const tilec_tensor *tensor = sketch->tensors[i];
-        uint64_t bytes = tensor->buffer->bytes;
-        if (tensor->offset > bytes || entry->spans[i] > bytes - tensor->offset) return false;
-    }
-    return true;
+    return entry->length == sketch->length &&
+           memcmp(entry->key, sketch->key, (size_t)entry->length * sizeof *entry->key) == 0;
 }
 
 static tilec_status repeat(tilec_stream *stream, struct entry *entry, const struct sketch *sketch) {
@@ -155,16 +161,9 @@ static tilec_status repeat(tilec_stream *stream, struct entry *entry, const stru
 
 /* ---- Watching ---- */
 
-static uint64_t span_of(const tilec_tensor *tensor) {
-    uint64_t elements = 1;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        elements += (uint64_t)(tensor->extents[axis] - 1) * (uint64_t)tensor->strides[axis];
-    return elements * tilec_type_size(tensor->type);
-}
-
-/* Fails for an address inside tensors that start at different ones: it might go with either. */
+/* An address inside several tensors may go with any of them, since their distances are fixed. */
 static bool add_patch(const tilec_stream *stream, struct kept_dispatch *kept, int index) {
-    const struct memo *memo = stream->memo;
+    const struct sketch *sketch = stream->memo->sketch;
     const struct argument *argument = &kept->call.arguments[index];
     if (!argument->address) return true;
     struct patch *patch = &kept->patches[kept->patch_count++];
@@ -172,13 +171,13 @@ static bool add_patch(const tilec_stream *stream, struct kept_dispatch *kept, in
                             argument->address - stream->scratch.buffer.memory.address};
     if (argument->view.buffer == &stream->scratch.buffer) return true;
 
-    for (int i = 0; i < memo->sketch->tensor_count; i++) {
-        uint64_t distance = argument->address - address_of(memo->sketch->tensors[i]);
-        if (distance >= memo->making->spans[i]) continue;
-        if (patch->tensor != IN_SCRATCH && patch->distance != distance) return false;
-        *patch = (struct patch){index, i, distance};
+    for (int i = 0; i < sketch->tensor_count; i++) {
+        *patch = (struct patch){index, i, argument->address - sketch->starts[i]};
+        if (patch->distance < sketch->spans[i] &&
+            argument->view.buffer == sketch->tensors[i]->buffer)
+            return true;
     }
-    return patch->tensor != IN_SCRATCH;
+    return false;
 }
 
 static bool keep(tilec_stream *stream, const struct loaded *loaded, const struct call *call) {
@@ -210,7 +209,6 @@ static void begin_entry(struct memo *memo, struct entry **place, const struct sk
     entry->length = sketch->length;
     entry->count = 0;
     memcpy(entry->key, sketch->key, (size_t)sketch->length * sizeof *sketch->key);
-    for (int i = 0; i < sketch->tensor_count; i++) entry->spans[i] = span_of(sketch->tensors[i]);
 }
 
 /* A launch is kept when it comes for the second time, so ever new scalars push nothing out. */

@@ -88,6 +88,18 @@ struct view_text {
 };
 struct view_text view_text(const tilec_tensor *view);
 
+/* The bytes from the start of a view that is not empty to its end. */
+uint64_t view_span(const tilec_tensor *view);
+
+static inline bool spans_meet(uint64_t a, uint64_t a_bytes, uint64_t b, uint64_t b_bytes) {
+    return b - a < a_bytes || a - b < b_bytes;
+}
+
+/* For views that are not empty, and whose strides have been checked. */
+enum overlap { OVERLAP_NONE, OVERLAP_CERTAIN, OVERLAP_UNKNOWN };
+enum overlap arguments_overlap(const struct argument *a, const struct argument *b);
+enum overlap view_overlaps_itself(const tilec_tensor *view);
+
 /* Checks that a bound call's tensors lie in the device's buffers and overlap only as they may. Sets
  * their memory, addresses and facts, and zeroes the strides that no element depends on. With a NULL
  * device, a tensor needs no buffer. */
@@ -148,6 +160,10 @@ void stream_destroy(tilec_stream *stream);
 /* Queues one box of a grid, under the stream's lock. It leaves the call as it was. */
 tilec_status stream_dispatch(tilec_stream *stream, const struct program *program, void *code,
                              struct call *call);
+
+/* Queues what clears those of a resolved call's outputs that it may not fill. */
+tilec_status zero_outputs(tilec_stream *stream, const struct signature *signature,
+                          const struct plan *plan, const struct call *call, uint64_t zeroed);
 
 /* Copies only the part of a call that is in use. */
 void call_copy(const struct plan *plan, const struct call *from, struct call *to);

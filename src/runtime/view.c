@@ -79,12 +79,20 @@ static tilec_status check_strides(const struct parameter *parameter, const tilec
     return bad_view(parameter, view, "has an offset and strides that pass the end of any buffer");
 }
 
+static const char *const overlap_words[] = {
+    [OVERLAP_CERTAIN] = "share memory",
+    [OVERLAP_UNKNOWN] = "may share memory, by strides too irregular to tell"};
+
 static tilec_status locate(const tilec_device *device, const struct parameter *parameter,
                            struct argument *argument) {
     const tilec_tensor *view = &argument->view;
     const tilec_buffer *buffer = view->buffer;
     uint64_t end = 0;
     TRY(check_strides(parameter, view, &end));
+    enum overlap own =
+        parameter->kind == TILEC_PARAM_IN ? OVERLAP_NONE : view_overlaps_itself(view);
+    if (own)
+        return bad_view(parameter, view, "is written, but its elements %s", overlap_words[own]);
     if (device && !buffer) return bad_view(parameter, view, "has no buffer");
     if (device && buffer->device != device) {
         wrong_device("has a buffer that", buffer->device, device);
@@ -114,24 +122,24 @@ static bool same_layout(const tilec_tensor *a, const tilec_tensor *b) {
     return true;
 }
 
-/* For two arguments that start at one address. */
-static tilec_status check_alias(const struct signature *signature, struct call *call, int i,
-                                int j) {
+static tilec_status check_pair(const struct signature *signature, struct call *call, int i, int j) {
     const struct parameter *first = &signature->parameters[i], *second = &signature->parameters[j];
     if (first->kind == TILEC_PARAM_IN && second->kind == TILEC_PARAM_IN) return TILEC_OK;
 
     struct argument *a = &call->arguments[i], *b = &call->arguments[j];
     bool allowed = (first->may_alias >> j | second->may_alias >> i) & 1;
-    if (allowed && same_layout(&a->view, &b->view)) {
+    if (allowed && a->address == b->address && same_layout(&a->view, &b->view)) {
         int twins = max_int(a->facts.twins, b->facts.twins);
         a->facts.aliased = b->facts.aliased = true;
         a->facts.twins = b->facts.twins = (uint8_t)(twins ? twins : 1 + i);
         return TILEC_OK;
     }
-    return error_set(TILEC_INVALID_ARGUMENT,
-                     "'%s' (%s) and '%s' (%s) start at the same address, %s", first->name,
-                     view_text(&a->view).text, second->name, view_text(&b->view).text,
-                     allowed ? "but may alias only with the same type, extents and strides"
+    enum overlap overlap = arguments_overlap(a, b);
+    if (!overlap) return TILEC_OK;
+    return error_set(TILEC_INVALID_ARGUMENT, "'%s' (%s) and '%s' (%s) %s, %s; pass a copy of one",
+                     first->name, view_text(&a->view).text, second->name, view_text(&b->view).text,
+                     overlap_words[overlap],
+                     allowed ? "but may alias only with the same start, type, extents and strides"
                              : "but one is written, and may not alias the other");
 }
 
@@ -148,8 +156,8 @@ static tilec_status resolve_all(const tilec_device *device, const struct signatu
         argument_find_facts(argument);
         if (!argument->address || !argument->view.buffer) continue;
         for (int j = 0; j < i; j++)
-            if (call->arguments[j].address == argument->address && call->arguments[j].view.buffer)
-                TRY(check_alias(signature, call, j, i));
+            if (call->arguments[j].address && call->arguments[j].view.buffer)
+                TRY(check_pair(signature, call, j, i));
     }
     return TILEC_OK;
 }

@@ -455,6 +455,7 @@ tilec_status tilec_tune(tilec_stream *stream, tilec_kernel *kernel, const tilec_
     tuner->count = count;
     tuner->options = chosen;
     tuner->compile = compile;
+    tuner->compile.zeroed = 0; /* the outputs are copies */
     tilec_status status = job_run(&tuner->job, tune, tuner);
     if (status == TILEC_OK && result)
         status = WRITE_SIZED(tilec_tune_result, &tuner->result, result);

@@ -394,7 +394,7 @@ static void outputs_alias_only_as_declared(void **state) {
     OK(tilec_launch(f->stream, add, ARGS(xs, xs, ys), NULL));
     OK(tilec_launch(f->stream, add, ARGS(xs, ys, xs), NULL));
     assert_true(holds_ramp(f->stream, &x, 0, 3));
-    REFUSED("'b' (f32[2, 2]) and 'c' (f32[2, 2]) start at the same address",
+    REFUSED("'b' (f32[2, 2]) and 'c' (f32[2, 2]) share memory",
             tilec_launch(f->stream, add, ARGS(ys, xs, xs), NULL));
     REFUSED("'a' (f32[2, 2]) and 'c'", tilec_matmul(f->stream, &x, &y, &x, NULL, 0));
 

@@ -181,7 +181,7 @@ def test_read_only_arrays_are_read_and_never_written(where, tmp_path):
 def test_a_launch_copies_no_host_array(dtype):
     """If it did, it would not see that two arguments are one."""
     x = X.astype(dtype)[1:, ::2].T
-    with pytest.raises(tilec.ArgumentError, match="start at the same address"):
+    with pytest.raises(tilec.ArgumentError, match="share memory"):
         kernels.axpy(x, x)
 
 

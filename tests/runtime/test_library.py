@@ -160,7 +160,7 @@ def test_errors_speak_of_the_callers_arguments(name, arguments, words):
 
 def test_views_that_differ_only_in_a_batch_axis_do_not_run_in_place():
     x = zeros(2, 2, 6, 6, 4)[:, :, ::2, :5]
-    with raises(Status.INVALID_ARGUMENT, "same address"):
+    with raises(Status.INVALID_ARGUMENT, "share memory"):
         on_ref("softmax", x=x, y=x.swapaxes(0, 1))
 
 

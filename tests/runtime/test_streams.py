@@ -228,12 +228,6 @@ def test_tensors_can_be_bare_addresses(device):
         everything.read(0, 4)
 
 
-def test_an_output_that_starts_where_an_input_does_is_refused(device):
-    x = filled(device, 1)
-    with harness.raises(Status.INVALID_ARGUMENT, "start at the same address"):
-        harness.run(device, "kernel k(x: in i32[N], y: out i32[N]) { y[0] = x[0]; }", x=x, y=x)
-
-
 # ---- Forks ----
 
 

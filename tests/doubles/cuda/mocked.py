@@ -310,7 +310,7 @@ def test_a_named_assembler_must_exist(monkeypatch):
 def test_aliased_outputs_are_refused():
     card = ctilec.Device("cuda")
     x = card.empty((300,), "f32")
-    with harness.raises(Status.INVALID_ARGUMENT, "start at the same address"):
+    with harness.raises(Status.INVALID_ARGUMENT, "share memory"):
         launch_scale(card.stream, x, x)
 
 
