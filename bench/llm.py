@@ -88,7 +88,7 @@ def check(model: Llama, peer: Any, prompt: list[int]) -> float:
 
 def bytes_for_a_token(model: Llama, peer: Any) -> int:
     weights = sum(tensor.nbytes for tensor in peer.parameters())
-    looked_up = 0 if model.config.tied else model.embeddings.weights.nbytes
+    looked_up = 0 if model.head is model.embeddings else model.embeddings.weights.nbytes
     return int(weights - looked_up + sum(cache[:PROMPT].nbytes for cache in model.caches))
 
 

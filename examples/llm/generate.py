@@ -4,11 +4,15 @@ The text goes to standard output in UTF-8 as it is made, and the speeds to stand
 """
 
 import argparse
+import io
 import itertools
 import os
 import sys
 import time
 from pathlib import Path
+from typing import cast
+
+os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # that PyTorch is missing
 
 import checkpoint
 import tilec
@@ -57,12 +61,9 @@ def answer(options: argparse.Namespace) -> None:
     sampler = Sampler(options.temperature, options.top, options.seed)
     sampler.choose(model.logits)  # compiles its kernels, before the clock starts
 
+    tokens = itertools.islice(model.generate(prompt, sampler), options.tokens)
     times = [time.perf_counter()]
-    for piece in text.decode(itertools.islice(model.generate(prompt, sampler), options.tokens)):
-        times.append(time.perf_counter())
-        sys.stdout.buffer.write(piece.encode())
-        sys.stdout.flush()
-    print(flush=True)
+    times += (time.perf_counter() for _ in text.show(tokens))
     if len(times) > 2:
         first, rate = times[1] - times[0], (len(times) - 2) / (times[-1] - times[1])
         report = f"{len(prompt)} tokens read in {first:.2f} s, then {rate:.1f} tokens/s"
@@ -70,6 +71,7 @@ def answer(options: argparse.Namespace) -> None:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    cast(io.TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
     try:
         answer(parse(arguments))
     except (checkpoint.ModelError, tilec.Error, ValueError) as error:

@@ -22,6 +22,7 @@ Format = Literal["q8_0", "q4_0"]  # those that the package gguf can make
 class Tensors(Protocol):
     """A checkpoint's Weights, or a PyTorch state_dict: any arrays, by their names on the hub."""
 
+    def __contains__(self, name: str, /) -> bool: ...
     def __getitem__(self, name: str, /) -> Any: ...
 
 
@@ -53,10 +54,9 @@ class Loader:
     dtype: tilec.Type
 
     def read(self, name: str, *shape: int) -> Any:
-        try:
-            tensor = self.tensors[name]
-        except KeyError:
-            raise ModelError(f"the weights lack {name}") from None
+        if name not in self.tensors:
+            raise ModelError(f"the weights lack {name}")
+        tensor = self.tensors[name]
         if tuple(tensor.shape) != shape:
             raise ModelError(f"{name} is {tuple(tensor.shape)}, but config.json implies {shape}")
         return tensor
@@ -93,6 +93,19 @@ def quantize(matrix: Any, format: Format) -> Any:
         return gguf.quantize(values, gguf.GGMLQuantizationType[format.upper()])
     except gguf.QuantError as error:
         raise ModelError(str(error)) from error
+
+
+def embeddings_and_head(tensors: Tensors, tied: bool) -> tuple[str, str]:
+    """Their names. Where tied tensors are both stored and differ, each is used."""
+    names = ("model.embed_tokens", "lm_head")
+    stored = [name for name in names if f"{name}.weight" in tensors]
+    if not tied or not stored:
+        return names
+    if len(stored) == 2:
+        first, second = (tensors[f"{name}.weight"] for name in names)
+        if first.shape != second.shape or (first != second).any():
+            return names
+    return stored[0], stored[0]
 
 
 class Layer:
@@ -142,12 +155,13 @@ class Llama:
         c, load = config, Loader(tensors, device, dtype)
         # Four bits would cost the most accuracy in the embeddings and the head.
         fine: Format | None = "q8_0" if format else None
-        self.embeddings = load.linear({"model.embed_tokens": c.vocabulary}, c.width, fine)
+        embeddings, head = embeddings_and_head(tensors, c.tied)
+        self.embeddings = load.linear({embeddings: c.vocabulary}, c.width, fine)
         self.layers = [Layer(load, c, index, format) for index in range(c.layers)]
         self.norm = load.norm("model.norm", c.width)
-        self.head = (
-            self.embeddings if c.tied else load.linear({"lm_head": c.vocabulary}, c.width, fine)
-        )
+        self.head = self.embeddings
+        if head != embeddings:
+            self.head = load.linear({head: c.vocabulary}, c.width, fine)
         self.frequencies = tilec.asarray(c.frequencies, device=device)
 
         # A token's keys and values are one row, so one launch stores both.

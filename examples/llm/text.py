@@ -1,69 +1,49 @@
 """Between text and tokens: the model's own tokenizer, chat template and stop tokens."""
 
-import datetime
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NoReturn
 
-import jinja2.sandbox
-import tokenizers
+import numpy as np
+import transformers
 
-from checkpoint import ModelError, read_json
+from checkpoint import ModelError, read_json, with_defaults
 
 
 class Text:
     def __init__(self, folder: Path) -> None:
+        settings = read_json(folder / "config.json")
+        config = with_defaults(settings)
+        read_json(folder / "tokenizer.json")  # without it, transformers may make an empty tokenizer
         try:
-            self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(
+                folder, config=config, trust_remote_code=False
+            )
         except Exception as error:  # tokenizers raises nothing narrower
-            raise ModelError(f"cannot read {folder / 'tokenizer.json'}: {error}") from error
-        self.tokenizer.no_padding()
-        self.tokenizer.no_truncation()
+            raise ModelError(f"cannot read the tokenizer in {folder}: {error}") from error
 
-        self.settings = read_json(folder / "tokenizer_config.json", optional=True)
-        template, file = self.settings.get("chat_template"), folder / "chat_template.jinja"
-        if isinstance(template, list):
-            template = {each["name"]: each["template"] for each in template}.get("default")
-        self.template = file.read_text("utf-8") if file.exists() else template or ""
-
-        self.stops: set[int] = set()
-        for name in ("config.json", "generation_config.json"):
-            ids = read_json(folder / name, optional=True).get("eos_token_id")
-            self.stops.update(ids if isinstance(ids, list) else [] if ids is None else [ids])
+        generation = read_json(folder / "generation_config.json", optional=True) or settings
+        ids = generation.get("eos_token_id")
+        self.stops = {self.tokenizer.eos_token_id, *(ids if isinstance(ids, list) else [ids])}
 
     def encode(self, prompt: str, chat: bool = True) -> list[int]:
         """As a user's message if the model has a chat template, or else as text to continue."""
-        if chat and self.template:
-            return list(self.tokenizer.encode(self._as_chat(prompt), add_special_tokens=False).ids)
-        return list(self.tokenizer.encode(prompt).ids)
+        if not (chat and self.tokenizer.chat_template):
+            return list(self.tokenizer.encode(prompt))
+        messages = [{"role": "user", "content": prompt}]
+        try:
+            encoded = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True)
+        except Exception as error:  # a template is a program, and can raise anything
+            raise ModelError(f"the chat template fails: {error}") from error
+        return list(encoded["input_ids"])
 
-    def decode(self, tokens: Iterable[int]) -> Iterator[str]:
-        """Text as soon as it is whole: a character may take several tokens."""
-        stream = tokenizers.decoders.DecodeStream(skip_special_tokens=True)
+    def show(self, tokens: Iterable[int]) -> Iterator[int]:
+        """Passes the tokens on until the turn ends, and prints their text once it is whole."""
+        streamer = transformers.TextStreamer(
+            self.tokenizer, skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
         for token in tokens:
             if token in self.stops:
-                return
-            yield stream.step(self.tokenizer, token) or ""
-
-    def _as_chat(self, prompt: str) -> str:
-        def refuse(message: str) -> NoReturn:
-            raise jinja2.TemplateError(message)
-
-        special = {
-            name: token["content"] if isinstance(token, dict) else token
-            for name, token in self.settings.items()
-            if name.endswith("_token") and token
-        }
-        sandbox = jinja2.sandbox.ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        try:
-            return sandbox.from_string(self.template).render(
-                special,
-                messages=[{"role": "user", "content": prompt}],
-                add_generation_prompt=True,
-                raise_exception=refuse,
-                strftime_now=datetime.datetime.now().strftime,
-            )
-        except jinja2.TemplateError as error:
-            raise ModelError(f"the chat template fails: {error}") from error
+                break
+            streamer.put(np.array([token]))
+            yield token
+        streamer.end()

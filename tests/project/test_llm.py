@@ -12,7 +12,9 @@ from itertools import islice
 import gguf
 import numpy as np
 import pytest
+import safetensors.numpy
 import tokenizers
+import transformers
 
 import harness
 import tilec
@@ -49,9 +51,7 @@ TOKENS = np.random.default_rng(0).integers(3, 96, 41).tolist()
 
 def make_tiny(kind, folder):
     """Saves a model in bf16 and in shards, and gives it in f64."""
-    import torch
-    import transformers
-
+    torch = harness.package("torch")
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, eos_token_id=None, **TINY, **KINDS[kind])
     peer = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
@@ -62,7 +62,7 @@ def make_tiny(kind, folder):
     vocabulary = {f"w{i}": i for i in range(96)}
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, unk_token="w0"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    words.save(str(folder / "tokenizer.json"))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
     return peer.double().eval()
 
 
@@ -78,16 +78,14 @@ def load(folder, device="cpu", dtype=tilec.f32, **options):
 
 
 def peers_logits(peer, tokens):
-    import torch
-
+    torch = harness.package("torch")
     torch.set_num_threads(1)  # on a busy machine, more would only spin
     with torch.no_grad():
         return peer(torch.tensor([tokens])).logits[0].numpy()
 
 
 def peers_tokens(peer, prompt, count):
-    import torch
-
+    torch = harness.package("torch")
     ids = torch.tensor([prompt])
     options = {"max_new_tokens": count, "do_sample": False, "eos_token_id": None}
     return peer.generate(ids, attention_mask=ids >= 0, **options)[0, len(prompt) :].tolist()
@@ -191,6 +189,48 @@ def test_the_older_form_of_rope_scaling(tiny):
     harness.assert_same(*(checkpoint.Config.parse(each).frequencies for each in (older, newer)))
 
 
+def without_shards(tiny, folder, change):
+    """A copy of the tiny model in one file, beside the index of shards that are gone."""
+    shutil.copytree(tiny[0], folder)
+    tensors = {}
+    for shard in folder.glob("*.safetensors"):
+        tensors |= safetensors.numpy.load_file(shard)
+        shard.unlink()
+    safetensors.numpy.save_file(change(tensors), folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+EMBEDDINGS, HEAD = "model.embed_tokens.weight", "lm_head.weight"
+TIED = {
+    "another_head": lambda old: old | {HEAD: old[EMBEDDINGS][::-1].copy()},
+    "an_equal_head": lambda old: old | {HEAD: old[EMBEDDINGS].copy()},
+    "only_the_head": lambda old: {HEAD if k == EMBEDDINGS else k: v for k, v in old.items()},
+    "no_prefix": lambda old: {k.removeprefix("model."): v for k, v in old.items()},
+}
+
+
+@pytest.mark.parametrize("stored", TIED)
+def test_tied_weights_are_read_as_by_transformers(tiny, tmp_path, stored):
+    folder = without_shards(tiny, tmp_path / "model", TIED[stored])
+    peer = transformers.AutoModelForCausalLM.from_pretrained(folder).double()
+    model = load(folder, "ref", chunk=4)
+    assert_logits(model.feed(TOKENS[:4]).numpy(), peers_logits(peer, TOKENS[:4])[-1])
+    assert (model.head is model.embeddings) == (stored != "another_head")
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"model_type": "qwen3", "hidden_size": 1024}, {"head_size": 128, "eps": 1e-6}),
+        ({"model_type": "mistral"}, {"groups": 8, "window": 4096}),
+        ({"model_type": "mistral", "sliding_window": None}, {"window": 0}),
+        ({"model_type": "mistral", "layer_types": ["full_attention"] * 32}, {"window": 0}),
+    ],
+)
+def test_what_config_json_leaves_out_has_the_architectures_default(settings, expected):
+    assert expected.items() <= vars(checkpoint.Config.parse(settings)).items()
+
+
 def refusal(capsys, folder, *options):
     assert generate.main(["w1", "--model", str(folder), "--device=ref", *options]) == 1
     return capsys.readouterr().err
@@ -203,8 +243,10 @@ def refusal(capsys, folder, *options):
         ({"hidden_act": "gelu"}, "hidden_act is 'gelu'"),
         ({"mlp_bias": True}, "mlp_bias is set"),
         ({"quantization_config": {"bits": 4}}, "quantization_config is set"),
-        ({"rope_parameters": {"rope_type": "yarn"}}, "the rope scaling is 'yarn'"),
-        ({"rope_parameters": {"rope_type": "linear"}}, "config.json lacks 'factor'"),
+        ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "the rope scaling is 'yarn'"),
+        ({"rope_parameters": {"rope_type": "linear"}}, "'factor'"),
+        ({"hidden_size": "wide"}, "config.json is not valid"),
+        ({"layer_types": ["full_attention", "sliding_attention"]}, "layer_types has more"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor is set"),
         ({"tie_word_embeddings": False}, "the weights lack lm_head.weight"),
         ({"intermediate_size": 128}, "is (96, 64), but config.json implies (128, 64)"),
@@ -231,6 +273,71 @@ def test_a_missing_folder_or_device_is_named(tiny, tmp_path, capsys):
     assert "abacus" in refusal(capsys, tiny[0], "--device=abacus")
 
 
+# ---- Text ----
+
+START, END, TURN_END = 256, 257, 258
+
+
+def text_of_bytes(folder, **files):
+    """A tokenizer with a token for each byte, as Llama 2 has for the characters that it lacks."""
+    names = [*(f"<0x{byte:02X}>" for byte in range(256)), "<s>", "</s>", "<|end|>"]
+    vocabulary = {name: number for number, name in enumerate(names)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], byte_fallback=True))
+    tokenizer.decoder = tokenizers.decoders.ByteFallback()
+    tokenizer.add_special_tokens(names[256:])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    usual = {
+        "config": {"model_type": "llama", "eos_token_id": END},
+        "tokenizer_config": {"tokenizer_class": "PreTrainedTokenizerFast"},
+    }
+    for name in usual | files:
+        (folder / f"{name}.json").write_text(json.dumps(usual.get(name, {}) | files.get(name, {})))
+    return Text(folder)
+
+
+@pytest.mark.parametrize(
+    ("files", "stop"),
+    [
+        ({}, END),
+        ({"tokenizer_config": {"eos_token": "<|end|>"}}, TURN_END),
+        ({"special_tokens_map": {"eos_token": "<|end|>"}}, TURN_END),
+        ({"generation_config": {"eos_token_id": [START, TURN_END]}}, TURN_END),
+        ({"generation_config": {"eos_token_id": END}, "config": {"eos_token_id": ord("a")}}, END),
+    ],
+)
+def test_the_turn_ends_wherever_its_token_is_named(tmp_path, capsys, files, stop):
+    assert list(text_of_bytes(tmp_path, **files).show([*b"ab", stop, *b"c"])) == [*b"ab"]
+    assert capsys.readouterr().out == "ab\n"
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ bos_token }}{{ messages[0].content }}", [START, *b"hi"]),
+        ("{% generation %}{{ messages[0].content }}{% endgeneration %}", b"hi"),
+        ("{{ '<é' | tojson }}{{ tools is none }}", '"<é"True'.encode()),
+        ([{"name": "rag", "template": "no"}, {"name": "default", "template": "yes"}], b"yes"),
+    ],
+)
+def test_chat_templates(tmp_path, template, expected):
+    files = {"tokenizer_config": {"chat_template": template}}
+    text = text_of_bytes(tmp_path, special_tokens_map={"bos_token": "<s>"}, **files)
+    assert text.encode("hi") == list(expected)
+
+
+@pytest.mark.parametrize("template", ["{{ raise_exception('no') }}", "{% if %}", "{{ 1 + 'a' }}"])
+def test_a_template_that_fails_is_named(tmp_path, template):
+    text = text_of_bytes(tmp_path, tokenizer_config={"chat_template": template})
+    with pytest.raises(checkpoint.ModelError, match="the chat template fails"):
+        text.encode("hi")
+
+
+@pytest.mark.parametrize("data", [b"\n\xe2", b"a\n\xe2", b"\xff", "é\n日本 🦙".encode()])
+def test_bytes_are_shown_as_python_decodes_them(tmp_path, capsys, data):
+    assert bytes(text_of_bytes(tmp_path).show(data)) == data
+    assert capsys.readouterr().out == data.decode(errors="replace") + "\n"
+
+
 # ---- The real model ----
 
 
@@ -242,9 +349,7 @@ def real():
         return harness.unavailable(str(error))
 
 
-def test_text_as_transformers_has_it(real):
-    import transformers
-
+def test_text_as_transformers_has_it(real, capsys):
     text, peer = Text(real), transformers.AutoTokenizer.from_pretrained(real)
     prompt = "Grüße {{ 1 + 1 }} 🦙 日本"
     chat = peer.apply_chat_template(
@@ -252,13 +357,12 @@ def test_text_as_transformers_has_it(real):
     )
     assert text.encode(prompt) == chat["input_ids"]
     tokens = text.encode(prompt, chat=False)
-    assert "".join(text.decode([*tokens, peer.eos_token_id, *tokens])) == prompt
+    assert list(text.show([*tokens, peer.eos_token_id, *tokens])) == tokens
+    assert capsys.readouterr().out == prompt + "\n"
 
 
 def test_the_real_model(real):
-    import torch
-    import transformers
-
+    torch = harness.package("torch")
     prompt = Text(real).encode("Explain in a few sentences why the sky is blue.")
     model, sampler = load(real, chunk=16), Sampler()
     sampler.choose(model.logits)
@@ -275,8 +379,7 @@ def test_the_real_model(real):
 
 
 def test_the_benchmark_checks_before_it_times(monkeypatch, capsys):
-    import torch
-
+    torch = harness.package("torch")
     monkeypatch.syspath_prepend(harness.ROOT / "bench")
     import llm
 
