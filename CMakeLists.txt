@@ -7,7 +7,7 @@ string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 
 option(TILEC_INSTALL "Install the libraries, the headers and the command" ${top_level})
 option(TILEC_WERROR "Treat warnings as errors" OFF)
-option(TILEC_TESTS "Build the C tests, which need cmocka" OFF)
+option(TILEC_TESTS "Build the C tests" OFF)
 option(TILEC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(TILEC_FUZZ "Build tests/fuzz with libFuzzer, which needs clang and TILEC_SANITIZE" OFF)
 set(TILEC_IDENTITY "" CACHE STRING "A word for the cache's keys, in place of a hash of the sources")

@@ -19,7 +19,6 @@ python_packages=$!
 PATH=$tools/conda/bin:$PATH
 has() { command -v "$1" >/dev/null; }
 is_version_14() { has "$1" && [[ $("$1" --version) == *"version 14."* ]]; }
-has_header() { echo "#include <$1>" | cc -E -I"$tools/conda/include" - >/dev/null 2>&1; }
 has_toolkit() {
     has ptxas || return 1
     local prefix
@@ -45,7 +44,6 @@ install() {
 }
 
 packages=()
-has_header cmocka.h || packages+=(cmocka)
 # A system's own are rarely new enough for the latest extensions.
 [ -x "$tools/conda/bin/spirv-val" ] || packages+=("spirv-tools>=2026.2" "spirv-headers>=1.4.350")
 has clang || packages+=(clang=14)

@@ -1,23 +1,15 @@
-# Each test_*.c is a cmocka program that sees the library's internals. Any other .c file here is
-# shared by all of them. tests/c/test_c.py runs them.
-find_path(CMOCKA_INCLUDE cmocka.h)
-find_library(CMOCKA_LIBRARY cmocka)
-if(NOT CMOCKA_INCLUDE OR NOT CMOCKA_LIBRARY)
-    message(WARNING "cmocka was not found, so the C tests are not built")
-    return()
-endif()
-
+# Each test_*.c is a program that sees the library's internals. Any other .c file here is shared by
+# all of them. test_c.py runs them.
 file(GLOB programs CONFIGURE_DEPENDS test_*.c)
 file(GLOB support CONFIGURE_DEPENDS *.c)
 list(FILTER support EXCLUDE REGEX "/test_[^/]*$")
 
+add_library(test_support OBJECT ${support})
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_support PUBLIC tilec_objects Threads::Threads ${CMAKE_DL_LIBS} m)
+
 foreach(source ${programs})
     get_filename_component(name ${source} NAME_WE)
-    add_executable(${name} ${source} ${support})
-    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
-    target_include_directories(${name} SYSTEM PRIVATE ${CMOCKA_INCLUDE})
-    # cmocka 2 deprecates assertions whose replacements cmocka 1 lacks.
-    target_compile_options(${name} PRIVATE -Wno-deprecated-declarations)
-    target_link_libraries(${name} PRIVATE tilec_objects tilec_baseline
-                          ${CMOCKA_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE test_support tilec_objects tilec_baseline)
 endforeach()

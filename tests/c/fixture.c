@@ -6,9 +6,8 @@
 void check_status(tilec_status actual, tilec_status expected, const char *words, const char *file,
                   int line) {
     if (actual == expected && strstr(tilec_error(), words)) return;
-    print_error("expected status %d and \"%s\", but got %d and \"%s\"\n", expected, words, actual,
-                actual == TILEC_OK ? "" : tilec_error());
-    _fail(file, line);
+    fail_test(file, line, "expected status %d and \"%s\", but got %d and \"%s\"", expected, words,
+              actual, actual == TILEC_OK ? "" : tilec_error());
 }
 
 struct fixture fixture_open(const char *device) {

@@ -2,13 +2,10 @@
  */
 #pragma once
 
+#include "check.h"
 #include "tilec.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdbool.h>
-
-#include <cmocka.h>
 
 /* The call must succeed; or fail with this status, and with these words in its message. */
 #define OK(call) check_status(call, TILEC_OK, "", __FILE__, __LINE__)
@@ -34,6 +31,16 @@ struct fixture {
 
 struct fixture fixture_open(const char *device);
 void fixture_close(struct fixture *fixture);
+
+/* A case whose body has `f`, a fixture on the reference device. */
+#define TEST_ON_REF(name)                                                                          \
+    static void name##_on(struct fixture *f);                                                      \
+    TEST(name) {                                                                                   \
+        struct fixture fixture = fixture_open("ref");                                              \
+        name##_on(&fixture);                                                                       \
+        fixture_close(&fixture);                                                                   \
+    }                                                                                              \
+    static void name##_on(struct fixture *f)
 
 /* The only kernel in the source. */
 tilec_kernel *fixture_kernel(struct fixture *fixture, const char *source);

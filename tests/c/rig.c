@@ -1,10 +1,9 @@
 #include "rig.h"
 
+#include "check.h"
 #include "interp/interp.h"
 
 #include <stddef.h>
-
-#include <cmocka.h>
 
 static const struct source source = {"rig.tile", "1\n2\n3\n4\n5\n6\n7\n8\n9\n", 18};
 

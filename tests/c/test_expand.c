@@ -1,16 +1,14 @@
 /* What the pass `expand` makes of single operations, against libm and the unexpanded operation.
  * Each evaluation also checks that no step leans on something that passes.h promises to be gone. */
+#include "check.h"
 #include "ir/rewrite.h"
 #include "passes/passes.h"
 
 #include <float.h>
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stddef.h>
 
 /* Last: it needs the three above, and its macro `fail` hides the function of job.h. */
-#include <cmocka.h>
 
 enum { MOST_NODES = 1024, SWEEP = 6000 };
 
@@ -181,7 +179,7 @@ static void check_close(struct expansion *e, uint64_t x, uint64_t y, double want
 
 /* The tolerances are tighter than the language's, to leave room for a device's exp2 and division.
  */
-static void test_functions_of_one_operand(void **state) {
+TEST(test_functions_of_one_operand) {
     static const struct {
         enum op op;
         double (*exact)(double);
@@ -192,7 +190,6 @@ static void test_functions_of_one_operand(void **state) {
         {OP_ERF, erf, 5e-7, FLT_MIN, INFINITY},   {OP_SIN, sin, 5e-7, 1, 0x1p20},
         {OP_COS, cos, 5e-7, 1, 0x1p20},
     };
-    (void)state;
     for (int f = 0; f < COUNT_OF(functions); f++) {
         struct expansion e;
         expand(&e, "ref", functions[f].op, TILEC_F32, TILEC_F32);
@@ -219,8 +216,7 @@ static void check_pow(struct expansion *e, uint64_t x, uint64_t y) {
     check_close(e, x, y, want, 3e-5, FLT_MIN);
 }
 
-static void test_pow(void **state) {
-    (void)state;
+TEST(test_pow) {
     struct expansion e;
     expand(&e, "ref", OP_POW, TILEC_F32, TILEC_F32);
     for (int i = 0; i < EDGES * EDGES; i++)
@@ -248,10 +244,7 @@ static void check_pairs(enum op op, tilec_type type) {
     job_free(&e.job);
 }
 
-static void test_float_remainder(void **state) {
-    (void)state;
-    check_pairs(OP_REM, TILEC_F32);
-}
+TEST(test_float_remainder) { check_pairs(OP_REM, TILEC_F32); }
 
 static void check_constants(enum op op, tilec_type type) {
     for (int i = 0; i < EDGES; i++) {
@@ -264,9 +257,8 @@ static void check_constants(enum op op, tilec_type type) {
     }
 }
 
-static void test_integer_division_and_shifts(void **state) {
+TEST(test_integer_division_and_shifts) {
     static const enum op ops[] = {OP_DIV, OP_REM, OP_SHL, OP_SHR};
-    (void)state;
     for (tilec_type type = TILEC_I32; type <= TILEC_U64; type++)
         for (int i = 0; i < COUNT_OF(ops); i++) {
             check_pairs(ops[i], type);
@@ -274,9 +266,8 @@ static void test_integer_division_and_shifts(void **state) {
         }
 }
 
-static void test_every_cast(void **state) {
+TEST(test_every_cast) {
     static const char *const targets[] = {"x86-64", "sm_90a"};
-    (void)state;
     for (int t = 0; t < COUNT_OF(targets); t++)
         for (tilec_type from = TILEC_BOOL; from <= TILEC_F64; from++)
             for (tilec_type to = TILEC_BOOL; to <= TILEC_F64; to++) {
@@ -292,8 +283,7 @@ static void test_every_cast(void **state) {
 }
 
 /* Every narrow value to f32; and back from each value, each tie and the ties' neighbours. */
-static void test_narrow_floats_by_bits(void **state) {
-    (void)state;
+TEST(test_narrow_floats_by_bits) {
     for (tilec_type type = TILEC_F8E4M3; type <= TILEC_BF16; type++) {
         struct expansion widen, narrow;
         expand(&widen, "x86-64", OP_CAST, TILEC_F32, type);
@@ -312,7 +302,7 @@ static void test_narrow_floats_by_bits(void **state) {
     }
 }
 
-static void test_hot_operations_stay_short(void **state) {
+TEST(test_hot_operations_stay_short) {
     static const struct {
         enum op op;
         tilec_type type, from;
@@ -323,7 +313,6 @@ static void test_hot_operations_stay_short(void **state) {
         {OP_CAST, TILEC_F32, TILEC_F16, 1},
         {OP_CAST, TILEC_BF16, TILEC_F32, 1},
     };
-    (void)state;
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct expansion e;
         expand(&e, "sm_80", cases[i].op, cases[i].type, cases[i].from);
@@ -332,17 +321,4 @@ static void test_hot_operations_stay_short(void **state) {
         assert_int_equal(steps, cases[i].steps);
         job_free(&e.job);
     }
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_functions_of_one_operand),
-        cmocka_unit_test(test_pow),
-        cmocka_unit_test(test_float_remainder),
-        cmocka_unit_test(test_integer_division_and_shifts),
-        cmocka_unit_test(test_every_cast),
-        cmocka_unit_test(test_narrow_floats_by_bits),
-        cmocka_unit_test(test_hot_operations_stay_short),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,18 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int set_up(void **state) {
-    static struct fixture fixture;
-    fixture = fixture_open("ref");
-    *state = &fixture;
-    return 0;
-}
-
-static int tear_down(void **state) {
-    fixture_close(*state);
-    return 0;
-}
-
 /* ---- Devices ---- */
 
 static void expect_device(const char *asked, const char *name) {
@@ -30,8 +18,7 @@ static void expect_device(const char *asked, const char *name) {
     tilec_device_release(device);
 }
 
-static void listed_devices_open_and_the_first_is_auto(void **state) {
-    (void)state;
+TEST(listed_devices_open_and_the_first_is_auto) {
     char name[32], last[32] = "";
     size_t count = 0;
     for (; tilec_device_list(count, name, sizeof name) == TILEC_OK; count++) {
@@ -46,8 +33,7 @@ static void listed_devices_open_and_the_first_is_auto(void **state) {
     expect_device("sim:vulkan1.2+subgroup8", "sim:vulkan1.2+subgroup8");
 }
 
-static void a_named_device_has_no_fallback(void **state) {
-    (void)state;
+TEST(a_named_device_has_no_fallback) {
     static const char *const unknown[] = {
         "",       "gpu",     "CPU",     "cpu:",    "cpux",  "ref:0",           "sim",
         "auto:0", "cuda:-1", "cuda:1x", "cuda:0:", "cuda:", "cuda:4294967296", "cuda:sm_80"};
@@ -59,8 +45,7 @@ static void a_named_device_has_no_fallback(void **state) {
     assert_null(device);
 }
 
-static void the_environment_names_the_default_device(void **state) {
-    (void)state;
+TEST(the_environment_names_the_default_device) {
     char best[32];
     tilec_device *device;
     OK(tilec_device_list(0, best, sizeof best));
@@ -76,8 +61,7 @@ static void the_environment_names_the_default_device(void **state) {
 
 /* ---- Any call ---- */
 
-static void null_arguments_are_errors(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(null_arguments_are_errors) {
     tilec_kernel *kernel = fixture_kernel(f, scale_source), *found;
     tilec_tensor x = fixture_ramp(f, 0, 1, SHAPE(2, 2)), made;
     tilec_stream *stream;
@@ -122,8 +106,7 @@ static void null_arguments_are_errors(void **state) {
     tilec_free(NULL);
 }
 
-static void options_may_be_older_or_newer(void **state) {
-    (void)state;
+TEST(options_may_be_older_or_newer) {
     tilec_module *module;
     size_t oldest = sizeof oldest;
     OK(tilec_module_create("", (const void *)&oldest, &module));
@@ -144,8 +127,7 @@ static void options_may_be_older_or_newer(void **state) {
     }
 }
 
-static void answers_may_be_older_or_newer(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(answers_may_be_older_or_newer) {
     tilec_device_info older = {offsetof(tilec_device_info, description), .description = "mine"};
     OK(tilec_device_describe(f->device, &older));
     assert_string_equal(older.name, "ref");
@@ -160,8 +142,8 @@ static void answers_may_be_older_or_newer(void **state) {
     assert_int_equal(newer.unknown, 0);
 }
 
-static void objects_of_two_devices_do_not_mix(void **state) {
-    struct fixture *f = *state, other = fixture_open("cpu"), twin = fixture_open("ref");
+TEST_ON_REF(objects_of_two_devices_do_not_mix) {
+    struct fixture other = fixture_open("cpu"), twin = fixture_open("ref");
     tilec_tensor x = fixture_ramp(f, 0, 1, SHAPE(2, 2));
     tilec_kernel *kernel = fixture_kernel(f, scale_source);
     tilec_event *event;
@@ -179,8 +161,7 @@ static void objects_of_two_devices_do_not_mix(void **state) {
 
 /* ---- Buffers, streams and events ---- */
 
-static void copies_stay_inside_the_buffer(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(copies_stay_inside_the_buffer) {
     tilec_buffer *buffer = fixture_ramp(f, 0, 1, SHAPE(4)).buffer;
     float value = 0;
     OK(tilec_buffer_read(f->stream, buffer, 12, &value, 4));
@@ -190,8 +171,8 @@ static void copies_stay_inside_the_buffer(void **state) {
     REFUSED("of 16 bytes", tilec_buffer_write(f->stream, buffer, UINT64_MAX - 1, &value, 4));
 }
 
-static void impossible_tensors_are_refused(void **state) {
-    tilec_device *device = ((struct fixture *)*state)->device;
+TEST_ON_REF(impossible_tensors_are_refused) {
+    tilec_device *device = f->device;
     tilec_tensor t;
     REFUSED("element type", tilec_tensor_create(device, (tilec_type)99, SHAPE(2), &t));
     REFUSED("f32[2, -1]", tilec_tensor_create(device, TILEC_F32, SHAPE(2, -1), &t));
@@ -204,8 +185,7 @@ static void impossible_tensors_are_refused(void **state) {
     tilec_buffer_release(t.buffer);
 }
 
-static void a_buffer_can_be_the_callers_memory(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(a_buffer_can_be_the_callers_memory) {
     float values[3] = {1, 2, 3};
     tilec_memory memory = {.address = (uintptr_t)values};
     tilec_buffer_options options = {sizeof options, .borrowed = &memory};
@@ -229,8 +209,7 @@ static void a_buffer_can_be_the_callers_memory(void **state) {
     REFUSED("no streams to borrow", tilec_stream_create(f->device, &borrowing, &stream));
 }
 
-static void events_need_recording(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(events_need_recording) {
     tilec_event *start, *end;
     double forwards, backwards;
     OK(tilec_event_create(f->device, &start));
@@ -251,8 +230,7 @@ static void append_line(void *user, const char *line) {
     snprintf((char *)user + length, 64 - length, "%s;", line);
 }
 
-static void a_wait_reports_what_kernels_said(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(a_wait_reports_what_kernels_said) {
     char said[64] = "";
     tilec_stream_options options = {sizeof options, .print = append_line, .print_user = said};
     tilec_stream *stream;
@@ -276,8 +254,7 @@ static void a_wait_reports_what_kernels_said(void **state) {
 
 /* ---- Modules and kernels ---- */
 
-static void files_that_cannot_be_read(void **state) {
-    (void)state;
+TEST(files_that_cannot_be_read) {
     tilec_module *module;
     FAILS(TILEC_FILE_ERROR, "'no.tile': there is no such file",
           tilec_module_load("no.tile", NULL, &module));
@@ -285,8 +262,7 @@ static void files_that_cannot_be_read(void **state) {
     FAILS(TILEC_FILE_ERROR, "larger than", tilec_module_load("/dev/zero", NULL, &module));
 }
 
-static void kernels_are_found_by_name(void **state) {
-    (void)state;
+TEST(kernels_are_found_by_name) {
     tilec_module *module;
     tilec_kernel *kernel;
     OK(tilec_module_create("kernel one() {} kernel two(n: u8 = 1) {}", NULL, &module));
@@ -306,8 +282,7 @@ static void kernels_are_found_by_name(void **state) {
     tilec_module_release(module);
 }
 
-static void outputs_are_dense_and_have_no_buffer(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(outputs_are_dense_and_have_no_buffer) {
     tilec_kernel *kernel = fixture_kernel(f, scale_source);
     tilec_tensor x = {.type = TILEC_F16, .rank = 2, .extents = {3, 5}, .strides = {1, 3}}, y;
     OK(tilec_kernel_output(kernel, ARGS(tilec_tensor_arg("x", &x)), "y", &y));
@@ -319,8 +294,8 @@ static void outputs_are_dense_and_have_no_buffer(void **state) {
     REFUSED("shape of 'y'", tilec_kernel_output(kernel, NULL, 0, "y", &y));
 }
 
-static void emitting_needs_no_device_and_no_buffers(void **state) {
-    tilec_kernel *kernel = fixture_kernel(*state, scale_source);
+TEST_ON_REF(emitting_needs_no_device_and_no_buffers) {
+    tilec_kernel *kernel = fixture_kernel(f, scale_source);
     char *code;
     size_t bytes;
     OK(tilec_emit(kernel, "sm_80", ARGS(tilec_type_arg("T", TILEC_F16)), NULL, &code, &bytes));
@@ -335,8 +310,7 @@ static void emitting_needs_no_device_and_no_buffers(void **state) {
 
 /* ---- Launches ---- */
 
-static void views_must_lie_in_their_buffers(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(views_must_lie_in_their_buffers) {
     tilec_kernel *kernel = fixture_kernel(f, scale_source);
     const tilec_tensor x = fixture_ramp(f, 0, 1, SHAPE(2, 3)),
                        y = fixture_ramp(f, 7, 0, SHAPE(2, 3));
@@ -367,8 +341,7 @@ static void views_must_lie_in_their_buffers(void **state) {
     assert_true(holds_ramp(f->stream, &y, 7, 0));
 }
 
-static void strides_that_no_element_depends_on_are_free(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(strides_that_no_element_depends_on_are_free) {
     tilec_kernel *kernel = fixture_kernel(f, scale_source);
     tilec_tensor x = fixture_ramp(f, 0, 1, SHAPE(1, 3)), y = x;
     x.strides[0] = INT64_MIN;
@@ -381,8 +354,7 @@ static void strides_that_no_element_depends_on_are_free(void **state) {
     OK(tilec_softmax(f->stream, &empty, &empty, NULL, 0));
 }
 
-static void outputs_alias_only_as_declared(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(outputs_alias_only_as_declared) {
     tilec_kernel *scale = fixture_kernel(f, scale_source);
     tilec_kernel *add =
         fixture_kernel(f, "kernel add(a: in f32[2, 2], b: in f32[2, 2],"
@@ -404,40 +376,11 @@ static void outputs_alias_only_as_declared(void **state) {
     REFUSED("same type, extents and strides", launch_scale(f->stream, scale, &x, &transposed, 2));
 }
 
-static void requirements_and_options_are_checked_at_every_launch(void **state) {
-    struct fixture *f = *state;
+TEST_ON_REF(requirements_and_options_are_checked_at_every_launch) {
     tilec_kernel *kernel = fixture_kernel(f, "kernel k(n: i32) { require n % 2 == 0; }");
     OK(tilec_launch(f->stream, kernel, ARGS(tilec_integer_arg("n", 4)), NULL));
     REFUSED("n % 2 == 0", tilec_launch(f->stream, kernel, ARGS(tilec_integer_arg("n", 5)), NULL));
     tilec_compile_options options = {sizeof options, .threads = 48};
     REFUSED("power of two",
             tilec_launch(f->stream, kernel, ARGS(tilec_integer_arg("n", 4)), &options));
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(listed_devices_open_and_the_first_is_auto),
-        cmocka_unit_test(a_named_device_has_no_fallback),
-        cmocka_unit_test(the_environment_names_the_default_device),
-        cmocka_unit_test_setup_teardown(null_arguments_are_errors, set_up, tear_down),
-        cmocka_unit_test(options_may_be_older_or_newer),
-        cmocka_unit_test_setup_teardown(answers_may_be_older_or_newer, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(objects_of_two_devices_do_not_mix, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(copies_stay_inside_the_buffer, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(impossible_tensors_are_refused, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_buffer_can_be_the_callers_memory, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(events_need_recording, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_wait_reports_what_kernels_said, set_up, tear_down),
-        cmocka_unit_test(files_that_cannot_be_read),
-        cmocka_unit_test(kernels_are_found_by_name),
-        cmocka_unit_test_setup_teardown(outputs_are_dense_and_have_no_buffer, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(emitting_needs_no_device_and_no_buffers, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(views_must_lie_in_their_buffers, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(strides_that_no_element_depends_on_are_free, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(outputs_alias_only_as_declared, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(requirements_and_options_are_checked_at_every_launch,
-                                        set_up, tear_down),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,21 +1,17 @@
 /* Numbers as text. test_numbers.py checks the casts. */
 #include "base/number.h"
+#include "check.h"
 
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
-
-#include <cmocka.h>
 
 static void assert_text(tilec_type type, double value, const char *wanted) {
     char text[NUMBER_TEXT_BYTES];
     assert_string_equal(number_format(text, type, number_from_real(type, value)), wanted);
 }
 
-static void texts_are_short(void **state) {
-    (void)state;
+TEST(texts_are_short) {
     assert_text(TILEC_BOOL, 1, "true");
     assert_text(TILEC_I8, -128, "-128");
     assert_text(TILEC_U64, INFINITY, "18446744073709551615");
@@ -31,8 +27,7 @@ static void texts_are_short(void **state) {
     assert_text(TILEC_F64, -2.2250738585072014e-308, "-2.2250738585072014e-308");
 }
 
-static void texts_read_back(void **state) {
-    (void)state;
+TEST(texts_read_back) {
     for (tilec_type type = TILEC_F8E4M3; type <= TILEC_F64; type++) {
         for (uint64_t i = 0; i < 4096; i++) {
             uint64_t bits = i * 0x9e3779b97f4a7c15 >> (64 - 8 * elem_bytes(type));
@@ -42,12 +37,4 @@ static void texts_read_back(void **state) {
                              bits);
         }
     }
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(texts_are_short),
-        cmocka_unit_test(texts_read_back),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

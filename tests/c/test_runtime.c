@@ -3,7 +3,6 @@
 #include "fixture.h"
 #include "tilec_ops.h"
 
-#undef fail /* cmocka's; the library has a function of this name */
 #include "runtime/runtime.h"
 
 #include <sched.h>
@@ -74,8 +73,7 @@ static tilec_tensor view_of(tilec_tensor whole, int64_t start, int64_t rows, int
 
 /* ---- Variants ---- */
 
-static void new_sizes_and_scalars_compile_nothing(void **state) {
-    (void)state;
+TEST(new_sizes_and_scalars_compile_nothing) {
     struct fixture f = watch("cpu");
     tilec_kernel *kernel = fixture_kernel(&f, scale_source);
     tilec_tensor xs = fixture_ramp(&f, 0, 1, SHAPE(400)), ys = fixture_ramp(&f, 0, 0, SHAPE(400));
@@ -89,8 +87,7 @@ static void new_sizes_and_scalars_compile_nothing(void **state) {
     fixture_close(&f);
 }
 
-static void all_that_code_depends_on_makes_a_variant(void **state) {
-    (void)state;
+TEST(all_that_code_depends_on_makes_a_variant) {
     struct fixture f = watch("ref");
     tilec_kernel *kernel =
         fixture_kernel(&f, "kernel k<T>(x: in f32[N], y: out f32[N] may_alias x,"
@@ -131,8 +128,7 @@ static void all_that_code_depends_on_makes_a_variant(void **state) {
     fixture_close(&f);
 }
 
-static void operations_need_few_variants(void **state) {
-    (void)state;
+TEST(operations_need_few_variants) {
     struct fixture f = watch("ref");
     tilec_tensor rows = fixture_ramp(&f, 0, 0, SHAPE(1000));
     for (int n = 2; n <= 500; n += 7) {
@@ -155,8 +151,7 @@ static void operations_need_few_variants(void **state) {
     fixture_close(&f);
 }
 
-static void facts_describe_the_view(void **state) {
-    (void)state;
+TEST(facts_describe_the_view) {
     static const struct {
         int64_t start, extents[2], strides[2];
         int unit_axis;
@@ -195,8 +190,7 @@ static void facts_describe_the_view(void **state) {
 
 /* ---- Grids and batches ---- */
 
-static void a_large_grid_is_cut_into_boxes(void **state) {
-    (void)state;
+TEST(a_large_grid_is_cut_into_boxes) {
     static const struct {
         int limit, boxes;
     } cases[] = {{1, 120}, {3, 48}, {5, 24}, {19, 12}, {40, 4}, {119, 2}, {120, 1}};
@@ -217,8 +211,7 @@ static void a_large_grid_is_cut_into_boxes(void **state) {
     fixture_close(&f);
 }
 
-static void batch_axes_merge_where_strides_allow(void **state) {
-    (void)state;
+TEST(batch_axes_merge_where_strides_allow) {
     struct fixture f = watch("ref");
     spy.copies_calls = true;
     const int64_t *extents = spy.call.arguments[0].view.extents;
@@ -252,8 +245,7 @@ static tilec_status sum_rows(tilec_stream *stream, tilec_tensor x, tilec_tensor 
     return tilec_sum(stream, &x, &y, NULL, 0);
 }
 
-static void scratch_grows_only_when_it_must(void **state) {
-    (void)state;
+TEST(scratch_grows_only_when_it_must) {
     struct fixture f = watch("ref");
     f.device->opened->target.cores = 1000;
     tilec_tensor x = fixture_ramp(&f, 1, 0, SHAPE(1, LONG_ROW));
@@ -270,8 +262,7 @@ static void scratch_grows_only_when_it_must(void **state) {
     fixture_close(&f);
 }
 
-static void a_stream_outlives_a_lack_of_scratch(void **state) {
-    (void)state;
+TEST(a_stream_outlives_a_lack_of_scratch) {
     struct fixture f = watch("ref");
     tilec_tensor x = fixture_ramp(&f, 1, 0, SHAPE(1, LONG_ROW));
     tilec_tensor y = fixture_ramp(&f, 0, 0, SHAPE(1));
@@ -285,8 +276,7 @@ static void a_stream_outlives_a_lack_of_scratch(void **state) {
 
 /* ---- Lifetimes ---- */
 
-static void objects_may_be_released_in_any_order(void **state) {
-    (void)state;
+TEST(objects_may_be_released_in_any_order) {
     enum { DEVICE, STREAM, BUFFER, EVENT, MODULE, OBJECTS, ORDERS = 120 };
     for (int order = 0; order < ORDERS; order++) {
         struct fixture f = watch("ref");
@@ -341,8 +331,7 @@ static struct worker make_worker(struct fixture *f, tilec_kernel *kernel) {
 }
 
 /* Two share a stream and two have their own. All race to compile the kernel. */
-static void threads_share_kernels_and_streams(void **state) {
-    (void)state;
+TEST(threads_share_kernels_and_streams) {
     struct fixture f = watch("cpu");
     tilec_kernel *kernel = fixture_kernel(&f, scale_source);
     struct worker workers[4];
@@ -368,8 +357,7 @@ static void *sum_many_times(void *data) {
     return NULL;
 }
 
-static void threads_share_a_streams_scratch(void **state) {
-    (void)state;
+TEST(threads_share_a_streams_scratch) {
     struct fixture f = watch("cpu");
     struct worker workers[4];
     for (int i = 0; i < 4; i++)
@@ -390,8 +378,7 @@ static void *release_module(void *module) {
     return NULL;
 }
 
-static void a_module_and_a_device_may_go_at_once(void **state) {
-    (void)state;
+TEST(a_module_and_a_device_may_go_at_once) {
     for (int turn = 0; turn < 200; turn++) {
         struct fixture f = watch("ref");
         tilec_tensor x = fixture_ramp(&f, 0, 1, SHAPE(1, 1));
@@ -406,8 +393,7 @@ static void a_module_and_a_device_may_go_at_once(void **state) {
 }
 
 /* The fork comes while another thread is inside a launch on the stream that the child uses. */
-static void a_forked_child_can_use_the_cpu(void **state) {
-    (void)state;
+TEST(a_forked_child_can_use_the_cpu) {
     struct fixture f = watch("cpu");
     tilec_kernel *kernel = fixture_kernel(&f, scale_source);
     struct worker parent = make_worker(&f, kernel), child = make_worker(&f, kernel);
@@ -430,23 +416,4 @@ static void a_forked_child_can_use_the_cpu(void **state) {
     assert_int_equal(status, 0);
     assert_true(parent.right);
     fixture_close(&f);
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(new_sizes_and_scalars_compile_nothing),
-        cmocka_unit_test(all_that_code_depends_on_makes_a_variant),
-        cmocka_unit_test(operations_need_few_variants),
-        cmocka_unit_test(facts_describe_the_view),
-        cmocka_unit_test(a_large_grid_is_cut_into_boxes),
-        cmocka_unit_test(batch_axes_merge_where_strides_allow),
-        cmocka_unit_test(scratch_grows_only_when_it_must),
-        cmocka_unit_test(a_stream_outlives_a_lack_of_scratch),
-        cmocka_unit_test(objects_may_be_released_in_any_order),
-        cmocka_unit_test(threads_share_kernels_and_streams),
-        cmocka_unit_test(threads_share_a_streams_scratch),
-        cmocka_unit_test(a_module_and_a_device_may_go_at_once),
-        cmocka_unit_test(a_forked_child_can_use_the_cpu),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

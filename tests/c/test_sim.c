@@ -1,12 +1,11 @@
 /* The simulator's threads, memory and barriers. Each kernel has a right form, whose results are
  * checked, and flawed ones, each of which must be reported. */
+#include "check.h"
 #include "rig.h"
 
 #include <math.h>
 #include <stdalign.h>
 #include <stddef.h>
-
-#include <cmocka.h>
 
 enum { RIGHT, THREAD_COUNT = 128 };
 
@@ -104,8 +103,7 @@ static bool check_operation(enum op op, tilec_type type, tilec_type from) {
     return true;
 }
 
-static void lane_loops_agree_with_the_definition(void **state) {
-    (void)state;
+TEST(lane_loops_agree_with_the_definition) {
     for (enum op op = OP_ADD; op <= OP_SELECT; op++) {
         int checked = 0;
         for (tilec_type from = TILEC_BOOL; from <= TILEC_F64; from++)
@@ -136,8 +134,7 @@ static void partial_operations(struct rig *r) {
         ir_node(r->b, OP_SHUFFLE, thread->type, NO_ATTRS, ARGS(thread, thread));
 }
 
-static void undefined_results_are_reported(void **state) {
-    (void)state;
+TEST(undefined_results_are_reported) {
     assert_clean(simulate(partial_operations, RIGHT));
     for (int t = 0; t < THREAD_COUNT; t++) assert_int_equal(output[t], t == 5 ? 0 : 1000 / (t - 5));
     assert_fault(simulate(partial_operations, BY_ZERO), "division by zero in thread 5");
@@ -177,8 +174,7 @@ static void collatz(struct rig *r) {
     r->call.grid_count[0] = r->call.grid_count[2] = 2;
 }
 
-static void threads_diverge_in_branches_and_loops(void **state) {
-    (void)state;
+TEST(threads_diverge_in_branches_and_loops) {
     for (int i = 0; i < COUNT_OF(widths); i++) {
         assert_clean(rig_simulate(widths[i], 100, collatz, RIGHT));
         for (int id = 0; id < COUNT_OF(output); id++) {
@@ -203,8 +199,7 @@ static void butterfly(struct rig *r) {
     END();
 }
 
-static void shuffles_need_their_whole_subgroup(void **state) {
-    (void)state;
+TEST(shuffles_need_their_whole_subgroup) {
     static const int sizes[] = {4, 32, 128};
     for (int i = 0; i < COUNT_OF(widths); i++) {
         assert_clean(rig_simulate(widths[i], THREAD_COUNT, butterfly, RIGHT));
@@ -269,8 +264,7 @@ static void pass_along(struct rig *r) {
     END();
 }
 
-static void barriers_order_shared_memory(void **state) {
-    (void)state;
+TEST(barriers_order_shared_memory) {
     for (int i = 0; i < COUNT_OF(widths); i++) {
         assert_clean(rig_simulate(widths[i], THREAD_COUNT, pass_along, RIGHT));
         for (int t = 1; t < THREAD_COUNT; t++) assert_int_equal(output[t], input[4 * t - 3]);
@@ -287,8 +281,7 @@ static void barriers_order_shared_memory(void **state) {
     assert_fault(simulate(pass_along, SAME_PLACE), "data race: thread 1 writes byte 0");
 }
 
-static void stray_shared_accesses_are_reported(void **state) {
-    (void)state;
+TEST(stray_shared_accesses_are_reported) {
     assert_fault(simulate(pass_along, HALF_WRITTEN), "which nothing has written");
     assert_fault(simulate(pass_along, OTHER_ARRAY), "holds another array's data");
     assert_fault(simulate(pass_along, PAST_THE_END), "out of bounds: thread 127 takes 16 bytes");
@@ -301,8 +294,7 @@ static void skipped_barrier(struct rig *r) {
     flawed_barrier(r);
 }
 
-static void divergent_barriers_are_reported(void **state) {
-    (void)state;
+TEST(divergent_barriers_are_reported) {
     assert_fault(simulate(skipped_barrier, SOME_THREADS_SKIP),
                  "thread 3 gets here, and thread 0 does not");
     tilec_status status = simulate(skipped_barrier, SOME_SUBGROUPS_SKIP);
@@ -323,8 +315,7 @@ static void stale_group(struct rig *r) {
     r->call.grid_count[0] = 2;
 }
 
-static void a_group_inherits_no_shared_memory(void **state) {
-    (void)state;
+TEST(a_group_inherits_no_shared_memory) {
     assert_fault(simulate(stale_group, RIGHT), "nothing has written yet (in group 1");
 }
 
@@ -361,8 +352,7 @@ static void relay(struct rig *r) {
     END();
 }
 
-static void order_passes_through_named_barriers(void **state) {
-    (void)state;
+TEST(order_passes_through_named_barriers) {
     assert_clean(simulate(relay, RIGHT));
     assert_fault(simulate(relay, ARRIVES_EARLY),
                  "thread 64 writes byte 0 of shared0, with no "
@@ -386,8 +376,7 @@ static void swap_in_place(struct rig *r) {
     rig_store(r, add_output(r), own, rig_load(r, tensor, own, 4));
 }
 
-static void tensors_are_checked_too(void **state) {
-    (void)state;
+TEST(tensors_are_checked_too) {
     assert_clean(simulate(swap_in_place, RIGHT));
     for (int i = 0; i < COUNT_OF(output); i++) assert_int_equal(output[i], 1000 + (i ^ 4));
     assert_fault(simulate(swap_in_place, NO_FIRST_BARRIER), "thread 0 writes an element of 't0'");
@@ -408,8 +397,7 @@ static void tickets(struct rig *r) {
     rig_load(r, tensor, I32(0), 1);
 }
 
-static void atomics_and_colliding_stores_do_not_race(void **state) {
-    (void)state;
+TEST(atomics_and_colliding_stores_do_not_race) {
     assert_clean(simulate(tickets, RIGHT));
     assert_int_equal(output[0], THREAD_COUNT / 2);
     for (int i = 1; i <= THREAD_COUNT; i++)
@@ -438,8 +426,7 @@ static void copy_twice(struct rig *r) {
     if (r->variant != LEFT_RUNNING) DO(COPY_WAIT);
 }
 
-static void copies_run_until_their_wait(void **state) {
-    (void)state;
+TEST(copies_run_until_their_wait) {
     assert_clean(rig_simulate("sm_80", THREAD_COUNT, copy_twice, RIGHT));
     for (int i = 0; i < COUNT_OF(output); i++)
         assert_int_equal(output[i], i % 4 == 3 ? 0 : input[i ^ 4]);
@@ -475,8 +462,7 @@ static void hand_over(struct rig *r) {
     END();
 }
 
-static void a_signal_releases_only_the_threads_that_arrive(void **state) {
-    (void)state;
+TEST(a_signal_releases_only_the_threads_that_arrive) {
     assert_clean(simulate(hand_over, RIGHT));
     for (int lane = 0; lane < 32; lane++) assert_int_equal(output[32 + lane], 3 * lane);
     assert_fault(simulate(hand_over, NO_FIRST_BARRIER), "thread 0's `signal_init`");
@@ -484,23 +470,4 @@ static void a_signal_releases_only_the_threads_that_arrive(void **state) {
     assert_fault(simulate(hand_over, WRONG_PARITY), "whose phase 1 lacks 32 arrivals");
     assert_fault(simulate(hand_over, TOO_MANY_ARRIVALS),
                  "thread 1 arrives at a signal that has all");
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(lane_loops_agree_with_the_definition),
-        cmocka_unit_test(undefined_results_are_reported),
-        cmocka_unit_test(threads_diverge_in_branches_and_loops),
-        cmocka_unit_test(shuffles_need_their_whole_subgroup),
-        cmocka_unit_test(barriers_order_shared_memory),
-        cmocka_unit_test(stray_shared_accesses_are_reported),
-        cmocka_unit_test(divergent_barriers_are_reported),
-        cmocka_unit_test(a_group_inherits_no_shared_memory),
-        cmocka_unit_test(order_passes_through_named_barriers),
-        cmocka_unit_test(tensors_are_checked_too),
-        cmocka_unit_test(atomics_and_colliding_stores_do_not_race),
-        cmocka_unit_test(copies_run_until_their_wait),
-        cmocka_unit_test(a_signal_releases_only_the_threads_that_arrive),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,10 @@
 /* The simulator's models of matrix instructions and box copies. Kernels here spell out the vendors'
  * register maps and swizzles as index arithmetic, and so share nothing with the targets' tables. */
+#include "check.h"
 #include "rig.h"
 
 #include <stdalign.h>
 #include <stddef.h>
-
-#include <cmocka.h>
 
 enum { RIGHT, PITCH = 256 };
 
@@ -91,8 +90,7 @@ static void one_product(struct rig *r) {
     store_fragment(r, sums, map, ir_node(r->b, OP_MMA, z->type, AT(.unit = unit), ARGS(x, y, z)));
 }
 
-static void subgroup_products_follow_the_register_maps(void **state) {
-    (void)state;
+TEST(subgroup_products_follow_the_register_maps) {
     static const struct {
         const char *target;
         int unit, rows, depth;
@@ -167,8 +165,7 @@ static void object_product(struct rig *r) {
     }
 }
 
-static void opaque_fragments_work_only_as_wholes(void **state) {
-    (void)state;
+TEST(opaque_fragments_work_only_as_wholes) {
     static const struct matrix_unit units[] = {
         {TILEC_F16, TILEC_F32, .m = 16, .n = 32, .k = 16},
         {TILEC_F32, TILEC_F32, .m = 8, .n = 8, .k = 8},
@@ -225,8 +222,7 @@ static void move_blocks(struct rig *r) {
                        ir_node(r->b, OP_MATRIX_LOAD, vector_type(TILEC_F16, 8), at, ARGS(offset)));
 }
 
-static void matrix_accesses_move_blocks_of_eight(void **state) {
-    (void)state;
+TEST(matrix_accesses_move_blocks_of_eight) {
     for (int variant = 0; variant < NO_BARRIER; variant++) {
         assert_clean(rig_simulate("sm_90a", 32, move_blocks, variant));
         for (int i = 0; i < 16; i++)
@@ -298,8 +294,7 @@ static void panel_product(struct rig *r) {
     store_fragment(r, whole(r, TILEC_F32, c), nvidia_index, ir_get(r->b, sums));
 }
 
-static void team_products_read_swizzled_panels(void **state) {
-    (void)state;
+TEST(team_products_read_swizzled_panels) {
     for (int variant = 0; variant < 3 << SWIZZLE_SHIFT; variant++) {
         if (variant & A_TRANSPOSED && variant & A_IN_REGISTERS) continue;
         assert_clean(rig_simulate("sm_90a", 128, panel_product, variant));
@@ -460,8 +455,7 @@ static tilec_status run_ring(int variant) {
     return rig_simulate("sm_90a", 160, ring_matmul, variant);
 }
 
-static void boxes_fill_with_zeros_and_clip(void **state) {
-    (void)state;
+TEST(boxes_fill_with_zeros_and_clip) {
     assert_clean(run_ring(RIGHT));
     for (int m = 0; m < 64; m++)
         for (int n = 0; n < 64; n++)
@@ -471,8 +465,7 @@ static void boxes_fill_with_zeros_and_clip(void **state) {
                                  : 0xffff);
 }
 
-static void a_ring_needs_each_of_its_waits(void **state) {
-    (void)state;
+TEST(a_ring_needs_each_of_its_waits) {
     assert_fault(run_ring(NO_EMPTY_WAIT), "data race: thread 159 writes byte 0 of shared0");
     assert_fault(run_ring(NO_FULL_WAIT), "with no wait for `box_load`");
     assert_fault(run_ring(EARLY_RELEASE), "subgroup 0's `team_mma`");
@@ -485,33 +478,17 @@ static void a_ring_needs_each_of_its_waits(void **state) {
     assert_fault(run_ring(EARLY_REUSE), "with no wait for thread 0's `box_store`");
 }
 
-static void a_ring_needs_each_of_its_fences(void **state) {
-    (void)state;
+TEST(a_ring_needs_each_of_its_fences) {
     assert_fault(run_ring(NO_INIT_FENCE), "no `async_fence` after thread 0's `signal_init`");
     assert_fault(run_ring(NO_TEAM_FENCE), "since its last `team_fence`");
     assert_fault(run_ring(NO_STORE_FENCE), "no `async_fence` after subgroup 0's `matrix_store`");
 }
 
-static void boxes_keep_the_hardware_rules(void **state) {
-    (void)state;
+TEST(boxes_keep_the_hardware_rules) {
     assert_fault(run_ring(ASKEW_IN_SHARED), "not a multiple of 128");
     assert_fault(run_ring(ASKEW_START), "its start on the unit axis");
     assert_fault(run_ring(ASKEW_TENSOR), "its tensor is not aligned");
     assert_fault(run_ring(ASKEW_PITCH), "its tensor's strides");
     assert_fault(run_ring(LONG_SIDE), "a side is not from 1 to 256");
     assert_fault(run_ring(NEGATIVE_STORE), "a negative coordinate");
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(subgroup_products_follow_the_register_maps),
-        cmocka_unit_test(opaque_fragments_work_only_as_wholes),
-        cmocka_unit_test(matrix_accesses_move_blocks_of_eight),
-        cmocka_unit_test(team_products_read_swizzled_panels),
-        cmocka_unit_test(boxes_fill_with_zeros_and_clip),
-        cmocka_unit_test(a_ring_needs_each_of_its_waits),
-        cmocka_unit_test(a_ring_needs_each_of_its_fences),
-        cmocka_unit_test(boxes_keep_the_hardware_rules),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,11 +1,9 @@
 /* Tables of tuned choices: their format, and which row a compilation gets. */
+#include "check.h"
 #include "compile/table.h"
 
-#include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
-
-#include <cmocka.h>
 
 #define HEADING "tilec tuning 1\n"
 
@@ -67,8 +65,7 @@ static struct trial tried(struct trial t) {
 
 #define TRIED(...) tried((struct trial){.text = __VA_ARGS__})
 
-static void test_a_row_fills_in_what_the_caller_leaves_open(void **state) {
-    (void)state;
+TEST(test_a_row_fills_in_what_the_caller_leaves_open) {
     const char *text =
         HEADING "copy * -> BLOCK=512 .threads=64 .stages=3 .padding=4 .operands=reloaded measured";
     struct trial t = TRIED(text);
@@ -80,8 +77,7 @@ static void test_a_row_fills_in_what_the_caller_leaves_open(void **state) {
     assert_true(t.block == 512 && t.threads == 32);
 }
 
-static void test_the_first_row_that_matches_is_taken(void **state) {
-    (void)state;
+TEST(test_the_first_row_that_matches_is_taken) {
     const char *text = HEADING "other * U=i8            -> SIDE=2 .padding=1 measured\n"
                                "copy apple1             -> .padding=2 measured\n"
                                "copy apple10+tensor_ops -> .padding=3 measured\n"
@@ -98,8 +94,7 @@ static void test_the_first_row_that_matches_is_taken(void **state) {
     assert_int_equal(TRIED(text, .target = "sm_80").hints.padding, 0);
 }
 
-static void test_conditions_compare_extents(void **state) {
-    (void)state;
+TEST(test_conditions_compare_extents) {
     static const char *const met[] = {"N=1048576",          "N<=1048576",    "N>=1048576",
                                       "N<1048577",          "N>1048575",     "1048575<N<=1048576",
                                       "1048576<=N<1048577", "N>0 N<2000000", "wide<1"};
@@ -115,14 +110,12 @@ static void test_conditions_compare_extents(void **state) {
     }
 }
 
-static void test_a_row_that_cannot_be_compiled_is_left_out(void **state) {
-    (void)state;
+TEST(test_a_row_that_cannot_be_compiled_is_left_out) {
     assert_int_equal(TRIED(HEADING "copy * -> BLOCK=1048576 .threads=32 measured").block, 256);
     assert_int_equal(TRIED(HEADING "copy * -> BLOCK=100 measured").block, 256);
 }
 
-static void test_any_editors_text_is_read(void **state) {
-    (void)state;
+TEST(test_any_editors_text_is_read) {
     const char *text = "\xef\xbb\xbf# caf\xc3\xa9\r\n\r\n  tilec\ttuning 1 # new\r\n\t\r"
                        "copy\t*\t->\tBLOCK=512\tmeasured#no blank, and no end of line";
     assert_int_equal(TRIED(text).block, 512);
@@ -131,8 +124,7 @@ static void test_any_editors_text_is_read(void **state) {
     assert_int_equal(TRIED(text).block, 512);
 }
 
-static void test_a_new_row_matches_its_call_and_its_device(void **state) {
-    (void)state;
+TEST(test_a_new_row_matches_its_call_and_its_device) {
     static const int64_t cases[][3] = {
         {0, 0, 0}, {1, 1, 1},         {2, 2, 2},
         {3, 3, 4}, {1024, 513, 1024}, {INT32_MAX, (1 << 30) + 1, INT64_C(1) << 31}};
@@ -165,8 +157,7 @@ static void assert_refused(struct trial t, const char *words) {
     if (!strstr(tilec_error(), words)) fail_msg("'%s' is not in: %s", words, tilec_error());
 }
 
-static void test_mistakes_are_named_and_placed(void **state) {
-    (void)state;
+TEST(test_mistakes_are_named_and_placed) {
     static const char *const cases[][2] = {
         {"", "1:1: a table starts with"},
         {"copy * -> measured", "1:1: a table starts with"},
@@ -206,17 +197,4 @@ static void test_mistakes_are_named_and_placed(void **state) {
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_refused((struct trial){.text = cases[i][0]}, cases[i][1]);
     assert_refused((struct trial){.text = HEADING "#\0 ", .length = sizeof HEADING + 2}, "NUL");
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_row_fills_in_what_the_caller_leaves_open),
-        cmocka_unit_test(test_the_first_row_that_matches_is_taken),
-        cmocka_unit_test(test_conditions_compare_extents),
-        cmocka_unit_test(test_a_row_that_cannot_be_compiled_is_left_out),
-        cmocka_unit_test(test_any_editors_text_is_read),
-        cmocka_unit_test(test_a_new_row_matches_its_call_and_its_device),
-        cmocka_unit_test(test_mistakes_are_named_and_placed),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

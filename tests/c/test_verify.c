@@ -1,9 +1,8 @@
 /* The verifier accepts a kernel at each level, and names each flaw that is put into one. */
+#include "check.h"
 #include "rig.h"
 
 #include <stddef.h>
-
-#include <cmocka.h>
 
 #define TILE(elem, rows, columns) ((struct type){TILEC_##elem, 2, {rows, columns}})
 
@@ -94,8 +93,7 @@ static void tile_kernel(struct rig *r) {
     FLAW(SHARED_ID, half->id = dot->id);
 }
 
-static void flaws_in_tile_ir_are_named(void **state) {
-    (void)state;
+TEST(flaws_in_tile_ir_are_named) {
     static const struct flaw flaws[] = {
         {MIXED_TYPES, "operand 0 is i32, not f32[16, 16]"},
         {MIXED_TYPES, "rig.tile:5:1"},
@@ -128,8 +126,7 @@ static void scheduled_kernel(struct rig *r) {
     DO(BARRIER);
 }
 
-static void a_schedule_has_both_kinds_of_operation(void **state) {
-    (void)state;
+TEST(a_schedule_has_both_kinds_of_operation) {
     assert_clean(rig_verify("sm_90a", 128, scheduled_kernel, 0));
 }
 
@@ -180,8 +177,7 @@ static void thread_kernel(struct rig *r) {
     FLAW(AFTER_ROLES, DO(BARRIER));
 }
 
-static void flaws_in_thread_ir_are_named(void **state) {
-    (void)state;
+TEST(flaws_in_thread_ir_are_named) {
     static const struct flaw flaws[] = {
         {VECTOR_ARITHMETIC, "vectors have no arithmetic"},
         {CARRIES, "carries no values"},
@@ -198,13 +194,4 @@ static void flaws_in_thread_ir_are_named(void **state) {
         {AFTER_ROLES, "the last nodes"},
     };
     check_flaws(thread_kernel, flaws, COUNT_OF(flaws));
-}
-
-int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(flaws_in_tile_ir_are_named),
-        cmocka_unit_test(a_schedule_has_both_kinds_of_operation),
-        cmocka_unit_test(flaws_in_thread_ir_are_named),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }
