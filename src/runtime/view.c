@@ -89,10 +89,6 @@ static tilec_status locate(const tilec_device *device, const struct parameter *p
     const tilec_buffer *buffer = view->buffer;
     uint64_t end = 0;
     TRY(check_strides(parameter, view, &end));
-    enum overlap own =
-        parameter->kind == TILEC_PARAM_IN ? OVERLAP_NONE : view_overlaps_itself(view);
-    if (own)
-        return bad_view(parameter, view, "is written, but its elements %s", overlap_words[own]);
     if (device && !buffer) return bad_view(parameter, view, "has no buffer");
     if (device && buffer->device != device) {
         wrong_device("has a buffer that", buffer->device, device);
@@ -107,9 +103,14 @@ static tilec_status locate(const tilec_device *device, const struct parameter *p
     argument->address = (buffer ? buffer->memory.address : 0) + view->offset;
     if (buffer && !argument->address) return bad_view(parameter, view, "has the address 0");
     int bytes = elem_bytes(view->type);
-    if ((argument->address & (uint64_t)(bytes - 1)) == 0) return TILEC_OK;
-    return bad_view(parameter, view, "is not aligned: its address is no multiple of %d bytes",
-                    bytes);
+    if (argument->address & (uint64_t)(bytes - 1))
+        return bad_view(parameter, view, "is not aligned: its address is no multiple of %d bytes",
+                        bytes);
+    enum overlap own =
+        parameter->kind == TILEC_PARAM_IN ? OVERLAP_NONE : view_overlaps_itself(view);
+    if (own)
+        return bad_view(parameter, view, "is written, but its elements %s", overlap_words[own]);
+    return TILEC_OK;
 }
 
 /* ---- Pairs of arguments ---- */

@@ -373,7 +373,7 @@ TEST_ON_REF(outputs_alias_only_as_declared) {
     tilec_tensor transposed = x;
     transposed.strides[0] = 1;
     transposed.strides[1] = 2;
-    REFUSED("same type, extents and strides", launch_scale(f->stream, scale, &x, &transposed, 2));
+    REFUSED("same start, type, extents and strides", launch_scale(f->stream, scale, &x, &transposed, 2));
 }
 
 TEST_ON_REF(requirements_and_options_are_checked_at_every_launch) {
