@@ -565,6 +565,7 @@ class Param:
     rank: int
     optional: bool
     choices: tuple[str, ...]  # the names of an integer's values, from 0 up
+    extents: tuple[str, ...]
 
 
 class Module(_Owner):
@@ -619,7 +620,8 @@ class Kernel:
             kind, dtype = ParamKind(info.kind), _DTYPES.get(info.type)
             names = itertools.takewhile(bool, info.choices) if info.choices else ()
             name, choices = info.name.decode(), tuple(map(bytes.decode, names))
-            params.append(Param(name, kind, dtype, info.rank, bool(info.optional), choices))
+            axes = tuple(map(bytes.decode, itertools.takewhile(bool, info.extents)))
+            params.append(Param(name, kind, dtype, info.rank, bool(info.optional), choices, axes))
         return params
 
     def choice(self, param: str, name: str) -> int:

@@ -101,6 +101,7 @@ class ParamInfo(_Sized):
         ("rank", c_int32),
         ("optional", c_int32),
         ("choices", POINTER(c_char_p)),
+        ("extents", c_char_p * (MAX_RANK + 1)),
     ]
 
 

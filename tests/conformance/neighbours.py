@@ -19,10 +19,13 @@ def direction(metric):
     return -1 if metric in ("dot", "cosine_similarity") else 1
 
 
-def _sum_error(magnitude, queries, base):
-    """Of a sum of D terms, each rounded up to three times, whose sizes add up to `magnitude`."""
+def _sum_error(magnitude, queries, base, metric):
+    """Of a sum of D terms, each rounded up to three times, whose sizes add up to `magnitude`.
+
+    Only where that sum is the score itself may it lose anything to the range of f32.
+    """
     size = base.shape[1]
-    error = (size + 2) * ULP * magnitude + size * SMALLEST_NORMAL
+    error = (size + 2) * ULP * magnitude + size * SMALLEST_NORMAL * (metric in ("sql2", "dot"))
     whole = all(np.array_equal(x, np.rint(x), equal_nan=True) for x in (queries, base))
     return np.where(~np.isfinite(magnitude) | (whole & (magnitude <= 2**24)), 0, error)
 
@@ -30,8 +33,8 @@ def _sum_error(magnitude, queries, base):
 def _euclidean(queries, base, metric):
     squares = np.array([np.square(base - query).sum(1) for query in queries])
     squares = squares.reshape(len(queries), len(base))
-    error = _sum_error(squares, queries, base)
-    low, high = round_to(np.maximum(squares - error, 0), "f32"), round_to(squares + error, "f32")
+    error = _sum_error(squares, queries, base, metric)
+    low, high = np.maximum(squares - error, 0), squares + error
     if metric == "sql2":
         return low, high
     return np.sqrt(low) * (1 - DIVIDE), np.sqrt(high) * (1 + DIVIDE)
@@ -39,7 +42,7 @@ def _euclidean(queries, base, metric):
 
 def _angular(queries, base, metric):
     dots = queries @ base.T
-    error = _sum_error(np.abs(queries) @ np.abs(base).T, queries, base)
+    error = _sum_error(np.abs(queries) @ np.abs(base).T, queries, base, metric)
     if metric == "dot":
         return dots - error, dots + error
     lengths = np.outer(np.linalg.norm(queries, axis=1), np.linalg.norm(base, axis=1))

@@ -221,6 +221,48 @@ def test_slots_past_the_length_do_not_leak(device, dtype, length, splits, causal
     check_options(device, q, k, v, splits, stored, kv_len=kv_len, causal=causal)
 
 
+def spoilt(k, v, hidden):
+    """The caches, with NaN and infinities in the hidden keys' slots."""
+    rubbish = np.resize([np.nan, np.inf, -np.inf], k.shape[-2:]).astype(k.dtype)
+    return {name: np.where(hidden[..., None], rubbish, x) for name, x in (("k", k), ("v", v))}
+
+
+@pytest.mark.spread(1)
+@each_way
+@pytest.mark.parametrize("kind", ["bool", "own"])
+def test_masked_keys_may_hold_anything(device, dtype, length, splits, kind):
+    q, k, v = heads(dtype, length)
+    mask = some_mask((2, 1, 1, 150), dtype if kind == "own" else kind)
+    hidden = ~mask if kind == "bool" else mask == -np.inf
+    check_options(device, q, k, v, splits, spoilt(k, v, hidden[:, :, 0]), mask=mask)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "splits", "size"),
+    [("f32", 1, 1, 16), ("f16", 3, 2, 128), ("bf16", 65, 1, 24)],
+)
+def test_pages_behind_the_window_may_hold_anything(device, dtype, length, splits, size):
+    """So may the entries of the table that no key needs."""
+    q, k, v = heads(dtype, length, 384)
+    kv_len = np.int32([100, 300])
+    behind = np.arange(384) <= (kv_len - length - 20)[:, None]
+    stored = into_pages(*spoilt(k, v, behind[:, None]).values(), size, kv_len)
+    table = stored["block_table"]
+    table[behind[:, size - 1 :: size]] = table[0, -1] = 0  # a page of NaN
+    table[0, -2] = -1
+    check_options(device, q, k, v, splits, stored, kv_len=kv_len, window=20)
+
+
+@pytest.mark.spread(2)
+@pytest.mark.parametrize(("dtype", "length"), [("f16", 9), ("bf16", 140)])
+def test_a_nan_reaches_only_the_queries_that_see_it(device, dtype, length):
+    q, k, v = heads(dtype, length)
+    stored = spoilt(k, v, np.arange(150) >= 147)
+    o = run(device, "attention", q=q, **stored, causal=True, SPLITS=1)["o"]
+    assert_rounded(o[:, :, :-3], *(x[:, :, :-3] for x in expected.attention(q, k, v, causal=True)))
+    assert np.isnan(o[:, :, -3:]).all()
+
+
 @pytest.mark.spread(2)
 def test_lengths_are_clamped(device):
     for kv_len in ([0, 151], [-(2**32) + 5, 2**32 + 5]):

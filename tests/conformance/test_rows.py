@@ -166,6 +166,17 @@ def test_l2_normalize_of_zero_tiny_and_huge_rows(device, dtype, width):
     check_rows(device, "l2_normalize", x)
 
 
+@pytest.mark.parametrize(("dtype", "width"), [("f32", 4), ("bf16", 4096), ("f32", 20000)])
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm"])
+def test_norms_of_tiny_and_huge_rows(device, name, dtype, width):
+    """Their squares leave the range of f32, and so do the differences in the last row."""
+    scales = np.array([[1e19], [1], [1e-27], [1e-37], [8e37]])
+    x = typed(np.resize([3, -1, 2, -4], width) * scales, dtype)
+    check_rows(device, name, x, "in_place", eps=0.0)
+    x[1] = 1e30
+    check_rows(device, name, x, "in_place", eps=2.0**-100)
+
+
 @pytest.mark.spread(2)
 @pytest.mark.parametrize(
     ("dtype", "width", "in_place"),
@@ -293,6 +304,15 @@ def test_rope_with_frequencies_and_shared_positions(device):
 @pytest.mark.spread(3)
 def test_rope_at_late_positions(device):
     check_rope(device, "f32", (1, 1, 40, 128), latest=131072, base=1e6)
+
+
+@pytest.mark.spread(3)
+def test_rope_keeps_the_length_of_each_pair_at_any_position(device):
+    x = normal((1, 1, 40, 128))
+    positions = np.geomspace(1e6, 2e9, 40).astype(np.int32)[None]
+    y = run(device, "rope", x=x, positions=positions)["y"]
+    assert_close(np.hypot(*np.split(y, 2, -1)), np.hypot(*np.split(x, 2, -1)), 1e-3)
+    check_rope(device, "f32", x.shape, positions=positions // 500)
 
 
 # ---- Rows of a table ----

@@ -324,7 +324,7 @@ def test_distances_of_awkward_data(device, metric, dtype, subtests):
         # Squares that underflow, norms that overflow, and distances that do.
         ("l2", "f32", [(1e-15, 0), (1e-30, 0), (1e17, 0), (1e16, 1e20), (1e25, 0)]),
         ("dot", "f32", [(1e-15, 0), (1e-30, 0), (1e17, 0)]),
-        ("cosine", "f32", [(1e-15, 0), (1e17, 0)]),
+        ("cosine", "f32", [(1e-15, 0), (1e-27, 0), (1e17, 0), (1e30, 0)]),
     ],
     ids=["sql2", "l2", "dot", "cosine"],
 )
@@ -333,6 +333,26 @@ def test_tiny_and_huge_magnitudes(device, metric, dtype, spreads_and_centres, co
         with subtests.test(spread=spread, centre=centre):
             scaled = (typed(exact(x) * spread + centre, dtype) for x in problem(count, "f32"))
             search(device, *scaled, metric=metric)
+
+
+@pytest.mark.parametrize(
+    ("metric", "dtype"), [("l2", "f32"), ("cosine", "f32"), ("cosine_similarity", "bf16")]
+)
+def test_vectors_of_every_magnitude_together(device, metric, dtype, count):
+    """Some are zero, and the squares of most would underflow or overflow."""
+    sizes = np.array([1e-27, 1, 1e-20, 1e30, 0, 1e-13, 1e19, 1e36])
+    queries, base = (
+        typed(exact(x) * np.resize(sizes, (len(x), 1)), dtype) for x in problem(count, "f32", 131)
+    )
+    check_distances(device, queries, base, metric)
+    search(device, queries, base, 3, metric, GROUP=4)
+    search(device, queries, base[3::8], 3, metric, GROUP=4)
+    search(device, queries, base, 3, metric, norms=squared_norms(base))
+
+
+def test_the_cosine_of_tiny_vectors(device):
+    queries, base = np.float32([[3e-27, 4e-27]]), np.float32([[4e-27, 3e-27]])
+    assert check_distances(device, queries, base, "cosine_similarity") == pytest.approx(0.96)
 
 
 @pytest.mark.parametrize(("metric", "dtype", "size"), [("l2", "u8", 128), ("sql2", "i8", 33)])
@@ -502,6 +522,14 @@ def test_knn_merge(device, metric, shape, k, step, layout):
     expected_ids, expected_scores = merged(ids, scores, k, metric, offsets)
     assert_same(got["ids"], expected_ids, "ids")
     assert_same(got["scores"], expected_scores, "scores")
+
+
+def test_an_id_that_its_offset_makes_negative_is_missing(device):
+    ids, scores = shard_results((2, 2, 200), "l2")
+    offsets = np.int64([-150, 0])
+    got = run(device, "knn_merge", shard_ids=ids, shard_scores=scores, k=400, offsets=offsets)
+    present = np.where(ids + offsets[:, None] >= 0, ids, -1)
+    assert_same(got["ids"], merged(present, scores, 400, "l2", offsets)[0])
 
 
 def test_shards_merge_into_the_answer_for_the_whole(device, many):

@@ -233,6 +233,34 @@ def test_a_transpose_takes_square_tiles_whichever_axis_is_dense(order):
     ) == (order[2] != 2)
 
 
+# ---- Outputs are written whole, so nobody has to clear them ----
+
+OPTIONS = {"matmul_quant": {"format": 1}, "rope": {"dims": 0}, "topk": {"K": 1}, "knn": {"K": 7}}
+OPTIONS["knn_merge"] = {"K": 17}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
+    params = [param for param in ctilec.operation(name).params if param.extents]
+    inputs = [p for p in params if p.kind == ctilec.ParamKind.IN and not p.optional]
+    outputs = [p.name for p in params if p.kind == ctilec.ParamKind.OUT]
+    dtypes = {"ids": "i32", "positions": "i32"}
+    for empty in [None, *{axis for param in inputs for axis in param.extents} - {"G"}]:
+        sizes = {"...": 2, "K": 32, "R": 34, empty: 0}
+        if name == "matmul_quant" and empty in ("K", "R"):
+            sizes |= {"K": 0, "R": 0}
+        arguments = OPTIONS.get(name, {}) | ({"K": 0} if (name, empty) == ("topk", "N") else {})
+        for p in inputs:
+            shape = [sizes.get(axis, 3) for axis in p.extents]
+            arguments[p.name] = zeros(*shape, dtype=p.dtype or dtypes.get(p.name, "f32"))
+        layouts = {k: Tensor.like(None, v) if np.ndim(v) else v for k, v in arguments.items()}
+        for output in outputs:
+            made = ctilec.operation(name).output(output, **layouts)
+            arguments[output] = np.full(made.shape, 77, made.dtype)
+        for output, values in on_ref(name, **arguments).items() if outputs else ():
+            assert not (values == 77).any(), f"{output}, with {empty} = 0"
+
+
 # ---- Scratch memory ----
 
 
@@ -265,6 +293,42 @@ def test_an_operation_compiles_from_types_alone(name):
     assert not re.search("(in|out) f16", kernel.emit("ref"))
     if name != "knn_merge":  # whose types are fixed
         assert re.search("(in|out) f16", kernel.emit("ref", Arguments(T=np.dtype(np.float16))))
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "x86-64-v3"])
+@pytest.mark.parametrize(
+    ("name", "extents", "tensors", "kernel"),
+    [
+        (
+            "matmul_quant",
+            {"M": 1, "K": 4096, "N": 14336, "format": 3},
+            {"a": (1, 4096), "w": (14336, 2304)},
+            "matmul_quant_row",
+        ),
+        ("matmul", {"M": 8, "K": 8192, "N": 64}, {"a": (8, 8192), "b": (8192, 64)}, "matmul"),
+        ("matmul", {"M": 257, "K": 257, "N": 257}, {"a": (257, 257), "b": (257, 257)}, "matmul"),
+        (
+            "attention",
+            {"H": 8, "G": 2, "L": 1, "S": 4096, "D": 64},
+            {"q": (8, 1, 64), "k": (2, 4096, 64), "v": (2, 4096, 64)},
+            "attention",
+        ),
+        ("rope", {"H": 8, "L": 1, "D": 64}, {"x": (8, 1, 64)}, "rope"),
+        ("distances", {"N": 99, "D": 8}, {"queries": (128, 8), "base": (99, 8)}, "by_product"),
+        ("knn", {"N": 99, "D": 8, "k": 3}, {"queries": (128, 8), "base": (99, 8)}, "knn_bounds"),
+    ],
+)
+def test_named_extents_give_the_kernel_that_such_tensors_get(
+    target, name, extents, tensors, kernel
+):
+    emit = ctilec.operation(name).emit
+    options = {key: value for key, value in extents.items() if key.islower()}
+    given = {
+        key: Tensor.dense(None, x, "u8" if key == "w" else "f32") for key, x in tensors.items()
+    }
+    code = emit(target, Arguments(**extents))
+    assert code == emit(target, Arguments(**given, **options))
+    assert re.search(rf"{kernel}\b", code)
 
 
 def test_extents_and_choices_reach_the_kernel():

@@ -339,11 +339,18 @@ static bool has_batched_tensor(const struct invocation *in) {
     return false;
 }
 
+/* Named extents describe the whole call, so no batch is added to them. Only rows and elements,
+ * whose number has no name, come in an ordinary number. */
+static void sample_batch(struct invocation *in) {
+    const struct operand *first = in->operation->operands;
+    while (!operand_is_batched(first)) first++;
+    if (operand_rank(first) > 1) return;
+    in->batch_rank = 1;
+    in->batch[0] = SAMPLE_EXTENT;
+}
+
 static tilec_status make_missing(struct invocation *in, enum bind_mode mode) {
-    if (mode == BIND_SAMPLE && !has_batched_tensor(in)) {
-        in->batch_rank = in->operation->batch_axes;
-        for (int axis = 0; axis < in->batch_rank; axis++) in->batch[axis] = SAMPLE_EXTENT;
-    }
+    if (mode == BIND_SAMPLE && !has_batched_tensor(in)) sample_batch(in);
     for (int i = 0; i < in->call.count; i++) {
         const struct operand *operand = &in->operation->operands[i];
         struct argument *argument = &in->call.arguments[i];

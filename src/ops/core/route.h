@@ -55,6 +55,11 @@ tilec_status route_splits(const struct route *route, double programs, int64_t mo
 tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
                           size_t count);
 
+/* tilec_emit gives the first kernel, so for it a route leaves out those that only prepare. */
+static inline bool route_wants_main_kernel(const struct route *route) {
+    return route->request && !route->request->visit;
+}
+
 #define ROUTE_SCRATCH(route, type, ...)                                                            \
     route_scratch(route, type, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 #define ROUTE_LAUNCH(route, kernel, ...)                                                           \

@@ -79,7 +79,7 @@ void plan_packings(struct route *route, struct packing packings[2]) {
 }
 
 tilec_status pack(struct route *route, const struct packing *packing) {
-    if (!packing->wanted || route->request) return TILEC_OK; /* the product is what is asked for */
+    if (!packing->wanted || route_wants_main_kernel(route)) return TILEC_OK;
     return ROUTE_LAUNCH(route, "matmul_pack", tilec_tensor_arg("x", &packing->from),
                         tilec_tensor_arg("y", &packing->to),
                         tilec_integer_arg("crossed", packing->from.strides[2] == 1));

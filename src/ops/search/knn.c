@@ -67,6 +67,7 @@ static const char *direct_kernel(const struct route *route) {
 }
 
 static tilec_status find_norms(struct route *route, const tilec_tensor *x, const tilec_tensor *y) {
+    if (route_wants_main_kernel(route)) return TILEC_OK;
     return ROUTE_LAUNCH(route, "squared_norms", tilec_tensor_arg("x", x), tilec_tensor_arg("y", y));
 }
 
@@ -89,7 +90,8 @@ tilec_status distances_route(struct route *route) {
     TRY(find_norms(route, queries, &own));
     TRY(find_norms(route, base, &theirs));
     TRY(route_launch(route, "distances_by_product", norms, 2));
-    if (metric != TILEC_L2 && metric != TILEC_SQL2) return TILEC_OK;
+    bool may_cancel = metric == TILEC_L2 || metric == TILEC_SQL2;
+    if (!may_cancel && base->type != TILEC_F32 && base->type != TILEC_BF16) return TILEC_OK;
     return route_launch(route, "distances_mend", norms, 2);
 }
 
@@ -261,8 +263,9 @@ static tilec_status search_chunk(struct route *route, const struct search *searc
         tilec_tensor terms = slice(&search->terms, 0, 0, rows),
                      own = slice(&search->own, 0, 0, count);
         if (!first) TRY(find_norms(route, queries, &own));
-        TRY(ROUTE_LAUNCH(route, "knn_terms", base, allow, tilec_tensor_arg("terms", &terms),
-                         SLICE_ARG("norms", route_tensor(route, "norms"), first, rows)));
+        if (!route_wants_main_kernel(route))
+            TRY(ROUTE_LAUNCH(route, "knn_terms", base, allow, tilec_tensor_arg("terms", &terms),
+                             SLICE_ARG("norms", route_tensor(route, "norms"), first, rows)));
         TRY(ROUTE_LAUNCH(route, "knn_bounds", asked, base, tilec_tensor_arg("own", &own),
                          tilec_tensor_arg("terms", &terms), tilec_tensor_arg("bounds", &bounds),
                          tilec_integer_arg("reach", choose_reach(route, search, rows)), metric,
