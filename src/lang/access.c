@@ -286,10 +286,10 @@ static struct value has(struct generator *g, const struct invocation *call) {
 const struct builtin access_builtins[] = {
     {"has", "tensor", 1, 1, .generate = has},
     {"pad", "tensor[...], value", 2, 2, pad, .takes_syntax = true},
-    {"atomic_add", "tensor[...], value", 2, 2, atomic, ATOMIC_ADD, true},
-    {"atomic_min", "tensor[...], value", 2, 2, atomic, ATOMIC_MIN, true},
-    {"atomic_max", "tensor[...], value", 2, 2, atomic, ATOMIC_MAX, true},
-    {"atomic_swap", "tensor[...], value", 2, 2, atomic, ATOMIC_SWAP, true},
-    {"atomic_cas", "tensor[...], old, new", 3, 3, atomic, ATOMIC_CAS, true},
+    {"atomic_add", "tensor[...], value", 2, 2, atomic, ATOMIC_ADD, .takes_syntax = true},
+    {"atomic_min", "tensor[...], value", 2, 2, atomic, ATOMIC_MIN, .takes_syntax = true},
+    {"atomic_max", "tensor[...], value", 2, 2, atomic, ATOMIC_MAX, .takes_syntax = true},
+    {"atomic_swap", "tensor[...], value", 2, 2, atomic, ATOMIC_SWAP, .takes_syntax = true},
+    {"atomic_cas", "tensor[...], old, new", 3, 3, atomic, ATOMIC_CAS, .takes_syntax = true},
     {0},
 };

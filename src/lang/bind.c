@@ -288,13 +288,25 @@ static tilec_status convert_argument(const struct binder *b, int index, const ti
     return convert(b, index, &literal);
 }
 
+static tilec_status bind_member(const struct binder *b, int index, const tilec_arg *arg) {
+    const struct definition *enumeration = b->syntax->details.items[index].enumeration;
+    TRY(convert_argument(b, index, arg));
+    if (b->binding->call.arguments[index].bits < (uint64_t)enumeration->members.count)
+        return TILEC_OK;
+    refuse(b, "'%s' is %" PRId64 "; the choices are", parameter_name(b, index), arg->value.integer);
+    for (int i = 0; i < enumeration->members.count; i++)
+        ADD_TO_MESSAGE("%s %s (%d)", i ? "," : "", enumeration->members.items[i], i);
+    return TILEC_INVALID_ARGUMENT;
+}
+
 static tilec_status bind_scalar(struct binder *b, int index) {
     const struct parameter *parameter = &b->signature->parameters[index];
     const struct parameter_syntax *detail = &b->syntax->details.items[index];
     struct argument *argument = &b->binding->call.arguments[index];
     argument->present = true;
     TRY(element_type(b, index, &argument->view.type));
-    if (b->given[index]) return convert_argument(b, index, b->given[index]);
+    if (b->given[index])
+        return (detail->enumeration ? bind_member : convert_argument)(b, index, b->given[index]);
     if (parameter->optional) {
         argument->bits = detail->fallback_bits;
         return parameter->type ? TILEC_OK : convert(b, index, &detail->fallback_literal);
@@ -303,7 +315,7 @@ static tilec_status bind_scalar(struct binder *b, int index) {
 
     tilec_type type = argument->view.type;
     int sample = elem_is_integer(type) ? SAMPLE_INTEGER : elem_is_float(type);
-    argument->bits = number_from_integer(type, sample);
+    argument->bits = detail->enumeration ? 0 : number_from_integer(type, sample);
     b->binding->sampled_values = true;
     b->binding->sampled_constants |= parameter->kind == TILEC_PARAM_CONST;
     return TILEC_OK;

@@ -2,12 +2,13 @@
 #include "lang/generator.h"
 
 static struct value name(struct generator *g, const struct expr *expr) {
-    if (expr->slot < 0) return gen_global(g, expr);
-    struct value value = g->frame->slots[expr->slot];
+    struct value value = expr->slot < 0 ? gen_global(g, expr) : g->frame->slots[expr->slot];
+    if (value.kind == VALUE_UNBOUND && expr->slot < 0)
+        gen_fail(g, &expr->place, "unknown name '%s'", expr->symbol->text);
     if (value.kind == VALUE_UNBOUND)
         gen_fail(g, &expr->place, "'%s' has no value, as the tensors that have it are left out",
                  expr->symbol->text);
-    gen_mention(g, expr->symbol->text, value);
+    if (!expr->symbol->owner) gen_mention(g, expr->symbol->text, value);
     return value;
 }
 
@@ -59,7 +60,7 @@ static struct value choice(struct generator *g, const struct expr *expr) {
     struct value x = speculate(g, "?:", expr->parts[1]);
     struct value y = speculate(g, "?:", expr->parts[2]);
     if (!value_is_data(x) && !value_is_data(y))
-        value_require_stage(g, test, STAGE_COMPILE, "a choice between types or tensors");
+        value_require_stage(g, test, STAGE_COMPILE, "a choice between types, tensors or functions");
     return gen_select(g, &expr->place, test, x, y);
 }
 
@@ -83,7 +84,11 @@ static struct value evaluate(struct generator *g, const struct expr *expr) {
     case EXPR_CHOICE: return choice(g, expr);
     case EXPR_CALL: return gen_call(g, expr);
     case EXPR_INDEX: return subscripted(g, expr);
+    case EXPR_WHOLE:
+        gen_fail(g, &expr->place,
+                 "':' is for tiles; a part of a tensor is written 'start +: size'");
     case EXPR_STEP:
+    case EXPR_NAMED:
     case EXPR_WINDOW: break; /* their parents take them apart */
     }
     return no_value();

@@ -14,8 +14,9 @@ static void add_types_to_message(const struct generator *g, tilec_status status)
 
 void gen_exit(struct generator *g, tilec_status status) {
     for (const struct frame *frame = g->frame; frame->caller; frame = frame->caller)
-        error_set(status, "%s\nin '%s', called at %s:%d:%d", tilec_error(), frame->function->name,
-                  frame->call->source->path, frame->call->line, frame->call->column);
+        error_set(status, "%s\nin '%s', %s at %s:%d:%d", tilec_error(), frame->function->name,
+                  frame->is_constant ? "used" : "called", frame->call->source->path,
+                  frame->call->line, frame->call->column);
     if (g->signature) add_types_to_message(g, status);
     job_exit(g->job, status);
 }
@@ -44,6 +45,7 @@ void gen_descend(struct generator *g, const struct place *place) {
 }
 
 void gen_effect(struct generator *g, const struct place *place, const char *what) {
+    if (!g->binding) gen_fail(g, place, "%s cannot be part of a signature", what);
     if (g->speculating)
         gen_fail(g, place, "%s cannot stand inside '%s', which evaluates both sides; use 'if'",
                  what, g->speculating);
@@ -51,25 +53,10 @@ void gen_effect(struct generator *g, const struct place *place, const char *what
     g->b.place = place;
 }
 
-static struct generator begin(struct job *job, const struct target *target, const char *name,
-                              const struct place *place) {
-    struct kernel *kernel = ir_new_kernel(job, target, name, place);
+struct generator gen_begin(struct job *job, const struct target *target,
+                           const struct function *function) {
+    struct kernel *kernel = ir_new_kernel(job, target, function->name, &function->place);
     return (struct generator){.job = job, .b = ir_begin_body(kernel), .kernel = kernel, .log = -1};
-}
-
-void gen_default(struct job *job, tilec_type type, struct parameter_syntax *detail) {
-    static const struct file no_file = {0};
-    static const struct function nowhere = {.file = &no_file};
-    static const struct target host = {.kind = TARGET_REFERENCE};
-    struct generator g = begin(job, &host, "", &detail->fallback->place);
-    g.frame = &(struct frame){.function = &nowhere};
-    struct value value = gen_expression(&g, detail->fallback);
-    if (type)
-        ir_is_constant(value_as(&g, value, type, "the default"), &detail->fallback_bits);
-    else if (value.kind == VALUE_LITERAL)
-        detail->fallback_literal = *value.literal;
-    else
-        value_refuse(&g, value, "the default for a type parameter's scalar", "a literal");
 }
 
 /* ---- The signature ---- */
@@ -92,6 +79,8 @@ static struct value parameter_value(struct generator *g, int index) {
     const struct argument *argument = &g->binding->call.arguments[index];
     tilec_type type = argument->view.type;
     g->kernel->argument_names[index] = parameter->name;
+    const struct definition *enumeration = g->signature->syntax->details.items[index].enumeration;
+    if (enumeration) return value_of_member(enumeration, (int)argument->bits);
     if (parameter->kind == TILEC_PARAM_CONST)
         return value_of_node(ir_const(&g->b, type, argument->bits), STAGE_COMPILE);
     if (parameter->kind == TILEC_PARAM_SCALAR)
@@ -147,27 +136,35 @@ static void check_types(struct generator *g) {
     ir_walk(kernel->body, check_node, kernel);
 }
 
+static void walk(struct generator *g) {
+    const struct kernel_syntax *syntax = g->signature->syntax;
+    g->frame = NEW(gen_arena(g), struct frame);
+    g->frame->function = &syntax->function;
+    g->frame->slots = NEW_ARRAY(gen_arena(g), struct value, syntax->function.locals.count);
+    g->tuning->count = 0;
+    if (g->tuning->offers) memset(g->tuning->offers, 0, MAX_TUNES * sizeof *g->tuning->offers);
+
+    enter_signature(g);
+    if (syntax->threads) gen_begin_threads(g, syntax->threads);
+    gen_body(g);
+    ir_end_body(&g->b);
+}
+
 struct kernel *lang_generate(struct job *job, const struct signature *signature,
                              const struct binding *binding, const struct target *target,
                              uint32_t flags, struct tuning *tuning) {
-    const struct function *function = &signature->syntax->function;
-    struct frame frame = {
-        .function = function,
-        .slots = NEW_ARRAY(&job->scratch, struct value, function->locals.count),
-    };
-    struct generator g = begin(job, target, signature->name, signature->place);
-    g.signature = signature;
-    g.binding = binding;
-    g.frame = &frame;
-    g.tuning = tuning;
-    g.reports_drops = flags & TILEC_REPORT_DROPPED_STORES;
-    tuning->count = 0;
-    if (tuning->offers) memset(tuning->offers, 0, MAX_TUNES * sizeof *tuning->offers);
-
-    enter_signature(&g);
-    if (signature->syntax->threads) gen_begin_threads(&g, signature->syntax->threads);
-    gen_statements(&g, function->body);
-    ir_end_body(&g.b);
+    struct generator g = {0};
+    do {
+        struct generator first = g;
+        g = gen_begin(job, target, &signature->syntax->function);
+        g.signature = signature;
+        g.binding = binding;
+        g.tuning = tuning;
+        g.reports_drops = flags & TILEC_REPORT_DROPPED_STORES;
+        g.foresights = first.foresights;
+        g.second_walk = first.needs_second_walk;
+        walk(&g);
+    } while (g.needs_second_walk && !g.second_walk);
     if (signature->syntax->threads) gen_end_threads(&g);
     check_types(&g);
     return g.kernel;

@@ -25,6 +25,8 @@ struct value {
         VALUE_NONE,    /* an optional tensor that was left out */
         VALUE_UNBOUND, /* a type or an extent that only such tensors have */
         VALUE_TEXT,
+        VALUE_MEMBER, /* of an enum */
+        VALUE_FUNCTION,
         VALUE_RESULTS, /* of a call that returns none or several */
     } kind;
     enum stage stage;
@@ -40,16 +42,46 @@ struct value {
             int count;
             const struct value *items;
         } results;
+        struct {
+            const struct definition *of;
+            int index;
+        } member;
+        struct {
+            const char *name;
+            const struct function *function; /* NULL for a built-in one */
+        } callee;
     };
+};
+
+/* How control may have reached a point: see jump.c. */
+struct flow {
+    unsigned ways; /* bit w: the last jump may have been of way w, or for GOES_ON there was none */
+    struct node *taken[WAY_COUNT]; /* for flow_taken, where the ways leave it open */
+};
+
+/* What the first walk of a kernel learns about a loop or a call, for the second: see jump.c. */
+struct foresight {
+    bool stops;         /* the loop has a `break` or a `return` that is compiled */
+    bool merges;        /* it is decided at run time which `return` ends the call */
+    int count;          /* of the call's results */
+    struct type *types; /* and theirs, if it merges */
 };
 
 /* A kernel's or an inlined function's locals. */
 struct frame {
     const struct function *function;
     struct value *slots;
-    const struct frame *caller;
+    struct frame *caller;
     const struct place *call;
+    bool is_constant; /* it is that of a file's constant, and `call` a use of its name */
     int depth;
+
+    struct flow flow;
+    int control_depth;           /* at its start */
+    struct foresight *foresight; /* or NULL, if it has no early `return` */
+    LIST(struct value) returned; /* what each `return` has given */
+    int merged_count;
+    struct node **merged; /* the results so far, as if they were `var`s */
 };
 
 struct generator {
@@ -58,7 +90,12 @@ struct generator {
     struct kernel *kernel;
     const struct signature *signature;
     const struct binding *binding;
-    const struct frame *frame;
+    struct frame *frame;
+    LIST(const struct value *) constants; /* by a definition's index; NULL until it is used */
+
+    LIST(struct foresight *) foresights; /* in the order in which a walk meets them */
+    int foresights_met;
+    bool second_walk, needs_second_walk;
 
     struct tuning *tuning;
     bool reports_drops;
@@ -92,8 +129,14 @@ void gen_descend(struct generator *g, const struct place *place);
 /* Notes a store, an atomic or a report, and fails where there may be none. */
 void gen_effect(struct generator *g, const struct place *place, const char *what);
 
-/* Evaluates a scalar parameter's default; `type` is TILEC_NO_TYPE for a type parameter. */
-void gen_default(struct job *job, tilec_type type, struct parameter_syntax *detail);
+/* A generator for a new, empty kernel. It has no signature, binding or frame yet. */
+struct generator gen_begin(struct job *job, const struct target *target,
+                           const struct function *function);
+
+/* ---- signature.c ---- */
+
+/* For once all of a module's files have been read. */
+void settle_signature(struct job *job, struct kernel_syntax *kernel);
 
 /* ---- value.c. The `what` of a check names the value's role, for the message. ---- */
 
@@ -102,6 +145,9 @@ static inline struct value value_of_node(struct node *node, enum stage stage) {
 }
 static inline struct value value_of_type(tilec_type type) {
     return (struct value){VALUE_TYPE, .type = type};
+}
+static inline struct value value_of_member(const struct definition *enumeration, int index) {
+    return (struct value){VALUE_MEMBER, .member = {enumeration, index}};
 }
 static inline struct value no_value(void) { return (struct value){.kind = VALUE_RESULTS}; }
 static inline enum stage later_stage(enum stage a, enum stage b) { return a > b ? a : b; }
@@ -130,6 +176,11 @@ struct value value_scalar(struct generator *g, struct value value, const char *w
 
 struct node *value_tile(struct generator *g, struct value value, const char *what);
 tilec_type value_type(struct generator *g, struct value value, const char *what);
+int value_member(struct generator *g, struct value value, const struct definition *enumeration,
+                 const char *what);
+
+/* The tensor or the shared array, or NULL for any other value. */
+const struct tensor *value_array(const struct generator *g, struct value value);
 
 /* Fails, saying why, if the value is known later than this. */
 void value_require_stage(struct generator *g, struct value value, enum stage stage,
@@ -173,9 +224,11 @@ struct value gen_select(struct generator *g, const struct place *place, struct v
                         struct value x, struct value y);
 struct value gen_cast(struct generator *g, tilec_type type, struct value x);
 
-/* The element type to which all of the values convert. */
+/* The element type to which all of the values convert, and the shape to which they broadcast. */
 tilec_type gen_common_type(struct generator *g, const char *name, const struct place *place,
                            int count, const struct value *values);
+struct type gen_common_shape(struct generator *g, const char *name, const struct place *place,
+                             int count, const struct value *values);
 
 /* ---- expression.c ---- */
 
@@ -187,22 +240,24 @@ struct value gen_results(struct generator *g, const struct expr *expr);
 
 struct invocation {
     const char *name;
-    const struct expr *expr;
+    const struct expr *expr; /* NULL if the arguments come as values */
     const struct place *place;
     int variant; /* from the function's table */
     int count;
-    struct expr *const *syntax; /* the arguments, or NULL if they come as values */
+    const struct expr **syntax; /* the arguments, in the order of the parameters */
     struct value *args;         /* and their values */
+    struct value option;        /* VALUE_NONE unless it is given */
 };
 
 /* A table ends with a NULL name. */
 struct builtin {
     const char *name;
-    const char *usage; /* its arguments */
+    const char *usage; /* its arguments; those that are plain words here may be given by name */
     int least, most;   /* how many; a property has -1, and is not called */
     struct value (*generate)(struct generator *g, const struct invocation *call);
     int variant;
-    bool takes_syntax; /* it evaluates its own arguments, as x[...] there is a place, not a load */
+    bool takes_syntax;  /* it evaluates its own arguments, as x[...] there is a place, not a load */
+    const char *option; /* one more argument, which is optional and goes only by name */
 };
 
 enum { MANY = MAX_PARAMETERS };
@@ -212,10 +267,23 @@ extern const struct builtin tile_builtins[], access_builtins[], host_builtins[],
 
 struct value gen_call(struct generator *g, const struct expr *expr);
 
-/* Calls the function or the elementwise built-in one that an expression names. */
-struct value gen_apply(struct generator *g, const struct expr *name, int count, struct value *args);
+/* NULL if no built-in function or property has that name. */
+const struct builtin *builtin_named(const char *name);
 
-/* A name that is no local. */
+/* What an expression means where a function is wanted: there, only a local that is a function or a
+ * type hides another function. */
+struct value gen_callee(struct generator *g, const struct expr *expr);
+
+/* Calls a function of the source, or an elementwise built-in one. */
+struct value gen_apply(struct generator *g, struct value callee, int count, struct value *args);
+
+/* ---- global.c: the names that are not locals ---- */
+
+/* What the present file means by a name, or NULL. */
+const struct definition *gen_definition(struct generator *g, const struct symbol *name,
+                                        const struct place *place);
+
+/* VALUE_UNBOUND if nothing has that name. */
 struct value gen_global(struct generator *g, const struct expr *name);
 
 /* ---- tile.c, select.c, access.c ---- */
@@ -230,6 +298,11 @@ struct node *gen_reduce(struct generator *g, enum op combine, struct node *x, in
 struct value gen_slice(struct generator *g, struct value tile, const struct expr *index);
 struct value gen_load(struct generator *g, struct value tensor, const struct expr *index);
 void gen_store(struct generator *g, const struct stmt *assignment);
+
+/* ---- reinterpret.c ---- */
+
+/* As an i32. One that the source gives as a compile-time value is such a value here too. */
+struct value gen_tensor_extent(struct generator *g, int tensor, int axis);
 
 /* ---- debug.c ---- */
 
@@ -260,12 +333,61 @@ struct value gen_constant(struct generator *g, struct value value, const char *w
 void gen_require(struct generator *g, const struct stmt *stmt);
 void gen_mention(struct generator *g, const char *name, struct value value);
 
-/* ---- statement.c, control.c ---- */
+/* ---- statement.c ---- */
 
-void gen_statements(struct generator *g, const struct stmt *first);
+/* A block of a loop or an `if`, or with no owner a function's body. */
+void gen_statements(struct generator *g, const struct stmt *owner, const struct stmt *first);
+
+/* ---- loop.c ---- */
+
 struct node *gen_program(struct generator *g, int axis);
 void gen_grid(struct generator *g, const struct stmt *stmt);
 void gen_for(struct generator *g, const struct stmt *stmt);
 void gen_for_const(struct generator *g, const struct stmt *stmt);
 void gen_while(struct generator *g, const struct stmt *stmt);
+
+/* ---- branch.c ---- */
+
+/* All that the blocks of a loop or an `if` can change: the `var`s that it assigns, and if it has
+ * jumps, the frame's merged results and flow. A NULL statement stands for a function's body. */
+struct state {
+    unsigned ways;
+    int count;
+    struct node **nodes;
+};
+
+struct state state_read(struct generator *g, const struct stmt *stmt);
+void state_write(struct generator *g, const struct stmt *stmt, struct state state);
+
+/* Goes one run-time loop or branch deeper. The caller lowers g->control_depth again. */
+void gen_enter_control(struct generator *g, const struct place *place);
+struct value gen_condition(struct generator *g, const struct expr *expr, const char *what);
 void gen_if(struct generator *g, const struct stmt *stmt);
+
+/* What is generated between these two is skipped where a jump has been taken. The first gives NULL
+ * if none can have been. */
+struct branch *gen_begin_guard(struct generator *g, const struct stmt *owner,
+                               const struct place *place);
+void gen_end_guard(struct generator *g, struct branch *guard);
+
+/* ---- jump.c ---- */
+
+static inline bool flow_may(const struct generator *g, enum way way) {
+    return g->frame->flow.ways >> way & 1;
+}
+
+static inline void flow_set(struct generator *g, unsigned ways) { g->frame->flow.ways = ways; }
+
+/* A bool: whether a jump of this way has been taken, or one that leaves more. */
+struct node *flow_taken(struct generator *g, enum way way);
+
+/* Jumps of this way have arrived, and go on from here. */
+void flow_land(struct generator *g, enum way way);
+
+/* The next one of this walk. It is all zeros in the first. */
+struct foresight *gen_foresight(struct generator *g);
+
+void gen_jump(struct generator *g, const struct stmt *stmt);
+
+/* Generates the present frame's function, and gives its results. */
+struct value gen_body(struct generator *g);

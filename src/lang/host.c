@@ -13,6 +13,11 @@ static uint64_t value_now(struct generator *g, const struct formula *formula) {
     return formula_value(formula, &g->binding->call);
 }
 
+static void need_launch(struct generator *g, const struct place *place, const char *what) {
+    if (!g->binding)
+        gen_fail(g, place, "a signature is the same for every launch, so it cannot use '%s'", what);
+}
+
 /* The guard is on the finished value, so pow2(N) is compiled once for 513 to 1024. */
 struct value gen_constant(struct generator *g, struct value value, const char *what) {
     value_require_stage(g, value, STAGE_EXTENTS, what);
@@ -32,6 +37,7 @@ enum { MAX_MENTIONS = 12 };
 void gen_mention(struct generator *g, const char *name, struct value value) {
     struct requirement *requirement = g->requirement;
     if (!requirement || g->frame != g->requirer) return;
+    if (value.kind == VALUE_MEMBER) value = gen_cast(g, TILEC_I32, value);
     if (!value_is_data(value) || value.stage == STAGE_RUN) return;
     if (requirement->mentions.count == MAX_MENTIONS) return;
     for (int i = 0; i < requirement->mentions.count; i++)
@@ -67,7 +73,9 @@ void gen_require(struct generator *g, const struct stmt *stmt) {
     const char *what = "the condition of 'require'";
     if (g->control_depth || g->speculating)
         gen_fail(g, &stmt->place,
-                 "the host checks 'require', so it cannot be under a run-time loop or condition");
+                 "the host checks 'require', so it cannot be under a run-time loop or condition, "
+                 "nor after a 'return' that is");
+    need_launch(g, &stmt->place, "require");
 
     struct requirement requirement = {.place = &stmt->place}, *outer = g->requirement;
     const struct frame *outer_frame = g->requirer;
@@ -96,6 +104,7 @@ void gen_require(struct generator *g, const struct stmt *stmt) {
 /* False for a choice that a caller has no way to name. */
 static bool choice_number(struct generator *g, struct value choice, int64_t *number) {
     if (choice.kind == VALUE_LITERAL) choice = gen_cast(g, literal_widest(choice.literal), choice);
+    if (choice.kind == VALUE_MEMBER) choice = gen_cast(g, TILEC_I32, choice);
     if (choice.kind != VALUE_NODE || elem_is_float(choice.node->type.elem)) return false;
     uint64_t bits = value_now(g, gen_formula(g, choice.node));
     *number = (int64_t)number_cast(TILEC_I64, choice.node->type.elem, bits);
@@ -154,6 +163,7 @@ static int choice_of_tuning(struct generator *g, const struct invocation *call) 
 
 static struct value tune(struct generator *g, const struct invocation *call) {
     const char *what = "a choice of 'tune'";
+    need_launch(g, call->place, call->name);
     for (int i = 0; i < call->count; i++)
         value_require_stage(g, call->args[i], STAGE_EXTENTS, what);
     int name = call->expr->tune;
@@ -176,6 +186,7 @@ enum property { IS_CPU, SUBGROUP, CORES, SHARED_BYTES, MATRIX };
 static struct value property(struct generator *g, const struct invocation *call) {
     const struct target *target = g->kernel->target;
     int value = 0;
+    need_launch(g, call->place, call->name);
     switch ((enum property)call->variant) {
     case IS_CPU: return value_of_bool(g, target->kind != TARGET_GPU);
     case SUBGROUP: value = max_int(target->subgroup, 1); break;

@@ -11,6 +11,7 @@ enum {
     MAX_PARAMETERS = MAX_ARGUMENTS - 1, /* the log takes the last place */
     MAX_TYPE_PARAMS = 8,
     MAX_TUNES = 16,
+    MAX_MEMBERS = 256,         /* of an enum */
     MAX_NESTING = 256,         /* of expressions, blocks and inlined calls together */
     MAX_CONTROL_DEPTH = 64,    /* of run-time loops and branches */
     MAX_INLINE_DEPTH = 32,     /* of calls */

@@ -31,15 +31,17 @@ extern const struct token_info token_table[TOKEN_COUNT];
 struct symbol {
     const char *text;
     enum token_kind kind;
-    tilec_type type;            /* which it names */
-    struct function *functions; /* of this name, in any file */
-    struct function *kernel;    /* the last of this name */
-    int slot;                   /* while parsing: the local that it means here, or -1 */
+    tilec_type type;                /* which it names */
+    struct definition *definitions; /* of this name, in any file */
+    struct function *kernel;        /* the last of this name */
+    const struct symbol *owner;     /* of a dotted name: what stands before the dot */
+    int slot;                       /* while parsing: the local that it means here, or -1 */
     struct symbol *next;
 };
 
 struct symbols {
     struct job *job;
+    int definition_count;
     struct symbol *buckets[2048];
 };
 

@@ -1,7 +1,8 @@
 /* A module is a file and all that it imports. Each file is parsed once, however it is reached, and
- * sees the functions of the files that it imports, directly or not. Only the first file's kernels
+ * sees the definitions of the files that it imports, directly or not. Only the first file's kernels
  * are the module's. */
 #include "base/file.h"
+#include "lang/generator.h"
 #include "lang/parser.h"
 
 #include <limits.h>
@@ -133,6 +134,19 @@ static void load_imports(struct loader *loader) {
         }
 }
 
+const struct definition *find_definition(const struct file *file, const struct symbol *name,
+                                         const struct definition **rival) {
+    const struct definition *found = *rival = NULL;
+    for (const struct definition *each = name->definitions; each; each = each->namesake) {
+        const struct file *home = each->function.file;
+        if (home != file && !(file->sees >> home->index & 1)) continue;
+        *rival = home == file ? NULL : found;
+        found = each;
+        if (home == file) break;
+    }
+    return found;
+}
+
 static struct identity identify_first(struct loader *loader, const char *path, const char *text,
                                       size_t length) {
     const struct builtin_file *builtin = find_builtin(loader, path);
@@ -165,7 +179,8 @@ const struct module *lang_parse(struct job *job, const char *path, const char *t
     const struct builtin_file *files = list_files(&loader);
     struct signature *kernels = NEW_ARRAY(&job->kept, struct signature, first->kernels.count);
     for (int i = 0; i < first->kernels.count; i++) {
-        const struct kernel_syntax *syntax = first->kernels.items[i];
+        struct kernel_syntax *syntax = first->kernels.items[i];
+        settle_signature(job, syntax);
         kernels[i] = (struct signature){syntax->function.name,
                                         &syntax->function.place,
                                         syntax->parameters.count,

@@ -78,6 +78,43 @@ static struct node *make_pow2(struct builder *b, enum op op, struct node **x) {
     return ir_binary_imm(b, OP_ADD, bits, 1);
 }
 
+/* The coefficients are those of x^0 and up. */
+static struct node *polynomial(struct builder *b, struct node *x, int count,
+                               const double *coefficients) {
+    struct node *sum = ir_real(b, TILEC_F32, coefficients[--count]);
+    while (count) sum = ir_fma(b, sum, x, ir_real(b, TILEC_F32, coefficients[--count]));
+    return sum;
+}
+
+static struct node *is_between(struct builder *b, double low, struct node *x, double high) {
+    return both_below(b, ir_real(b, TILEC_F32, low), x, x, ir_real(b, TILEC_F32, high));
+}
+
+static struct node *make_sigmoid(struct builder *b, enum op op, struct node **x) {
+    struct node *decay = ir_unary(b, op, ir_unary(b, OP_NEG, x[0]));
+    return ir_binary(b, OP_DIV, ir_real(b, TILEC_F32, 1), ir_binary_imm(b, OP_ADD, decay, 1));
+}
+
+/* Near 0, where 1 + x would lose x, this is the series of 2 atanh(s) with s = x / (2 + x). */
+static struct node *make_log1p(struct builder *b, enum op op, struct node **x) {
+    static const double series[] = {2, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11};
+    struct node *inverse =
+        ir_binary(b, OP_DIV, ir_real(b, TILEC_F32, 1), ir_binary_imm(b, OP_ADD, x[0], 2));
+    struct node *s = ir_binary(b, OP_MUL, x[0], inverse);
+    struct node *sum = polynomial(b, ir_binary(b, OP_MUL, s, s), COUNT_OF(series), series);
+    struct node *near = ir_binary(b, OP_MUL, x[0], ir_binary(b, OP_MUL, inverse, sum));
+    struct node *far = ir_unary(b, op, ir_binary_imm(b, OP_ADD, x[0], 1));
+    return ir_select(b, is_between(b, -0.5, x[0], 1), near, far);
+}
+
+/* Near 0, where subtracting 1 would cancel, this is Taylor's series. */
+static struct node *make_expm1(struct builder *b, enum op op, struct node **x) {
+    static const double series[] = {1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040};
+    struct node *near = ir_binary(b, OP_MUL, x[0], polynomial(b, x[0], COUNT_OF(series), series));
+    struct node *far = ir_binary_imm(b, OP_SUB, ir_unary(b, op, x[0]), 1);
+    return ir_select(b, is_between(b, -0.5, x[0], 0.5), near, far);
+}
+
 /* ---- The tables ---- */
 
 static const struct operation unary_operators[TOKEN_COUNT] = {
@@ -125,6 +162,9 @@ static const struct operation functions[] = {
     {"rsqrt", 1, SMALL_FLOATS, OP_RSQRT, NULL},
     {"exp", 1, SMALL_FLOATS, OP_EXP, NULL},
     {"exp2", 1, SMALL_FLOATS, OP_EXP2, NULL},
+    {"expm1", 1, SMALL_FLOATS, OP_EXP, make_expm1},
+    {"sigmoid", 1, SMALL_FLOATS, OP_EXP, make_sigmoid},
+    {"log1p", 1, SMALL_FLOATS, OP_LOG, make_log1p},
     {"log", 1, SMALL_FLOATS, OP_LOG, NULL},
     {"log2", 1, SMALL_FLOATS, OP_LOG2, NULL},
     {"sin", 1, SMALL_FLOATS, OP_SIN, NULL},
@@ -205,8 +245,8 @@ tilec_type gen_common_type(struct generator *g, const char *name, const struct p
     return type ? type : real ? TILEC_F32 : TILEC_I32;
 }
 
-static struct type common_shape(struct generator *g, const char *name, const struct place *place,
-                                int count, const struct value *values) {
+struct type gen_common_shape(struct generator *g, const char *name, const struct place *place,
+                             int count, const struct value *values) {
     struct type shape = {0};
     for (int i = 0; i < count; i++)
         if (values[i].kind == VALUE_NODE && !shape_join(shape, values[i].node->type, &shape))
@@ -290,7 +330,7 @@ struct value gen_operation(struct generator *g, const struct operation *operatio
 
     tilec_type type = gen_common_type(g, operation->name, place, count, operands);
     if (!takes(operation, type)) refuse_operands(g, operation, place, operands);
-    struct type shape = common_shape(g, operation->name, place, count, operands);
+    struct type shape = gen_common_shape(g, operation->name, place, count, operands);
     tilec_type wide = elem_widened(type);
     if (!elem_is_float(type)) type = wide;
 
@@ -310,11 +350,20 @@ struct value gen_unary(struct generator *g, enum token_kind token, const struct 
     return gen_operation(g, &unary_operators[token], place, &x);
 }
 
+static bool same_member(struct generator *g, struct value member, struct value other) {
+    const char *what = "what is compared with a member of an enum";
+    return member.member.index == value_member(g, other, member.member.of, what);
+}
+
 struct value gen_binary(struct generator *g, enum token_kind token, const struct place *place,
                         struct value x, struct value y) {
-    if (x.kind == VALUE_TYPE && y.kind == VALUE_TYPE &&
-        (token == TOKEN_EQUAL || token == TOKEN_NOT_EQUAL))
-        return value_of_bool(g, (x.type == y.type) == (token == TOKEN_EQUAL));
+    if (token == TOKEN_EQUAL || token == TOKEN_NOT_EQUAL) {
+        bool equal = token == TOKEN_EQUAL;
+        if (x.kind == VALUE_TYPE && y.kind == VALUE_TYPE)
+            return value_of_bool(g, (x.type == y.type) == equal);
+        if (x.kind == VALUE_MEMBER) return value_of_bool(g, same_member(g, x, y) == equal);
+        if (y.kind == VALUE_MEMBER) return value_of_bool(g, same_member(g, y, x) == equal);
+    }
     struct value operands[] = {x, y};
     if (token == TOKEN_SHIFT_LEFT || token == TOKEN_SHIFT_RIGHT)
         convert_shift_count(g, &binary_operators[token], place, operands);
@@ -326,7 +375,7 @@ struct value gen_select(struct generator *g, const struct place *place, struct v
     struct value operands[] = {condition, x, y};
     g->b.place = place;
     tilec_type type = gen_common_type(g, "?:", place, 2, operands + 1);
-    struct type shape = common_shape(g, "?:", place, 3, operands);
+    struct type shape = gen_common_shape(g, "?:", place, 3, operands);
     struct node *nodes[3];
     for (int i = 0; i < 3; i++)
         nodes[i] = stretch(g, value_as(g, operands[i], i ? type : TILEC_BOOL, "an operand"), shape);
@@ -337,7 +386,9 @@ struct value gen_select(struct generator *g, const struct place *place, struct v
 struct value gen_cast(struct generator *g, tilec_type type, struct value x) {
     uint64_t bits;
     struct node *node;
-    if (x.kind != VALUE_LITERAL)
+    if (x.kind == VALUE_MEMBER)
+        node = ir_i32(&g->b, x.member.index);
+    else if (x.kind != VALUE_LITERAL)
         node = value_node(g, x, "what is converted");
     else if (literal_convert(x.literal, type, &bits))
         node = ir_const(&g->b, type, bits);

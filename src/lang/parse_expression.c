@@ -27,18 +27,21 @@ static struct expr *take_literal(struct parser *p, struct literal literal) {
     return expr;
 }
 
-/* name = NAME ["." NAME]
- * The dotted names are built in, as `device.cores` is. */
+/* name = NAME ["." WORD]
+ * A dotted name is a member of an enum, or is built in, as `device.cores` is. */
 static struct expr *name(struct parser *p) {
     struct symbol *symbol = p->token.symbol;
     struct expr *expr = take_leaf(p, EXPR_NAME);
     if (parse_accept(p, TOKEN_DOT)) {
-        const char *member = parse_name(p).symbol->text;
+        const struct symbol *owner = symbol;
+        const char *member = parse_member(p).symbol->text;
         const char *whole = arena_printf(&p->job->scratch, "%s.%s", symbol->text, member);
         symbol = symbol_intern(p->lexer.symbols, whole, strlen(whole));
+        symbol->owner = owner;
     }
     expr->symbol = symbol;
     expr->slot = symbol->slot;
+    expr->length = p->taken.offset - expr->place.offset;
     return expr;
 }
 
@@ -76,9 +79,11 @@ static struct expr *primary(struct parser *p) {
     }
 }
 
-/* subscript = expression ["+:" expression ["by" expression] ["until" expression]] */
+/* subscript = ":" | expression ["+:" expression ["by" expression] ["until" expression]] */
 static struct expr *subscript(struct parser *p) {
-    struct expr *parts[4] = {parse_expression(p)};
+    bool last = p->next.kind == TOKEN_COMMA || p->next.kind == TOKEN_CLOSE_BRACKET;
+    if (p->token.kind == TOKEN_COLON && last) return take_leaf(p, EXPR_WHOLE);
+    struct expr *parts[4] = {p->token.kind == TOKEN_COLON ? NULL : parse_expression(p)};
     if (p->token.kind == TOKEN_COLON || p->token.kind == TOKEN_RANGE)
         parse_fail(p, &p->token.place, "a window is written 'start +: size'");
     if (!parse_accept(p, TOKEN_WINDOW)) return parts[0];
@@ -88,7 +93,22 @@ static struct expr *subscript(struct parser *p) {
     return new_expr(p, EXPR_WINDOW, parts[0]->place, COUNT_OF(parts), parts);
 }
 
-/* postfix = primary {"(" list(expression) ")" | "[" list(subscript) "]"} */
+/* argument = [NAME "="] expression */
+static struct expr *argument(struct parser *p, const struct expr *previous) {
+    if (p->token.kind != TOKEN_NAME || p->next.kind != TOKEN_ASSIGN) {
+        if (previous->kind == EXPR_NAMED)
+            parse_fail(p, &p->token.place, "an argument with no name follows one with a name");
+        return parse_expression(p);
+    }
+    const struct symbol *symbol = p->token.symbol;
+    struct place place = parse_take(p).place;
+    parse_take(p);
+    struct expr *value = parse_expression(p), *named = new_expr(p, EXPR_NAMED, place, 1, &value);
+    named->symbol = symbol;
+    return named;
+}
+
+/* postfix = primary {"(" list(argument) ")" | "[" list(subscript) "]"} */
 static struct expr *postfix(struct parser *p) {
     int depth = p->depth;
     struct expr *expr = primary(p);
@@ -98,7 +118,8 @@ static struct expr *postfix(struct parser *p) {
         expr_list parts = {0};
         LIST_PUSH(&p->job->scratch, parts, expr);
         while (parse_more(p, parts.count - 1, call ? TOKEN_CLOSE_PAREN : TOKEN_CLOSE_BRACKET))
-            LIST_PUSH(&p->job->scratch, parts, call ? parse_expression(p) : subscript(p));
+            LIST_PUSH(&p->job->scratch, parts,
+                      call ? argument(p, parts.items[parts.count - 1]) : subscript(p));
         expr = new_expr(p, call ? EXPR_CALL : EXPR_INDEX, expr->place, parts.count, parts.items);
         expr->tune = -1;
     }

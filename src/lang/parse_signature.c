@@ -1,5 +1,6 @@
 /* The grammar of a kernel's signature, and the rules for what may stand in it. An extent may name a
- * later parameter, so names get their slots only once the whole list has been read. */
+ * later parameter, so names get their slots only once the whole list has been read. The names
+ * of constants and enums wait longer, until the imports have been read too. */
 #include "lang/generator.h"
 #include "lang/parser.h"
 
@@ -16,13 +17,9 @@ static struct token name_token(struct parser *p, const char *text, struct place 
 static void element(struct parser *p, struct parameter *parameter,
                     struct parameter_syntax *detail) {
     if (p->token.kind != TOKEN_TYPE && p->token.kind != TOKEN_NAME) parse_expected(p, "a type");
-    struct token token = parse_take(p);
-    parameter->type = token.symbol->type;
-    detail->type_parameter = token.symbol->slot;
-    if (token.kind == TOKEN_NAME &&
-        (token.symbol->slot < 0 || token.symbol->slot >= p->kernel->type_count))
-        parse_fail(p, &token.place, "unknown type '%s'; a type parameter is declared as %s<%s>",
-                   token.symbol->text, p->function->name, token.symbol->text);
+    const struct symbol *name = (detail->type_name = parse_take(p)).symbol;
+    parameter->type = name->type;
+    detail->type_parameter = name->slot < p->kernel->type_count ? name->slot : -1;
 }
 
 /* extents = "[" list(expression) "]" */
@@ -32,12 +29,11 @@ static void extents(struct parser *p, struct parameter *parameter,
     while (parse_more(p, parameter->rank, TOKEN_CLOSE_BRACKET)) {
         if (parameter->rank == MAX_AXES)
             parse_fail(p, &p->token.place, "a tensor has at most %d axes", MAX_AXES);
-        uint32_t start = p->token.place.offset;
         struct extent_syntax *extent = &detail->extents[parameter->rank++];
+        uint32_t start = extent->start = p->token.place.offset;
         extent->expr = parse_expression(p);
         extent->text = arena_printf(&p->job->kept, "%.*s", (int)(p->taken.offset - start),
                                     p->lexer.source->text + start);
-        parameter->extents[parameter->rank - 1] = extent->text;
     }
 }
 
@@ -104,12 +100,14 @@ static const struct parameter *parameter_in(const struct kernel_syntax *kernel, 
     return index >= 0 && index < kernel->parameters.count ? &kernel->parameters.items[index] : NULL;
 }
 
-/* An extent that is a new name by itself declares that name. */
+/* An extent that is a new name by itself declares that name. An imported constant does not count
+ * here, so that a new one in another file cannot change a signature. */
 static void name_extent(struct parser *p, struct extent_syntax *extent) {
     struct expr *expr = extent->expr;
     extent->name = -1;
-    if (expr->kind != EXPR_NAME || strchr(expr->symbol->text, '.')) return;
+    if (expr->kind != EXPR_NAME || expr->symbol->owner) return;
     if (expr->symbol->slot < 0) {
+        if (is_own_constant(p->file, expr->symbol)) return;
         p->kernel->extent_count++;
         parse_declare(p, name_token(p, expr->symbol->text, expr->place), LOCAL_PARAMETER);
     }
@@ -118,15 +116,10 @@ static void name_extent(struct parser *p, struct extent_syntax *extent) {
 
 static void resolve_extent_name(struct parser *p, struct expr *name) {
     name->slot = name->symbol->slot;
-    if (name->slot >= extent_slot(p->kernel, 0)) return;
-    if (name->slot < 0)
-        parse_fail(p, &name->place,
-                   "nothing binds '%s': it must be an integer parameter, or by itself the extent "
-                   "of some tensor",
-                   name->symbol->text);
+    if (name->slot < 0 || name->slot >= extent_slot(p->kernel, 0)) return;
     const struct parameter *named = parameter_in(p->kernel, name->slot);
-    if (!named || parameter_is_tensor(named) ||
-        !(elem_is_integer(named->type) || named->type == TILEC_BOOL))
+    if (!named || parameter_is_tensor(named) || elem_is_float(named->type) ||
+        p->kernel->details.items[named - p->kernel->parameters.items].type_parameter >= 0)
         parse_fail(p, &name->place, "'%s' is not an integer, so it cannot be part of an extent",
                    name->symbol->text);
 }
@@ -150,13 +143,6 @@ static void resolve_extent(struct parser *p, struct expr *expr) {
     for (int i = expr->kind == EXPR_CALL; i < expr->count; i++) resolve_extent(p, expr->parts[i]);
 }
 
-static void check_literal_extent(struct parser *p, const struct extent_syntax *extent) {
-    const struct expr *expr = extent->expr;
-    if (expr->kind == EXPR_LITERAL && expr->literal->bits[TILEC_I64] > INT32_MAX)
-        parse_fail(p, &expr->place, "an extent is from 0 to 2^31 - 1, but this is %s",
-                   extent->text);
-}
-
 static void resolve_alias(struct parser *p, struct parameter *parameter, const struct token *name) {
     const struct parameter *other = parameter_in(p->kernel, name->symbol->slot);
     if (parameter->kind == TILEC_PARAM_IN)
@@ -167,13 +153,17 @@ static void resolve_alias(struct parser *p, struct parameter *parameter, const s
     parameter->may_alias |= 1ull << (other - p->kernel->parameters.items);
 }
 
+/* In a default, the name of an elementwise function always means the built-in one. */
 static void check_default(struct parser *p, const struct expr *expr) {
-    if (expr->kind == EXPR_NAME)
+    if (expr->kind == EXPR_NAME && expr->symbol->slot >= 0)
         parse_fail(p, &expr->place, "a default must be a constant, so it cannot use '%s'",
                    expr->symbol->text);
-    bool math = expr->kind == EXPR_CALL && expr->parts[0]->kind == EXPR_NAME &&
-                operation_named(expr->parts[0]->symbol->text);
-    if (math) expr->parts[0]->slot = -1;
+    struct expr *callee = expr->kind == EXPR_CALL ? expr->parts[0] : NULL;
+    bool math = callee && callee->kind == EXPR_NAME && operation_named(callee->symbol->text);
+    if (math) {
+        struct symbol plain = {.text = callee->symbol->text, .slot = callee->slot = -1};
+        callee->symbol = arena_copy(&p->job->kept, &plain, 1, sizeof plain);
+    }
     for (int i = math; i < expr->count; i++)
         if (expr->parts[i]) check_default(p, expr->parts[i]);
 }
@@ -186,16 +176,11 @@ static void resolve(struct parser *p) {
             name_extent(p, &details[i].extents[axis]);
 
     for (int i = 0; i < p->kernel->parameters.count; i++) {
-        for (int axis = 0; axis < parameters[i].rank; axis++) {
+        for (int axis = 0; axis < parameters[i].rank; axis++)
             resolve_extent(p, details[i].extents[axis].expr);
-            check_literal_extent(p, &details[i].extents[axis]);
-        }
         for (int j = 0; j < details[i].aliases.count; j++)
             resolve_alias(p, &parameters[i], &details[i].aliases.items[j]);
-        if (details[i].fallback) {
-            check_default(p, details[i].fallback);
-            gen_default(p->job, parameters[i].type, &details[i]);
-        }
+        if (details[i].fallback) check_default(p, details[i].fallback);
     }
 }
 

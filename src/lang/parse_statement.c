@@ -80,12 +80,19 @@ static void require(struct parser *p, struct stmt *stmt) {
     parse_expect(p, TOKEN_SEMICOLON);
 }
 
+static struct stmt *loop_body(struct parser *p) {
+    p->loops++;
+    struct stmt *body = block(p);
+    p->loops--;
+    return body;
+}
+
 /* for = "for" ["const"] range block */
 static void for_loop(struct parser *p, struct stmt *stmt) {
     int scope = p->scope.count;
     stmt->kind = parse_accept(p, TOKEN_CONST) ? STMT_FOR_CONST : STMT_FOR;
     range(p, stmt);
-    stmt->body = block(p);
+    stmt->body = loop_body(p);
     parse_leave_scope(p, scope);
 }
 
@@ -93,7 +100,7 @@ static void for_loop(struct parser *p, struct stmt *stmt) {
 static void while_loop(struct parser *p, struct stmt *stmt) {
     stmt->kind = STMT_WHILE;
     stmt->value = parse_expression(p);
-    stmt->body = block(p);
+    stmt->body = loop_body(p);
 }
 
 /* if = "if" expression block {"else" "if" expression block} ["else" block] */
@@ -117,9 +124,10 @@ static int compare_slots(const void *a, const void *b) { return *(const int *)a 
 
 /* control = for | while | if */
 static void control(struct parser *p, struct stmt *stmt) {
-    int outer_locals = p->function->locals.count, first = p->assignments.count;
+    int outer_locals = p->function->locals.count, first = p->assignments.count, jumps = p->jumps;
     enum token_kind kind = parse_take(p).kind;
     (kind == TOKEN_FOR ? for_loop : kind == TOKEN_WHILE ? while_loop : branches)(p, stmt);
+    stmt->has_jumps = p->jumps > jumps;
 
     int count = p->assignments.count - first;
     if (!count) return;
@@ -153,10 +161,27 @@ static void simple(struct parser *p, struct stmt *stmt) {
     parse_expect(p, TOKEN_SEMICOLON);
 }
 
-static _Noreturn void refuse_return(struct parser *p, const struct place *place) {
-    parse_fail(p, place, "%s",
-               p->kernel ? "a kernel has no 'return'; put the rest of it under an 'if'"
-                         : "'return' must be the last statement of its function");
+/* A name by itself is no statement, so `break` and `continue` need not be reserved. */
+static enum way way_ahead(const struct parser *p) {
+    if (p->token.kind == TOKEN_RETURN) return RETURNS;
+    if (p->next.kind != TOKEN_SEMICOLON) return GOES_ON;
+    if (parse_sees_word(p, "break")) return BREAKS;
+    return parse_sees_word(p, "continue") ? CONTINUES : GOES_ON;
+}
+
+/* jump = ("continue" | "break" | "return" list(expression)) ";" */
+static void jump(struct parser *p, struct stmt *stmt) {
+    stmt->kind = STMT_JUMP;
+    stmt->way = way_ahead(p);
+    p->jumps++;
+    const char *word = parse_take(p).symbol->text;
+    if (stmt->way != RETURNS && !p->loops)
+        parse_fail(p, &stmt->place, "'%s' must stand in a loop", word);
+    if (p->kernel && p->token.kind != TOKEN_SEMICOLON)
+        parse_fail(p, &p->token.place, "a kernel returns no value; store it in an 'out' tensor");
+    p->function->returns_early |= stmt->way == RETURNS && p->depth > 0;
+    while (parse_more(p, stmt->results.count, TOKEN_SEMICOLON))
+        LIST_PUSH(&p->job->kept, stmt->results, parse_expression(p));
 }
 
 /* shared = "shared" NAME ":" element "[" list(expression) "]" ";" */
@@ -172,7 +197,7 @@ static void shared(struct parser *p, struct stmt *stmt) {
     stmt->slot = parse_declare(p, name, LOCAL_LET);
 }
 
-/* statement = declaration | shared | grid | require | control | simple */
+/* statement = declaration | shared | grid | require | control | jump | simple */
 static struct stmt *statement(struct parser *p) {
     struct stmt *stmt = NEW(&p->job->kept, struct stmt);
     stmt->place = p->token.place;
@@ -189,42 +214,36 @@ static struct stmt *statement(struct parser *p) {
     case TOKEN_FN:
     case TOKEN_KERNEL: parse_expected(p, "'}'");
     default:
-        (parse_sees_word(p, "shared") && p->next.kind == TOKEN_NAME ? shared : simple)(p, stmt);
+        if (way_ahead(p) != GOES_ON)
+            jump(p, stmt);
+        else if (parse_sees_word(p, "shared") && p->next.kind == TOKEN_NAME)
+            shared(p, stmt);
+        else
+            simple(p, stmt);
     }
     return stmt;
 }
 
-/* statements = "{" {statement} */
+/* block = "{" {statement} "}" */
 static struct stmt *statements(struct parser *p) {
     parse_expect(p, TOKEN_OPEN_BRACE);
     struct stmt *first = NULL;
-    for (struct stmt **link = &first;
-         p->token.kind != TOKEN_CLOSE_BRACE && p->token.kind != TOKEN_RETURN; link = &(*link)->next)
+    for (struct stmt **link = &first; !parse_accept(p, TOKEN_CLOSE_BRACE); link = &(*link)->next)
         *link = statement(p);
     return first;
 }
 
-/* block = statements "}" */
 static struct stmt *block(struct parser *p) {
     int scope = p->scope.count;
     parse_descend(p);
     struct stmt *first = statements(p);
-    if (!parse_accept(p, TOKEN_CLOSE_BRACE)) refuse_return(p, &p->token.place);
     p->depth--;
     parse_leave_scope(p, scope);
     return first;
 }
 
-/* body = statements ["return" list(expression) ";"] "}" */
 void parse_body(struct parser *p) {
-    struct function *function = p->function;
-    function->body = statements(p);
-    struct place place = p->token.place;
-    if (!p->kernel && parse_accept(p, TOKEN_RETURN))
-        while (parse_more(p, function->results.count, TOKEN_SEMICOLON))
-            LIST_PUSH(&p->job->kept, function->results, parse_expression(p));
-    if (p->token.kind == TOKEN_END) parse_expected(p, "'}'");
-    if (!parse_accept(p, TOKEN_CLOSE_BRACE)) refuse_return(p, &place);
+    p->function->body = statements(p);
     parse_leave_scope(p, 0);
     p->assignments.count = 0;
 }

@@ -43,9 +43,17 @@ void parse_expect(struct parser *p, enum token_kind kind) {
     parse_expected(p, arena_printf(&p->job->scratch, "'%s'", token_table[kind].text));
 }
 
+static bool is_reserved(enum token_kind kind) {
+    return kind == TOKEN_TYPE || (kind >= TOKEN_KERNEL && kind <= TOKEN_NONE);
+}
+
+struct token parse_member(struct parser *p) {
+    return is_reserved(p->token.kind) ? parse_take(p) : parse_name(p);
+}
+
 struct token parse_name(struct parser *p) {
     enum token_kind kind = p->token.kind;
-    if (kind == TOKEN_TYPE || (kind >= TOKEN_KERNEL && kind <= TOKEN_NONE))
+    if (is_reserved(kind))
         parse_fail(p, &p->token.place, "expected a name, but '%s' is a reserved word",
                    p->token.symbol->text);
     if (kind != TOKEN_NAME) parse_expected(p, "a name");

@@ -32,6 +32,7 @@ struct parser {
     struct kernel_syntax *kernel;
     LIST(struct shadowed) scope; /* the locals in scope, with what their names meant before */
     LIST(int) assignments;       /* the slot of each assignment to a `var` so far */
+    int loops, jumps;            /* the loops around this point, and the jumps before it */
 };
 
 #define parse_fail(p, place, ...) fail((p)->job, TILEC_COMPILE_ERROR, place, __VA_ARGS__)
@@ -43,6 +44,7 @@ struct token parse_take(struct parser *p);
 bool parse_accept(struct parser *p, enum token_kind kind);
 void parse_expect(struct parser *p, enum token_kind kind);
 struct token parse_name(struct parser *p);
+struct token parse_member(struct parser *p); /* any word, since it only ever follows a dot */
 _Noreturn void parse_expected(struct parser *p, const char *what);
 
 /* For a word that is not reserved. */

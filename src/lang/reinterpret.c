@@ -77,6 +77,7 @@ static struct value bf16_truncate(struct generator *g, const struct invocation *
 struct known_view {
     int base, tensor;
     struct node *extents[MAX_AXES];
+    const struct value *given; /* the extents, as the source has them */
     struct known_view *next;
 };
 
@@ -136,7 +137,7 @@ static struct value view(struct generator *g, const struct invocation *call) {
         gen_fail(g, call->place, "a view replaces a tensor's last axis, and may have %d in all",
                  MAX_AXES);
 
-    struct known_view wanted = {.base = base.tensor, .next = g->views};
+    struct known_view wanted = {.base = base.tensor, .given = call->args + 2, .next = g->views};
     for (int i = 0; i < count; i++) wanted.extents[i] = view_extent(g, call->args[2 + i]);
     for (const struct known_view *known = g->views; known; known = known->next)
         if (known->base == wanted.base && g->kernel->tensors.items[known->tensor].elem == type &&
@@ -145,6 +146,16 @@ static struct value view(struct generator *g, const struct invocation *call) {
     wanted.tensor = add_view(g, call, &wanted, type);
     g->views = arena_copy(gen_arena(g), &wanted, 1, sizeof wanted);
     return (struct value){VALUE_TENSOR, .tensor = wanted.tensor};
+}
+
+struct value gen_tensor_extent(struct generator *g, int index, int axis) {
+    const struct tensor *tensor = &g->kernel->tensors.items[index];
+    const struct known_view *known = g->views;
+    while (known && known->tensor != index) known = known->next;
+    int first = known ? g->kernel->tensors.items[known->base].rank - 1 : 0;
+    if (known && axis >= first) return gen_cast(g, TILEC_I32, known->given[axis - first]);
+    struct node *extent = tensor->extents[axis];
+    return value_of_node(extent, extent->op == OP_CONST ? STAGE_COMPILE : STAGE_EXTENTS);
 }
 
 const struct builtin reinterpret_builtins[] = {

@@ -131,7 +131,7 @@ static void scan_bit(struct generator *g, const struct invocation *call, int axi
     }
     const char *outer = g->speculating;
     g->speculating = "scan";
-    struct value joined = gen_apply(g, call->syntax[0], 2 * count, args);
+    struct value joined = gen_apply(g, call->args[0], 2 * count, args);
     g->speculating = outer;
 
     bool several = joined.kind == VALUE_RESULTS;
@@ -149,6 +149,7 @@ static void scan_bit(struct generator *g, const struct invocation *call, int axi
 
 static struct value scan(struct generator *g, const struct invocation *call) {
     int count = call->count - 2;
+    call->args[0] = gen_callee(g, call->syntax[0]);
     struct value axis_value = gen_expression(g, call->syntax[1]), *tiles = call->args + 2;
     for (int i = 0; i < count; i++) {
         tiles[i] = gen_expression(g, call->syntax[2 + i]);

@@ -1,5 +1,5 @@
-/* Statements, apart from those that control.c has. A `var` needs no memory: its slot holds the node
- * that was last assigned to it. */
+/* Statements, apart from those that branch.c, loop.c and jump.c have. A `var` needs no memory: its
+ * slot holds the node that was last assigned to it. */
 #include "lang/generator.h"
 
 static const struct local *local_in(const struct generator *g, int slot) {
@@ -37,6 +37,8 @@ static void check_assignable(struct generator *g, const struct expr *name) {
         [LOCAL_COUNTER] = "a counter",
     };
     const char *text = name->symbol->text;
+    if (name->slot < 0 && gen_definition(g, name->symbol, &name->place))
+        gen_fail(g, &name->place, "'%s' belongs to a file, and only a 'var' can be assigned", text);
     if (name->slot < 0) gen_fail(g, &name->place, "unknown name '%s'; declare it with 'var'", text);
     enum local_kind kind = local_in(g, name->slot)->kind;
     if (g->frame->slots[name->slot].kind == VALUE_TENSOR)
@@ -81,13 +83,20 @@ static void statement(struct generator *g, const struct stmt *stmt) {
     case STMT_GRID: gen_grid(g, stmt); break;
     case STMT_SHARED: gen_shared(g, stmt); break;
     case STMT_REQUIRE: gen_require(g, stmt); break;
+    case STMT_JUMP: gen_jump(g, stmt); break;
     }
 }
 
-void gen_statements(struct generator *g, const struct stmt *first) {
-    for (const struct stmt *stmt = first; stmt; stmt = stmt->next) {
+/* What follows a jump is not generated, or if the jump is not certain, stands under a guard. */
+void gen_statements(struct generator *g, const struct stmt *owner, const struct stmt *first) {
+    LIST(struct branch *) guards = {0};
+    for (const struct stmt *stmt = first, *last = first; stmt && flow_may(g, GOES_ON);
+         last = stmt, stmt = stmt->next) {
+        struct branch *guard = gen_begin_guard(g, owner, &last->place);
+        if (guard) LIST_PUSH(gen_arena(g), guards, guard);
         gen_descend(g, &stmt->place);
         statement(g, stmt);
         g->nesting--;
     }
+    while (guards.count) gen_end_guard(g, guards.items[--guards.count]);
 }

@@ -23,6 +23,8 @@ enum expr_kind {
     EXPR_CALL,   /* callee, arguments... */
     EXPR_INDEX,  /* tensor or tile, subscripts... */
     EXPR_WINDOW, /* start, size, step, end: only as a subscript */
+    EXPR_WHOLE,  /* `:`, which is only a subscript too */
+    EXPR_NAMED,  /* value: only as an argument, written `symbol = value` */
 };
 
 enum { WINDOW_STEP = 2, WINDOW_END }; /* these parts may be NULL */
@@ -39,7 +41,8 @@ struct expr {
         const char *text;
         struct {
             const struct symbol *symbol;
-            int slot; /* -1 unless it is a local */
+            int slot;        /* -1 unless it is a local */
+            uint32_t length; /* of the name in the source */
         };
         enum token_kind token; /* of a unary operator or a step */
         int tune;              /* of a call: its index in kernel_syntax.tunes, or -1 */
@@ -59,7 +62,11 @@ enum stmt_kind {
     STMT_GRID,
     STMT_REQUIRE,
     STMT_SHARED,
+    STMT_JUMP,
 };
+
+/* The ways in which a statement can end. Each leaves more behind than the one before. */
+enum way { GOES_ON, CONTINUES, BREAKS, RETURNS, WAY_COUNT };
 
 struct range {
     int slot;
@@ -88,6 +95,10 @@ struct stmt {
     LIST(struct arm) arms;
     struct stmt *body;
     LIST(int) assigned; /* the outer `var`s that a loop or an `if` assigns */
+    bool has_jumps;     /* a loop or an `if` has a `continue`, a `break` or a `return` in it */
+
+    enum way way;                /* of a jump */
+    LIST(struct expr *) results; /* of a `return` */
 };
 
 /* ---- Functions and kernels ---- */
@@ -109,17 +120,40 @@ struct function {
     const struct file *file;
     int parameter_count; /* they have the first slots */
     LIST(struct local) locals;
+    LIST(struct expr *) defaults; /* for each parameter, or NULL; a kernel has its own kind */
     struct stmt *body;
-    LIST(struct expr *) results;
-    struct function *namesake; /* in another file */
+    bool returns_early; /* a `return` stands in one of its loops or branches */
 };
 
+/* What a file offers by name, to itself and to the files that import it. */
+struct definition {
+    enum definition_kind { DEFINES_FUNCTION, DEFINES_CONSTANT, DEFINES_ENUM } kind;
+    int index;                   /* in the module */
+    struct function function;    /* the other kinds have only its name, place and file */
+    const struct expr *value;    /* of a constant */
+    LIST(const char *) members;  /* of an enum, with a NULL after the last */
+    struct definition *namesake; /* in another file */
+};
+
+/* The definition of a name that a file sees: its own, or else an imported one, or NULL. If two
+ * imports have one, the second goes to *rival. */
+const struct definition *find_definition(const struct file *file, const struct symbol *name,
+                                         const struct definition **rival);
+
+static inline bool is_own_constant(const struct file *file, const struct symbol *name) {
+    const struct definition *rival, *found = find_definition(file, name, &rival);
+    return found && found->kind == DEFINES_CONSTANT && found->function.file == file;
+}
+
 struct parameter_syntax {
-    int type_parameter; /* or -1 */
+    int type_parameter;                   /* or -1 */
+    struct token type_name;               /* as it is written */
+    const struct definition *enumeration; /* which that names, or NULL */
     struct extent_syntax {
         struct expr *expr;
         const char *text;
-        int name; /* the index of the extent's name, or -1 for an expression */
+        uint32_t start; /* of the text, in the source */
+        int name;       /* the index of the extent's name, or -1 for an expression */
     } extents[MAX_AXES];
     LIST(struct token) aliases;
 

@@ -46,9 +46,50 @@ static struct value iota(struct generator *g, const struct invocation *call) {
 
 /* ---- Shapes ---- */
 
+static struct value extent_of(struct generator *g, const struct invocation *call) {
+    struct value x = call->args[0];
+    const struct tensor *tensor = value_array(g, x);
+    if (!tensor) {
+        struct type type = value_tile(g, x, role(g, call, 0))->type;
+        int size = type_extent(type, value_axis(g, call->args[1], type));
+        return value_of_literal(g, literal_integer(false, (uint64_t)size));
+    }
+    int64_t axis = value_integer(g, call->args[1], "the axis");
+    if (axis < -tensor->rank || axis >= tensor->rank)
+        gen_fail(g, call->args[1].place, "%s has no axis %" PRId64, value_text(g, x), axis);
+    axis += axis < 0 ? tensor->rank : 0;
+    if (x.kind == VALUE_SHARED) return value_of_node(tensor->extents[axis], STAGE_COMPILE);
+    return gen_tensor_extent(g, x.tensor, (int)axis);
+}
+
+static struct value rank_of(struct generator *g, const struct invocation *call) {
+    const struct tensor *tensor = value_array(g, call->args[0]);
+    int axes = tensor ? tensor->rank : value_node(g, call->args[0], role(g, call, 0))->type.rank;
+    return value_of_literal(g, literal_integer(false, (uint64_t)axes));
+}
+
+static struct value type_of(struct generator *g, const struct invocation *call) {
+    const struct tensor *tensor = value_array(g, call->args[0]);
+    return value_of_type(tensor ? tensor->elem
+                                : value_node(g, call->args[0], role(g, call, 0))->type.elem);
+}
+
+/* One extent may be -1, and gets the elements that the others leave. */
 static struct value reshape(struct generator *g, const struct invocation *call) {
     struct node *x = value_node(g, call->args[0], role(g, call, 0));
-    struct type shape = shape_of(g, call, 1);
+    struct type shape = {0};
+    int inferred = -1;
+    for (int i = 1; i < call->count; i++) {
+        if (value_integer(g, call->args[i], "a tile's extent") != -1) {
+            shape_add_extent(g, &shape, call->args[i]);
+            continue;
+        }
+        if (inferred >= 0) gen_fail(g, call->args[i].place, "only one extent may be -1");
+        inferred = shape.rank;
+        shape_add_bits(g, &shape, 0, call->args[i].place);
+    }
+    if (inferred >= 0)
+        shape.bits[inferred] = (uint8_t)max_int(type_bits(x->type) - type_bits(shape), 0);
     if (type_bits(shape) != type_bits(x->type))
         gen_fail(g, call->place, "cannot reshape %s to %s: that is %d elements and %d",
                  value_text(g, call->args[0]), shape_text(g, shape), type_count(x->type),
@@ -115,14 +156,22 @@ static struct node *slice_axis(struct generator *g, struct node *x, int axis,
 
 struct value gen_slice(struct generator *g, struct value tile, const struct expr *index) {
     struct node *x = tile.node;
-    if (index->count - 1 != x->type.rank)
+    int given = 0;
+    for (int i = 1; i < index->count; i++) given += index->parts[i]->kind != EXPR_NONE;
+    if (given != x->type.rank)
         gen_fail(g, &index->place, "%s needs an index for each axis, but is given %d",
-                 value_text(g, tile), index->count - 1);
+                 value_text(g, tile), given);
     struct type shape = {0};
-    for (int axis = 0; axis < x->type.rank; axis++) {
-        const struct expr *subscript = index->parts[axis + 1];
-        x = slice_axis(g, x, axis, subscript);
-        if (subscript->kind == EXPR_WINDOW) shape.bits[shape.rank++] = x->type.bits[axis];
+    for (int i = 1, axis = 0; i < index->count; i++) {
+        const struct expr *subscript = index->parts[i];
+        if (subscript->kind == EXPR_NONE) {
+            shape_add_bits(g, &shape, 0, &subscript->place);
+            continue;
+        }
+        if (subscript->kind != EXPR_WHOLE) x = slice_axis(g, x, axis, subscript);
+        if (subscript->kind == EXPR_WINDOW || subscript->kind == EXPR_WHOLE)
+            shape_add_bits(g, &shape, x->type.bits[axis], &subscript->place);
+        axis++;
     }
     return tile_value(ir_reshape(&g->b, x, shape));
 }
@@ -232,6 +281,9 @@ const struct builtin tile_builtins[] = {
     {"zeros", "TYPE, extents...", 1, MANY, .generate = zeros},
     {"full", "TYPE, value, extents...", 2, MANY, .generate = full},
     {"iota", "extent", 1, 1, .generate = iota},
+    {"extent", "x, axis", 2, 2, .generate = extent_of},
+    {"rank", "x", 1, 1, .generate = rank_of},
+    {"type_of", "x", 1, 1, .generate = type_of},
     {"reshape", "x, extents...", 2, MANY, .generate = reshape},
     {"broadcast", "x, extents...", 2, MANY, .generate = broadcast},
     {"transpose", "x", 1, 1, .generate = transpose},

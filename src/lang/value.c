@@ -38,6 +38,10 @@ const char *value_text(struct generator *g, struct value value) {
     case VALUE_NONE:
         return value.text ? arena_printf(arena, "'%s', which is left out", value.text) : "none";
     case VALUE_TEXT: return "a string";
+    case VALUE_MEMBER:
+        return arena_printf(arena, "%s.%s", value.member.of->function.name,
+                            value.member.of->members.items[value.member.index]);
+    case VALUE_FUNCTION: return arena_printf(arena, "the function '%s'", value.callee.name);
     case VALUE_UNBOUND:
     case VALUE_RESULTS: break; /* gen_expression gives neither */
     }
@@ -111,6 +115,21 @@ struct node *value_tile(struct generator *g, struct value value, const char *wha
 tilec_type value_type(struct generator *g, struct value value, const char *what) {
     if (value.kind != VALUE_TYPE) value_refuse(g, value, what, "a type");
     return value.type;
+}
+
+const struct tensor *value_array(const struct generator *g, struct value value) {
+    if (value.kind == VALUE_TENSOR) return &g->kernel->tensors.items[value.tensor];
+    return value.kind == VALUE_SHARED ? value.shared : NULL;
+}
+
+int value_member(struct generator *g, struct value value, const struct definition *enumeration,
+                 const char *what) {
+    if (value.kind != VALUE_MEMBER || value.member.of != enumeration)
+        value_refuse(g, value, what,
+                     arena_printf(gen_arena(g), "a member of %s, such as %s",
+                                  enumeration->function.name,
+                                  value_text(g, value_of_member(enumeration, 0))));
+    return value.member.index;
 }
 
 /* ---- Compile-time values ---- */

@@ -15,28 +15,7 @@ import harness
 from ctilec import Status
 from harness import assert_same, integers, run
 
-spread = pytest.mark.spread(1)
-wide = pytest.mark.devices("ref", "cpu", "sim:sm_80", "cuda*")  # they have 64-bit types
-
-
-@pytest.fixture
-def ref():
-    return harness.open_device("ref")
-
-
-def array(values, dtype):
-    return np.array(values, ctilec.to_dtype(dtype))
-
-
-def evaluate(device, dtype, expression, before=""):
-    source = f"kernel k(y: out {dtype}[]) {{ {before} y[] = {expression}; }}"
-    return run(device, source)["y"].item()
-
-
-def tile_ir(source, **arguments):
-    kernel = harness.find_kernel(source)
-    return kernel.emit("sm_80", ctilec.Arguments(**arguments), ir_after="generate")
-
+from .language import array, evaluate, spread, tile_ir, wide, write_files
 
 # ---- Literals and operators ----
 
@@ -439,13 +418,6 @@ def test_unreserved_words_and_built_in_names_are_free(ref):
         shared[0] = exp(float) + in;
     }"""
     assert run(ref, source, until=array([1, 2, 3], "i32"), **{"in": 10})["shared"] == 217
-
-
-def write_files(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text)
-    return folder / "main.tile"
 
 
 def test_imports_are_relative_read_once_and_may_be_cyclic(ref, tmp_path):

@@ -14,42 +14,10 @@ import ctilec
 import harness
 from ctilec import Status
 
+from .language import cases, compile_all, in_kernel, refused
+
 sys.path.append(str(harness.ROOT / "bench"))
 import limits
-
-
-def compile_all(source, target="sm_80", path="test.tile", **arguments):
-    module = ctilec.Module(source, path)
-    for name in module.kernel_names():
-        module.kernel(name).emit(target, ctilec.Arguments(**arguments), ir_after="generate")
-
-
-def refused(marked, *words, status=Status.COMPILE_ERROR, **arguments):
-    before, after = marked.split("@")
-    lines = before.split("\n")
-    with harness.raises(status, *words) as caught:
-        compile_all(before + after, **arguments)
-    first, quoted, caret = caught.value.message.split("\n")[:3]
-    assert first.startswith(f"test.tile:{len(lines)}:{len(lines[-1]) + 1}: "), caught.value.message
-    assert quoted[len(caret) - 1 :][:10] == after.splitlines()[0][:10] if after else True
-    return caught.value.message
-
-
-def cases(table):
-    """A line of the table is the source, and after each => some words of the message."""
-    rows = [[part.strip() for part in line.split("=>")] for line in table.strip().splitlines()]
-    return pytest.mark.parametrize(
-        ("source", "words"), [pytest.param(row[0], row[1:], id=row[0]) for row in rows if row[0]]
-    )
-
-
-def in_kernel(body):
-    return f"""fn pair() {{ return 1, 2; }}
-fn nothing() {{}}
-kernel k(x: in f32[M, N], y: out f16[N], c: inout i32[N], b: in f32[N] = none, n: i32) {{
-    let t = x[0 +: 4, 0 +: 8];
-    {body}
-}}"""
 
 
 @cases(r"""
@@ -65,7 +33,7 @@ kernel k(x: in f32[M, N], y: out f16[N], c: inout i32[N], b: in f32[N] = none, n
     kernel k() { let a = @-9223372036854775809; }  => 64 bits
     kernel k() { let a = @1e309; }          => does not fit f64
 
-    @const A = 1;                           => expected 'kernel', 'fn' or 'import'
+    @let a = 1;                             => expected 'kernel', 'fn', 'const'
     import @lib;                            => path in quotes
     import @"absent.tile";                  => cannot find => absent.tile
     kernel k() { let a = 1@ }               => expected ';'
@@ -78,13 +46,10 @@ kernel k(x: in f32[M, N], y: out f16[N], c: inout i32[N], b: in f32[N] = none, n
     kernel k() { let @f16 = 1; }            => reserved
     kernel k() { let a@: f32 = 1; }         => type from its value
     kernel k() { let a, @a = f(); }         => twice
-    kernel k() { @break; }                  => expected a statement
+    kernel k() { @pass; }                   => expected a statement
     kernel k() { @f() = 1; }                => can be assigned
     kernel k() { x[0@:4] = 1; }             => start +: size
     kernel k() { for i @of 0..1 {} }        => expected 'in'
-    kernel k() { @return; }                 => no 'return'
-    fn f(a) { if a { @return 1; } }         => last statement
-    fn f() { @return 1; f(); }              => last statement
     fn f(a@: f32) {}                        => generic
     fn f(a, @a) {}                          => twice
     fn f() {} fn @f() {}                    => already defined
@@ -129,9 +94,9 @@ def test_signatures(source, words):
     if true { let z = 1; } let a = @z;      => unknown name 'z'
     let a = @device.threads;                => unknown name 'device.threads'
     @frobnicate(t);                         => unknown function 'frobnicate'
-    let a = @exp;                           => is a function
-    let a = @device.cores();                => not a function
-    let a = @t(1);                          => must be a type => f32[4, 8]
+    let a = @exp + 1;                       => the function 'exp'
+    let a = @device.cores();                => must be a function or a type
+    let a = @t(1);                          => a function or a type => f32[4, 8]
     let a = @exp(t, t);                     => takes 1 argument, but is given 2
     let a = @sum(t);                        => sum(x, axis)
     let a = @pair();                        => 2 values, for 1 name
@@ -167,7 +132,7 @@ def test_signatures(source, words):
     let a = @bitcast(bool, t);              => needs numbers
     let a = @take(t, iota(8) < 3 ? reshape(iota(8), 8, 1) : 0, 1);  => other axes => f32[4, 8]
     let a = take(t, @t, 1);                 => an integer
-    let a = scan(@3, 0, t);                 => name of a function
+    let a = scan(@3, 0, t);                 => must be a function
     let a = scan(@pair, 0, t);              => takes 0 arguments
     let a = scan(max, 0, t, @iota(4));      => one shape => f32[4, 8] and i32[4]
     let a = t[0, 0 +: 2 by @2];             => 'by' is for tensors
@@ -234,10 +199,10 @@ def test_signatures(source, words):
     if @t > 0 {}                            => must be a scalar, but is bool[4, 8]
     while @true {}                          => never ends
     for i in 0..@1.5 {}                     => must be an integer
-    for i in 0..N by @0 {}                  => must be positive, but is 0
-    for i in 0..N by @32 << 29 {}           => must be positive, but is 0 in i32
-    for const i in 0..9 by @3 << 30 {}      => must be positive, but is -1073741824 in i32
-    grid i in 0..N by @65536 * 65536;       => must be positive, but is 0 in i32
+    for i in 0..N by @0 {}                  => other than 0, but is 0
+    for i in 0..N by @32 << 29 {}           => other than 0, but is 0 in i32
+    for const i in 0..9 by @3 << 30 {}      => its type holds, but is -1073741824 in i32
+    grid i in 0..N by @65536 * 65536;       => other than 0, but is 0 in i32
     for @i in 0..u64(n) {}                  => u64
     grid i in 0..@c[0];                     => to the host
     grid i in 0..N, j in 0..@i;             => to the host

@@ -1,0 +1,8 @@
+import pytest
+
+import harness
+
+
+@pytest.fixture
+def ref():
+    return harness.open_device("ref")
