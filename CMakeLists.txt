@@ -42,7 +42,7 @@ endif()
 
 find_package(Threads REQUIRED)
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.tile kernels/tuning.txt)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.tile kernels/tuning.txt)
 add_custom_command(OUTPUT kernels.c
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=kernels.c -P ${PROJECT_SOURCE_DIR}/kernels/embed.cmake
     DEPENDS kernels/embed.cmake ${kernel_sources} VERBATIM)
@@ -54,8 +54,13 @@ add_custom_command(OUTPUT identity.c
             -P ${PROJECT_SOURCE_DIR}/cmake/identity.cmake
     DEPENDS cmake/identity.cmake ${core_sources} ${core_headers} VERBATIM)
 
+file(GLOB_RECURSE operation_sources CONFIGURE_DEPENDS src/ops/*.c)
+add_custom_command(OUTPUT operations.c
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=operations.c -P ${PROJECT_SOURCE_DIR}/cmake/operations.cmake
+    DEPENDS cmake/operations.cmake ${operation_sources} VERBATIM)
+
 add_library(tilec_objects OBJECT ${core_sources} ${PROJECT_BINARY_DIR}/kernels.c
-                                 ${PROJECT_BINARY_DIR}/identity.c)
+                                 ${PROJECT_BINARY_DIR}/operations.c ${PROJECT_BINARY_DIR}/identity.c)
 target_include_directories(tilec_objects PUBLIC include PRIVATE src)
 add_subdirectory(src/emit/c)
 include(cmake/baseline.cmake)

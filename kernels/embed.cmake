@@ -1,5 +1,6 @@
 # Writes the library's source files as a C table: cmake -DOUTPUT=kernels.c -P embed.cmake
-file(GLOB names RELATIVE ${CMAKE_CURRENT_LIST_DIR} ${CMAKE_CURRENT_LIST_DIR}/*.tile)
+# An import finds a file by its name alone, whichever folder here it is in.
+file(GLOB_RECURSE names RELATIVE ${CMAKE_CURRENT_LIST_DIR} ${CMAKE_CURRENT_LIST_DIR}/*.tile)
 list(SORT names)
 
 function(read_as_literal name)
@@ -11,6 +12,7 @@ endfunction()
 set(code "#include \"runtime/runtime.h\"\n\nconst struct builtin_file library_files[] = {\n")
 foreach(name ${names})
     read_as_literal(${name})
+    get_filename_component(name ${name} NAME)
     string(APPEND code "    {\"${name}\", .text = ${literal}},\n")
 endforeach()
 

@@ -279,9 +279,9 @@ struct order {
 static void make_baseline(struct job *job, void *data) {
     const struct order *order = data;
     struct text summary = {.arena = &job->scratch};
-    for (const struct operation *operation = operations; operation->name; operation++) {
-        try_operation(order->all, operation);
-        text_printf(&summary, "/* %s: %d variants */\n", operation->name, order->all->served);
+    for (int i = 0; operations[i]; i++) {
+        try_operation(order->all, operations[i]);
+        text_printf(&summary, "/* %s: %d variants */\n", operations[i]->name, order->all->served);
     }
     write_kernels(order->all, order->folder, order->files);
     write_index(order->all, order->folder, summary.data);

@@ -1,7 +1,4 @@
-"""Writes python/tilec/_operations.pyi from the library's table. Run it after adding an operation:
-
-PYTHONPATH=build/python python3 tools/python_stubs.py
-"""
+"""The text of python/tilec/_operations.pyi, which tools/operations.py writes."""
 
 import inspect
 import subprocess
@@ -10,10 +7,11 @@ import textwrap
 from pathlib import Path
 
 import tilec
+from operations import Operation, declared
 
 PATH = Path(__file__).resolve().parent.parent / "python/tilec/_operations.pyi"
 
-HEAD = """# The operations, for editors and type checkers. tools/python_stubs.py writes this.
+HEAD = """# The operations, for editors and type checkers. tools/operations.py writes this.
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
@@ -35,8 +33,9 @@ def annotation(parameter: tilec.Parameter) -> str:
     return {tilec.bool: "bool", tilec.f32: "float"}.get(parameter.dtype or tilec.f32, "int")
 
 
-def stub(kernel: tilec.Kernel) -> str:
+def stub(operation: Operation) -> str:
     """Outputs are of the first array's kind."""
+    kernel = tilec.library[operation.name]
     outputs = [p for p in kernel.parameters if p.kind == "out"]
     types = COMMON | {p.name: annotation(p) for p in kernel.parameters}
     types |= {p.name: f"{types[p.name]} | None" for p in kernel.parameters if p.optional}
@@ -58,16 +57,13 @@ def stub(kernel: tilec.Kernel) -> str:
         text = text.replace(f"{p.name}: {p.annotation!r}", f"{p.name}: {p.annotation}")
     if kernel.name == "knn":
         text = text.replace("**more", SEARCH + "**more")
-    tensors = (f"{p.name}[{','.join(p.extents)}]" for p in kernel.parameters if p.is_tensor)
-    shapes = textwrap.fill(", ".join(tensors), 90, subsequent_indent="    ")
-    return f'def {kernel.name}{text} -> {result}:\n    """{shapes}"""\n'
+    paragraphs = (operation.comment, operation.shapes.replace(", ", ",\0").replace("],\0", "], "))
+    lines = "\n\n".join(textwrap.fill(text.replace(": ", ":\0"), 90) for text in paragraphs)
+    docstring = textwrap.indent(f'"""{lines}\n"""\n'.replace("\0", " "), "    ")
+    return f"def {kernel.name}{text} -> {result}:\n{docstring}"
 
 
 def text() -> str:
-    source = HEAD + "".join(stub(tilec.library[name]) for name in tilec.library)
+    source = HEAD + "".join(map(stub, declared()))
     words = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(PATH)]
     return subprocess.run(words, input=source, text=True, capture_output=True, check=True).stdout
-
-
-if __name__ == "__main__":
-    PATH.write_text(text())

@@ -1,4 +1,4 @@
-# The operations, for editors and type checkers. tools/python_stubs.py writes this.
+# The operations, for editors and type checkers. tools/operations.py writes this.
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
@@ -6,31 +6,6 @@ from typing import Any, Literal, TypeVar
 from ._devices import Device, Stream
 
 _Array = TypeVar("_Array")
-
-def matmul(
-    a: _Array,
-    b: Any,
-    bias: Any = None,
-    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str | None = None,
-    *,
-    c: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """a[...,M,K], b[...,K,N], c[...,M,N], bias[N]"""
-
-def matmul_quant(
-    a: _Array,
-    w: Any,
-    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"] | str,
-    *,
-    c: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """a[...,M,K], w[N,R], c[...,M,N]"""
 
 def attention(
     q: Any,
@@ -50,8 +25,216 @@ def attention(
     stream: Stream | None = None,
     **more: Any,
 ) -> Any:
-    """q[...,H,L,D], k[...,G,S,D], v[...,G,S,D], o[...,H,L,D], mask[...,H,L,S], kv_len[...],
-    block_table[...,N], lse[...,H,L]"""
+    """`o = softmax(q k' scale) v`. G divides H, and D is at most 256. With `causal`, query i
+    sees the keys up to i + S - L. A query that sees none gives zeros. The manual's page on
+    operations defines the other options.
+
+    q: T[..., H, L, D], k: T[..., G, S, D], v: T[..., G, S, D], o: T[..., H, L, D],
+    mask: E[..., H, L, S], kv_len: I[...], block_table: J[..., N], lse: f32[..., H, L]
+    """
+
+def rope(
+    x: _Array,
+    positions: Any,
+    base: float | None = None,
+    interleaved: bool | None = None,
+    dims: int | None = None,
+    frequencies: Any = None,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """Rotary position embedding. Pair k of each vector turns through its position times
+    `frequencies[k]`, which is base^(-2k / dims) by default. The pair is elements k and k +
+    dims / 2, or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied.
+
+    x: T[..., H, L, D], positions: I[..., L], y: T[..., H, L, D], frequencies: f32[F]
+    """
+
+def copy(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = U(x)`. It converts any type to any other, as a kernel's cast does.
+
+    x: T[...], y: U[...]
+    """
+
+def add(
+    a: _Array,
+    b: Any,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = a + b`. The inputs broadcast. They may be integers, which wrap.
+
+    a: T[...], b: T[...], y: T[...]
+    """
+
+def sub(
+    a: _Array,
+    b: Any,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = a - b`. The inputs broadcast. They may be integers, which wrap.
+
+    a: T[...], b: T[...], y: T[...]
+    """
+
+def mul(
+    a: _Array,
+    b: Any,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = a b`. The inputs broadcast. They may be integers, which wrap.
+
+    a: T[...], b: T[...], y: T[...]
+    """
+
+def div(
+    a: _Array,
+    b: Any,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = a / b`. The inputs broadcast. They may be integers, whose quotient truncates.
+
+    a: T[...], b: T[...], y: T[...]
+    """
+
+def relu(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = max(x, 0)`.
+
+    x: T[...], y: T[...]
+    """
+
+def silu(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = x sigmoid(x)`.
+
+    x: T[...], y: T[...]
+    """
+
+def gelu(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """GELU in its exact form, with erf.
+
+    x: T[...], y: T[...]
+    """
+
+def gelu_tanh(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """GELU in its approximation by tanh.
+
+    x: T[...], y: T[...]
+    """
+
+def swiglu(
+    gate: _Array,
+    up: Any,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = silu(gate) up`.
+
+    gate: T[...], up: T[...], y: T[...]
+    """
+
+def geglu(
+    gate: _Array,
+    up: Any,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = gelu(gate) up`.
+
+    gate: T[...], up: T[...], y: T[...]
+    """
+
+def matmul(
+    a: _Array,
+    b: Any,
+    bias: Any = None,
+    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str | None = None,
+    *,
+    c: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`c = activation(a b + bias)`. The batch axes of a and b broadcast. They may also be 8-bit
+    floats; or i8, with c and bias of i32 and no activation.
+
+    a: T[..., M, K], b: T[..., K, N], c: U[..., M, N], bias: W[N]
+    """
+
+def matmul_quant(
+    a: _Array,
+    w: Any,
+    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"] | str,
+    allow_rounding: bool | None = None,
+    *,
+    c: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`c = a w'`, with `w` decoded as `format` says. Each row of w is K weights as a GGUF file
+    holds them. It is contiguous, and starts at a multiple of 2 bytes; 4 for q4_k and q5_k.
+
+    a: T[..., M, K], w: u8[N, R], c: U[..., M, N]
+    """
 
 def rms_norm(
     x: Any,
@@ -65,7 +248,11 @@ def rms_norm(
     stream: Stream | None = None,
     **more: Any,
 ) -> Any:
-    """x[...,N], weight[N], y[...,N], residual[...,N], total[...,N]"""
+    """`y = x / sqrt(mean(x x) + eps) weight`. With `residual`, x + residual takes the place of
+    x, and is also written to `total`.
+
+    x: T[..., N], weight: W[N], y: T[..., N], residual: T[..., N], total: T[..., N]
+    """
 
 def layer_norm(
     x: _Array,
@@ -78,7 +265,10 @@ def layer_norm(
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """x[...,N], weight[N], y[...,N], bias[N]"""
+    """`y = (x - mean(x)) / sqrt(variance(x) + eps) weight + bias`.
+
+    x: T[..., N], weight: W[N], y: T[..., N], bias: W[N]
+    """
 
 def l2_normalize(
     x: _Array,
@@ -88,7 +278,52 @@ def l2_normalize(
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """x[...,N], y[...,N]"""
+    """`y = x / sqrt(sum(x x))`. It is right however tiny or huge the row is, and a row of zeros
+    stays zeros.
+
+    x: T[..., N], y: T[..., N]
+    """
+
+def sum(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The sum of each row.
+
+    x: T[..., N], y: U[...]
+    """
+
+def argmin(
+    x: _Array,
+    *,
+    ids: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The place of each row's first smallest element. NaN is skipped, and a row with nothing
+    else gives 0.
+
+    x: T[..., N], ids: i64[...]
+    """
+
+def argmax(
+    x: _Array,
+    *,
+    ids: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The place of each row's first largest element. NaN is skipped, and a row with nothing else
+    gives 0.
+
+    x: T[..., N], ids: i64[...]
+    """
 
 def softmax(
     x: _Array,
@@ -99,7 +334,10 @@ def softmax(
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """x[...,N], y[...,N]"""
+    """`y = softmax(x scale)`. A row of nothing but -inf gives zeros.
+
+    x: T[..., N], y: T[..., N]
+    """
 
 def log_softmax(
     x: _Array,
@@ -110,37 +348,40 @@ def log_softmax(
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """x[...,N], y[...,N]"""
+    """`y = log(softmax(x scale))`. A row of nothing but -inf stays so.
 
-def sum(
-    x: _Array,
+    x: T[..., N], y: T[..., N]
+    """
+
+def gather_rows(
+    table: _Array,
+    ids: Any,
+    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"] | str | None = None,
     *,
     y: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """x[...,N], y[...]"""
+    """`y = table[ids]`. An id outside the table gives zeros, and any type converts to any other.
+    With a `format`, the table is like the weights of matmul_quant, and its rows are decoded.
 
-def argmin(
-    x: _Array,
+    table: T[R, C], ids: I[...], y: U[..., N]
+    """
+
+def scatter_rows(
+    table: Any,
+    ids: Any,
+    x: Any,
     *,
-    ids: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
-) -> _Array:
-    """x[...,N], ids[...]"""
+) -> None:
+    """`table[ids] = x`. An id outside the table is skipped, and any type converts to any other.
 
-def argmax(
-    x: _Array,
-    *,
-    ids: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """x[...,N], ids[...]"""
+    table: T[R, N], ids: I[...], x: U[..., N]
+    """
 
 def topk(
     x: _Array,
@@ -153,7 +394,11 @@ def topk(
     stream: Stream | None = None,
     **more: Any,
 ) -> tuple[_Array, _Array]:
-    """x[...,N], values[...,K], ids[...,K]"""
+    """The K best elements of each row, and their places. The best comes first. Ties go by place,
+    and NaN is worst.
+
+    x: T[..., N], values: T[..., K], ids: i64[..., K]
+    """
 
 def distances(
     queries: _Array,
@@ -167,7 +412,10 @@ def distances(
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """queries[...,D], base[N,D], scores[...,N]"""
+    """Each query's score for each row of the base. Vectors may also be of i8 or u8.
+
+    queries: T[..., D], base: T[N, D], scores: f32[..., N]
+    """
 
 def knn(
     queries: _Array,
@@ -187,7 +435,13 @@ def knn(
     chunk_bytes: int = 0,
     **more: Any,
 ) -> tuple[_Array, _Array]:
-    """queries[...,D], base[N,D], ids[...,K], scores[...,K], allow[N], norms[N]"""
+    """Each query's K best rows, exactly. The best comes first. Ties go to the lower id, NaN is
+    never chosen, and a missing place has the id -1 and the worst infinity. Only rows for
+    which `allow` is true take part. `norms`, from squared_norms, saves a reading of the base.
+
+    queries: T[..., D], base: T[N, D], ids: i64[..., K], scores: f32[..., K], allow: bool[N],
+    norms: f32[N]
+    """
 
 def knn_merge(
     shard_ids: _Array,
@@ -204,7 +458,12 @@ def knn_merge(
     stream: Stream | None = None,
     **more: Any,
 ) -> tuple[_Array, _Array]:
-    """shard_ids[...,P,L], shard_scores[...,P,L], ids[...,K], scores[...,K], offsets[P]"""
+    """The best K of P shards' results. These may be in any order, and each shard's offset is
+    added to its ids.
+
+    shard_ids: i64[..., P, L], shard_scores: f32[..., P, L], ids: i64[..., K],
+    scores: f32[..., K], offsets: i64[P]
+    """
 
 def squared_norms(
     x: _Array,
@@ -214,158 +473,7 @@ def squared_norms(
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """x[...,D], y[...]"""
+    """`y = sum(x x)`.
 
-def rope(
-    x: _Array,
-    positions: Any,
-    base: float | None = None,
-    interleaved: bool | None = None,
-    dims: int | None = None,
-    frequencies: Any = None,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """x[...,H,L,D], positions[...,L], y[...,H,L,D], frequencies[F]"""
-
-def gather_rows(
-    table: _Array,
-    ids: Any,
-    format: Literal["none", "q8_0", "q4_0", "q4_k", "q5_k", "q6_k"] | str | None = None,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """table[R,C], ids[...], y[...,N]"""
-
-def scatter_rows(
-    table: Any,
-    ids: Any,
-    x: Any,
-    *,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> None:
-    """table[R,N], ids[...], x[...,N]"""
-
-def copy(
-    x: _Array,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """x[...], y[...]"""
-
-def add(
-    a: _Array,
-    b: Any,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """a[...], b[...], y[...]"""
-
-def sub(
-    a: _Array,
-    b: Any,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """a[...], b[...], y[...]"""
-
-def mul(
-    a: _Array,
-    b: Any,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """a[...], b[...], y[...]"""
-
-def div(
-    a: _Array,
-    b: Any,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """a[...], b[...], y[...]"""
-
-def relu(
-    x: _Array,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """x[...], y[...]"""
-
-def silu(
-    x: _Array,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """x[...], y[...]"""
-
-def gelu(
-    x: _Array,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """x[...], y[...]"""
-
-def gelu_tanh(
-    x: _Array,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """x[...], y[...]"""
-
-def swiglu(
-    gate: _Array,
-    up: Any,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """gate[...], up[...], y[...]"""
-
-def geglu(
-    gate: _Array,
-    up: Any,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """gate[...], up[...], y[...]"""
+    x: T[..., D], y: f32[...]
+    """

@@ -7,12 +7,12 @@
 
 static tilec_status add_to_library(struct source source) {
     int count = 1;
-    while (operations[count].name) count++;
+    while (operations[count]) count++;
     tilec_module **modules = calloc((size_t)count, sizeof(tilec_module *));
     if (!modules) return out_of_memory();
     tilec_status status = TILEC_OK;
     for (int i = 0; i < count && status == TILEC_OK; i++)
-        status = library_module(operations[i].name, &modules[i]);
+        status = library_module(operations[i]->name, &modules[i]);
     if (status == TILEC_OK) status = modules_read_table(modules, count, source);
     free((void *)modules);
     return status;

@@ -205,7 +205,7 @@ def test_every_operation_is_a_function_with_the_names_of_the_c_table():
 
 @pytest.mark.unsanitized
 def test_the_stubs_are_those_of_the_table():
-    assert python_stubs.PATH.read_text() == python_stubs.text(), "run tools/python_stubs.py"
+    assert python_stubs.PATH.read_text() == python_stubs.text(), "run tools/operations.py"
 
 
 def test_the_example_in_the_docstring_holds():

@@ -1,4 +1,4 @@
-"""The host's side of the operations: the table, the checks, and the handling of batch axes."""
+"""The host side of the operations: the declarations, the checks, and the batch axes."""
 
 import re
 
@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import ctilec
+import operations
 from ctilec import Arguments, Status, Tensor
-from harness import ROOT, assert_close, assert_same, generator, integers, open_device, raises, run
+from harness import assert_close, assert_same, generator, integers, open_device, raises, run, tool
 
 NAMES = ctilec.operation_names()
 
@@ -24,30 +25,30 @@ def layout(*shape, dtype="f32"):
     return Tensor.like(None, zeros(*shape, dtype=dtype))
 
 
-# ---- One table ----
+# ---- One declaration ----
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_header_and_the_manual_agree_with_the_table(name):
-    params = ctilec.operation(name).params
-    required = [param.name for param in params if not param.optional]
-    assert [param.name for param in params[: len(required)]] == required
+@pytest.mark.unsanitized
+def test_the_header_and_the_manual_are_up_to_date():
+    tool("clang-format")
+    assert operations.HEADER.read_text() == operations.header_text(), "run tools/operations.py"
+    assert operations.MANUAL.read_text() == operations.manual_text(), "run tools/operations.py"
 
-    header = (ROOT / "include" / "tilec_ops.h").read_text()
-    declared = re.search(rf"tilec_status tilec_{name}\((.*?)\);", header, re.DOTALL)[1]
-    assert re.findall(r"(?:tilec_tensor \*|tilec_format )(\w+)", declared) == required
 
-    manual = (ROOT / "docs" / "operations.md").read_text()
-    row = rf"^\| [^|]*`{name}`[^|]* \|(.*?)\|(.*?)\|"
-    tensors, optional = re.search(row, manual, re.MULTILINE).groups()
-    assert re.findall(r"`(\w+)`", optional) == [param.name for param in params if param.optional]
-    clashing = {
-        param.name: layout(*[2 + i] * 8, dtype=param.dtype or "f32")
-        for i, param in enumerate(params)
-        if param.rank and not param.optional
-    }
-    with raises(Status.INVALID_ARGUMENT, "the form is " + tensors.strip().replace("`", "")):
-        ctilec.operation(name).emit("ref", Arguments(**clashing))
+def test_the_tool_reads_the_declarations_as_the_compiler_does():
+    declared = operations.declared()
+    assert [operation.name for operation in declared] == list(NAMES)
+    for operation in declared:
+        kernel = ctilec.operation(operation.name)
+        operands = operation.parameters + operation.options
+        assert [x.name for x in operands] == [param.name for param in kernel.params]
+        clashing = {
+            param.name: layout(*[2 + i] * 8, dtype=param.dtype or "f32")
+            for i, param in enumerate(kernel.params)
+            if param.rank and not param.optional
+        }
+        with raises(Status.INVALID_ARGUMENT, "the form is " + operation.shapes):
+            kernel.emit("ref", Arguments(**clashing))
 
 
 def test_an_unknown_operation_lists_the_others():

@@ -1,5 +1,6 @@
-/* The host's side of attention: the shapes that the table cannot say, and the split of the keys. */
-#include "ops/matmul/products.h"
+/* The host's side of attention: the shapes that a declaration cannot say, and the split of the
+ * keys. */
+#include "ops/core/declare.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -15,7 +16,7 @@ enum {
 
 /* ---- Checks ---- */
 
-void attention_set_aside(struct invocation *in) {
+static void attention_set_aside(struct invocation *in) {
     invocation_set_aside(in, "mask");
     if (!invocation_has(in, "block_table")) return;
     invocation_set_aside(in, "k");
@@ -62,7 +63,7 @@ static tilec_status broadcast_mask(struct invocation *in) {
     return invocation_broadcast(in, "mask", &scores);
 }
 
-tilec_status attention_prepare(struct invocation *in) {
+static tilec_status attention_prepare(struct invocation *in) {
     if (invocation_has(in, "block_table")) {
         TRY(check_pages(in, "k"));
         TRY(check_pages(in, "v"));
@@ -73,7 +74,7 @@ tilec_status attention_prepare(struct invocation *in) {
     int64_t window = invocation_integer(in, "window", 0);
     if (window < 0 || window > INT32_MAX)
         return invocation_refuse(in, "'window' must be from 0 to 2^31 - 1");
-    double softcap = invocation_real(in, "softcap", 0);
+    double softcap = invocation_real(in, "softcap");
     if (!(softcap >= 0 && softcap <= FLT_MAX))
         return invocation_refuse(in, "'softcap' must be finite, and not negative");
     return TILEC_OK;
@@ -104,11 +105,11 @@ static bool suits_tall_tiles(const struct route *route) {
     const struct invocation *in = route->in;
     return target_is_roomy(route->target) && !invocation_has(in, "mask") &&
            !invocation_has(in, "block_table") && !invocation_has(in, "kv_len") &&
-           !invocation_integer(in, "window", 0) && invocation_real(in, "softcap", 0) == 0 &&
+           !invocation_integer(in, "window", 0) && invocation_real(in, "softcap") == 0 &&
            longest_share(route, TALL_ROWS) < 1.05 * longest_share(route, TALL_ROWS / 2);
 }
 
-tilec_status attention_route(struct route *route) {
+static tilec_status attention_route(struct route *route) {
     const struct invocation *in = route->in;
     const int64_t *q = route_tensor(route, "q")->extents;
     int64_t batch = q[0], heads = q[1], length = q[2], size = q[3];
@@ -122,7 +123,8 @@ tilec_status attention_route(struct route *route) {
         TRY(route_splits(route, programs, keys_in_reach(route, length) / LEAST_SHARE, sums,
                          &splits));
     }
-    double scale = invocation_real(in, "scale", size ? 1 / sqrt((double)size) : 1);
+    double scale = invocation_has(in, "scale") ? invocation_real(in, "scale")
+                                               : 1 / sqrt(fmax((double)size, 1));
     tilec_tensor sums, tops, masses;
     if (splits > 1) {
         sums = ROUTE_SCRATCH(route, TILEC_F32, batch, heads, length, splits, size);
@@ -139,8 +141,20 @@ tilec_status attention_route(struct route *route) {
                      tilec_real_arg("scale", scale),
                      tilec_integer_arg("RISING", scale >= FLT_MIN && scale <= 1),
                      tilec_integer_arg("WINDOWED", invocation_integer(in, "window", 0) != 0),
-                     tilec_integer_arg("CAPPED", (float)invocation_real(in, "softcap", 0) != 0),
+                     tilec_integer_arg("CAPPED", (float)invocation_real(in, "softcap") != 0),
                      tilec_integer_arg("SHORT", is_short),
                      tilec_integer_arg("TALL", !is_short && suits_tall_tiles(route))));
     return splits > 1 ? route_launch(route, "attention_merge", args, COUNT_OF(args)) : TILEC_OK;
 }
+
+/* `o = softmax(q k' scale) v`. G divides H, and D is at most 256. With `causal`, query i sees the
+ * keys up to i + S - L. A query that sees none gives zeros. The manual's page on operations defines
+ * the other options. */
+OPERATION(attention,
+          (IN(q, 'T', "...HLD"), IN(k, 'T', "...GSD"), IN(v, 'T', "...GSD"), OUT(o, 'T', "...HLD")),
+          (DERIVED(scale, TILEC_F32, "1 / sqrt(D)"), FLAG(causal, false),
+           OPTIONAL_IN(mask, 'E', "...HLS", .types = FLOATS | 1 << TILEC_BOOL), INTEGER(window, 0),
+           REAL(softcap, 0), OPTIONAL_IN(kv_len, 'I', "..."), OPTIONAL_IN(block_table, 'J', "...N"),
+           OPTIONAL_OUT(lse, TILEC_F32, "...HL")),
+          .batch_axes = 1, .set_aside = attention_set_aside, .prepare = attention_prepare,
+          .route = attention_route)

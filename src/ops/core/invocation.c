@@ -17,14 +17,14 @@ const struct argument *invocation_argument(const struct invocation *in, const ch
     return &in->call.arguments[invocation_index(in, name)];
 }
 
-double invocation_real(const struct invocation *in, const char *name, double fallback) {
+double invocation_real(const struct invocation *in, const char *name) {
     for (const tilec_arg *arg = in->args; arg < in->args + in->count; arg++) {
         if (strcmp(arg->name, name) != 0) continue;
         return arg->kind == TILEC_ARG_REAL      ? arg->value.real
                : arg->kind == TILEC_ARG_INTEGER ? (double)arg->value.integer
                                                 : (double)arg->value.unsigned_integer;
     }
-    return fallback;
+    return 0;
 }
 
 tilec_status invocation_pass(struct invocation *in, tilec_arg arg) {
@@ -169,6 +169,11 @@ static bool is_own_letter(const struct invocation *in, const char *name) {
            (names_type(in, name[0]) || names_extent(in, name[0]));
 }
 
+static tilec_arg default_of(const struct operand *operand) {
+    if (elem_is_float(operand->type)) return tilec_real_arg(operand->name, operand->default_value);
+    return tilec_integer_arg(operand->name, (int64_t)operand->default_value);
+}
+
 static tilec_status take_arguments(struct invocation *in, const tilec_arg *args, size_t count) {
     uint32_t taken = 0;
     for (size_t i = 0; i < count; i++) {
@@ -187,6 +192,9 @@ static tilec_status take_arguments(struct invocation *in, const tilec_arg *args,
         taken |= 1u << index;
         TRY(take_operand(in, index, args[i]));
     }
+    for (int i = 0; i < in->signature->count; i++)
+        if (in->operation->operands[i].has_default && !(taken >> i & 1))
+            TRY(invocation_pass(in, default_of(&in->operation->operands[i])));
     return TILEC_OK;
 }
 
@@ -241,9 +249,15 @@ static tilec_type open_type(const struct invocation *in, unsigned types) {
     return types >> TILEC_F32 & 1 ? TILEC_F32 : (tilec_type)__builtin_ctz(types);
 }
 
+static unsigned allowed_types(const struct operation *operation, const struct operand *operand) {
+    if (operand->types) return operand->types;
+    if (operand->type_letter == 'I' || operand->type_letter == 'J') return INDEX_TYPES;
+    return operation->types ? operation->types : FLOATS;
+}
+
 static tilec_status settle_type(struct invocation *in, const struct operand *operand) {
     char letter = operand->type_letter;
-    unsigned types = operand->types ? operand->types : in->operation->types;
+    unsigned types = allowed_types(in->operation, operand);
     if (!invocation_knows(in, letter)) learn(in, letter, open_type(in, types), -1);
     if (types >> invocation_value(in, letter) & 1) return TILEC_OK;
 

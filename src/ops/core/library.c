@@ -200,8 +200,8 @@ static tilec_status make_entry(const struct operation *operation, struct entry *
 }
 
 static const struct operation *find_operation(const char *name) {
-    for (const struct operation *operation = operations; name && operation->name; operation++)
-        if (strcmp(operation->name, name) == 0) return operation;
+    for (int i = 0; name && operations[i]; i++)
+        if (strcmp(operations[i]->name, name) == 0) return operations[i];
     return NULL;
 }
 
@@ -211,9 +211,8 @@ static tilec_status unknown_operation(const char *name) {
         error_set(status, "the library has no operation '%s'; the choices are", name);
     else
         error_set(status, "the library has several operations, so name one of");
-    for (const struct operation *operation = operations; operation->name; operation++)
-        error_set(status, "%s%s %s", tilec_error(), operation == operations ? "" : ",",
-                  operation->name);
+    for (int i = 0; operations[i]; i++)
+        error_set(status, "%s%s %s", tilec_error(), i ? "," : "", operations[i]->name);
     return status;
 }
 
@@ -270,9 +269,9 @@ const char *tilec_module_kernel_name(const tilec_module *module, size_t index) {
     if (module)
         return index < (size_t)module->offered.count ? module->offered.items[index]->signature->name
                                                      : NULL;
-    const struct operation *operation = operations;
-    for (; index && operation->name; index--) operation++;
-    return operation->name;
+    for (size_t i = 0; operations[i]; i++)
+        if (i == index) return operations[i]->name;
+    return NULL;
 }
 
 static tilec_name_kind kind_in_source(const struct signature *signature, const char *name) {

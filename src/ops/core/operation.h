@@ -1,4 +1,5 @@
 /* An operation is kernels of kernels/ behind a signature that takes any number of batch axes.
+ * declare.h says how to write one.
  *
  * A call is checked here against the caller's own tensors, so that errors speak of those. Then the
  * batch axes are rearranged into the few that the kernels have, and a route (see route.h) launches
@@ -9,9 +10,18 @@
 
 #include <string.h>
 
-enum { MAX_OPERANDS = 16, LETTERS = 26 };
+enum { MAX_OPERANDS = 24, LETTERS = 26 };
 
-/* Types and extents are named by single capital letters, the same ones as in the kernel. */
+/* Sets of types, with a bit for each. */
+enum {
+    FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32,
+    INDEX_TYPES = 1 << TILEC_I32 | 1 << TILEC_I64,
+    INTEGERS = (2 << TILEC_U64) - (1 << TILEC_I8),
+    ALL_TYPES = (2 << TILEC_F64) - (1 << TILEC_BOOL),
+};
+
+/* Types and extents are named by single capital letters, the same ones as in the kernel. The types
+ * I and J are i32 or i64. */
 struct operand {
     const char *name;
     tilec_param_kind kind;
@@ -20,7 +30,8 @@ struct operand {
     /* A letter for each, after "..." if batch axes come first. NULL for a scalar. */
     const char *axes;
     int length; /* of `axes` */
-    bool optional;
+    bool optional, has_default;
+    double default_value;
     unsigned types;             /* what its type letter may be, if not the operation's `types` */
     const char *const *choices; /* the names of an integer's values from 0 up, and then NULL */
 };
@@ -30,9 +41,8 @@ struct invocation;
 
 struct operation {
     const char *name;
-    /* Those that are required come first, and new ones go last: callers may give them in order. */
     struct operand operands[MAX_OPERANDS];
-    unsigned types;   /* a bit for each that a type letter may be; one left open is as T is */
+    unsigned types;   /* that a type letter may be, if not FLOATS; one left open is as T is */
     int batch_axes;   /* that the kernels have */
     bool broadcasts;  /* the inputs' batch axes need not be equal */
     bool in_place;    /* an output may be the same view as an input */
@@ -40,7 +50,7 @@ struct operation {
 
     const char *file; /* FILE.tile has its kernels; by default NAME.tile */
 
-    /* Optional: names the tensors to which the table's shapes do not apply in this call. */
+    /* Optional: names the tensors to which the declared shapes do not apply in this call. */
     void (*set_aside)(struct invocation *in);
     /* Optional: checks what the shapes cannot say, and adds letters and arguments. */
     tilec_status (*prepare)(struct invocation *in);
@@ -48,8 +58,8 @@ struct operation {
     tilec_status (*route)(struct route *route);
 };
 
-/* The last has a NULL name. */
-extern const struct operation operations[];
+/* All that are declared, and then NULL. The build writes the list. */
+extern const struct operation *const operations[];
 
 /* The kernels that an operation launches. Each operation has a module of its own. */
 tilec_status library_module(const char *name, tilec_module **module);
@@ -132,9 +142,10 @@ static inline bool invocation_is_batched(const struct invocation *in, int index)
            in->call.arguments[index].present && !(in->aside >> index & 1);
 }
 
-double invocation_real(const struct invocation *in, const char *name, double fallback);
+/* The value of a scalar that was given, or that has a default. */
+double invocation_real(const struct invocation *in, const char *name);
 
-/* The value of an integer or bool operand. */
+/* The same for an integer or a bool, with `fallback` for one that was not given. */
 static inline int64_t invocation_integer(const struct invocation *in, const char *name,
                                          int64_t fallback) {
     const struct argument *argument = invocation_argument(in, name);

@@ -4,7 +4,7 @@
  *
  * The same function answers tilec_kernel_scratch, for which nothing is launched, and tilec_emit,
  * for which its first kernel is compiled. It sees every required tensor, with the batch axes that
- * the table promises it, and is not called when the outputs are empty.
+ * its declaration promises it, and is not called when the outputs are empty.
  *
  * Graphs and the stream's memo repeat its launches without it. So it does nothing but launch, and
  * goes by no more of an address than runtime/memo.c says. */

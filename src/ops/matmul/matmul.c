@@ -1,9 +1,12 @@
 /* The host's side of matmul: which types go together, which kernel, and the split of K. */
+#include "ops/core/declare.h"
 #include "ops/matmul/packing.h"
 #include "ops/matmul/products.h"
 #include "ops/matmul/tiling.h"
 
 #include <math.h>
+
+enum { BYTES = 1 << TILEC_I8 | 1 << TILEC_F8E4M3 | 1 << TILEC_F8E5M2 };
 
 enum {
     SKINNY_ROWS = 64,    /* with more, a CPU loses more by partial sums than by idle cores */
@@ -19,7 +22,7 @@ static tilec_status check_kind(struct invocation *in, char letter, bool integers
                              invocation_origin(in, 'T').text, invocation_origin(in, letter).text);
 }
 
-tilec_status matmul_prepare(struct invocation *in) {
+static tilec_status matmul_prepare(struct invocation *in) {
     if (!invocation_knows(in, 'T')) return TILEC_OK;
     bool integers = invocation_value(in, 'T') == TILEC_I8;
     TRY(check_kind(in, 'U', integers));
@@ -53,7 +56,7 @@ static tilec_status plan_tiles(const struct route *route, tilec_type type, struc
     return count_splits(route, SKINNY_COLUMNS, &tiling->splits);
 }
 
-tilec_status matmul_route(struct route *route) {
+static tilec_status matmul_route(struct route *route) {
     const tilec_tensor *b = route_tensor(route, "b"), *c = route_tensor(route, "c");
     const int64_t *extents = c->extents, rows = extents[2], columns = extents[3];
     struct tiling tiling = {.splits = 1};
@@ -80,3 +83,23 @@ tilec_status matmul_route(struct route *route) {
         tilec_integer_arg("uncast", go_uncast(route, packings))));
     return tiling.splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
 }
+
+/* In the order of tilec_activation. */
+static const char *const activations[] = {"none", "relu", "silu", "gelu", "gelu_tanh", NULL};
+
+/* `c = activation(a b + bias)`. The batch axes of a and b broadcast. They may also be 8-bit floats;
+ * or i8, with c and bias of i32 and no activation. */
+OPERATION(matmul,
+          (IN(a, 'T', "...MK", .types = FLOATS | BYTES),
+           IN(b, 'T', "...KN", .types = FLOATS | BYTES), OUT(c, 'U', "...MN")),
+          (OPTIONAL_IN(bias, 'W', "N"), CHOICE(activation, TILEC_NO_ACTIVATION, activations)),
+          .types = FLOATS | 1 << TILEC_I32, .batch_axes = 2, .broadcasts = true, .joins_batch = 'M',
+          .prepare = matmul_prepare, .route = matmul_route)
+
+/* `c = a w'`, with `w` decoded as `format` says. Each row of w is K weights as a GGUF file holds
+ * them. It is contiguous, and starts at a multiple of 2 bytes; 4 for q4_k and q5_k. */
+OPERATION(matmul_quant,
+          (IN(a, 'T', "...MK"), IN(w, TILEC_U8, "NR"), OUT(c, 'U', "...MN"),
+           CHOSEN(format, tilec_format, format_names)),
+          (FLAG(allow_rounding, false)), .batch_axes = 1, .joins_batch = 'M',
+          .prepare = matmul_quant_prepare, .route = matmul_quant_route)

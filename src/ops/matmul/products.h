@@ -1,11 +1,8 @@
-/* What the table calls for the operations that are made of products. */
+/* What the operations on quantised weights share. */
 #pragma once
 
 #include "ops/core/route.h"
 #include "tilec_ops.h"
-
-tilec_status matmul_prepare(struct invocation *in);
-tilec_status matmul_route(struct route *route);
 
 /* In the order of tilec_format, and then NULL. */
 extern const char *const format_names[];
@@ -16,7 +13,3 @@ tilec_status quants_count(const struct invocation *in, const char *name, int64_t
 
 tilec_status matmul_quant_prepare(struct invocation *in);
 tilec_status matmul_quant_route(struct route *route);
-
-void attention_set_aside(struct invocation *in);
-tilec_status attention_prepare(struct invocation *in);
-tilec_status attention_route(struct route *route);

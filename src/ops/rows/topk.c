@@ -1,8 +1,8 @@
 /* Plans the merge sort of kernels/topk.tile. */
+#include "ops/core/declare.h"
 #include "ops/core/runs.h"
-#include "ops/rows/rows.h"
 
-tilec_status topk_prepare(struct invocation *in) {
+static tilec_status topk_prepare(struct invocation *in) {
     if (invocation_has(in, "k")) {
         int64_t k = invocation_integer(in, "k", 0);
         if (k < 0 || k > INT32_MAX) return invocation_refuse(in, "'k' must be from 0 to N");
@@ -15,7 +15,7 @@ tilec_status topk_prepare(struct invocation *in) {
     return TILEC_OK;
 }
 
-tilec_status topk_route(struct route *route) {
+static tilec_status topk_route(struct route *route) {
     const int64_t *x = route_tensor(route, "x")->extents;
     struct stages stages = plan_stages(route, x[2], invocation_value(route->in, 'K'));
     tilec_tensor stretches[2], from;
@@ -38,3 +38,9 @@ tilec_status topk_route(struct route *route) {
     }
     return TILEC_OK;
 }
+
+/* The K best elements of each row, and their places. The best comes first. Ties go by place, and
+ * NaN is worst. */
+OPERATION(topk, (IN(x, 'T', "...N"), OUT(values, 'T', "...K"), OUT(ids, TILEC_I64, "...K")),
+          (DERIVED(k, TILEC_I32, "K"), FLAG(largest, true)), .batch_axes = 2,
+          .prepare = topk_prepare, .route = topk_route)

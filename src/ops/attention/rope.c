@@ -1,0 +1,37 @@
+/* Rotary position embedding. */
+#include "ops/core/declare.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static tilec_status rope_prepare(struct invocation *in) {
+    double base = invocation_real(in, "base");
+    if (!(base >= 1 && isfinite(base)))
+        return invocation_refuse(in, "'base' must be a finite number from 1 up");
+    if (!invocation_knows(in, 'D')) return TILEC_OK;
+
+    int64_t size = invocation_value(in, 'D'), dims = invocation_integer(in, "dims", size);
+    if (dims < 0 || dims > size || dims % 2)
+        return invocation_refuse(in, "'dims' must be even and from 0 to D, but is %" PRId64 "; %s",
+                                 dims, invocation_origin(in, 'D').text);
+    if (invocation_knows(in, 'F') && invocation_value(in, 'F') != dims / 2)
+        return invocation_refuse(in, "%s, but 'dims' is %" PRId64 " and needs half as many",
+                                 invocation_origin(in, 'F').text, dims);
+    return TILEC_OK;
+}
+
+static tilec_status rope_route(struct route *route) {
+    int64_t dims = invocation_integer(route->in, "dims", invocation_value(route->in, 'D'));
+    double base = invocation_real(route->in, "base");
+    return ROUTE_LAUNCH(route, "rope", tilec_integer_arg("dims", dims),
+                        tilec_real_arg("ratio", dims ? pow(base, -2 / (double)dims) : 1));
+}
+
+/* Rotary position embedding. Pair k of each vector turns through its position times
+ * `frequencies[k]`, which is base^(-2k / dims) by default. The pair is elements k and k + dims / 2,
+ * or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied. */
+OPERATION(rope, (IN(x, 'T', "...HLD"), IN(positions, 'I', "...L"), OUT(y, 'T', "...HLD")),
+          (REAL(base, 10000), FLAG(interleaved, false), DERIVED(dims, TILEC_I32, "D"),
+           OPTIONAL_IN(frequencies, TILEC_F32, "F")),
+          .batch_axes = 1, .broadcasts = true, .in_place = true, .prepare = rope_prepare,
+          .route = rope_route)
