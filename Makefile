@@ -6,8 +6,8 @@ export PATH := $(CURDIR)/.tools/venv/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
 SHELL := /usr/bin/env sh
 MAKEFLAGS += --no-print-directory
 
-FOR_TESTS = -DTILEC_TESTS=ON -DCMAKE_PREFIX_PATH=$(CURDIR)/.tools/conda \
-            $(if $(filter true,$(CI)),-DTILEC_WERROR=ON)
+WERROR ?= $(if $(filter true,$(CI)),ON,OFF)
+FOR_TESTS = -DTILEC_TESTS=ON -DTILEC_WERROR=$(WERROR)
 # With groups, xdist would give a test that ended one worker to the next, again and again.
 PYTEST = python3 -m pytest -q -n $(JOBS) --dist loadgroup --max-worker-restart 0 $(PYTEST_FLAGS)
 SANITIZED = conformance c fuzz compiler/test_language.py compiler/test_language_errors.py \

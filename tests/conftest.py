@@ -10,6 +10,7 @@ A test that takes `device` runs once on each device under test. Marks choose few
 The last three only save time, so they do nothing once $TILEC_TEST_DEVICES names the devices.
 """
 
+import collections
 import faulthandler
 import fnmatch
 import os
@@ -124,6 +125,9 @@ def pytest_collection_modifyitems(config, items):
     ]
     if config.getoption("sanitized"):
         items[:] = filter(_is_worth_sanitizing, items)
+    if config.getoption("missed"):
+        missed = set(config.cache.get("tilec/missed", ()))
+        items[:] = [item for item in items if missed & {item.nodeid, item.nodeid.split("::")[0]}]
     part, parts = map(int, config.getoption("share").split("/"))
     items[:] = [item for item in items if zlib.crc32(item.name.encode()) % parts == part]
 
@@ -131,6 +135,7 @@ def pytest_collection_modifyitems(config, items):
 def pytest_addoption(parser):
     parser.addoption("--sanitized", action="store_true", help="the build has ASan and UBSan")
     parser.addoption("--share", default="0/1", metavar="I/N", help="part I of N, by name")
+    parser.addoption("--missed", action="store_true", help="what the last run had no tools for")
 
 
 def pytest_configure(config):
@@ -193,3 +198,38 @@ def pytest_handlecrashitem(crashitem, report):
     if path.exists():
         report.longrepr = path.read_text()
         path.unlink()
+
+
+# ---- The end of a run ----
+
+
+def _list_skips(terminal, config):
+    skips = terminal.stats.get("skipped", [])
+    found = {report.nodeid: harness.MISSING.search(report.longrepr[2]) for report in skips}
+    missed = {re.sub(r"@\w+$", "", test): match[0] for test, match in found.items() if match}
+    if hasattr(config, "cache"):
+        config.cache.set("tilec/missed", sorted(missed))
+    if skips:
+        terminal.section("skipped tests and files")
+    for reason, count in collections.Counter(missed.values()).most_common():
+        terminal.line(f"{count:5}  {reason}")
+    if others := len(found) - len(missed):
+        terminal.line(f"{others:5}  Not for this machine or its devices; pytest -rs says why")
+
+
+def _list_slowest_files(terminal, count):
+    seconds = collections.Counter()
+    for reports in terminal.stats.values():
+        for report in filter(lambda each: isinstance(each, pytest.TestReport), reports):
+            seconds[report.fspath] += report.duration
+    terminal.section(f"slowest files, of {seconds.total():.0f}s in all")
+    for path, total in seconds.most_common(count or None):
+        terminal.line(f"{total:7.1f}s {path}")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("durations") is not None:
+        _list_slowest_files(terminalreporter, config.getoption("durations"))
+    if not hasattr(config, "workerinput"):
+        _list_skips(terminalreporter, config)

@@ -12,7 +12,7 @@ if [ "${1:-}" = --fix ]; then
 fi
 
 # The mocks of the drivers are compiled against the official headers.
-toolkit=$(dirname "$(command -v ptxas)")/..
+toolkit=$(dirname "$(realpath "$(command -v ptxas)")")/..
 cuda_headers=()
 for folder in "$toolkit"/include "$toolkit"/targets/*/include; do
     cuda_headers+=("--extra-arg=-isystem$folder")

@@ -283,7 +283,7 @@ def test_bad_values_are_refused(kernel, text, status):
 def test_a_locale_with_a_decimal_comma_changes_nothing(folder):
     made = [harness.tool("localedef"), "-i", "de_DE", "-f", "ISO-8859-1", folder / "de_DE"]
     if subprocess.run(made, capture_output=True, check=False).returncode:
-        harness.unavailable("the source of the locale de_DE")
+        harness.unavailable("the locale de_DE")
     german = os.environ | {"LOCPATH": str(folder), "LC_ALL": "de_DE"}
     assert command("run", "k.tile:real", "value=2.5", env=german).stdout.endswith("[2.5]\n")
 

@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -80,9 +78,6 @@ def test_the_baseline_has_code_for_every_operation():
 @pytest.mark.unsanitized
 def test_conformance():
     """A share of the cases. With TILEC_CC=none and TILEC_TEST_DEVICES=cpu, pytest runs them all."""
-    words = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "conformance"]
     env = os.environ | {"TILEC_CC": "none", "TILEC_TEST_DEVICES": "cpu"}
-    tests = harness.ROOT / "tests/conformance"
-    subprocess.run(
-        [*words, "--share", "0/17", "-k", "not share_a_cache", tests], env=env, check=True
-    )
+    share = ["-m", "conformance", "--share", "0/17", "-k", "not share_a_cache"]
+    harness.run_tests(env, harness.ROOT / "tests/conformance", *share)

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -42,14 +41,9 @@ def on_the_mock(folder, *more):
     return os.environ | {"LD_LIBRARY_PATH": path, "TILEC_PTXAS": "none"}
 
 
-def run_tests(tests, environment):
-    words = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", TESTS / tests]
-    subprocess.run(words, env=environment, check=True)
-
-
 @pytest.mark.parametrize("tests", ["doubles/cuda/mocked.py", "python/on_mock_cuda.py"])
 def test_against_a_mock_driver(tests, tmp_path):
-    run_tests(tests, on_the_mock(tmp_path))
+    harness.run_tests(on_the_mock(tmp_path), TESTS / tests)
 
 
 @pytest.mark.unsanitized
@@ -64,7 +58,7 @@ def test_the_ptx_in_an_interpreter():
         *TESTS.glob("doubles/ptx/*.c"),
         "-lm",
     ]
-    run_tests("doubles/ptx/interpreted.py", on_the_mock(folder, *more))
+    harness.run_tests(on_the_mock(folder, *more), TESTS / "doubles/ptx/interpreted.py")
 
 
 @harness.needs_linux

@@ -15,7 +15,7 @@ import pytest
 
 import harness
 import vulkan_declarations
-from harness import ROOT
+from harness import ROOT, run_tests
 
 pytestmark = pytest.mark.unsanitized
 
@@ -24,7 +24,7 @@ PREFIX = Path(os.environ.get("TILEC_TEST_VULKAN", ROOT / ".tools" / "vulkan"))
 
 
 def installed(pattern):
-    return next(PREFIX.glob(pattern), None) or harness.unavailable(f"{pattern} in {PREFIX}")
+    return next(PREFIX.glob(pattern), None) or harness.unavailable("lavapipe")
 
 
 def on_lavapipe(subgroup=8):
@@ -37,13 +37,6 @@ def on_lavapipe(subgroup=8):
         "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn,perf",
         "LP_NATIVE_VECTOR_WIDTH": str(32 * subgroup),
     }
-
-
-def run_tests(environment, *arguments):
-    words = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
-    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
-    print(done.stdout, done.stderr)  # conftest.py looks in here for the layer's messages
-    assert done.returncode == 0
 
 
 # ---- The conformance suite ----

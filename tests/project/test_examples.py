@@ -104,8 +104,8 @@ def test_the_command_in_a_kernels_comment_runs(name):
 def embeddings():
     try:
         return nearest_words.load(nearest_words.MODEL)
-    except (ImportError, OSError) as error:
-        return harness.unavailable(f"{nearest_words.MODEL} ({error})")
+    except OSError:
+        return harness.unavailable("a model")
 
 
 def nearest_words_script(*arguments, status=0):

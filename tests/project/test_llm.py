@@ -345,8 +345,8 @@ def test_bytes_are_shown_as_python_decodes_them(tmp_path, capsys, data):
 def real():
     try:
         return checkpoint.find(generate.MODEL)
-    except checkpoint.ModelError as error:
-        return harness.unavailable(str(error))
+    except checkpoint.ModelError:
+        return harness.unavailable("a model")
 
 
 def test_text_as_transformers_has_it(real, capsys):

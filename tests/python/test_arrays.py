@@ -5,7 +5,6 @@ import gc
 import subprocess
 import weakref
 from ctypes import c_char_p, c_int, c_int32, c_int64, c_uint32, c_uint64, c_void_p, py_object
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -286,7 +285,7 @@ def test_each_member_of_a_producers_tensor_counts(kind):
 
 @pytest.mark.unsanitized
 def test_declarations_are_those_of_the_official_header():
-    headers = Path(harness.package("torch").__file__).parents[4] / "include"
+    headers = harness.ROOT / ".tools/torch/include"
     if not (headers / "dlpack/dlpack.h").exists():
         harness.unavailable("dlpack.h")
     source = harness.ROOT / "tests/python/dlpack_declarations.c"

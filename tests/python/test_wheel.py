@@ -43,7 +43,10 @@ def run(*words, folder, status=0):
 def wheel(tmp_path_factory):
     """Not optimised, and with no baseline builds, either of which would take minutes."""
     folder = tmp_path_factory.mktemp("wheel")
-    settings = ["-Ccmake.define.CMAKE_C_FLAGS_RELEASE=-O0", "-Ccmake.define.TILEC_BASELINE=OFF"]
+    settings = [
+        f"--config-settings=cmake.define.{each}"
+        for each in ("CMAKE_C_FLAGS_RELEASE=-O0", "TILEC_BASELINE=OFF")
+    ]
     words = ["wheel", "--no-index", "--no-deps", "--no-build-isolation", *settings, harness.ROOT]
     run(sys.executable, "-m", "pip", *words, folder=folder)
     (built,) = folder.glob("*.whl")

@@ -56,12 +56,29 @@ if HAS_STANDIN:
 
 # ---- Tools ----
 
+CONDA = "`make test` installs it if micromamba, mamba or conda is on PATH"
+REMEDIES = {
+    "clang": "apt install clang",
+    "c++": "apt install g++",
+    "pkg-config": "apt install pkg-config",
+    "the locale de_DE": "apt install locales",
+    "aarch64-linux-gnu-gcc": "apt install gcc-aarch64-linux-gnu qemu-user",
+    "qemu-aarch64": "apt install qemu-user",
+    "compute-sanitizer": "it comes with the CUDA toolkit",
+    "ptxas": "`make test` installs it on Linux",
+    "torch": ".tools/venv/bin/pip install torch, which brings gigabytes of CUDA on Linux",
+    "a model": "it is downloaded from huggingface.co",
+    **dict.fromkeys(("spirv-tools", "lavapipe", "dlpack.h"), CONDA),
+}
+MISSING = re.compile(r"Missing (.+?): (.+)")
+
 
 def unavailable(what):
     """Something that a test needs is missing: a named skip for a user, and a failure in CI."""
+    reason = f"Missing {what}: {REMEDIES.get(what, 'docs/testing.md says what the tests need')}"
     if os.environ.get("CI") == "true":
-        pytest.fail(f"{what} is not available", pytrace=False)
-    pytest.skip(f"{what} is not available", allow_module_level=True)
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason, allow_module_level=True)
 
 
 def tool(*names):
@@ -70,10 +87,20 @@ def tool(*names):
 
 
 def package(name):
-    """Imports a Python package that `make tools` may have failed to install."""
+    """Imports a Python package that `make tools` may not have installed."""
     if not importlib.util.find_spec(name):
         unavailable(name)
     return importlib.import_module(name)
+
+
+def run_tests(environment, *arguments):
+    """Runs pytest in a process of its own, for a library that once loaded would stay."""
+    words = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+    print(done.stdout, done.stderr)  # conftest.py looks in here for the validation layer's messages
+    assert done.returncode == 0
+    if missing := MISSING.search(done.stdout):
+        unavailable(missing[1])
 
 
 def command(*arguments, status=0, **options):

@@ -3,7 +3,6 @@
 import functools
 import re
 import subprocess
-from pathlib import Path
 
 import ctilec
 import harness
@@ -11,21 +10,26 @@ import harness
 DEBUG_INFO, FAST_MATH = 1, 2
 
 
+def installed(name):
+    """A system's own tools are rarely new enough for the latest extensions."""
+    path = harness.ROOT / ".tools/conda" / name
+    return path if path.exists() else harness.unavailable("spirv-tools")
+
+
 def headers():
     """The folder of Khronos's headers and grammars, which is installed beside the tools."""
-    folder = Path(harness.tool("spirv-val")).parent.parent / "include" / "spirv" / "unified1"
-    return folder if folder.is_dir() else harness.unavailable("spirv-headers")
+    return installed("include/spirv/unified1")
 
 
 def objection(code, target):
     """What spirv-val has against the module, or ""."""
-    words = [harness.tool("spirv-val"), "--target-env", target.split("+")[0], "-"]
+    words = [installed("bin/spirv-val"), "--target-env", target.split("+")[0], "-"]
     done = subprocess.run(words, input=code, capture_output=True, check=False)
     return (done.stdout + done.stderr).decode() or ("failed" if done.returncode else "")
 
 
 def disassemble(code):
-    words = [harness.tool("spirv-dis"), "--no-header", "--no-indent", "-"]
+    words = [installed("bin/spirv-dis"), "--no-header", "--no-indent", "-"]
     return subprocess.run(words, input=code, capture_output=True, check=True).stdout.decode()
 
 
