@@ -49,7 +49,7 @@ FUZZ_SECONDS ?= 600
 fuzz: tools
 	$(call build,build/fuzz,-DCMAKE_C_COMPILER=clang -DTILEC_FUZZ=ON -DTILEC_SANITIZE=ON \
 	    -DTILEC_BASELINE=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS=-O1) --target fuzzers
-	TILEC_BUILD=build/fuzz PYTHONPATH=tests:tests/support:tools python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
+	TILEC_BUILD=build/fuzz PYTHONPATH=tests:tests/support python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 lint: tools
 	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)
@@ -63,10 +63,10 @@ bench: all tools
 	python3 bench/limits.py
 	build/bench/launch
 	python3 bench/cpu.py
-	PYTHONPATH=build/python python3 bench/llm.py
+	python3 bench/llm.py
 	if build/tilec devices | grep -q '^cuda'; then $(PYTHON_WITH_TORCH) bench/gpu.py && \
 	    $(PYTHON_WITH_TORCH) bench/ready.py && \
-	    PYTHONPATH=build/python $(PYTHON_WITH_TORCH) bench/launch.py; fi
+	    $(PYTHON_WITH_TORCH) bench/launch.py; fi
 	if [ $$(build/tilec devices | grep -Ec '^(cuda|vulkan):0 .*NVIDIA') = 2 ]; then \
 	    $(PYTHON_WITH_TORCH) bench/vulkan.py; fi
 

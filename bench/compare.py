@@ -9,6 +9,7 @@ import argparse
 import concurrent.futures
 import dataclasses
 import functools
+import inspect
 import json
 import multiprocessing
 import signal
@@ -19,9 +20,14 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-import ctilec
+from numpy.typing import NDArray
 
+import tilec
+
+Array = NDArray[Any]
 Launch = Callable[[], object]
+
+COMPILE_OPTIONS = inspect.signature(tilec.Kernel.with_options).parameters
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Side:
 @dataclasses.dataclass(frozen=True)
 class Workload:
     operation: str | Path  # of the library, or a file with one kernel
-    arguments: dict[str, Any]  # with the machine's own arrays as tensors
+    arguments: dict[str, Any]  # with the machine's own arrays as tensors, and compile options
     output: Any  # the array among them that is checked
     expected: Any  # in float64
     work: float
@@ -42,17 +48,16 @@ class Workload:
     peer: Side | None
     mistake: Callable[[], str | None] = lambda: None  # checks other outputs, and names a fault
     other_outputs: tuple[Any, ...] = ()
-    flags: int = 0  # for the compiler
     missing_peer: str | None = None  # one that is not installed
 
 
 class Machine(Protocol):
     description: str
-    stream: ctilec.Stream
+    stream: tilec.Stream
     tolerance: float
     pause_seconds: float
 
-    def borrow(self, array: Any) -> ctilec.Tensor: ...
+    def borrow(self, array: Any) -> tilec.Array: ...
 
     def collect(self, array: Any) -> None:
         """Waits until the array holds what launches have written since it was last borrowed."""
@@ -93,23 +98,29 @@ def parse_variant(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in (word.split("=") for word in text.split())}
 
 
-def prepare(machine: Machine, workload: Workload, variant: Mapping[str, int]) -> tuple[Launch, int]:
-    """Does all that can be done before a launch, and gives its bytes of scratch too."""
+def prepare(
+    machine: Machine, workload: Workload, variant: Mapping[str, int]
+) -> functools.partial[object]:
+    """Does all that can be done before a launch."""
     workload.output[...] = float("nan")
     named: dict[str, Any] = {
         name: machine.borrow(value) if hasattr(value, "shape") else value
         for name, value in workload.arguments.items()
     }
     named |= variant
-    options = ctilec.Options(
-        threads=named.pop("threads", 0),
-        stages=named.pop("stages", 0),
-        flags=named.pop("flags", workload.flags),
-    )
+    options = {name: named.pop(name) for name in COMPILE_OPTIONS if name in named}
     what = workload.operation
-    kernel = ctilec.operation(what) if isinstance(what, str) else ctilec.Module(path=what).kernel()
-    call = kernel, ctilec.Arguments(**named)
-    return functools.partial(machine.stream.launch, *call, options), machine.stream.scratch(*call)
+    module = tilec.library if isinstance(what, str) else tilec.load(what)
+    kernel = module[what if isinstance(what, str) else next(iter(module))]
+    return functools.partial(kernel.with_options(**options), **named, stream=machine.stream)
+
+
+def scratch_bytes(device: tilec.Device, launch: functools.partial[object]) -> int:
+    """What a new stream holds after one launch."""
+    stream, before = tilec.Stream(device), device.used_bytes
+    launch(stream=stream)
+    stream.wait()
+    return device.used_bytes - before
 
 
 def worst_row_error(machine: Machine, workload: Workload, launch: Launch) -> float:
@@ -140,11 +151,11 @@ def measure(suite: Suite, name: str, variants: list[dict[str, int]], rounds: int
         result = Result(name, label)
         results.append(result)
         try:
-            launch, result.scratch = prepare(machine, workload, variant)
+            launch = prepare(machine, workload, variant)
             error = worst_row_error(machine, workload, launch)
-        except ctilec.Error as refusal:
+        except tilec.Error as refusal:
             result.failure = str(refusal)
-            if refusal.status == ctilec.Status.DEVICE_ERROR:
+            if isinstance(refusal, tilec.DeviceError):
                 return [failed for failed in results if failed.failure]
             continue
         close = error <= machine.tolerance
@@ -152,7 +163,7 @@ def measure(suite: Suite, name: str, variants: list[dict[str, int]], rounds: int
         if mistake:
             result.failure = f"wrong result: {mistake}"
         else:
-            result.error = error
+            result.error, result.scratch = error, scratch_bytes(machine.stream.device, launch)
             sides.append(Side(label, launch, workload.work))
 
     if workload.peer:

@@ -1,6 +1,6 @@
 """Times the library's operations in f32 on all cores, beside the usual libraries and a plain copy.
 
-Needs NumPy, ml_dtypes, gguf and threadpoolctl. Without PyTorch, attention has no peer, and without
+Needs NumPy, gguf and threadpoolctl. Without PyTorch, attention has no peer, and without
 FAISS, knn has none.
 """
 
@@ -19,14 +19,13 @@ os.environ.pop("OPENBLAS_L2_SIZE", None)
 import numpy as np
 import threadpoolctl
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))
 import compare
-import ctilec
 import neighbours
 import quants
 import shapes
-from compare import Side, Workload
-from ctilec import Array
+import tilec
+from compare import Array, Side, Workload
 
 SIDE = 2048
 ATTENTION = (1, 8, 2048, 64)
@@ -54,15 +53,15 @@ class Cpu:
     pause_seconds = 0.2  # OpenBLAS's threads spin for a while after a call, on our cores
 
     def __init__(self) -> None:
-        self.device = ctilec.Device("cpu")
+        self.device = tilec.device("cpu")
         self.stream = self.device.stream
         self.description = (
             f"{self.device.description} ({self.device.target}, {self.device.cores} cores), "
-            f"tilec {ctilec.version()}"
+            f"tilec {tilec.__version__}"
         )
 
-    def borrow(self, array: Array) -> ctilec.Tensor:
-        return self.device.borrow(array)
+    def borrow(self, array: Array) -> tilec.Array:
+        return tilec.asarray(array)
 
     def collect(self, array: Array) -> None:
         self.stream.wait()
@@ -110,11 +109,11 @@ def matmul_row() -> Workload:
 
 def quantized(name: str) -> Workload:
     """One row. Both sides count the bytes of f32 weights, so the ratio is that of their times."""
-    w, weights, number = quants.random_weights(name, *WEIGHTS)
+    w, weights = quants.random_weights(name, *WEIGHTS)
     a, c, theirs = normal(1, WEIGHTS[1]), normal(1, WEIGHTS[0]), normal(1, WEIGHTS[0])
     peer = Side(describe_blas(), lambda: np.matmul(a, weights.T, out=theirs), weights.nbytes)
     expected = a.astype(np.float64) @ weights.T
-    arguments = {"a": a, "w": w, "c": c, "format": number}
+    arguments = {"a": a, "w": w, "c": c, "format": name}
     return Workload("matmul_quant", arguments, c, expected, weights.nbytes, "B", peer)
 
 

@@ -1,6 +1,6 @@
 """Times the library's operations in bf16 on an NVIDIA GPU, beside cuBLAS, cuDNN and a plain copy.
 
-Needs PyTorch with CUDA, whose memory and stream both sides use, ml_dtypes and gguf.
+Needs PyTorch with CUDA, whose memory and stream both sides use, and gguf.
 """
 
 import dataclasses
@@ -9,16 +9,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, flex_attention as flex, sdpa_kernel
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))
 import compare
-import ctilec
 import neighbours
 import quants
 import shapes
+import tilec
 from compare import Side, Workload
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
@@ -40,10 +39,6 @@ FILLER_WORDS = 64 << 20  # far more than L2 holds
 BURST_SECONDS = 0.01  # longer ones reach the power limit, and then vary by 5%
 
 
-def type_of(array: torch.Tensor) -> np.dtype[Any]:
-    return np.dtype(str(array.dtype).removeprefix("torch."))
-
-
 class Gpu:
     tolerance = 1e-2
     pause_seconds = 0.05
@@ -56,18 +51,16 @@ class Gpu:
         self.stream = self.open_stream()
         self.filler = torch.empty(FILLER_WORDS, dtype=torch.int32, device="cuda")
         self.description = (
-            f"{self.device.description} ({self.device.target}), tilec {ctilec.version()}, "
+            f"{self.device.description} ({self.device.target}), tilec {tilec.__version__}, "
             f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
         )
 
-    def open_stream(self) -> ctilec.Stream:
-        self.device = ctilec.Device(f"cuda:{torch.cuda.current_device()}")
-        return ctilec.Stream(self.device, borrowed=torch.cuda.current_stream().cuda_stream)
+    def open_stream(self) -> tilec.Stream:
+        self.device = tilec.device(f"cuda:{torch.cuda.current_device()}")
+        return tilec.Stream(self.device, borrowed=torch.cuda.current_stream().cuda_stream)
 
-    def borrow(self, array: torch.Tensor) -> ctilec.Tensor:
-        """For a tensor without gaps, in any order of axes."""
-        buffer = ctilec.Buffer(self.device, array.nbytes, borrowed=array.data_ptr(), keep=array)
-        return ctilec.Tensor(buffer, type_of(array), tuple(array.shape), array.stride())
+    def borrow(self, array: torch.Tensor) -> tilec.Array:
+        return tilec.asarray(array, device=self.device)
 
     def collect(self, array: torch.Tensor) -> None:
         self.stream.wait()
@@ -118,10 +111,10 @@ def matmul_tf32() -> Workload:
         torch.set_float32_matmul_precision("highest")
 
     peer = Side("cuBLAS with TF32", cublas, workload.work)
-    return dataclasses.replace(workload, peer=peer, flags=ctilec.TF32)
+    return dataclasses.replace(workload, peer=peer, arguments=workload.arguments | {"tf32": True})
 
 
-def matmul_f8(flags: int) -> Workload:
+def matmul_f8(fast_math: bool) -> Workload:
     a, b = (normal(SIDE, SIDE).to(torch.float8_e4m3fn) for _ in range(2))
     c, one, work = (
         normal(SIDE, SIDE),
@@ -129,8 +122,9 @@ def matmul_f8(flags: int) -> Workload:
         2 * SIDE**3,
     )
     peer = Side("cuBLAS", lambda: torch._scaled_mm(a, b.T, one, one, out_dtype=c.dtype), work)
-    arguments, expected = {"a": a, "b": b.T, "c": c}, a.double() @ b.double().T
-    return Workload("matmul", arguments, c, expected, work, "FLOP", peer, flags=flags)
+    arguments = {"a": a, "b": b.T, "c": c, "fast_math": fast_math}
+    expected = a.double() @ b.double().T
+    return Workload("matmul", arguments, c, expected, work, "FLOP", peer)
 
 
 def gated_matmul() -> Workload:
@@ -163,12 +157,12 @@ def skinny(rows: int, transposed: bool) -> Workload:
 
 def quantized(name: str, rows: int) -> Workload:
     """Both sides count the bytes of bf16 weights, so the ratio is that of their times."""
-    packed, weights, number = quants.random_weights(name, *WEIGHTS)
+    packed, weights = quants.random_weights(name, *WEIGHTS)
     w, b = torch.from_numpy(packed).cuda(), normal(*WEIGHTS).T
     a, c, theirs = normal(rows, WEIGHTS[1]), normal(rows, WEIGHTS[0]), normal(rows, WEIGHTS[0])
     peer = Side("cuBLAS in bf16", lambda: torch.mm(a, b, out=theirs), b.nbytes)
     expected = a.double() @ torch.from_numpy(weights).to(a.device).double().T
-    arguments = {"a": a, "w": w, "c": c, "format": number}
+    arguments = {"a": a, "w": w, "c": c, "format": name}
     return Workload("matmul_quant", arguments, c, expected, b.nbytes, "B", peer)
 
 
@@ -337,8 +331,7 @@ def knn(count: int, size: int, k: int = 10, metric: str = "l2", millions: int = 
     work, unit = (base.nbytes, "B") if count == 1 else (2 * count * base.numel(), "FLOP")
     unfused = Side("PyTorch's matmul and topk", lambda: (queries @ base.T).topk(k), work)
     peer = plain_copy() if count == 1 else unfused if millions == 1 else None
-    arguments = {"queries": queries, "base": base, "ids": ids, "scores": scores}
-    arguments["metric"] = ctilec.operation("knn").choice("metric", metric)
+    arguments = {"queries": queries, "base": base, "ids": ids, "scores": scores, "metric": metric}
     return Workload("knn", arguments, scores, best[1][:, :k], work, unit, peer, mistake, (ids,))
 
 
@@ -358,8 +351,8 @@ SUITE = compare.Suite(
         "matmul_odd": functools.partial(matmul, 4097, 4095, 4099, "kn"),
         "matmul_f32": functools.partial(matmul, SIDE, SIDE, SIDE, "kn", torch.float32),
         "matmul_tf32": matmul_tf32,
-        "matmul_f8": functools.partial(matmul_f8, 0),
-        "matmul_f8_fast": functools.partial(matmul_f8, ctilec.FAST_MATH),
+        "matmul_f8": functools.partial(matmul_f8, fast_math=False),
+        "matmul_f8_fast": functools.partial(matmul_f8, fast_math=True),
         "gated_matmul": gated_matmul,
         "residual_matmul": residual_matmul,
         "biased_attention": biased_attention,

@@ -5,7 +5,7 @@ time after the same prompt, reading each back. The peer is a bare loop over its 
 faster than its `generate`. The bound is the bytes that a token must read, at the speed of a plain
 copy in the same run. The logits are checked first.
 
-Needs the package tilec, PyTorch, transformers and examples/llm/requirements.txt.
+Needs PyTorch and examples/llm/requirements.txt.
 """
 
 import argparse
@@ -22,6 +22,7 @@ import torch
 import transformers
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "examples" / "llm"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))
 import tilec
 from checkpoint import Config
 from llama import Llama, Sampler

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctilec import Array
+from compare import Array
 
 SPARE = 16  # rows that the brute force keeps past the k-th, which may tie with it
 

@@ -2,7 +2,7 @@
 
 The time runs from an open device with its tensors in place until the first launch is queued. Each
 of tilec's rounds is a new process. Triton's share one that has already compiled another kernel, so
-its start is not counted. Needs ml_dtypes, and PyTorch with Triton for the peer.
+its start is not counted. The peer needs PyTorch with Triton.
 """
 
 import argparse
@@ -20,25 +20,23 @@ from typing import Any
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
-import ctilec
+sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))
+import tilec
 
 SHAPE = (1, 2, 1024, 128)  # any longer sequence takes the same kernel
 TOLERANCE = 2.0**-7  # of bf16 results, as a share of their length
 
 
 def launch_first(name: str) -> float:
-    bf16 = ctilec.to_dtype("bf16")
-    q, k, v = np.random.default_rng(0).standard_normal((3, *SHAPE)).astype(bf16)
-    device = ctilec.Device(name)
-    stream, o = device.stream, device.empty(SHAPE, "bf16")
-    arguments = ctilec.Arguments(q=device.tensor(q), k=device.tensor(k), v=device.tensor(v), o=o)
+    device, values = tilec.device(name), np.random.default_rng(0).standard_normal((3, *SHAPE))
+    inputs = [tilec.asarray(x, tilec.bf16, device) for x in values]
+    o = tilec.empty(SHAPE, tilec.bf16, device)
 
     start = time.perf_counter()
-    stream.launch(ctilec.operation("attention"), arguments)
+    tilec.attention(inputs[0], inputs[1], inputs[2], o=o)
     seconds = time.perf_counter() - start
 
-    q, k, v = (x.astype(np.float64) for x in (q, k, v))
+    q, k, v = (x.numpy().astype(np.float64) for x in inputs)
     weights = np.exp(q @ k.mT / np.sqrt(SHAPE[-1]))
     expected = weights @ v / weights.sum(-1, keepdims=True)
     error = np.linalg.norm(o.numpy().astype(np.float64) - expected) / np.linalg.norm(expected)

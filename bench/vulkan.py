@@ -1,6 +1,6 @@
 """Times the library's operations in f16 through Vulkan, beside cuBLAS, cuDNN and a plain copy.
 
-Needs an NVIDIA GPU, PyTorch with CUDA, and ml_dtypes. $TILEC_DEVICE may name the device, so as to
+Needs an NVIDIA GPU, PyTorch with CUDA, and gguf. $TILEC_DEVICE may name the device, so as to
 change its features: vulkan:0:+matrix2.
 """
 
@@ -9,19 +9,15 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import torch
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tools"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))
 import compare
-import ctilec
 import gpu
+import tilec
 
 CLEAR = "kernel clear(x: out i32[N]) { grid i in 0..N by 4096; x[i +: 4096] = zeros(i32, 4096); }"
-
-
-def storage_of(array: torch.Tensor) -> torch.Tensor:
-    """For a tensor without gaps, in any order of axes."""
-    return array.as_strided((array.numel(),), (1,))
 
 
 class Vulkan(gpu.Gpu):
@@ -29,33 +25,33 @@ class Vulkan(gpu.Gpu):
 
     dtype = torch.float16
 
-    def open_stream(self) -> ctilec.Stream:
-        self.device = ctilec.Device(os.environ.get("TILEC_DEVICE") or "vulkan")
-        self.copies: dict[int, ctilec.Buffer] = {}
-        filler = ctilec.Arguments(x=self.device.empty((gpu.FILLER_WORDS,), "i32"))
-        stream = self.device.stream
-        self.clear = functools.partial(stream.launch, ctilec.Module(CLEAR).kernel(), filler)
-        return stream
+    def open_stream(self) -> tilec.Stream:
+        self.device = tilec.device(os.environ.get("TILEC_DEVICE") or "vulkan")
+        self.copies: dict[int, tilec.Array] = {}
+        filler = tilec.empty(gpu.FILLER_WORDS, tilec.i32, self.device)
+        self.clear = functools.partial(tilec.compile(CLEAR).clear, filler)
+        return self.device.stream
 
-    def borrow(self, array: torch.Tensor) -> ctilec.Tensor:
-        buffer = self.copies[array.data_ptr()] = ctilec.Buffer(self.device, array.nbytes)
-        buffer.write(storage_of(array).cpu().numpy())
-        return ctilec.Tensor(buffer, gpu.type_of(array), tuple(array.shape), array.stride())
+    def borrow(self, array: torch.Tensor) -> tilec.Array:
+        """For a tensor without gaps, in any order of axes."""
+        order = np.argsort(np.negative(array.stride()), stable=True)
+        dense = tilec.asarray(array.permute(*order).cpu(), device=self.device)
+        copy = self.copies[array.data_ptr()] = dense.transpose(order.argsort())
+        return copy
 
     def collect(self, array: torch.Tensor) -> None:
-        data = self.copies[array.data_ptr()].read().view(gpu.type_of(array))
-        storage_of(array).copy_(torch.from_numpy(data))
+        array.copy_(torch.from_numpy(self.copies[array.data_ptr()].numpy()))
 
     def time(self, launch: compare.Launch, count: int) -> list[float]:
-        if getattr(launch, "func", None) != self.stream.launch:  # a peer's
+        if not isinstance(getattr(launch, "func", None), tilec.Kernel):  # a peer's
             return super().time(launch, count)
-        events = [[ctilec.Event(self.device) for _ in range(2)] for _ in range(count)]
-        for start, end in events:
+        events = []
+        for _ in range(count):
             self.clear()
-            self.stream.record(start)
+            start = self.stream.record()
             launch()
-            self.stream.record(end)
-        return [end.seconds_since(start) for start, end in events]
+            events.append((start, self.stream.record()))
+        return [start.seconds_until(end) for start, end in events]
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Which CUDA stream a launch takes, on the mock driver of tests/doubles/cuda/, which runs no kernel."""
+"""Which CUDA stream a launch takes, on the mock driver, which runs no kernel."""
 
 import contextlib
 import sys

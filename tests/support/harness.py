@@ -125,7 +125,7 @@ STOOD_IN = [f"metal:0:apple{name}" for name in (7, 8, 9, 10, "10+tensor_ops", "8
 
 
 def is_stood_in(name):
-    """Whether the device of this name is the Metal driver on the stand-in in tests/doubles/metal/."""
+    """Whether the device of this name is the Metal driver on its stand-in."""
     return name.startswith("metal") and bool(os.environ.get("TILEC_METAL_LIBRARY"))
 
 

@@ -8,9 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-sys.path[:0] = [
-    str(Path(__file__).resolve().parents[3] / name) for name in ("tools", "tests", "tests/support")
-]
+sys.path[:0] = map(str, Path(__file__).resolve().parents[1:3])
 import harness
 from programs.judge import Judge
 from programs.shrink import shrink

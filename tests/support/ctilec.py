@@ -1,4 +1,4 @@
-"""The C interface of tilec for the tests, benchmarks and examples, through ctypes.
+"""The C interface of tilec for the tests, through ctypes.
 
     device = ctilec.Device("cpu")
     x = device.tensor(array)
@@ -121,7 +121,7 @@ FILE_NAME = "libtilec.dylib" if sys.platform == "darwin" else "libtilec.so"
 @functools.cache
 def library() -> ctypes.CDLL:
     """The raw library. Pass handles and 64-bit numbers as ctypes objects, never as plain ints."""
-    built = Path(__file__).resolve().parent.parent / "build" / FILE_NAME
+    built = Path(__file__).resolve().parents[2] / "build" / FILE_NAME
     loaded = ctypes.CDLL(os.environ.get("TILEC_LIBRARY") or str(built))
     for function in (loaded.tilec_version, loaded.tilec_error, loaded.tilec_module_kernel_name):
         function.restype = c_char_p
