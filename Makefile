@@ -5,6 +5,8 @@ export PATH := $(CURDIR)/.tools/venv/bin:$(CURDIR)/.tools/conda/bin:$(PATH)
 # With the default shell, macOS's old make would look for commands on the PATH that it started with.
 SHELL := /usr/bin/env sh
 MAKEFLAGS += --no-print-directory
+# The tests start hundreds of Pythons, which would each compile what they import.
+unexport PYTHONDONTWRITEBYTECODE
 
 WERROR ?= $(if $(filter true,$(CI)),ON,OFF)
 FOR_TESTS = -DTILEC_TESTS=ON -DTILEC_WERROR=$(WERROR)
@@ -18,7 +20,7 @@ SANITIZED = conformance c fuzz compiler/test_language.py compiler/test_language_
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo metal-standin tools test sanitize fuzz lint format bench clean
+.PHONY: all demo metal-standin tools test test-missed sanitize fuzz lint format bench clean
 
 all:
 	$(call build,build)
@@ -34,7 +36,11 @@ tools:
 
 test: tools
 	$(call build,build,$(FOR_TESTS))
-	$(PYTEST) --junitxml build/tests.xml
+	$(PYTEST)
+
+# The tests that the last run skipped for lack of a tool. Status 5 means that there were none.
+test-missed: tools
+	$(PYTEST) --missed || [ $$? = 5 ]
 
 # Python must load ASan before the library, and leaks by design. tests/conftest.py keeps both
 # settings from the programs that the tests start.
@@ -43,7 +49,7 @@ sanitize: tools
 	    -DTILEC_METAL_CACHE=$(CURDIR)/build/metal-cache)
 	TILEC_BUILD=build/sanitize LD_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
 	    ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	    $(PYTEST) --sanitized --junitxml build/sanitize/tests.xml $(SANITIZED:%=tests/%)
+	    $(PYTEST) --sanitized $(SANITIZED:%=tests/%)
 
 FUZZ_SECONDS ?= 600
 fuzz: tools

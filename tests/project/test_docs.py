@@ -22,9 +22,9 @@ FILE_NAME = re.compile(r"(?://|/\*|#) ([\w-]+\.\w+)(?: \*/)?\n")
 # What a page's commands must not really do: build over the build under test, or start these tests.
 STAND_INS = f"""
 make() {{ command make --dry-run --directory '{ROOT}' "$@" >/dev/null; }}
-pytest() {{
-    (cd '{ROOT}' &&
-        '{sys.executable}' -m pytest --collect-only -o testpaths=tests/conformance "$@" >/dev/null)
+pytest() {{ # which finds its options and files, but no tests in them: status 5
+    (cd '{ROOT}' && '{sys.executable}' -m pytest --collect-only -p no:cacheprovider \\
+        -o testpaths=tests/conformance -o python_functions=none "$@" >/dev/null || [ $? = 5 ])
 }}
 pip() {{ '{sys.executable}' -m pip "$@" --help >/dev/null; }}
 torchrun() {{ '{sys.executable}' -m torch.distributed.run "$@"; }}
@@ -133,6 +133,15 @@ class Reader:
             assert re.fullmatch(pattern, squeezed(output)), f"$ {command}\n{output}"
 
 
+def require_tools(block):
+    if "standin" in block.flags:
+        harness.tool("clang")
+    if "pkg-config" in block.code:
+        harness.tool("pkg-config")
+    if "import torch" in block.code:
+        harness.package("torch")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_runs(page, tmp_path):
     blocks = blocks_of(page)
@@ -145,6 +154,7 @@ def test_code_runs(page, tmp_path):
         try:
             assert block.language in ("text", "tile", "c", "python", "sh", "console"), "what kind?"
             if block.language != "text" and not lacking & set(block.flags):
+                require_tools(block)
                 getattr(reader, block.language)(block)
         except AssertionError as error:
             failures.append(f"{page.relative_to(ROOT)}:{block.line}: {error}")

@@ -89,6 +89,7 @@ def test_the_command_is_installed(prefix):
 
 @pytest.mark.parametrize("compiler", ["cc", "clang"])
 def test_each_header_stands_alone_in_strict_c_and_cxx(prefix, compiler):
+    harness.tool("c++")
     headers = sorted((prefix / "include").iterdir())
     assert [path.name for path in headers] == sorted(os.listdir(ROOT / "include"))
     for header in headers:
@@ -119,6 +120,7 @@ def test_a_c_program_links_both_ways_through_pkg_config(prefix, tmp_path):
     ids=["c-shared", "c++-static"],
 )
 def test_a_cmake_project_finds_the_package(prefix, tmp_path, language, source, shared, output):
+    harness.tool("c++")
     build = configure(
         tmp_path,
         f"""project(app {language})
@@ -151,6 +153,7 @@ def test_a_subdirectory_builds_only_the_library_and_shares_no_flags(tmp_path):
             target_link_libraries(app PRIVATE tilec::tilec)""",
         "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
         "-DTILEC_BASELINE=OFF",
+        f"-D{harness.REUSE_OBJECTS}",
     )
     commands = [
         entry["command"] for entry in json.loads((build / "compile_commands.json").read_text())

@@ -33,7 +33,7 @@ tilec.knn(ids, ids, k="two")
 def run(*words, folder, status=0):
     unset = ("PYTHONPATH", "TILEC_")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(unset)}
-    clean["TILEC_CACHE"] = str(folder / "cache")
+    clean |= {"TILEC_CACHE": str(folder / "cache"), "TILEC_BUILD": str(harness.BUILD)}
     done = subprocess.run(words, cwd=folder, env=clean, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout
@@ -41,12 +41,10 @@ def run(*words, folder, status=0):
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Not optimised, and with no baseline builds, either of which would take minutes."""
+    """With no baseline builds, which would take minutes."""
     folder = tmp_path_factory.mktemp("wheel")
-    settings = [
-        f"--config-settings=cmake.define.{each}"
-        for each in ("CMAKE_C_FLAGS_RELEASE=-O0", "TILEC_BASELINE=OFF")
-    ]
+    defined = ("CMAKE_C_FLAGS_RELEASE=-O0", "TILEC_BASELINE=OFF", harness.REUSE_OBJECTS)
+    settings = [f"--config-settings=cmake.define.{each}" for each in defined]
     words = ["wheel", "--no-index", "--no-deps", "--no-build-isolation", *settings, harness.ROOT]
     run(sys.executable, "-m", "pip", *words, folder=folder)
     (built,) = folder.glob("*.whl")

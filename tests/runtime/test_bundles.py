@@ -403,6 +403,7 @@ int main() {
 @pytest.mark.unsanitized
 @pytest.mark.xdist_group("install")
 def test_an_installed_package_builds_a_program_that_needs_no_compiler(prefix, sources):  # noqa: F811
+    harness.tool("c++")
     (sources / "main.cpp").write_text(PROGRAM)
     (sources / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.16)

@@ -34,9 +34,11 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve()
 COMMAND = BUILD / "tilec"
 KERNELS = ROOT / "tests/support/kernels"
+REUSE_OBJECTS = f"CMAKE_C_COMPILER_LAUNCHER={ROOT}/tests/support/reuse-objects"
 SEEDS = int(os.environ.get("TILEC_TEST_SEEDS", "48"))
 HANG_SECONDS = float(os.environ.get("TILEC_TEST_SECONDS", "300"))
 
+os.environ["TILEC_BUILD"] = str(BUILD)
 os.environ.setdefault("TILEC_LIBRARY", str(BUILD / ctilec.FILE_NAME))
 os.environ.setdefault("TILEC_CACHE", str(BUILD / "cache"))
 os.environ["TILEC_VERIFY"] = "1"

@@ -1,7 +1,6 @@
-#!/usr/bin/env python3
 """Fills a folder with links to the programs that Debian has once these packages are installed.
 
-    .ci/stock-path FOLDER PACKAGE...
+    python3 .ci/stock_path.py FOLDER PACKAGE...
 
 As the only entry of PATH, the folder hides every other program of this machine.
 """
@@ -20,7 +19,9 @@ rows = lines("dpkg-query", "--show", "--showformat=${Package} ${Priority} ${db:S
 installed = {row.split()[0] for row in rows if row.endswith(" installed")}
 required = [row.split()[0] for row in rows if row.endswith(" required installed")]
 needed = lines("apt-cache", "depends", "--recurse", "--installed", "--important", *asked, *required)
-files = {Path(path).resolve() for path in lines("dpkg", "--listfiles", *installed.intersection(needed))}
+files = {
+    Path(path).resolve() for path in lines("dpkg", "--listfiles", *installed.intersection(needed))
+}
 
 Path(folder).mkdir(parents=True)
 for program in Path("/usr/bin").iterdir():
