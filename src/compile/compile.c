@@ -31,6 +31,8 @@ static const struct pass {
     {"skip_masks", pass_skip_masks, GPU | WHOLE},
     {"widen",      pass_widen,      CPU},
     {"whole",      pass_whole,      WHOLE},
+    {"narrow",     pass_narrow,     GPU},
+    {"decode",     pass_decode,     GPU},
     {"divide",     pass_divide,     GPU},
     {"split",      pass_split,      GPU},
     {"order",      pass_order,      GPU | WHOLE},

@@ -72,9 +72,7 @@ static bool find_padding(const struct kernel *kernel, struct node *node, int axi
         if (theirs.bound.limit && !same_bound(theirs.bound, padding->bound)) return false;
         operands[i] = theirs.bits;
     }
-    tilec_type from = node->args[node->arg_count - 1]->type.elem;
-    padding->bits = op_is(node->op, EACH) ? ir_evaluate(node->op, node->type.elem, from, operands)
-                                          : operands[0];
+    padding->bits = op_is(node->op, EACH) ? ir_evaluate_node(node, operands) : operands[0];
     return true;
 }
 

@@ -91,6 +91,11 @@ static inline uint32_t map_index(const struct index_map *map, uint32_t index) {
 /* The index bit that becomes exactly `image`, or 0. */
 uint32_t map_source(const struct index_map *map, uint32_t image);
 
+static inline bool is_view(const struct node *node) {
+    return node->op == OP_BROADCAST || node->op == OP_RESHAPE || node->op == OP_TRANSPOSE ||
+           node->op == OP_SLICE || node->op == OP_CONCAT;
+}
+
 /* Between the index of a view or a reduction and that of its first operand. A bit that the other
  * side lacks becomes 0. */
 struct index_map map_to_operand(const struct node *node);

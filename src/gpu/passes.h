@@ -6,6 +6,7 @@
 void pass_members(struct kernel *kernel); /* a thread kernel's spare threads and shared atomics */
 
 /* The schedule: tile IR in, tile IR with threads' business spelled out. */
+void pass_decode(struct kernel *kernel);     /* operands that are computed stay in registers */
 void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */
 void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */
 void pass_order(struct kernel *kernel);      /* which group runs which program */

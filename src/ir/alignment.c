@@ -56,6 +56,9 @@ static int zeros_of(const struct kernel *kernel, struct node *node, int depth) {
     case OP_SHL:
         if (!ir_is_constant(args[1], &count) || count >= 32) count = 0;
         return min_int(ALL_ZERO, zeros_of(kernel, args[0], depth) + (int)count);
+    case OP_DIV:
+        if (!ir_is_constant(args[1], &count) || !is_power_of_two(count)) return 0;
+        return max_int(0, min_int(31, zeros_of(kernel, args[0], depth)) - log2_of(count));
     default: return 0;
     }
 }

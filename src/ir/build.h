@@ -59,6 +59,10 @@ struct node *ir_truncate_to_bf16(struct builder *b, struct node *x); /* of an f3
 /* x op value, with the value in x's type. */
 struct node *ir_binary_imm(struct builder *b, enum op op, struct node *x, int64_t value);
 
+/* Entries of a constant table, given as their bits, at an i32 or a tile of them; 0 outside. */
+struct node *ir_lookup(struct builder *b, tilec_type type, int count, const uint64_t *entries,
+                       struct node *index);
+
 /* ---- Shapes. The element type of `shape` does not matter. ---- */
 
 /* As NumPy does: missing leading axes are added. */

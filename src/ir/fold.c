@@ -14,11 +14,10 @@ static struct node *fold_uniform(struct builder *b, const struct node *node) {
     tilec_type elem = node->type.elem;
     if (node->type.rank) {
         struct node *one =
-            ir_node(b, node->op, scalar_type(elem), NO_ATTRS, node->arg_count, scalars);
+            ir_node(b, node->op, scalar_type(elem), node->at, node->arg_count, scalars);
         return ir_broadcast(b, one, node->type);
     }
-    tilec_type from = node->args[node->arg_count - 1]->type.elem;
-    return constant ? ir_const(b, elem, ir_evaluate(node->op, elem, from, bits)) : NULL;
+    return constant ? ir_const(b, elem, ir_evaluate_node(node, bits)) : NULL;
 }
 
 /* Constants go to the right, and otherwise older nodes to the left. */

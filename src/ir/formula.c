@@ -32,7 +32,7 @@ static int copy_node(struct copy *copy, const struct node *node, int depth) {
     struct formula *formula = copy->formula;
     for (int i = 0; i < formula->steps.count; i++)
         if (copy->sources[i] == node) return i;
-    if (node->type.rank) return -1;
+    if (node->type.rank || node->op == OP_LOOKUP) return -1;
     if (node->op != OP_CONST && node->op != OP_PARAM && !op_is(node->op, EACH)) return -1;
     if (depth == MAX_STEPS) too_long(kernel, node);
 

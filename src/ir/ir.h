@@ -107,11 +107,19 @@ struct product {
  * after the next iteration's first, and runs on until a `team_wait` for all. */
 enum start { START_AND_WAIT, START_DEFERRED, START_LATE };
 
+/* Constants in the code, which a kernel indexes at run time. Their count is a power of two. */
+struct constants {
+    int number, count;
+    const uint32_t *words;
+};
+
 /* What an operation knows at compile time. ops.def names the ones that each uses. */
 struct attrs {
     uint64_t imm;
     const struct matrix_unit *unit;
     const struct product *product;
+    const int32_t *steps;
+    const struct constants *table;
     int site;
     int16_t array, signals;
     int16_t first, count;
@@ -120,7 +128,7 @@ struct attrs {
     uint8_t combine; /* an enum op */
     uint8_t atomic;  /* an enum atomic */
     bool transposed;
-    bool held;
+    bool held, computed, continues;
     bool divergent;
     uint8_t start; /* an enum start */
     uint8_t split[2];
@@ -217,6 +225,7 @@ struct array {
     int pitch; /* the elements from one row to the next; 0 for swizzled panels */
 
     bool ordered; /* whoever made it also made the barriers and waits that order its accesses */
+    bool untyped; /* it holds bytes, which accesses of any type may read */
     bool signals; /* it holds signals */
     bool lasting; /* it is used in the background at any time, so nothing else may lie there */
 };
@@ -259,6 +268,7 @@ struct kernel {
     const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log and views */
     LIST(struct tensor) tensors;               /* in the order of plan->tensors */
     LIST(struct array) arrays;
+    LIST(const struct constants *) tables;
     struct block *body;
     int node_count;
     struct node_table leaves; /* constants and params, each made once */
@@ -305,15 +315,24 @@ static inline bool tensor_is_constant(const struct tensor *tensor) {
 
 void ir_print(const struct kernel *kernel, struct text *out);
 void ir_print_param(const struct kernel *kernel, const struct param *param, struct text *out);
+void ir_print_table(const struct constants *table, struct text *out); /* as a list in C or PTX */
 void ir_print_node(const struct kernel *kernel, const struct node *node, struct text *out);
 
 /* Fails with TILEC_INTERNAL_ERROR, naming the node and the pass, unless the kernel is well formed.
  */
 void ir_verify(const struct kernel *kernel, const char *pass);
 
-/* One element of an EACH operation. `from` is the type of its last operand. This is the one place
- * that defines arithmetic: folding, formulas and both interpreters use it. */
+/* One element of an EACH operation other than a lookup. `from` is the type of its last operand.
+ * This is the one place that defines arithmetic: folding, formulas and both interpreters use it. */
 uint64_t ir_evaluate(enum op op, tilec_type type, tilec_type from, const uint64_t operands[3]);
+
+/* The same for any such node. */
+static inline uint64_t ir_evaluate_node(const struct node *node, const uint64_t operands[3]) {
+    const struct constants *table = node->at.table;
+    if (table) return table->words[operands[0] & (uint64_t)(table->count - 1)];
+    return ir_evaluate(node->op, node->type.elem, node->args[node->arg_count - 1]->type.elem,
+                       operands);
+}
 
 /* The formula for a scalar made of constants, params and EACH operations; else NULL. */
 const struct formula *ir_formula(struct kernel *kernel, struct node *node);

@@ -105,10 +105,17 @@ tilec_status view_derive(const struct derived_view *view, const struct call *cal
 struct box {
     int argument;
     int rank;
-    int axes[5];  /* the tensor's axes */
-    int sizes[5]; /* in elements */
-    int swizzle;  /* the bytes in a row of the box if they are 32, 64 or 128, else 0 */
+    int axes[5];       /* the tensor's axes */
+    int sizes[5];      /* in elements */
+    int element_bytes; /* the tensor's own, or more if its rows are whole numbers of those */
+    int swizzle;       /* the bytes in a row of the box if they are 32, 64 or 128, else 0 */
 };
+
+static inline int box_bytes(const struct box *box) {
+    int bytes = box->element_bytes;
+    for (int i = 0; i < box->rank; i++) bytes *= box->sizes[i];
+    return bytes;
+}
 
 static inline uint32_t swizzle_offset(uint32_t offset, int swizzle) {
     return swizzle ? offset ^ (offset >> 3 & (uint32_t)(swizzle - 16)) : offset;

@@ -85,6 +85,8 @@ static void print_attributes(const struct printer *p, const struct node *node) {
     if (at->first) text_printf(out, " first=%d", at->first);
     if (at->start) text_puts(out, at->start == START_LATE ? " late" : " deferred");
     if (at->held) text_puts(out, " held");
+    if (at->computed) text_puts(out, " computed");
+    if (at->continues) text_puts(out, " continues");
     if (at->divergent) text_puts(out, " divergent");
     if (at->transposed) text_puts(out, " transposed");
     if (at->unit)
@@ -156,4 +158,9 @@ void ir_print(const struct kernel *kernel, struct text *out) {
     text_puts(out, " {");
     print_block(&p, kernel->body, 0);
     text_puts(out, "\n");
+}
+
+void ir_print_table(const struct constants *table, struct text *out) {
+    for (int i = 0; i < table->count; i++)
+        text_printf(out, "%s%s%#x", i ? "," : "", i % 8 ? " " : "\n    ", table->words[i]);
 }

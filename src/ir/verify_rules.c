@@ -54,13 +54,23 @@ static void check_each(const struct verifier *v) {
     const struct node *node = v->node;
     enum op_rule rule = op_table[node->op].rule;
     struct type from = operand(v, node->arg_count - 1);
-    check(v, v->kernel->level != LEVEL_THREADS || !from.rank, "vectors have no arithmetic");
-    check(v, suits_rule(rule, from.elem) && !(node->op == OP_REM && from.elem == TILEC_F64),
+    bool of_threads = v->kernel->level == LEVEL_THREADS;
+    bool in_pairs = (node->op == OP_ADD || node->op == OP_SUB || node->op == OP_MUL) &&
+                    target_has_pairs(v->kernel->target, from.elem) &&
+                    (of_threads ? type_count(from) == 2 : from.rank);
+    check(v, !of_threads || !from.rank || in_pairs, "vectors have no arithmetic");
+    check(v,
+          (in_pairs || suits_rule(rule, from.elem)) &&
+              !(node->op == OP_REM && from.elem == TILEC_F64),
           "the operation does not exist for this element type");
     for (int i = 0; i < node->arg_count; i++)
         check_operand(v, i, node->op == OP_SELECT && i == 0 ? type_with(from, TILEC_BOOL) : from);
 
-    if (node->op == OP_CAST || node->op == OP_BITCAST) {
+    if (node->op == OP_LOOKUP) {
+        check(v, from.elem == TILEC_I32 && node->at.table, "a lookup needs a table and an i32");
+        check(v, same_shape(node->type, from) && elem_bytes(node->type.elem) == 4,
+              "a lookup gives a word for each index");
+    } else if (node->op == OP_CAST || node->op == OP_BITCAST) {
         check(v, node->type.elem && same_shape(node->type, from), "a cast must keep the shape");
         check(v,
               node->op == OP_CAST || (elem_bytes(node->type.elem) == elem_bytes(from.elem) &&
@@ -187,7 +197,8 @@ static void check_shared_access(const struct verifier *v) {
     struct type value = node->arg_count == 1 ? node->type : operand(v, node->arg_count - 1);
     check_scalar(v, 0, TILEC_I32);
     check_movable(v, value);
-    check(v, value.elem == array_of(v, node->at.array)->elem,
+    const struct array *array = array_of(v, node->at.array);
+    check(v, value.elem == array->elem || array->untyped,
           "an access must have its array's element type");
     if (node->arg_count > 2) check_scalar(v, 1, TILEC_BOOL);
     if (node->op == OP_SHARED_ATOMIC) {
@@ -225,7 +236,8 @@ static void check_box_access(const struct verifier *v) {
     const struct node *node = v->node;
     const struct plan *plan = v->kernel->plan;
     check(v, node->at.imm < (uint64_t)plan->boxes.count, "there is no such box");
-    check_count(v, 1 + (node->op == OP_BOX_LOAD) + plan->boxes.items[node->at.imm].rank);
+    int others = node->op == OP_BOX_LOAD ? 2 : node->op == OP_BOX_STORE;
+    check_count(v, others + plan->boxes.items[node->at.imm].rank);
     for (int i = 0; i < node->arg_count; i++) check_scalar(v, i, TILEC_I32);
     if (node->op == OP_BOX_LOAD) check_signal(v, 1, node->at.signals);
 }
@@ -400,7 +412,23 @@ static void check_own_rule(const struct verifier *v) {
         check_operand(v, 0, node->op == OP_STAGE ? node->type : scalar_type(TILEC_I32));
         check_result(v, array_of(v, node->at.array)->tile);
         break;
+    case OP_PEEK:
+        check_scalar(v, 0, TILEC_I32);
+        check(v, node->at.steps && array_of(v, node->at.array)->untyped,
+              "a peek has steps, and reads an array of bytes");
+        break;
 
+    case OP_HALVES:
+        check_scalar(v, 0, TILEC_U32);
+        check(v, target_has_pairs(v->kernel->target, node->type.elem),
+              "the target has no such pairs");
+        check_result(v, vector_type(node->type.elem, 2));
+        break;
+    case OP_PICK_BYTES:
+        for (int i = 0; i < 2; i++) check_scalar(v, i, TILEC_U32);
+        check(v, !(node->at.imm & ~UINT64_C(0x7777)), "there is no such byte");
+        check_result(v, scalar_type(TILEC_U32));
+        break;
     case OP_ELECT: check_result(v, scalar_type(TILEC_BOOL)); break;
     case OP_VECTOR: check_vector(v); break;
     case OP_EXTRACT:
@@ -439,6 +467,7 @@ static void check_own_rule(const struct verifier *v) {
         check_signal(v, 0, node->at.array);
         check_scalar(v, 1, node->op == OP_SIGNAL_ARRIVE ? TILEC_BOOL : TILEC_I32);
         break;
+    case OP_REGION:
     case OP_BOX_LOAD:
     case OP_BOX_STORE: check_box_access(v); break;
     default: check(v, op_is(node->op, THREADS) && !node->arg_count, "a leaf stands in a block");

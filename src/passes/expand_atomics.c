@@ -16,6 +16,7 @@ static bool is_native(const struct kernel *kernel, const struct node *node) {
     enum atomic atomic = node->at.atomic;
     tilec_type type = node->type.elem;
     struct facts facts = access_tensor(kernel, node)->facts;
+    if (type == TILEC_BF16) return atomic == ATOMIC_ADD && target_has(target, HAS_ATOMIC_BF16_ADD);
     if (type == TILEC_F16 && target_has(target, HAS_ATOMIC_F16_PAIR_ADD) && facts.unit_axis >= 0 &&
         facts.aligned && facts.whole)
         return atomic == ATOMIC_ADD;

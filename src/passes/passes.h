@@ -12,6 +12,9 @@ void pass_cover(struct kernel *kernel);
 /* Makes casts to bf16 that are only stored truncate, if the options allow that. */
 void pass_truncate(struct kernel *kernel);
 
+/* Makes sums and products of tiles f16 or bf16, where the target has pairs and the bits stay. */
+void pass_narrow(struct kernel *kernel);
+
 /* Adds products into their accumulators, so that x + dot(a, b, 0) becomes dot(a, b, x). */
 void pass_accumulate(struct kernel *kernel);
 

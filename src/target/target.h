@@ -31,6 +31,9 @@ enum feature {
     /* Its compiler takes minutes over long code, so tiles are spread over as many threads as there
      * may be, and products stay loops. */
     HAS_SLOW_COMPILER = 1 << 19,
+    HAS_F16_PAIRS = 1 << 24, /* add, sub and mul of two at once, with OP_HALVES and OP_PICK_BYTES */
+    HAS_BF16_PAIRS = 1 << 25,
+    HAS_ATOMIC_BF16_ADD = 1 << 26,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the
@@ -112,6 +115,14 @@ struct target {
 static inline bool target_has(const struct target *target, unsigned features) {
     return (target->features & features) == features;
 }
+
+static inline bool target_has_pairs(const struct target *target, tilec_type type) {
+    return (type == TILEC_F16 && target_has(target, HAS_F16_PAIRS)) ||
+           (type == TILEC_BF16 && target_has(target, HAS_BF16_PAIRS));
+}
+
+/* Of f16 or bf16. */
+static inline int narrow_fraction_bits(tilec_type type) { return type == TILEC_F16 ? 10 : 7; }
 
 /* Whether shared memory has room for rings of large tiles. */
 static inline bool target_is_roomy(const struct target *target) {

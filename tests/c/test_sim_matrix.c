@@ -325,6 +325,8 @@ enum {
     ASKEW_PITCH,
     LONG_SIDE,
     NEGATIVE_STORE,
+    FENCED_READ,
+    UNFENCED_READ,
 };
 enum { ROWS = 50, COLUMNS = 43, DEPTH = 201, STEPS = 4, STAGES = 2, PANEL_BYTES = 64 * 128 };
 enum { FULL = 0, EMPTY = 8 * STAGES };
@@ -338,7 +340,7 @@ static uint64_t add_box(struct rig *r, void *data, int rows, int columns) {
     int tensor = rig_tensor(r, TILEC_BF16, (char *)data + (r->variant == ASKEW_TENSOR ? 8 : 0),
                             rows, columns, PITCH - (r->variant == ASKEW_PITCH ? 4 : 0));
     LIST_PUSH(&r->job.kept, r->kernel->plan->boxes,
-              (struct box){tensor, 2, {1, 0}, {64, r->variant == LONG_SIDE ? 257 : 64}, 128});
+              (struct box){tensor, 2, {1, 0}, {64, r->variant == LONG_SIDE ? 257 : 64}, 2, 128});
     return (uint64_t)r->kernel->plan->boxes.count - 1;
 }
 
@@ -394,6 +396,12 @@ static struct node *consume(struct rig *r, struct ring ring) {
     DO(TEAM_COMMIT);
     if (r->variant == EARLY_READ) ir_get(r->b, sums);
     ir_effect(r->b, OP_TEAM_WAIT, AT(.imm = r->variant == EARLY_RELEASE), NO_ARGS);
+    if (r->variant == FENCED_READ || r->variant == UNFENCED_READ) {
+        ir_node(r->b, OP_SHARED_LOAD, scalar_type(TILEC_BF16), AT(.array = ring.panels),
+                ARGS(panel_of(r, &ring, 0, 0)));
+        if (r->variant == FENCED_READ) DO(ASYNC_FENCE);
+        DO(SUBGROUP_BARRIER);
+    }
     ir_effect(r->b, OP_SIGNAL_ARRIVE, AT(.array = ring.signals),
               ARGS(signal_of(r, &ring, EMPTY), rig_id(r, OP_ELECT)));
     END();
@@ -453,6 +461,11 @@ static void ring_matmul(struct rig *r) {
 
 static tilec_status run_ring(int variant) {
     return rig_simulate("sm_90a", 160, ring_matmul, variant);
+}
+
+TEST(a_stage_that_threads_read_needs_a_fence_before_its_next_copy) {
+    assert_clean(run_ring(FENCED_READ));
+    assert_fault(run_ring(UNFENCED_READ), "missing fence");
 }
 
 TEST(boxes_fill_with_zeros_and_clip) {

@@ -9,6 +9,7 @@ import pytest
 import ctilec
 import harness
 from ctilec import Status
+from programs.decoders import Decoder
 
 BF16 = ctilec.TYPES["bf16"]
 
@@ -193,3 +194,14 @@ def test_a_step_that_is_a_multiple_of_the_tile_keeps_loads_wide():
         }"""
     code = harness.find_kernel(source).emit("sm_90a")
     assert set(re.findall(r"ld\.global\S*", code)) == {"ld.global.nc.v4.b32"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_block_format_is_copied_raw_and_decoded_in_registers(seed):
+    decoder = Decoder.draw(seed)
+    decoder.gap, decoder.extents = 0, (8, 64, 8 * decoder.weights)
+    arguments, _ = decoder.inputs(seed)
+    placed = {name: harness.open_device("ref").tensor(x) for name, x in arguments.items()}
+    text = ir(decoder.source(), "sm_90a", "stage", **placed)
+    assert count(text, "box_load") >= 2
+    assert not count(text, "(load|stage)")

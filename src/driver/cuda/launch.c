@@ -51,12 +51,13 @@ static tilec_status encode_map(struct device *device, const struct box *box,
         sizes[i] = (uint32_t)box->sizes[i];
         steps[i] = 1;
     }
-    return CUDA_INSIDE(device,
-                       cuTensorMapEncodeTiled(
-                           (struct CUtensorMap_st *)map, map_type(bytes), (uint32_t)box->rank,
-                           (void *)(uintptr_t)argument->address, extents, strides + 1, sizes, steps,
-                           CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(box->swizzle),
-                           CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    extents[0] /= (uint64_t)(box->element_bytes / bytes);
+    return CUDA_INSIDE(
+        device, cuTensorMapEncodeTiled(
+                    (struct CUtensorMap_st *)map, map_type(box->element_bytes), (uint32_t)box->rank,
+                    (void *)(uintptr_t)argument->address, extents, strides + 1, sizes, steps,
+                    CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(box->swizzle),
+                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 
 /* The driver copies as many bytes of each value as the entry declares, which are its low ones. */

@@ -84,6 +84,7 @@ static const char *real_pattern(enum op op, bool vector) {
 
 static const char *cast_pattern(tilec_type to, tilec_type from, bool vector) {
     if (to == TILEC_F16 || from == TILEC_F16) return "$T_of_$F($0)";
+    if (to == TILEC_BF16 || from == TILEC_BF16) return "$T_of_$F($0)"; /* in an atomic alone */
     if (!vector) return "($T)$0";
     if (elem_bytes(from) < 4 && elem_bytes(to) == 4) return "($T)i32v_of_$F($0)";
     if (elem_bytes(from) == 4 && elem_bytes(to) == 1) return "($T)u8v_of_i32v((i32v)$0)";

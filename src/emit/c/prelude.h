@@ -296,6 +296,13 @@ INLINE f16 f16_of_f32(f32 x) {
     return (f16)(half | (bits >> 16 & 0x8000));
 }
 
+INLINE f32 f32_of_bf16(bf16 x) { return BITCAST(f32, u32, (u32)x << 16); }
+
+INLINE bf16 bf16_of_f32(f32 x) {
+    const u32 bits = BITCAST(u32, f32, x);
+    return x != x ? 0x7fc0 : (bf16)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
 /* ---- Narrow integers. GCC converts a lane at a time unless the size only doubles or halves. ----
  */
 
@@ -394,6 +401,22 @@ INLINE f64v round_f64v(f64v x) { return MAP(f64, round_f64, x); }
 INLINE f64v floor_f64v(f64v x) { return MAP(f64, floor_f64, x); }
 INLINE f64v ceil_f64v(f64v x) { return MAP(f64, ceil_f64, x); }
 INLINE f64v fma_f64v(f64v x, f64v y, f64v z) { return (f64v){EACH_LANE(LANE_FMA, x, y, z)}; }
+
+/* ---- Constant tables, whose count is a power of two. A short one stays in registers. ---- */
+
+INLINE u32 look_up_u32(const u32 *table, int count, i32 index) {
+    return table[index & (count - 1)];
+}
+
+INLINE u32v look_up_u32v(const u32 *table, int count, i32v index) {
+    index &= count - 1;
+#if !defined(__clang__)
+    if (count == LANES) return __builtin_shuffle(AT(u32v, table), index);
+    if (count == 2 * LANES)
+        return __builtin_shuffle(AT(u32v, table), AT(u32v, table + LANES), index);
+#endif
+    return GATHER(u32, table, index);
+}
 
 /* ---- Loops ---- */
 

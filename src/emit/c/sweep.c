@@ -356,12 +356,24 @@ static struct term select_in_row(struct sweep *s, struct node *node, struct view
     return term;
 }
 
+/* Lanes past a tile's bound may hold any index, so these helpers wrap it. */
+static struct term look_up(struct sweep *s, const struct node *node, struct term index) {
+    const struct constants *table = node->at.table;
+    const char *word =
+        FORMAT(s->e, "look_up_%s(table%d, %d, %s)", c_type(s->e, TILEC_U32, index.vector),
+               table->number, table->count, index.text);
+    return sweep_let(s, node->type.elem, index.vector, index.level,
+                     c_operation(s->e, OP_BITCAST, node->type.elem,
+                                 &(struct term){word, TILEC_U32, .vector = index.vector}));
+}
+
 struct term sweep_compute(struct sweep *s, struct node *node, struct view view) {
     switch (node->op) {
     case OP_LOAD: return c_load(s, node, view);
     case OP_SHARED_LOAD:
         return sweep_let(s, node->type.elem, false, 0, c_array_element(s->e, node));
     case OP_CONCAT: return concatenate(s, node, view);
+    case OP_LOOKUP: return look_up(s, node, sweep_value(s, node->args[0], view));
     case OP_RESHAPE: return sweep_value(s, node->args[0], view);
     case OP_BROADCAST:
     case OP_TRANSPOSE:

@@ -188,6 +188,13 @@ static struct expression cast(struct printer *p, const struct node *node) {
     return elem_bytes(to) == elem_bytes(from) ? x : converted(p, to, x.text);
 }
 
+static struct expression look_up(struct printer *p, const struct node *node) {
+    const char *word =
+        FORMAT(p, "table%d[%s]", node->at.table->number, msl_value(p, node->args[0]).text);
+    return node->type.elem == TILEC_F32 ? reinterpreted(p, TILEC_F32, word)
+                                        : msl_primary(word, TILEC_U32);
+}
+
 struct expression msl_arithmetic(struct printer *p, const struct node *node) {
     const struct node *x = node->args[0], *summand = p->values[node->id].summand;
     bool real = elem_is_float(node->type.elem);
@@ -212,6 +219,7 @@ struct expression msl_arithmetic(struct printer *p, const struct node *node) {
     case OP_SELECT: return select_of(p, node);
     case OP_CAST: return cast(p, node);
     case OP_BITCAST: return bitcast(p, node);
+    case OP_LOOKUP: return look_up(p, node);
     default: return infix(p, node);
     }
 }

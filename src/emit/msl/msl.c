@@ -113,6 +113,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_NEG: case OP_ABS: case OP_AND: case OP_OR: case OP_XOR: case OP_NOT: case OP_SHL:
     case OP_SHR: case OP_POPCOUNT: case OP_FMA: case OP_SQRT: case OP_FLOOR: case OP_CEIL:
     case OP_ROUND: case OP_RSQRT: case OP_EXP2: case OP_EQ: case OP_NE: case OP_LT: case OP_LE:
+    case OP_LOOKUP:
     case OP_SELECT: case OP_CAST: case OP_BITCAST: msl_define(p, node, msl_arithmetic(p, node)); break;
 
     case OP_FOR:   print_for(p, node); break;
@@ -146,6 +147,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_TAKE: case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_MATRIX_LOAD:
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_SIGNAL_INIT:
+    case OP_REGION: case OP_PEEK: case OP_HALVES: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
     case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: case OP_ASYNC_FENCE: case OP_BOX_LOAD:
     case OP_BOX_STORE: case OP_BOX_WAIT: case OP_TEAM_MMA: case OP_TEAM_FENCE: case OP_TEAM_COMMIT:
     case OP_TEAM_WAIT:
@@ -233,6 +235,11 @@ void emit_msl(struct kernel *kernel, struct text *out) {
                 "// dispatch a row of threadgroups of %d threads, one for each program.\n",
                 kernel->target->name, version >> 16, version & 0xffff, kernel->plan->threads);
     msl_print_helpers(&p, out);
+    for (int i = 0; i < kernel->tables.count; i++) {
+        text_printf(out, "constant uint table%d[] = {", i);
+        ir_print_table(kernel->tables.items[i], out);
+        text_puts(out, "};\n\n");
+    }
     if (kernel->plan->params.count) print_params(&p, out);
     print_signature(&p, out);
     if (p.helpers & HELPER_AT_THREADGROUP) print_arrays(&p, out);

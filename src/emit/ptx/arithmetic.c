@@ -42,12 +42,15 @@ static bool may_fuse(const struct printer *p, const struct node *product) {
 static const char *instruction_of(const struct printer *p, const struct node *node) {
     tilec_type type = node->type.elem;
     if (!elem_is_float(type)) return instructions[node->op].integer;
+    if (node->type.rank)
+        return node->op == OP_MUL ? "mul.rn" : node->op == OP_ADD ? "add.rn" : "sub.rn";
     if (node->op == OP_MUL && may_fuse(p, node)) return "mul";
     return type == TILEC_F32 ? instructions[node->op].f32 : instructions[node->op].f64;
 }
 
 static const char *suffix_of(const struct node *node) {
     tilec_type type = node->type.elem;
+    if (node->type.rank) return type == TILEC_F16 ? "f16x2" : "bf16x2";
     if (op_table[node->op].rule == RULE_BITS || node->op == OP_SHL || node->op == OP_POPCOUNT)
         return ptx_part_type(node->type);
     if (node->op == OP_NEG && elem_is_integer(type)) return elem_bytes(type) == 4 ? "s32" : "s64";
@@ -69,8 +72,25 @@ static void integer_abs(struct printer *p, const struct node *node) {
     ptx_line(p, "sub.s%d %s, %s, %s", bits, ptx_define(p, node), flipped, sign);
 }
 
+/* ptxas makes two instructions of it, since one has room for only one literal. */
+bool ptx_masks_twice(const struct node *node) {
+    return node->op == OP_AND && node->type.elem == TILEC_U32 && node->args[1]->op == OP_CONST &&
+           node->args[0]->op == OP_OR && node->args[0]->args[1]->op == OP_CONST;
+}
+
+void ptx_pick_bytes(struct printer *p, const struct node *node) {
+    const char *x = ptx_operand(p, node, 0), *y = ptx_operand(p, node, 1);
+    ptx_line(p, "prmt.b32 %s, %s, %s, %#x", ptx_define(p, node), x, y, (unsigned)node->at.imm);
+}
+
 void ptx_arithmetic(struct printer *p, const struct node *node) {
     tilec_type type = node->type.elem;
+    if (ptx_masks_twice(node)) {
+        const char *x = ptx_operand(p, node->args[0], 0), *set = ptx_operand(p, node->args[0], 1);
+        ptx_line(p, "lop3.b32 %s, %s, %s, %s, 0xa8", ptx_define(p, node), x, set,
+                 ptx_operand(p, node, 1));
+        return;
+    }
     if (node->op == OP_ABS && elem_is_integer(type)) {
         integer_abs(p, node);
         return;

@@ -102,6 +102,14 @@ void ptx_global_load(struct printer *p, const struct node *node) {
              access_suffix(p, node->type), access_data(p, node), address);
 }
 
+/* Lanes read different entries, which the constant cache would serve one by one. */
+void ptx_lookup(struct printer *p, const struct node *node) {
+    const char *table = ptx_register(p, DOUBLE_WORDS), *address = ptx_register(p, DOUBLE_WORDS);
+    ptx_line(p, "mov.u64 %s, table%d", table, node->at.table->number);
+    ptx_line(p, "mad.wide.u32 %s, %s, 4, %s", address, ptx_operand(p, node, 0), table);
+    ptx_line(p, "ld.global.nc.b32 %s, [%s]", ptx_define(p, node), address);
+}
+
 void ptx_shared_load(struct printer *p, const struct node *node) {
     const char *address = array_address(p, node);
     ptx_define(p, node);
@@ -121,7 +129,7 @@ static const char *atomic_suffix(const struct node *node) {
     tilec_type type = node->type.elem;
     if (node->at.atomic == ATOMIC_SWAP || node->at.atomic == ATOMIC_CAS)
         return ptx_part_type(node->type);
-    if (type == TILEC_F16) return "noftz.f16";
+    if (elem_bytes(type) == 2) return type == TILEC_F16 ? "noftz.f16" : "noftz.bf16";
     return ptx_number_type(node->at.atomic == ATOMIC_ADD && type == TILEC_I64 ? TILEC_U64 : type);
 }
 

@@ -80,6 +80,10 @@ void ptx_coalesce(struct printer *p);
 
 /* ---- arithmetic.c ---- */
 
+/* Whether it is (x | constant) & constant, which is printed as one instruction on x. */
+bool ptx_masks_twice(const struct node *node);
+
+void ptx_pick_bytes(struct printer *p, const struct node *node);
 void ptx_arithmetic(struct printer *p, const struct node *node);
 void ptx_compare(struct printer *p, const struct node *node);
 void ptx_select(struct printer *p, const struct node *node);
@@ -92,6 +96,7 @@ const struct node *ptx_offset_base(const struct node *offset);
 
 void ptx_global_load(struct printer *p, const struct node *node);
 void ptx_atomic(struct printer *p, const struct node *node);
+void ptx_lookup(struct printer *p, const struct node *node);
 void ptx_shared_load(struct printer *p, const struct node *node);
 void ptx_store(struct printer *p, const struct node *node);
 void ptx_matrix_move(struct printer *p, const struct node *node);

@@ -44,6 +44,7 @@ static void mark_needed(struct printer *p, const struct block *block) {
             if (is_shared_offset(node, i)) source = ptx_offset_base(source);
             if (node->op == OP_VECTOR && ptx_is_made_whole(p, node, i))
                 source = node->args[i]->args[0];
+            if (i == 0 && ptx_masks_twice(node)) source = source->args[0];
             if (source) p->values[source->id].needed = true;
         }
     }
@@ -183,7 +184,9 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_EQ: case OP_NE: case OP_LT: case OP_LE:    ptx_compare(p, node); break;
     case OP_SELECT:  ptx_select(p, node); break;
     case OP_CAST:    ptx_cast(p, node); break;
-    case OP_BITCAST: p->values[node->id].parts = ptx_parts(p, node->args[0]); break;
+    case OP_LOOKUP:  ptx_lookup(p, node); break;
+    case OP_PICK_BYTES: ptx_pick_bytes(p, node); break;
+    case OP_BITCAST: case OP_HALVES: p->values[node->id].parts = ptx_parts(p, node->args[0]); break;
 
     case OP_FOR:   print_for(p, node); break;
     case OP_WHILE: print_while(p, node); break;
@@ -204,6 +207,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_SET:      ptx_move(p, node->args[0], node->args[1]); break;
     case OP_SHUFFLE: case OP_SHUFFLE_XOR:       print_shuffle(p, node); break;
     case OP_BARRIER: case OP_ARRIVE:            print_barrier(p, node); break;
+    case OP_SUBGROUP_BARRIER: ptx_line(p, "bar.warp.sync 0xffffffff"); break;
 
     case OP_GLOBAL_LOAD:                        ptx_global_load(p, node); break;
     case OP_GLOBAL_ATOMIC: case OP_SHARED_ATOMIC: ptx_atomic(p, node); break;
@@ -230,7 +234,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_TRANSPOSE: case OP_SLICE: case OP_CONCAT: case OP_REDUCE: case OP_CUMSUM: case OP_DOT:
     case OP_TAKE:
     case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_STAGE: case OP_SLOT: case OP_FETCH:
-    case OP_PATCH: case OP_FRAGMENT_LOAD: case OP_FRAGMENT_STORE:
+    case OP_PATCH: case OP_REGION: case OP_PEEK: case OP_FRAGMENT_LOAD: case OP_FRAGMENT_STORE:
         fail(p->kernel->job, TILEC_INTERNAL_ERROR, node->place, "PTX has no form for '%s'",
              op_table[node->op].text);
     }
@@ -283,6 +287,12 @@ static void print_entry(const struct printer *p, struct text *out) {
     text_printf(out, ".version %s\n.target %s\n.address_size 64\n\n", version_of(p->architecture),
                 kernel->target->name);
     if (p->shared_base) text_puts(out, ".extern .shared .align 1024 .b8 shared_memory[];\n\n");
+    for (int i = 0; i < kernel->tables.count; i++) {
+        text_printf(out, ".global .align 16 .b32 table%d[%d] = {", i,
+                    kernel->tables.items[i]->count);
+        ir_print_table(kernel->tables.items[i], out);
+        text_puts(out, "};\n\n");
+    }
 
     text_printf(out, ".visible .entry " PTX_ENTRY_PREFIX "%s(", plan->name);
     print_parameters(kernel, out);

@@ -328,6 +328,8 @@ struct scalar spirv_compute(struct emitter *e, const struct node *node, const st
 
     spv ids[3] = {0};
     for (int i = 0; i < node->arg_count; i++) ids[i] = spirv_plain(e, x[i]);
+    if (node->op == OP_LOOKUP)
+        return bitcast(e, type, plain(TILEC_U32, spirv_lookup(e, node->at.table, ids[0])));
     if (node->op == OP_SELECT) return plain(type, select_between(e, type, ids[0], ids[1], ids[2]));
     if (elem_is_float(x->type)) return plain(type, compute_float(e, node, x, ids));
 

@@ -81,6 +81,7 @@ enum memo_kind {
     MEMO_BUILT_IN,
     MEMO_TENSOR_VIEW,
     MEMO_SHARED_VIEW,
+    MEMO_TABLE,
     MEMO_SOURCE,
     MEMO_INDEXING_64,
 };
@@ -135,6 +136,9 @@ spv spirv_tensor_address(struct emitter *e, int tensor); /* a plain i64 */
 spv spirv_number(struct emitter *e, enum op op);         /* OP_GROUP, OP_SUBGROUP or OP_THREAD */
 spv spirv_secret_zero(struct emitter *e);  /* a word that the driver's compiler cannot know */
 spv spirv_varying_zero(struct emitter *e); /* nor know to be the same in every thread */
+
+/* A word of a constant table, where the code has got to. */
+spv spirv_lookup(struct emitter *e, const struct constants *table, spv index);
 
 /* ---- arithmetic.c ---- */
 

@@ -151,3 +151,29 @@ spv spirv_number(struct emitter *e, enum op op) {
     spv first = spirv_word_op(m, SpvOpIMul, subgroup, spirv_word(m, (spv)e->target->subgroup));
     return spirv_word_op(m, SpvOpIAdd, first, built_in(e, SpvBuiltInSubgroupLocalInvocationId));
 }
+
+/* ---- Constant tables. Drivers make constant memory of a private array that nothing writes. ----
+ */
+
+static spv table_variable(struct emitter *e, const struct constants *table) {
+    struct spirv_module *m = e->m;
+    spv *variable = spirv_memo(m, IDS(MEMO_TABLE, (uint32_t)table->number));
+    if (*variable) return *variable;
+    spv *entries = NEW_ARRAY(m->arena, spv, table->count);
+    for (int i = 0; i < table->count; i++) entries[i] = spirv_word(m, table->words[i]);
+    spv type = spirv_declare_new(m, SpvOpTypeArray, 0,
+                                 IDS(spirv_word_type(m), spirv_word(m, (uint32_t)table->count)));
+    spv contents = spirv_declare_new(m, SpvOpConstantComposite, type, table->count, entries);
+    *variable =
+        spirv_declare_new(m, SpvOpVariable, spirv_pointer_type(m, SpvStorageClassPrivate, type),
+                          IDS(SpvStorageClassPrivate, contents));
+    if (m->minor >= 4) spirv_append(m, &m->interface, 1, variable);
+    return *variable;
+}
+
+spv spirv_lookup(struct emitter *e, const struct constants *table, spv index) {
+    struct spirv_module *m = e->m;
+    spv pointer = spirv_pointer_type(m, SpvStorageClassPrivate, spirv_word_type(m));
+    spv entry = spirv_op(m, SpvOpAccessChain, pointer, IDS(table_variable(e, table), index));
+    return spirv_op(m, SpvOpLoad, spirv_word_type(m), IDS(entry));
+}

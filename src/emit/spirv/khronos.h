@@ -187,6 +187,7 @@ enum {
 enum {
     SpvStorageClassInput = 1,
     SpvStorageClassWorkgroup = 4,
+    SpvStorageClassPrivate = 6,
     SpvStorageClassFunction = 7,
     SpvStorageClassPushConstant = 9,
     SpvStorageClassPhysicalStorageBuffer = 5349,

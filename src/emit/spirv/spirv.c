@@ -193,7 +193,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
     case OP_NEG: case OP_ABS: case OP_AND: case OP_OR: case OP_XOR: case OP_NOT: case OP_SHL:
     case OP_SHR: case OP_POPCOUNT: case OP_FMA: case OP_SQRT: case OP_FLOOR: case OP_CEIL:
     case OP_ROUND: case OP_RSQRT: case OP_EXP2: case OP_EQ: case OP_NE: case OP_LT: case OP_LE:
-    case OP_SELECT: case OP_CAST: case OP_BITCAST: write_arithmetic(e, node); break;
+    case OP_LOOKUP: case OP_SELECT: case OP_CAST: case OP_BITCAST: write_arithmetic(e, node); break;
 
     case OP_FOR:   write_for(e, node); break;
     case OP_WHILE: write_while(e, node); break;
@@ -225,6 +225,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
     case OP_PATCH: case OP_ROLE: case OP_ELECT: case OP_ARRIVE: case OP_MATRIX_LOAD:
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT:
+    case OP_REGION: case OP_PEEK: case OP_HALVES: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
     case OP_SIGNAL_INIT: case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: case OP_ASYNC_FENCE:
     case OP_BOX_LOAD: case OP_BOX_STORE: case OP_BOX_WAIT: case OP_TEAM_MMA: case OP_TEAM_FENCE:
     case OP_TEAM_COMMIT: case OP_TEAM_WAIT:

@@ -7,7 +7,7 @@
 #include "gpu/schedule/schedule.h"
 
 /* A deeper chain of lazy nodes gets registers, so that remaking one is bounded work. */
-enum { MAX_LAZY_DEPTH = 12 };
+enum { MAX_LAZY_DEPTH = 12, MAX_PEEKING_DEPTH = 48 };
 
 struct assignment {
     struct kernel *kernel;
@@ -149,10 +149,10 @@ static void spread_backwards(struct assignment *a, const struct node *node) {
         ask(a, node->args[1], *layout);
     } else if (node->op == OP_DOT) {
         ask(a, node->args[2], *layout);
-        if (node->at.held)
+        if (node->at.held || node->at.computed)
             ask(a, node->args[0],
                 operand_layout(a->kernel, node, 0, type_extent(node->args[0]->type, 1)));
-    } else if (is_view(node) && node->op != OP_SLICE) {
+    } else if (is_view(node) && (node->op != OP_SLICE || a->homes[node->id].peeks)) {
         struct index_map map = map_to_operand(node);
         for (int i = 0; i < node->arg_count; i++)
             ask(a, node->args[i], layout_mapped(layout, &map));
@@ -191,10 +191,13 @@ static void classify(struct assignment *a, const struct node *node) {
     for (int i = 0; i < node->arg_count; i++) {
         const struct home *operand = &a->homes[node->args[i]->id];
         if (node->args[i]->type.rank) home.cheap &= operand->cheap;
+        home.peeks |= operand->peeks && node->op != OP_DOT;
         home.depth = max_int(home.depth, operand->depth + 1);
     }
-    home.lazy = home.cheap || is_view(node);
-    if (home.lazy && home.depth <= MAX_LAZY_DEPTH) a->homes[node->id] = home;
+    home.peeks |= node->op == OP_PEEK;
+    home.lazy = home.cheap || home.peeks || is_view(node);
+    if (home.lazy && home.depth <= (home.peeks ? MAX_PEEKING_DEPTH : MAX_LAZY_DEPTH))
+        a->homes[node->id] = home;
 }
 
 static void survey_node(struct node *node, void *data) {

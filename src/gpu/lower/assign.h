@@ -7,6 +7,7 @@ struct home {
     /* Views, and arithmetic on `iota`, have no registers: each use makes them in its own layout. */
     bool lazy;
     bool cheap; /* lazy, and made from scalars alone */
+    bool peeks; /* lazy, and made from regions */
     int depth;  /* of lazy nodes under it */
 
     /* Where a tile lives. For a lazy one, a layout that is cheap to ask for; or NULL. */
@@ -16,11 +17,6 @@ struct home {
 /* Indexed by a node's id. Fails with TILEC_TOO_LARGE if the tiles crowd the registers. */
 const struct home *assign_layouts(struct kernel *kernel);
 void check_registers(const struct kernel *kernel, const struct home *homes);
-
-static inline bool is_view(const struct node *node) {
-    return node->op == OP_BROADCAST || node->op == OP_RESHAPE || node->op == OP_TRANSPOSE ||
-           node->op == OP_SLICE || node->op == OP_CONCAT;
-}
 
 /* The layout for an access to a tensor: `offered`, unless that is NULL or would scatter it. */
 struct layout access_layout(const struct kernel *kernel, const struct node *access,

@@ -47,19 +47,6 @@ static struct tile make_iota(struct lowering *l, const struct layout *layout) {
     return tile;
 }
 
-static struct tile make_elementwise(struct lowering *l, const struct node *old,
-                                    const struct layout *layout) {
-    struct tile operands[3], tile = new_tile(l, layout);
-    for (int i = 0; i < old->arg_count; i++) operands[i] = tile_in(l, old->args[i], layout);
-    for (int reg = 0; reg < layout_count(layout); reg++) {
-        struct node *args[3];
-        for (int i = 0; i < old->arg_count; i++) args[i] = operands[i].registers[reg];
-        tile.registers[reg] =
-            ir_node(l->b, old->op, scalar_type(old->type.elem), NO_ATTRS, old->arg_count, args);
-    }
-    return tile;
-}
-
 /* A view asks for its operand in the layout that puts the elements where they are wanted. */
 static struct tile make_view(struct lowering *l, const struct node *view, struct node *operand,
                              const struct layout *layout) {
@@ -92,7 +79,8 @@ static struct tile make(struct lowering *l, const struct node *old, const struct
     if (old->op == OP_IOTA) return make_iota(l, layout);
     if (old->op == OP_CONCAT) return make_concat(l, old, layout);
     if (is_view(old)) return make_view(l, old, old->args[0], layout);
-    return make_elementwise(l, old, layout);
+    if (old->op == OP_PEEK) return lower_peek(l, old, layout);
+    return lower_elementwise(l, old, layout);
 }
 
 /* The first version of a value that has a layout of its own, in plain registers. */

@@ -111,8 +111,12 @@ struct tile read_shared(struct lowering *l, const struct shared_tile *shared,
 void write_shared(struct lowering *l, const struct shared_tile *shared, const struct tile *tile,
                   struct node *active);
 
-/* ---- global.c, products.c, axes.c ---- */
+struct tile lower_peek(struct lowering *l, const struct node *peek, const struct layout *layout);
 
+/* ---- elements.c, global.c, products.c, axes.c ---- */
+
+struct tile lower_elementwise(struct lowering *l, const struct node *old,
+                              const struct layout *layout);
 struct tile lower_load(struct lowering *l, struct node *load);
 struct tile lower_atomic(struct lowering *l, struct node *atomic);
 void lower_store(struct lowering *l, struct node *store);

@@ -81,6 +81,8 @@ void check_registers(const struct kernel *kernel, const struct home *homes) {
     for (int i = 0; i < p.dots.count; i++) {
         const struct node *dot = p.dots.items[i];
         int now = p.lives[dot->id].start, needed = WORKING_REGISTERS + registers_of(&p, dot);
+        if (dot->at.computed)
+            needed += (type_bytes(dot->args[0]->type) << dot->at.split[1]) / kernel->workers / 4;
         if (!is_team_product(dot)) needed += FRAGMENT_REGISTERS;
         for (int j = 0; j < p.tiles.count; j++) {
             const struct node *tile = p.tiles.items[j];

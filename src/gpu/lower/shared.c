@@ -1,5 +1,6 @@
 /* Reads and writes tiles in shared memory, in any layout, with the widest instruction that the
  * layout and the tile's offsets allow together. */
+#include "gpu/linear.h"
 #include "gpu/lower/lower.h"
 
 /* How a layout's registers are moved: 2^bits at a time, in the order of `layout`. */
@@ -137,4 +138,41 @@ void write_shared(struct lowering *l, const struct shared_tile *shared, const st
         else
             ir_effect(l->b, OP_SHARED_STORE, at, ARGS(offset, active, value));
     }
+}
+
+/* ---- Regions ---- */
+
+/* Leads with the registers that lie side by side, as far as all else keeps them aligned. */
+static int order_for_vectors(const struct node *peek, struct layout *layout) {
+    const int32_t *steps = peek->at.steps;
+    int bytes = elem_bytes(peek->type.elem), bits = 0;
+    for (uint32_t taken = 0;; bits++) {
+        uint32_t next = 0, others = (uint32_t)peek->at.count | (uint32_t)peek->at.imm;
+        for (int bit = 0; bit < type_bits(peek->type); bit++) {
+            if (!next && steps[bit] == bytes << bits)
+                next = 1U << bit;
+            else if (!(taken >> bit & 1))
+                others |= (uint32_t)steps[bit];
+        }
+        if (others % (uint32_t)(2 * bytes << bits) || !layout_lead_with(layout, bits, next))
+            return bits;
+        taken |= next;
+    }
+}
+
+struct tile lower_peek(struct lowering *l, const struct node *peek, const struct layout *layout) {
+    struct layout ordered = *layout;
+    int count = 1 << order_for_vectors(peek, &ordered);
+    struct node *offset =
+        ir_binary(l->b, OP_ADD, linear_thread_offset(l->b, peek->at.steps, layout),
+                  rewritten(&l->r, peek->args[0]));
+    struct tile tile = new_tile(l, &ordered);
+    for (int reg = 0; reg < layout_count(layout); reg += count) {
+        struct attrs at = {.imm = peek->at.imm, .array = peek->at.array};
+        at.imm += (uint64_t)linear_offset(peek->at.steps, layout_element(&ordered, reg));
+        struct node *loaded =
+            ir_node(l->b, OP_SHARED_LOAD, packed_type(peek->type.elem, count), at, ARGS(offset));
+        unpack_vector(l->b, loaded, tile.registers + reg);
+    }
+    return move_tile(l, &tile, layout);
 }

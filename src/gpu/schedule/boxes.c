@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MAX_BOX_AXES = 5, MAX_BOX_ROWS = 256, MAX_BOXES = 16 };
+enum { MAX_BOXES = 16 };
 
 bool fits_boxes(const struct kernel *kernel, const struct node *access) {
     const struct tensor *tensor = access_tensor(kernel, access);
@@ -20,23 +20,27 @@ bool fits_boxes(const struct kernel *kernel, const struct node *access) {
            type_extent(tile, 1 - fast) >= 8;
 }
 
+int find_box(struct kernel *kernel, const struct box *box) {
+    struct plan *plan = kernel->plan;
+    for (int i = 0; i < plan->boxes.count; i++)
+        if (memcmp(&plan->boxes.items[i], box, sizeof *box) == 0) return i;
+    LIST_PUSH(&kernel->job->kept, plan->boxes, *box);
+    return plan->boxes.count - 1;
+}
+
 /* A box is one panel of the tile, or as many of its rows as the hardware takes. */
-static int find_box(struct kernel *kernel, const struct node *access, struct panels panels) {
+static int panel_box(struct kernel *kernel, const struct node *access, struct panels panels) {
     const struct tensor *tensor = access_tensor(kernel, access);
-    struct box box = {tensor->argument, tensor->rank, .swizzle = panels.swizzle};
+    struct box box = {tensor->argument, tensor->rank, .element_bytes = elem_bytes(tensor->elem),
+                      .swizzle = panels.swizzle};
     for (int axis = 0, others = 2; axis < tensor->rank; axis++) {
         int at = axis == tensor->facts.unit_axis ? 0 : access->at.along[axis] >= 0 ? 1 : others++;
         box.axes[at] = axis;
         box.sizes[at] = 1;
     }
     box.sizes[0] = panels.row_bytes / elem_bytes(tensor->elem);
-    box.sizes[1] = min_int(panels.rows, MAX_BOX_ROWS);
-
-    struct plan *plan = kernel->plan;
-    for (int i = 0; i < plan->boxes.count; i++)
-        if (memcmp(&plan->boxes.items[i], &box, sizeof box) == 0) return i;
-    LIST_PUSH(&kernel->job->kept, plan->boxes, box);
-    return plan->boxes.count - 1;
+    box.sizes[1] = min_int(panels.rows, MAX_BOX_SIDE);
+    return find_box(kernel, &box);
 }
 
 void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, struct node *offset,
@@ -44,7 +48,7 @@ void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, 
     struct builder *b = &r->b;
     const struct array *array = &b->kernel->arrays.items[at.array];
     struct panels panels = array_panels(array);
-    at.imm = (uint64_t)find_box(b->kernel, access, panels);
+    at.imm = (uint64_t)panel_box(b->kernel, access, panels);
     const struct box *box = &b->kernel->plan->boxes.items[at.imm];
 
     struct node *args[2 + MAX_BOX_AXES] = {NULL, signal}, **coordinates = args + (signal ? 2 : 1);

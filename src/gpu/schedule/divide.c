@@ -5,8 +5,7 @@
 
 enum {
     USUAL_THREADS = 256,
-    TEAM_MIN_N = 16,   /* a row of an operand in shared memory has 32 bytes or more */
-    TEAM_SPLIT_N = 64, /* and teams part at whole panels */
+    TEAM_SPLIT_N = 64, /* teams part at whole panels */
 };
 
 struct survey {
@@ -16,7 +15,8 @@ struct survey {
     int largest; /* elements in any tile */
 
     /* One product feeds another, as in attention. Then teams take whole rows, so that the first
-     * result is the second's operand where it lies, and a row's reduction stays in a subgroup. */
+     * result is the second's operand where it lies, and a row's reduction stays in a subgroup.
+     * The same spares two teams from computing one operand. */
     bool by_rows;
 };
 
@@ -25,15 +25,7 @@ static void survey_node(struct node *node, void *data) {
     survey->largest = max_int(survey->largest, type_count(node->type));
     if (node->op != OP_DOT) return;
     LIST_PUSH(&survey->kernel->job->scratch, survey->dots, node);
-    survey->by_rows |= survey->from_product[node->args[0]->id];
-}
-
-/* A window keeps its direction in shared memory. */
-static bool lies_along_k(const struct kernel *kernel, const struct node *dot, int side) {
-    const struct node *operand = dot->args[side];
-    int axis = 1 - side;
-    for (; operand->op == OP_TRANSPOSE; operand = operand->args[0]) axis = 1 - axis;
-    return operand->op == OP_LOAD && window_fast_axis(kernel, operand) == axis;
+    survey->by_rows |= node->at.computed || survey->from_product[node->args[0]->id];
 }
 
 static bool is_usable(const struct kernel *kernel, const struct matrix_unit *unit,
@@ -49,7 +41,9 @@ static const struct matrix_unit *best_unit(const struct kernel *kernel, const st
     struct type a = dot->args[0]->type;
     for (int i = 0; i < target->unit_count; i++) {
         const struct matrix_unit *unit = &target->units[i];
-        int least_n = unit->team > 1 ? TEAM_MIN_N : unit->n;
+        int least_n = unit->team == 1    ? unit->n
+                      : dot->at.computed ? least_team_columns(kernel, dot, 1)
+                                         : 16;
         if (unit->input == a.elem && unit->team * target->subgroup <= threads &&
             unit->m <= type_extent(a, 0) && unit->k <= type_extent(a, 1) &&
             least_n <= type_extent(dot->type, 1) && is_usable(kernel, unit, dot))

@@ -21,8 +21,12 @@ enum {
 };
 
 struct ring {
-    struct node *load;
+    struct node *load;     /* or a region */
     struct node *last_use; /* in the load's block */
+    struct ring
+        *lender; /* whose slots it takes in turn, for a later part of one product; or NULL */
+    bool lends;
+    int bytes; /* of a slot */
     int array, slots;
     int members; /* of the rings from here on that turn as one, with these signals; 0 in the rest */
     int first_signal;        /* each slot has two: full, then empty */
@@ -37,7 +41,7 @@ struct rings {
     const bool *from_product;
     const uint8_t *needs_workers; /* by a node's id */
     bool *needs_late;             /* likewise: the first to use a late product's sums */
-    struct ring items[MAX_RINGS];
+    struct ring items[MAX_RINGS + MAX_REGIONS];
     int count;
     int deepest, stage_bytes; /* of the loads in the innermost loops */
     int signals;              /* the array */
@@ -45,13 +49,37 @@ struct rings {
 
 /* ---- Which loads ---- */
 
-/* 1 for what the producer cannot compute or follow. */
 static int needs_workers(const struct kernel *kernel, const struct node *node,
                          const uint8_t *levels, int inherited) {
     (void)levels;
     bool changing = op_is(node->op, IN_TENSOR) && !tensor_is_constant(access_tensor(kernel, node));
     bool may_fuse = node->op == OP_MUL && elem_is_float(node->type.elem); /* in one role only */
     return inherited || changing || may_fuse || node->type.rank;
+}
+
+const uint8_t *find_what_needs_workers(const struct kernel *kernel) {
+    return ir_spread(kernel, needs_workers);
+}
+
+bool producer_can_load(const struct kernel *kernel, const uint8_t *needs_workers,
+                       const struct node *load) {
+    const struct tensor *tensor = access_tensor(kernel, load);
+    if (!fits_boxes(kernel, load) || !tensor_is_constant(tensor)) return false;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (needs_workers[access_index(load, axis)->id]) return false;
+    return !ir_control_level(needs_workers, load);
+}
+
+/* What is computed from a region is made only when a product asks for it. */
+static struct node *last_product_of(const struct kernel *kernel, struct node *region) {
+    bool *derived = NODE_TABLE(kernel, bool);
+    struct node *last = region;
+    derived[region->id] = true;
+    for (struct node *node = region->next; node; node = node->next) {
+        for (int i = 0; i < node->arg_count; i++) derived[node->id] |= derived[node->args[i]->id];
+        if (node->op == OP_DOT && derived[node->id]) last = node, derived[node->id] = false;
+    }
+    return last;
 }
 
 static struct node *last_use_of(const struct uses *uses, const struct node *tile,
@@ -66,17 +94,33 @@ static struct node *last_use_of(const struct uses *uses, const struct node *tile
     return last;
 }
 
+static struct ring *find_lender(struct rings *rings, const struct node *dot) {
+    if (dot->op != OP_DOT || !dot->at.continues) return NULL;
+    for (struct ring *ring = rings->items; ring < rings->items + rings->count; ring++)
+        if (ring->load->op == OP_LOAD && ring->last_use == dot->args[2])
+            return ring->lender ? ring->lender : ring;
+    return NULL;
+}
+
 static void consider_load(struct node *load, void *data) {
     struct rings *rings = data;
     const struct kernel *kernel = rings->kernel;
-    if (load->op != OP_LOAD || rings->count == MAX_RINGS || !fits_boxes(kernel, load)) return;
-    const struct tensor *tensor = access_tensor(kernel, load);
-    if (!tensor_is_constant(tensor) || !find_consumers(rings->uses, load).only_teams) return;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (rings->needs_workers[access_index(load, axis)->id]) return;
-    if (ir_control_level(rings->needs_workers, load)) return;
-    rings->items[rings->count++] =
-        (struct ring){.load = load, .last_use = last_use_of(rings->uses, load, load->block)};
+    struct ring ring = {.load = load};
+    if (load->op == OP_REGION) {
+        ring.last_use = last_product_of(kernel, load);
+        ring.array = load->at.array;
+        ring.bytes = kernel->arrays.items[ring.array].bytes;
+    } else if (load->op == OP_LOAD && rings->count < MAX_RINGS &&
+               producer_can_load(kernel, rings->needs_workers, load) &&
+               find_consumers(rings->uses, load).only_teams) {
+        ring.last_use = last_use_of(rings->uses, load, load->block);
+        ring.bytes = type_bytes(load->type);
+        ring.lender = find_lender(rings, ring.last_use);
+        if (ring.lender) ring.lender->lends = true;
+    } else {
+        return;
+    }
+    rings->items[rings->count++] = ring;
 }
 
 static void find_rings(const struct kernel *kernel, struct rings *rings) {
@@ -85,15 +129,15 @@ static void find_rings(const struct kernel *kernel, struct rings *rings) {
     if (kernel->workers == kernel->target->max_threads) return;
     rings->uses = ir_find_uses(kernel);
     rings->from_product = find_products_results(kernel);
-    rings->needs_workers = ir_spread(kernel, needs_workers);
+    rings->needs_workers = find_what_needs_workers(kernel);
     ir_walk(kernel->body, consider_load, rings);
 
     const struct ring *end = rings->items + rings->count;
     for (const struct ring *ring = rings->items; ring < end; ring++)
         rings->deepest = max_int(rings->deepest, ir_loop_depth(ring->load));
     for (const struct ring *ring = rings->items; ring < end; ring++)
-        if (ir_loop_depth(ring->load) == rings->deepest)
-            rings->stage_bytes += type_bytes(ring->load->type);
+        if (ir_loop_depth(ring->load) == rings->deepest && !ring->lender)
+            rings->stage_bytes += ring->bytes;
 }
 
 int ring_stage_bytes(const struct kernel *kernel) {
@@ -113,13 +157,23 @@ static void make_arrays(struct kernel *kernel, struct rings *rings) {
     struct ring *leader = NULL;
     int64_t spare = spare_shared_bytes(kernel) - (int64_t)(stages - 1) * rings->stage_bytes;
     for (struct ring *ring = rings->items; ring < rings->items + rings->count; ring++) {
-        int depth = ir_loop_depth(ring->load), bytes = type_bytes(ring->load->type);
+        int depth = ir_loop_depth(ring->load), bytes = ring->bytes;
+        if (ring->lender) {
+            ring->array = ring->lender->array, ring->slots = ring->lender->slots;
+            ring->first_signal = ring->lender->first_signal, ring->members = 1;
+            leader = NULL;
+            continue;
+        }
         ring->slots = depth == rings->deepest ? stages : 1;
         if (depth && ring->slots < min_int(stages, 2) && spare >= bytes)
             ring->slots = 2, spare -= bytes;
-        ring->array = add_tile_array(kernel, ring->load->type, window_fast_axis(kernel, ring->load),
-                                     ring->slots, true);
-        if (!leader || leader->last_use != ring->last_use || leader->slots != ring->slots) {
+        if (ring->load->op == OP_REGION)
+            kernel->arrays.items[ring->array].bytes *= ring->slots;
+        else
+            ring->array = add_tile_array(kernel, ring->load->type,
+                                         window_fast_axis(kernel, ring->load), ring->slots, true);
+        if (!leader || leader->last_use != ring->last_use || leader->slots != ring->slots ||
+            leader->lends || ring->lends) {
             leader = ring;
             ring->first_signal = signals;
             signals += 2 * ring->slots;
@@ -160,8 +214,8 @@ static struct node *first_use_of(const struct rings *rings, const struct node *c
 static enum start choose_start(const struct rings *rings, const struct node *dot,
                                const struct node *carried, const struct node *first) {
     const struct kernel *kernel = rings->kernel;
-    if (dot->at.unit->loose || rings->uses[dot->id].users.count != 1 || !can_wait(rings, dot, 0) ||
-        !can_wait(rings, dot, 1))
+    if (dot->at.unit->loose || dot->at.computed || rings->uses[dot->id].users.count != 1 ||
+        !can_wait(rings, dot, 0) || !can_wait(rings, dot, 1))
         return START_AND_WAIT;
     const struct node *use = first_use_of(rings, carried);
     if (first && use && first->id < use->id && use->id <= dot->id) return START_LATE;
@@ -235,6 +289,24 @@ static void advance(struct builder *b, const struct ring *ring, struct node *slo
 
 /* ---- The producer ---- */
 
+static struct node *offset_of(struct builder *b, const struct ring *ring, struct node *slot) {
+    if (ring->load->op == OP_REGION) return ir_binary_imm(b, OP_MUL, slot, ring->bytes);
+    return slot_offset(b, ring->array, slot);
+}
+
+static int copied_bytes(const struct kernel *kernel, const struct ring *ring) {
+    if (ring->load->op != OP_REGION) return ring->bytes;
+    return box_bytes(&kernel->plan->boxes.items[ring->load->at.imm]);
+}
+
+static void copy_region(struct rewriter *r, const struct node *region, struct attrs at,
+                        struct node *offset, struct node *signal) {
+    struct node *args[2 + MAX_BOX_AXES] = {offset, signal};
+    for (int i = 0; i < region->arg_count; i++) args[2 + i] = rewritten(r, region->args[i]);
+    at.imm = region->at.imm;
+    ir_effect(&r->b, OP_BOX_LOAD, at, 2 + region->arg_count, args);
+}
+
 static bool produce(struct rewriter *r, struct node *node) {
     struct builder *b = &r->b;
     const struct rings *rings = r->data;
@@ -245,12 +317,13 @@ static bool produce(struct rewriter *r, struct node *node) {
         if (ring == leader) {
             struct attrs expect = in_signals(rings);
             for (int i = 0; i < ring->members; i++)
-                expect.imm += (uint64_t)type_bytes(ring[i].load->type);
+                expect.imm += (uint64_t)copied_bytes(b->kernel, &ring[i]);
             wait_for_slot(b, rings, ring, slot, EMPTY);
             ir_effect(b, OP_SIGNAL_ARRIVE, expect, ARGS(full, ir_bool(b, true)));
         }
         struct attrs at = {.array = (int16_t)ring->array, .signals = (int16_t)rings->signals};
-        copy_boxes(r, node, at, slot_offset(b, ring->array, slot), full);
+        (node->op == OP_REGION ? copy_region : copy_boxes)(r, node, at, offset_of(b, ring, slot),
+                                                           full);
         if (ring == leader + leader->members - 1) advance(b, leader, slot);
     }
     if (node->op == OP_STORE) return true;
@@ -327,6 +400,12 @@ static void hand_back(struct builder *b, const struct rings *rings, const struct
     if (!ring->members) return;
     if (!ir_loop_depth(ring->load)) return; /* nothing more will come */
     struct node *slot = current_slot(b, ring);
+    bool read_by_threads = false;
+    for (int i = 0; i < ring->members; i++) read_by_threads |= ring[i].load->op == OP_REGION;
+    if (read_by_threads) { /* or the next copy could overtake their loads */
+        ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
+        ir_effect(b, OP_SUBGROUP_BARRIER, NO_ATTRS, NO_ARGS);
+    }
     if (is_owed(ring))
         ir_set(b, ring->owed, slot);
     else
@@ -340,8 +419,9 @@ static bool consume(struct rewriter *r, struct node *node) {
     const struct ring *ring = ring_of(rings, node);
     if (ring) {
         struct node *slot = current_slot(b, leader_of(ring));
-        struct node *offset = slot_offset(b, ring->array, slot);
+        struct node *offset = offset_of(b, ring, slot);
         if (ring->members && !ring->awaited) wait_for_slot(b, rings, ring, slot, FULL);
+        if (node->op == OP_REGION) return rewrite_as(r, node, offset);
         patch_edge(r, ring, offset);
         struct attrs at = {.array = (int16_t)ring->array};
         return rewrite_as(r, node, ir_node(b, OP_SLOT, node->type, at, ARGS(offset)));
@@ -362,7 +442,7 @@ static void start_signals(struct builder *b, const struct rings *rings) {
     const struct kernel *kernel = b->kernel;
     struct node *slot = thread_number(b, OP_THREAD);
     for (const struct ring *ring = rings->items; ring < rings->items + rings->count; ring++) {
-        if (!ring->members) continue;
+        if (!ring->members || ring->lender) continue;
         struct attrs at = in_signals(rings);
         ir_begin_if(b, ir_binary_imm(b, OP_LT, slot, ring->slots));
         at.count = 1;
@@ -379,10 +459,10 @@ static void start_signals(struct builder *b, const struct rings *rings) {
 
 static void copy_body(struct rewriter *r, bool (*rule)(struct rewriter *, struct node *)) {
     struct rings *rings = r->data;
-    for (int i = 0; i < rings->count; i++) {
-        rings->items[i].slot = ir_variable(&r->b, ir_i32(&r->b, 0));
-        rings->items[i].lap = ir_variable(&r->b, ir_i32(&r->b, 0));
-        rings->items[i].owed = ir_variable(&r->b, ir_i32(&r->b, -1));
+    for (struct ring *ring = rings->items; ring < rings->items + rings->count; ring++) {
+        ring->slot = ring->lender ? ring->lender->slot : ir_variable(&r->b, ir_i32(&r->b, 0));
+        ring->lap = ring->lender ? ring->lender->lap : ir_variable(&r->b, ir_i32(&r->b, 0));
+        ring->owed = ir_variable(&r->b, ir_i32(&r->b, -1));
     }
     r->rule = rule;
     rewrite_block(r, r->old_body);

@@ -8,6 +8,7 @@ enum { RESERVED_BYTES = 2048 };
 static void note_product_result(struct node *node, void *data) {
     bool *marks = data;
     if (node->op == OP_DOT) marks[node->id] = true;
+    if (node->op == OP_TRANSPOSE && node->args[0]->at.computed) marks[node->id] = true;
     for (int i = 0; i < node->arg_count; i++) {
         if (!marks[node->args[i]->id]) continue;
         if (op_is(node->op, EACH)) marks[node->id] = true;
@@ -22,10 +23,23 @@ const bool *find_products_results(const struct kernel *kernel) {
     return marks;
 }
 
+bool lies_along_k(const struct kernel *kernel, const struct node *dot, int side) {
+    const struct node *operand = dot->args[side];
+    int axis = 1 - side;
+    for (; operand->op == OP_TRANSPOSE; operand = operand->args[0]) axis = 1 - axis;
+    return operand->op == OP_LOAD && window_fast_axis(kernel, operand) == axis;
+}
+
+/* A row of an operand in shared memory has 32 bytes or more. */
+int least_team_columns(const struct kernel *kernel, const struct node *dot, int side) {
+    return lies_along_k(kernel, dot, side) ? 8 : 16;
+}
+
 /* A unit's result lies in registers just as its left operand must. */
 bool operand_needs_shared(const struct node *dot, int side, const bool *from_product) {
     const struct matrix_unit *unit = dot->at.unit;
-    return side == 1 || !unit || unit->opaque || !(dot->at.held || from_product[dot->args[0]->id]);
+    return side == 1 || !unit || unit->opaque ||
+           !(dot->at.held || dot->at.computed || from_product[dot->args[0]->id]);
 }
 
 struct consumers find_consumers(const struct uses *uses, const struct node *tile) {
@@ -124,7 +138,8 @@ struct demand {
 
 static void count_operands(struct node *node, void *data) {
     struct demand *demand = data;
-    for (int side = 0; node->op == OP_DOT && side < 2; side++) {
+    if (node->op == OP_REGION) demand->bytes += demand->kernel->arrays.items[node->at.array].bytes;
+    for (int side = 0; node->op == OP_DOT && !node->at.continues && side < 2; side++) {
         const struct node *tile = untransposed(node->args[side]);
         if (!operand_needs_shared(node, side, demand->from_product)) continue;
         if (demand->counted[tile->id]) continue;

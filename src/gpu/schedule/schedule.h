@@ -21,6 +21,13 @@ static inline bool is_team_product(const struct node *node) {
     return node->op == OP_DOT && node->at.unit && node->at.unit->team > 1;
 }
 
+/* The fewest columns that a team's product can have with this operand on its right. */
+int least_team_columns(const struct kernel *kernel, const struct node *dot, int side);
+
+/* Whether the operand is a window whose rows run along k. It keeps that direction in shared memory.
+ */
+bool lies_along_k(const struct kernel *kernel, const struct node *dot, int side);
+
 /* An operand, less its transposes: in shared memory those cost nothing. */
 static inline struct node *untransposed(struct node *operand) {
     while (operand->op == OP_TRANSPOSE) operand = operand->args[0];
@@ -88,7 +95,17 @@ void workers_barrier(struct builder *b);
 
 enum { RING_STAGES = 4 }; /* that `rings` takes at least, if there is room */
 
+enum { MAX_BOX_AXES = 5, MAX_BOX_SIDE = 256, MAX_REGIONS = 4 };
+
 bool fits_boxes(const struct kernel *kernel, const struct node *access);
+
+/* The box's index in the plan, to which it is added if it is new. */
+int find_box(struct kernel *kernel, const struct box *box);
+
+/* As ir_spread gives it: 1 for what the producer cannot compute or follow. */
+const uint8_t *find_what_needs_workers(const struct kernel *kernel);
+bool producer_can_load(const struct kernel *kernel, const uint8_t *needs_workers,
+                       const struct node *load);
 
 /* The shared memory that the pass `rings` will take for each stage, and `box_stores` in all. */
 int ring_stage_bytes(const struct kernel *kernel);

@@ -202,6 +202,7 @@ bool quick_node(struct reference *r, const struct node *node) {
     case OP_SLICE: run_rearrange(r, node); return true;
     case OP_REDUCE: run_reduce(r, node); return true;
     case OP_DOT: return run_dot(r, node);
+    case OP_LOOKUP: return false;
     case OP_LOAD:
     case OP_STORE: run_access(r, node); return true;
     default:

@@ -53,8 +53,7 @@ static void run_each(struct reference *r, const struct node *node) {
     const uint64_t *y = node->arg_count > 1 ? value_of(r, node->args[1]) : x;
     uint64_t *result = value_of(r, node);
     for (int i = 0, count = type_count(node->type); i < count; i++)
-        result[i] =
-            ir_evaluate(node->op, node->type.elem, last->type.elem, (uint64_t[]){x[i], y[i], z[i]});
+        result[i] = ir_evaluate_node(node, (uint64_t[]){x[i], y[i], z[i]});
 }
 
 static uint64_t combine(enum op op, tilec_type type, uint64_t x, uint64_t y) {

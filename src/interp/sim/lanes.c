@@ -7,6 +7,7 @@
 /* ---- What the pass `expand` promises, because hardware leaves it undefined ---- */
 
 static bool is_partial(const struct node *node) {
+    if (node->op == OP_LOOKUP) return true;
     if (!elem_is_integer(node->type.elem)) return false;
     if (node->op == OP_CAST) return elem_is_float(node->args[0]->type.elem);
     return node->op == OP_DIV || node->op == OP_REM || node->op == OP_SHL || node->op == OP_SHR;
@@ -15,6 +16,8 @@ static bool is_partial(const struct node *node) {
 static const char *undefined_case(const struct node *node, uint64_t x, uint64_t y) {
     tilec_type type = node->type.elem;
     uint64_t width = 8 * tilec_type_size(type), top = UINT64_C(1) << (width - 1);
+    if (node->op == OP_LOOKUP)
+        return x >= (uint64_t)node->at.table->count ? "an index outside its table" : NULL;
     if (node->op == OP_SHL || node->op == OP_SHR)
         return y >= width ? "a shift count out of range" : NULL;
     if (node->op == OP_CAST) {
@@ -42,8 +45,7 @@ static void evaluate_lanes(struct subgroup *s, const struct instruction *in) {
         if (undefined)
             sim_fault(s->machine, node, "undefined result: %s in thread %d", undefined,
                       s->first_thread + lane);
-        lane_set(s, in->result, result_bytes, 0, lane,
-                 ir_evaluate(node->op, node->type.elem, from, operands));
+        lane_set(s, in->result, result_bytes, 0, lane, ir_evaluate_node(node, operands));
     }
 }
 
@@ -153,6 +155,25 @@ static void cast_f32_to_half(struct subgroup *s, const struct instruction *in) {
     for (int lane = 0, width = s->width; lane < width; lane++) result[lane] = halves[lane];
 }
 
+/* f32 is precise enough that rounding its result again is as good as rounding once. */
+static void evaluate_pairs(struct subgroup *s, const struct instruction *in) {
+    enum op op = in->node->op;
+    tilec_type type = in->node->type.elem;
+    size_t count = 2 * (size_t)s->width;
+    uint16_t halves[2 * MAX_LANES];
+    float x[2][2 * MAX_LANES];
+    for (int side = 0; side < 2; side++) {
+        for (size_t i = 0; i < count; i++) halves[i] = (uint16_t)row(s, in->operands[side])[i];
+        tilec_convert(TILEC_F32, x[side], type, halves, count);
+    }
+    for (size_t i = 0; i < count; i++)
+        x[0][i] = op == OP_MUL   ? x[0][i] * x[1][i]
+                  : op == OP_ADD ? x[0][i] + x[1][i]
+                                 : x[0][i] - x[1][i];
+    tilec_convert(type, halves, TILEC_F32, x[0], count);
+    for (size_t i = 0; i < count; i++) row(s, in->result)[i] = halves[i];
+}
+
 enum {
     BOOL = 1 << TILEC_BOOL,
     I32 = 1 << TILEC_I32,
@@ -203,6 +224,7 @@ static const struct loop {
 /* clang-format on */
 
 handler *sim_arithmetic(const struct node *node) {
+    if (node->type.rank) return evaluate_pairs;
     tilec_type from = node->args[node->arg_count - 1]->type.elem;
     for (const struct loop *loop = loops; loop < loops + COUNT_OF(loops); loop++)
         if (loop->op == node->op && loop->from >> from & loop->to >> node->type.elem & 1)
@@ -235,6 +257,25 @@ void sim_vector(struct subgroup *s, const struct instruction *in) {
     for (int i = 0; i < in->node->arg_count; i++)
         memcpy(row(s, in->result + i * words), row(s, in->operands[i]),
                (size_t)words * sizeof(uint32_t));
+}
+
+void sim_halves(struct subgroup *s, const struct instruction *in) {
+    for (int lane = 0; lane < s->width; lane++) {
+        uint32_t word = row(s, in->operands[0])[lane];
+        lane_set(s, in->result, 2, 0, lane, word & 0xffff);
+        lane_set(s, in->result, 2, 1, lane, word >> 16);
+    }
+}
+
+void sim_pick_bytes(struct subgroup *s, const struct instruction *in) {
+    for (int lane = 0; lane < s->width; lane++) {
+        uint64_t both =
+            (uint64_t)row(s, in->operands[1])[lane] << 32 | row(s, in->operands[0])[lane];
+        uint32_t picked = 0;
+        for (int i = 0; i < 4; i++)
+            picked |= (uint32_t)(uint8_t)(both >> 8 * (in->node->at.imm >> 4 * i & 7)) << 8 * i;
+        row(s, in->result)[lane] = picked;
+    }
 }
 
 /* All ones make a NaN of every float, so a use before the first `set` shows. */

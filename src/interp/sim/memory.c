@@ -187,7 +187,7 @@ struct transfer {
     const struct box *box;
     const struct argument *argument;
     bool loads;
-    int element_bytes;
+    int element_bytes; /* the tensor's */
     int32_t start[5];
     int64_t offset; /* of the next chunk in the array, before its swizzle */
 };
@@ -196,13 +196,15 @@ static const char *broken_rule(const struct transfer *t) {
     const struct box *box = t->box;
     const tilec_tensor *view = &t->argument->view;
     const struct kernel *kernel = t->by->subgroup->machine->kernel;
-    int row_bytes = box->sizes[0] * t->element_bytes;
+    int row_bytes = box->sizes[0] * box->element_bytes;
     if ((kernel->arrays.items[t->by->access.array].offset + t->offset) % BOX_ALIGNMENT)
         return "its address in shared memory is not a multiple of 128";
-    if ((int64_t)t->start[0] * t->element_bytes % CHUNK_BYTES)
+    if ((int64_t)t->start[0] * box->element_bytes % CHUNK_BYTES)
         return "its start on the unit axis is not a multiple of 16 bytes";
     if (row_bytes % CHUNK_BYTES || (box->swizzle && box->swizzle != row_bytes))
         return "its rows are not a multiple of 16 bytes, or not as long as its swizzle";
+    if (view->extents[box->axes[0]] * t->element_bytes % box->element_bytes)
+        return "its tensor's rows are no whole number of its elements";
     if (t->argument->address % CHUNK_BYTES) return "its tensor is not aligned to 16 bytes";
     for (int i = 0; i < box->rank; i++) {
         int64_t extent = view->extents[box->axes[i]], stride = view->strides[box->axes[i]];
@@ -218,8 +220,8 @@ static const char *broken_rule(const struct transfer *t) {
 /* `line` is the tensor's element 0 on the unit axis, or NULL for a row outside the tensor. */
 static void transfer_row(struct transfer *t, char *line) {
     int64_t length = t->argument->view.extents[t->box->axes[0]] * t->element_bytes;
-    int64_t at = (int64_t)t->start[0] * t->element_bytes;
-    int64_t end = at + (int64_t)t->box->sizes[0] * t->element_bytes;
+    int64_t at = (int64_t)t->start[0] * t->box->element_bytes;
+    int64_t end = at + (int64_t)t->box->sizes[0] * t->box->element_bytes;
     for (; at < end; at += CHUNK_BYTES, t->offset += CHUNK_BYTES) {
         int64_t offset = sim_swizzled(t->by, t->offset, t->box->swizzle);
         int64_t left = line && at >= 0 && at < length ? length - at : 0;

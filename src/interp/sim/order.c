@@ -104,6 +104,13 @@ void sim_barrier(struct subgroup *s, const struct instruction *in) {
     }
 }
 
+void sim_subgroup_barrier(struct subgroup *s, const struct instruction *in) {
+    sim_require_whole(s, in);
+    for (int lane = 0; lane < s->thread_count; lane++)
+        release_actor(s->machine, s->first_thread + lane, s->seen);
+    release_actor(s->machine, subgroup_actor(s), s->seen);
+}
+
 /* ---- Signals ---- */
 
 static int loads_entry(const struct machine *m, const struct signal *signal) {

@@ -146,13 +146,11 @@ void sim_note_shared_read(const struct accessor *by, int address, int bytes) {
 
 void sim_note_shared_write(const struct accessor *by, int address, int bytes) {
     struct machine *m = by->subgroup->machine;
-    struct accessor after_reads = *by;
-    after_reads.needs_fence = false;
     struct shadow *cell;
     for (int count = find_cells(m, address, bytes, &cell); count--; cell++) {
         for (; cell->readers; cell->readers &= cell->readers - 1) {
             const struct access *read = &cell->reads[trailing_zeros(cell->readers)];
-            if (!sim_is_ordered(&after_reads, read))
+            if (!sim_is_ordered(by, read))
                 report_race(by, "writes", shared_text(by, address), read);
         }
         bool atomic = by->access.node->op == OP_SHARED_ATOMIC;

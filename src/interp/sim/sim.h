@@ -82,7 +82,7 @@ struct access {
 struct accessor {
     struct subgroup *subgroup;
     int actor;
-    bool needs_fence; /* it sees ordinary writes only after their async_fence */
+    bool needs_fence; /* it follows ordinary accesses only after their async_fence */
     struct access access;
 };
 
@@ -205,7 +205,8 @@ handler sim_if, sim_else, sim_for, sim_next, sim_while, sim_test, sim_jump, sim_
 /* ---- lanes.c ---- */
 
 handler *sim_arithmetic(const struct node *node);
-handler sim_identity, sim_elect, sim_vector, sim_variable, sim_get, sim_set, sim_shuffle;
+handler sim_identity, sim_elect, sim_vector, sim_halves, sim_pick_bytes, sim_variable, sim_get,
+    sim_set, sim_shuffle;
 
 /* ---- memory.c ---- */
 
@@ -229,8 +230,8 @@ void sim_touch_accumulator(struct subgroup *s, const struct instruction *in);
 
 /* ---- order.c ---- */
 
-handler sim_barrier, sim_signal_init, sim_signal_arrive, sim_signal_wait, sim_async_fence,
-    sim_commit, sim_wait;
+handler sim_barrier, sim_subgroup_barrier, sim_signal_init, sim_signal_arrive, sim_signal_wait,
+    sim_async_fence, sim_commit, sim_wait;
 
 void sim_create_clocks(struct machine *m);
 void sim_reset_clocks(struct machine *m);

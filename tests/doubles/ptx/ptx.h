@@ -56,6 +56,7 @@ struct thread {
 
 struct group {
     const struct launch *launch;
+    const struct program *program;
     struct thread *threads;
     uint8_t *shared;
     int arrived[BARRIERS];
@@ -81,6 +82,8 @@ struct program {
     struct instruction *instructions;
     int count, registers;
     bool has_wgmma;
+    uint32_t *tables; /* the module's own arrays, one after the other */
+    size_t table_words;
 };
 
 /* The first row whose prefix fits an instruction's name is taken. A table ends with NULL. */

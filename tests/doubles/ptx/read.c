@@ -14,6 +14,7 @@ struct reader {
         int place;
     } * labels;
     int label_count;
+    const uint32_t *tables[64];
 };
 
 static const char bank_letters[] = "phrd";
@@ -71,6 +72,8 @@ static struct operand read_operand(const struct reader *r, const char *word) {
         literal.constant = label_place(r, word);
     else if (strcmp(word, "shared_memory") == 0)
         literal.constant = SHARED_START;
+    else if (starts(word, "table"))
+        literal.constant = (uintptr_t)r->tables[strtol(word + strlen("table"), NULL, 10)];
     else if (*word >= 'a')
         literal.constant = parameter_number(r, word);
     else if (starts(word, "0f") || starts(word, "0d"))
@@ -124,10 +127,21 @@ static void survey(struct reader *r, const char *line, struct program *program) 
     }
 }
 
+static void read_tables(struct reader *r, struct program *program) {
+    const uint32_t **table = r->tables;
+    program->tables = calloc(strlen(r->code), sizeof *program->tables);
+    for (char *at = (char *)r->code; (at = strstr(at, "\n.global "));) {
+        *table++ = program->tables + program->table_words;
+        for (at = strchr(at, '{'); *at != '}';)
+            program->tables[program->table_words++] = (uint32_t)strtoul(at + 1, &at, 0);
+    }
+}
+
 bool ptx_read(const char *code, struct program *program) {
     struct reader r = {.code = code};
     char *body = strdup(strstr(code, "\n{\n") + 3), *rest;
     *program = (struct program){.registers = FIRST_REGISTER, .has_wgmma = strstr(body, "wgmma")};
+    read_tables(&r, program);
     survey(&r, strstr(code, "\n{\n") + 3, program);
 
     struct instruction *in = calloc((size_t)program->count, sizeof *in);
@@ -143,4 +157,5 @@ bool ptx_read(const char *code, struct program *program) {
 void ptx_free(struct program *program) {
     for (int i = 0; i < program->count; i++) free(program->instructions[i].operands);
     free(program->instructions);
+    free(program->tables);
 }

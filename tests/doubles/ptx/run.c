@@ -43,7 +43,10 @@ uint8_t *ptx_shared(struct thread *t, const struct instruction *in, uint64_t add
 
 uint8_t *ptx_global(struct thread *t, const struct instruction *in, uint64_t address,
                     size_t bytes) {
-    if (address % bytes || !t->group->launch->is_allocated(address, bytes)) return refuse(t, in);
+    const struct program *program = t->group->program;
+    bool in_table = address - (uintptr_t)program->tables < 4 * program->table_words;
+    if (address % bytes || !(in_table || t->group->launch->is_allocated(address, bytes)))
+        return refuse(t, in);
     return (uint8_t *)(uintptr_t)address;
 }
 
@@ -94,7 +97,7 @@ static void start_thread(struct thread *t, const struct program *program, unsign
 
 static bool run_group(const struct program *program, const struct launch *launch, unsigned number) {
     size_t bytes = SHARED_START + launch->shared_bytes;
-    struct group group = {.launch = launch, .shared = memset(malloc(bytes), JUNK, bytes)};
+    struct group group = {launch, program, .shared = memset(malloc(bytes), JUNK, bytes)};
     group.threads = calloc(launch->threads, sizeof *group.threads);
     struct thread *end = group.threads + launch->threads;
     for (struct thread *t = group.threads; t < end; t++) {

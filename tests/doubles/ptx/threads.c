@@ -111,9 +111,31 @@ static uint64_t result(const struct instruction *in, const uint64_t *bits) {
 }
 
 STEP(compute) {
-    uint64_t bits[3] = {0};
+    uint64_t bits[3] = {0}, upper = 0;
     for (int i = 1; i < in->count; i++) bits[i - 1] = GET(i);
-    SET(0, result(in, bits));
+    if (ptx_has(in, "16x2."))
+        upper = result(in, (uint64_t[3]){bits[0] >> 16, bits[1] >> 16, bits[2] >> 16});
+    SET(0, upper << 16 | result(in, bits));
+}
+
+/* Bit 4a + 2b + c of the last operand is the result where the others have the bits a, b and c. */
+STEP(logic) {
+    uint64_t bits = 0;
+    for (int row = 0; row < 8; row++)
+        if (GET(4) >> row & 1)
+            bits |= (row & 4 ? GET(1) : ~GET(1)) & (row & 2 ? GET(2) : ~GET(2)) &
+                    (row & 1 ? GET(3) : ~GET(3));
+    SET(0, bits);
+}
+
+/* A selector's highest bit asks for copies of the byte's sign. */
+STEP(permute) {
+    uint64_t bytes = GET(2) << 32 | (uint32_t)GET(1), bits = 0;
+    for (int i = 0; i < 4; i++) {
+        uint64_t selector = GET(3) >> 4 * i, byte = bytes >> 8 * (selector & 7) & 0xff;
+        bits |= (selector & 8 ? (byte >> 7) * 0xff : byte) << 8 * i;
+    }
+    SET(0, bits);
 }
 
 enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
@@ -268,7 +290,10 @@ const struct row ptx_thread_rows[] = {
     {"sub.", compute, SUB},
     {"mul.", compute, MUL},
     {"mad.lo.", compute, MAD},
+    {"mad.wide.u32.", compute, MAD},
     {"fma.", compute, MAD},
+    {"lop3.", logic, 0},
+    {"prmt.b32.", permute, 0},
     {"div.", compute, DIV},
     {"rem.", compute, REM},
     {"min.", compute, MIN},

@@ -166,11 +166,19 @@ STEP(team_wait) {
 }
 
 const struct row ptx_warp_rows[] = {
-    {"shfl.sync.idx.", shuffle, false},  {"shfl.sync.bfly.", shuffle, true},
-    {"elect.sync.", elect, 0},           {"bar.sync.", barrier, true},
-    {"bar.arrive.", barrier, false},     {"setmaxnreg.", nothing, 0},
-    {"ldmatrix.", move_matrices, true},  {"stmatrix.", move_matrices, false},
-    {"mma.sync.", multiply, 0},          {"wgmma.mma_async.", multiply_in_team, 0},
-    {"wgmma.fence.", team_fence, 0},     {"wgmma.commit_group.", team_commit, 0},
-    {"wgmma.wait_group.", team_wait, 0}, {0},
+    {"shfl.sync.idx.", shuffle, false},
+    {"shfl.sync.bfly.", shuffle, true},
+    {"elect.sync.", elect, 0},
+    {"bar.sync.", barrier, true},
+    {"bar.arrive.", barrier, false},
+    {"setmaxnreg.", nothing, 0},
+    {"ldmatrix.", move_matrices, true},
+    {"stmatrix.", move_matrices, false},
+    {"mma.sync.", multiply, 0},
+    {"wgmma.mma_async.", multiply_in_team, 0},
+    {"wgmma.fence.", team_fence, 0},
+    {"wgmma.commit_group.", team_commit, 0},
+    {"wgmma.wait_group.", team_wait, 0},
+    {"bar.warp.sync.", nothing, 0},
+    {0},
 };

@@ -1,0 +1,221 @@
+/* Keeps an operand that a loop computes from its loads, such as decoded weights, in registers.
+ *
+ * Staging it would cost a store, a barrier and a second read, and its loads could not run ahead.
+ * Instead the loads become regions (regions.h), which the producer copies like any other operand,
+ * and each thread computes just the elements that `wgmma` wants of it. Only a left operand can be
+ * in registers, so a product whose right one is computed is transposed. A deep product is cut along
+ * k, so that its other operand's stages stay small.
+ *
+ * It runs before `divide`, which must see the products as they will be. */
+#include "gpu/passes.h"
+#include "gpu/schedule/regions.h"
+#include "gpu/schedule/schedule.h"
+#include "ir/spread.h"
+#include "passes/passes.h"
+
+enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10 };
+
+struct decoding {
+    struct kernel *kernel;
+    const struct uses *uses;
+    const uint8_t *needs_workers;
+    LIST(struct node *) dots;
+
+    /* By a node's id. */
+    enum origin { UNSEEN, OF_SCALARS, OF_LOADS, OF_OTHERS } * origins;
+    int8_t *sides;            /* of a product: 1 + the operand that is computed, or 0 */
+    bool *in_operand;         /* it is made of loads, for such operands and nothing else */
+    struct region **of_loads; /* likewise */
+
+    struct region regions[MAX_REGIONS];
+    int region_count;
+};
+
+/* ---- Which operands ---- */
+
+static bool is_elementwise_or_view(const struct node *node) {
+    return op_is(node->op, EACH) || is_view(node);
+}
+
+/* What a tile is made of within its own block. Tiles from outside it are as good as scalars. */
+static void find_origin(struct node *node, void *data) {
+    struct decoding *d = data;
+    enum origin origin = node->op == OP_LOAD                                   ? OF_LOADS
+                         : node->op == OP_IOTA || is_elementwise_or_view(node) ? OF_SCALARS
+                                                                               : OF_OTHERS;
+    for (int i = 0; is_elementwise_or_view(node) && i < node->arg_count; i++) {
+        const struct node *arg = node->args[i];
+        if (!arg->type.rank || arg->block != node->block) continue;
+        enum origin its = d->origins[arg->id] ? d->origins[arg->id] : OF_OTHERS;
+        if (its > origin) origin = its;
+    }
+    d->origins[node->id] = node->type.rank ? origin : OF_SCALARS;
+    if (node->op == OP_DOT && ir_loop_depth(node))
+        LIST_PUSH(&d->kernel->job->scratch, d->dots, node);
+}
+
+static bool is_computed(const struct decoding *d, const struct node *dot, int side) {
+    struct node *operand = dot->args[side];
+    return operand->block == dot->block && d->origins[operand->id] == OF_LOADS &&
+           untransposed(operand)->op != OP_LOAD;
+}
+
+static bool suits_tensor_cores(const struct kernel *kernel, const struct node *dot, int side) {
+    const struct target *target = kernel->target;
+    int threads = kernel->options.threads;
+    for (const struct matrix_unit *unit = target->units; unit < target->units + target->unit_count;
+         unit++) {
+        if (unit->team == 1 || unit->along_k || unit->input != dot->args[0]->type.elem) continue;
+        return (!threads ||
+                (threads >= unit->team * target->subgroup && threads < target->max_threads)) &&
+               type_extent(dot->type, side) >= unit->m &&
+               type_extent(dot->type, 1 - side) >= least_team_columns(kernel, dot, 1 - side) &&
+               type_extent(dot->args[0]->type, 1) >= unit->k;
+    }
+    return false;
+}
+
+static void choose_side(struct decoding *d, const struct node *dot) {
+    for (int side = 0; side < 2; side++) {
+        struct node *other = untransposed(dot->args[1 - side]);
+        if (is_computed(d, dot, side) && (other->op == OP_LOAD || other->block != dot->block) &&
+            suits_tensor_cores(d->kernel, dot, side))
+            d->sides[dot->id] = (int8_t)(1 + side);
+    }
+}
+
+static bool serves_operands_alone(const struct decoding *d, const struct node *node) {
+    const struct uses *uses = &d->uses[node->id];
+    for (int i = 0; i < uses->users.count; i++) {
+        const struct node *user = uses->users.items[i];
+        int side = d->sides[user->id] - 1;
+        bool as_operand = side >= 0 && user->args[1 - side] != node && user->args[2] != node;
+        if (user->block != node->block ||
+            !(as_operand || (is_elementwise_or_view(user) && d->in_operand[user->id])))
+            return false;
+    }
+    return uses->users.count;
+}
+
+static struct region *place_load(struct decoding *d, const struct node *load) {
+    struct region own;
+    if (!region_of_load(d->kernel, load, &own) || ir_control_level(d->needs_workers, load))
+        return NULL;
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (own.corner[axis].scalar && d->needs_workers[own.corner[axis].scalar->id]) return NULL;
+    for (int i = 0; i < d->region_count; i++)
+        if (region_absorb(&d->regions[i], &own)) return &d->regions[i];
+    if (d->region_count == MAX_REGIONS) return NULL;
+    d->regions[d->region_count] = own;
+    return &d->regions[d->region_count++];
+}
+
+/* Either all of a block's computed operands stay in registers or none does, since they may share
+ * loads. The block is then as if it had not been looked at. */
+static void plan_block(struct decoding *d, const struct block *block) {
+    int first_region = d->region_count, bytes = 0;
+    bool works = true;
+    for (struct node *node = block->last; node; node = node->prev)
+        if (d->origins[node->id] == OF_LOADS)
+            d->in_operand[node->id] = serves_operands_alone(d, node);
+    EACH_NODE(node, block) {
+        int side = d->sides[node->id] - 1;
+        if (side >= 0) works &= d->in_operand[node->args[side]->id];
+        if (!d->in_operand[node->id]) continue;
+        if (node->op == OP_LOAD) works &= (d->of_loads[node->id] = place_load(d, node)) != NULL;
+        for (int i = 0; node->op != OP_LOAD && i < node->arg_count; i++) {
+            const struct node *arg = node->args[i];
+            works &=
+                arg->block != block || d->origins[arg->id] != OF_LOADS || d->in_operand[arg->id];
+        }
+    }
+    for (int i = first_region; i < d->region_count; i++) {
+        works &= region_bytes(d->kernel, &d->regions[i]) > 0;
+        bytes += region_bytes(d->kernel, &d->regions[i]);
+    }
+    if (works && bytes <= d->kernel->target->shared_bytes / 3) return;
+    d->region_count = first_region;
+    EACH_NODE(node, block) d->sides[node->id] = 0, d->of_loads[node->id] = NULL;
+}
+
+/* ---- The new products ---- */
+
+static struct node *transposed(struct builder *b, struct node *x) {
+    struct type type = {x->type.elem, 2, {x->type.bits[1], x->type.bits[0]}};
+    return ir_node(b, OP_TRANSPOSE, type, NO_ATTRS, ARGS(x));
+}
+
+/* Some values of k, which is on this axis, of an old load or its transpose. */
+static struct node *load_part(struct rewriter *r, struct node *operand, int axis, int first,
+                              int depth) {
+    struct builder *b = &r->b;
+    if (operand->op == OP_TRANSPOSE)
+        return transposed(b, load_part(r, operand->args[0], 1 - axis, first, depth));
+    struct node **args = rewritten_args(r, operand, 0);
+    for (int i = 0; i < access_tensor(b->kernel, operand)->rank; i++)
+        if (operand->at.along[i] == axis) args[i] = ir_binary_imm(b, OP_ADD, args[i], first);
+    struct type type = operand->type;
+    type.bits[axis] = (uint8_t)log2_of((uint64_t)depth);
+    return ir_node(b, OP_LOAD, type, operand->at, operand->arg_count, args);
+}
+
+/* The parts take turns in one ring, so only an operand that will have one is cut. */
+static int part_depth(const struct decoding *d, const struct node *dot, int loaded_side) {
+    struct node *operand = dot->args[loaded_side], *load = untransposed(operand);
+    int whole = type_extent(dot->args[0]->type, 1);
+    if (load->op != OP_LOAD || load->block != dot->block ||
+        !producer_can_load(d->kernel, d->needs_workers, load) ||
+        d->uses[load->id].users.count > 1 || d->uses[operand->id].users.count > 1)
+        return whole;
+    int depth = max_int(LEAST_DEPTH, STAGE_BYTES / (type_bytes(load->type) / whole));
+    return min_int(whole, min_int(depth, MOST_DEPTH));
+}
+
+static bool rebuild(struct rewriter *r, struct node *old) {
+    struct decoding *d = r->data;
+    struct builder *b = &r->b;
+    if (d->of_loads[old->id]) return rewrite_as(r, old, region_peek(r, d->of_loads[old->id], old));
+    if (!d->sides[old->id]) return false;
+
+    int side = d->sides[old->id] - 1, whole = type_extent(old->args[0]->type, 1);
+    int depth = part_depth(d, old, 1 - side);
+    struct node **args = rewritten_args(r, old, 0);
+    struct node *left = side ? transposed(b, args[1]) : args[0];
+    struct node *sums = side ? transposed(b, args[2]) : args[2];
+    for (int k = 0; k < whole; k += depth) {
+        struct node *right =
+            depth == whole ? args[1 - side] : load_part(r, old->args[1 - side], side, k, depth);
+        struct attrs at = {.computed = true, .continues = k > 0};
+        sums = ir_node(
+            b, OP_DOT, sums->type, at,
+            ARGS(ir_slice(b, left, 1, k, depth), side ? transposed(b, right) : right, sums));
+    }
+    return rewrite_as(r, old, side ? transposed(b, sums) : sums);
+}
+
+void pass_decode(struct kernel *kernel) {
+    if (!target_has(kernel->target, HAS_BOX_COPY) || kernel->group_size || kernel->lenient) return;
+    struct decoding d = {kernel, .origins = NODE_TABLE(kernel, enum origin),
+                         .sides = NODE_TABLE(kernel, int8_t)};
+    ir_walk(kernel->body, find_origin, &d);
+    bool some = false;
+    for (int i = 0; i < d.dots.count; i++) {
+        choose_side(&d, d.dots.items[i]);
+        some |= d.sides[d.dots.items[i]->id] != 0;
+    }
+    if (!some) return;
+
+    d.uses = ir_find_uses(kernel);
+    d.needs_workers = find_what_needs_workers(kernel);
+    d.in_operand = NODE_TABLE(kernel, bool);
+    d.of_loads = NODE_TABLE(kernel, struct region *);
+    for (int i = 0; i < d.dots.count; i++) {
+        const struct node *dot = d.dots.items[i];
+        if (d.sides[dot->id] && !d.in_operand[dot->args[d.sides[dot->id] - 1]->id])
+            plan_block(&d, dot->block);
+    }
+    if (!d.region_count) return;
+    kernel->level = LEVEL_SCHEDULED;
+    ir_rewrite(kernel, rebuild, &d);
+    pass_prune(kernel);
+}
