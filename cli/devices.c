@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "commands.h"
 #include "report.h"
@@ -24,6 +25,19 @@ static void print_row(const tilec_device_info *info) {
                                : "");
 }
 
+/* A device learns that `cc` does not work when it first runs it. */
+static void try_compiler(tilec_device *device) {
+    tilec_module *module;
+    tilec_kernel *kernel;
+    tilec_stream *stream;
+    must(tilec_module_create("kernel nothing() {}", NULL, &module));
+    must(tilec_module_kernel(module, NULL, &kernel));
+    must(tilec_stream_create(device, NULL, &stream));
+    (void)tilec_launch(stream, kernel, NULL, 0, NULL);
+    tilec_stream_release(stream);
+    tilec_module_release(module);
+}
+
 int command_devices(const struct request *request) {
     if (request->json)
         putchar('[');
@@ -43,6 +57,7 @@ int command_devices(const struct request *request) {
             report(status);
             continue;
         }
+        if (strcmp(name, "cpu") == 0) try_compiler(device);
         tilec_device_info info = {.size = sizeof info};
         must(tilec_device_describe(device, &info));
         if (request->json) {

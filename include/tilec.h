@@ -50,7 +50,7 @@ typedef enum tilec_status {
     TILEC_FILE_ERROR = 8,
     TILEC_ASSERTION_FAILED = 9, /* a kernel's `assert` */
     TILEC_INTERNAL_ERROR = 10,  /* a fault in tilec; please report it */
-    TILEC_CANCELLED = 11        /* by the caller's progress callback */
+    TILEC_CANCELLED = 11        /* by a callback of the caller's, or by Ctrl-C in a compiler */
 } tilec_status;
 
 /* The message of this thread's last failed call. It stays valid until the thread's next call. */
@@ -126,9 +126,16 @@ typedef struct tilec_device_options {
     void (*release)(void *user, uint64_t bytes, tilec_memory memory);
     void *user;
     const tilec_vulkan_device *vulkan; /* the name is then NULL, "vulkan" or "vulkan:0:ARCH" */
+    /* The rest is for "cpu", and other devices ignore it. How many threads run a launch, the
+     * caller's included. The default is $TILEC_THREADS, or else the cores in the affinity mask, as
+     * far as the process's cgroup quotas cover them. */
+    int64_t threads;
+    /* Is called on the launching thread, about every 50 ms while kernels run, and must not call
+     * tilec. Anything but 0 ends the launch with TILEC_CANCELLED, and its outputs unfinished. */
+    int (*interrupted)(void *user);
 } tilec_device_options;
 
-/* tilec_device_open with options. It keeps the allocator and `user`, and the Vulkan handles. */
+/* tilec_device_open with options. It keeps the callbacks and `user`, and the Vulkan handles. */
 TILEC_API tilec_status tilec_device_create(const char *name, const tilec_device_options *options,
                                            tilec_device **device);
 
@@ -145,8 +152,8 @@ typedef struct tilec_device_info {
     const char *target;      /* "sm_90a" */
     uint64_t memory_bytes;
     uint32_t cores;
-    /* It is a CPU, and there is no C compiler. Only the library's operations, as baseline builds,
-     * and bundles can run. */
+    /* It is a CPU, and there is no C compiler, or a launch has found that `cc` does not work. Only
+     * the library's operations, as baseline builds, and bundles can run. */
     int32_t baseline_only;
 } tilec_device_info;
 
@@ -290,6 +297,10 @@ TILEC_API tilec_status tilec_module_kernel(tilec_module *module, const char *nam
 
 /* The name of the module's index-th kernel, or NULL past the last. */
 TILEC_API const char *tilec_module_kernel_name(const tilec_module *module, size_t index);
+
+/* The absolute path of the index-th file that the module's imports read, at any depth, or NULL past
+ * the last. It lives as long as the module. Built-in files, and those in a bundle, do not count. */
+TILEC_API const char *tilec_module_import(const tilec_module *module, size_t index);
 
 typedef enum tilec_param_kind {
     TILEC_PARAM_IN = 1,
@@ -453,6 +464,11 @@ TILEC_API tilec_status tilec_graph_replay(tilec_stream *stream, tilec_graph *gra
  * text, no kernel has any of them. */
 TILEC_API tilec_status tilec_module_load_tuning(tilec_module *module, const char *path);
 TILEC_API tilec_status tilec_module_add_tuning(tilec_module *module, const char *text);
+
+/* Loading passes over rows that may be another release's or another module's. This fails for the
+ * first that looks like a mistake: it names what its kernel lacks, an unknown architecture, or
+ * nearly one of the module's kernels. It changes nothing, and reads the file again. */
+TILEC_API tilec_status tilec_module_check_tuning(tilec_module *module, const char *path);
 
 typedef enum tilec_trial_outcome {
     TILEC_TRIAL_PASSED = 0,

@@ -254,8 +254,9 @@ typedef struct tilec_streamed_options {
     size_t size;
     uint64_t chunk_bytes;  /* of the base; by default 64 MiB, or less on a small device */
     tilec_type convert_to; /* the type to which each chunk of the base is cast, if any */
-    /* Is called on the caller's thread after each chunk. Anything but 0 cancels the search, and
-     * leaves the outputs undefined. */
+    /* Is called on the caller's thread after each chunk, and within one that many queries make
+     * slow, whose rows then count in proportion. Anything but 0 cancels the search, and leaves the
+     * outputs undefined. */
     int (*progress)(void *user, int64_t rows_done, int64_t rows);
     void *progress_user;
 } tilec_streamed_options;

@@ -176,6 +176,7 @@ bool begin_call(struct call *call, PyObject *core, const struct kernel *kernel, 
     PyObject *key, *value;
     for (Py_ssize_t at = 0; PyDict_Next(named, &at, &key, &value);)
         if (!add_argument(call, key, value)) return false;
+    call->given = call->count;
     return true;
 }
 

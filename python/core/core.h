@@ -133,6 +133,7 @@ struct call {
     const struct kernel *kernel;
     bool long_way; /* an argument needs it */
     size_t count, operand_count;
+    size_t given; /* how many of the arguments are the caller's; new outputs follow them */
     tilec_arg args[MAX_ARGUMENTS];
     struct operand operands[MAX_ARGUMENTS];
 };
@@ -147,6 +148,18 @@ bool add_argument(struct call *call, PyObject *key, PyObject *value);
 /* As begin_call, where there is no long way. */
 bool begin_own_call(struct call *call, PyObject *core, const struct kernel *kernel,
                     PyObject *named);
+
+/* ---- interrupts.c ---- */
+
+/* Makes a call without the GIL, and lets Ctrl-C cancel its kernels on the CPU. */
+#define INTERRUPTIBLY(call, statement)                                                             \
+    WITHOUT_GIL(watch_for_interrupts(call); statement; watch_for_interrupts(NULL))
+
+/* Names the launch that this thread is in, or none, and gives the one before. */
+const struct call *watch_for_interrupts(const struct call *call);
+
+/* A device's `interrupted`. Its `user` is the identifier of the main thread. */
+int was_interrupted(void *main_thread);
 
 /* ---- launch.c and jobs.c ---- */
 

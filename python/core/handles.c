@@ -87,8 +87,11 @@ FUNCTION(device_open) {
     const char *name;
     tilec_device *device;
     tilec_status status;
-    PARSE("z", &name);
-    WITHOUT_GIL(status = tilec_device_open(name, &device));
+    long long threads;
+    tilec_device_options options = {.size = sizeof options, .interrupted = was_interrupted};
+    PARSE("zLO&", &name, &threads, to_address, &options.user);
+    options.threads = threads;
+    WITHOUT_GIL(status = tilec_device_create(name, &options, &device));
     return wrap_device(status, device);
 }
 
@@ -320,6 +323,15 @@ FUNCTION(module_load_tuning) {
     return nothing(status);
 }
 
+FUNCTION(module_check_tuning) {
+    tilec_module *module;
+    const char *path;
+    tilec_status status;
+    PARSE("O&y", to_module_or_null, &module, &path);
+    WITHOUT_GIL(status = tilec_module_check_tuning(module, path));
+    return nothing(status);
+}
+
 FUNCTION(module_kernel_names) {
     tilec_module *module;
     const char *name;
@@ -389,6 +401,7 @@ PyMethodDef handle_functions[] = {
     EXPORT(module_create),
     EXPORT(module_load),
     EXPORT(module_load_tuning),
+    EXPORT(module_check_tuning),
     EXPORT(module_kernel_names),
     EXPORT(graph_create),
     EXPORT(graph_recorder),

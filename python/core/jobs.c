@@ -39,6 +39,7 @@ FUNCTION(emit) {
 
 static int report(PyObject *progress, const char *format, ...) {
     PyGILState_STATE state = PyGILState_Ensure();
+    const struct call *watched = watch_for_interrupts(NULL); /* `progress` may launch too */
     if (!PyErr_CheckSignals() && progress != Py_None) {
         va_list list;
         va_start(list, format);
@@ -48,6 +49,7 @@ static int report(PyObject *progress, const char *format, ...) {
         Py_XDECREF(args);
     }
     int cancel = PyErr_Occurred() != NULL;
+    watch_for_interrupts(watched);
     PyGILState_Release(state);
     return cancel;
 }
@@ -101,8 +103,9 @@ FUNCTION(knn_streamed) {
     }
 
     tilec_status status;
-    WITHOUT_GIL(status = tilec_knn_streamed(stream, &queries->tensor, &base->tensor, &ids->tensor,
-                                            &scores->tensor, call.args, call.count, &options));
+    INTERRUPTIBLY(&call,
+                  status = tilec_knn_streamed(stream, &queries->tensor, &base->tensor, &ids->tensor,
+                                              &scores->tensor, call.args, call.count, &options));
     return PyErr_Occurred() ? NULL : nothing(status);
 }
 

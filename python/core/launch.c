@@ -165,7 +165,7 @@ static PyObject *launch_on(struct call *call, PyObject *stream, PyObject *named)
 
     bool records = lane.kept != Py_None;
     tilec_status status;
-    WITHOUT_GIL(status = run(call, &lane, lane.place == PLACE_HOST && !records));
+    INTERRUPTIBLY(call, status = run(call, &lane, lane.place == PLACE_HOST && !records));
     if (!succeeded(status)) return NULL;
     if (records) {
         PyObject *entry = Py_BuildValue("OO", call->kernel->capsule, named);

@@ -13,6 +13,7 @@ static bool fail(tilec_status status, PyObject *message) {
 /* A path in the message need not be UTF-8. */
 bool succeeded(tilec_status status) {
     if (status == TILEC_OK) return true;
+    if (status == TILEC_CANCELLED && PyErr_CheckSignals()) return false;
     const char *text = tilec_error();
     return fail(status, PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace"));
 }

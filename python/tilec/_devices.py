@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import functools
 import os
+import threading
 from typing import Any, NamedTuple
 
 from . import _core
@@ -76,16 +77,27 @@ class Device:
 _opened: dict[str, Device] = {}
 
 
-def device(name: str | Device | None = None) -> Device:
-    """The device of this name, which is opened once. None means $TILEC_DEVICE, or else "auto"."""
+def device(name: str | Device | None = None, *, threads: int | None = None) -> Device:
+    """The device of this name, which is opened once. None means $TILEC_DEVICE, or else "auto".
+
+    `threads` is how many the CPU uses, and must come before its first use. The default is
+    $TILEC_THREADS, or else the cores that the process may use. Other devices ignore it.
+    """
     if isinstance(name, Device):
-        return name
-    name = str(name or os.environ.get("TILEC_DEVICE") or "auto")  # a torch.device will do
-    if name not in _opened:
-        # Two names, or two threads, may open one device. The first to finish is kept.
-        made = Device(_core.device_open(name))
-        _opened[name] = _opened.setdefault(made.name, made)
-    return _opened[name]
+        found = name
+    else:
+        name = str(name or os.environ.get("TILEC_DEVICE") or "auto")  # a torch.device will do
+        if name not in _opened:
+            # Two names, or two threads, may open one device. The first to finish is kept.
+            made = Device(_core.device_open(name, threads or 0, threading.main_thread().ident))
+            _opened[name] = _opened.setdefault(made.name, made)
+        found = _opened[name]
+    if threads and threads != found.cores and found.name.startswith("cpu"):
+        raise ArgumentError(
+            f"{found.name} is open already, with {found.cores} threads; "
+            "give 'threads' before its first use, or set TILEC_THREADS"
+        )
+    return found
 
 
 open_device = device  # for where a parameter hides it

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -58,8 +59,16 @@ class Module:
         return self._only()(*args, **named)
 
     def load_tuning(self, path: Path) -> None:
-        """Gives the kernels their rows of a tuning file, which win over earlier ones."""
+        """Gives the kernels their rows of a tuning file, which win over earlier ones.
+
+        It warns of a row that looks mistyped.
+        """
         _core.module_load_tuning(self._handle, os.fsencode(path))
+        try:
+            if os.path.isfile(path):  # a pipe cannot be read a second time
+                _core.module_check_tuning(self._handle, os.fsencode(path))
+        except ArgumentError as error:
+            warnings.warn(f"a tuning row has no effect:\n{error}", stacklevel=2)
 
     def __deepcopy__(self, memo: object) -> Module:
         return self

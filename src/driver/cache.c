@@ -55,6 +55,8 @@ static uint64_t find_limit(void) {
     return (count > UINT64_MAX >> shift ? UINT64_MAX : count << shift) / BLOCK_BYTES;
 }
 
+bool cache_find_folder(char folder[PATH_MAX]) { return find_limit() && find_folder(folder); }
+
 void cache_locate(struct cache_entry *entry, struct sha256 *key, const char *suffix) {
     uint8_t digest[SHA256_BYTES];
     sha256_add(key, TILEC_VERSION, sizeof TILEC_VERSION);
@@ -64,8 +66,7 @@ void cache_locate(struct cache_entry *entry, struct sha256 *key, const char *suf
     for (int i = 0; i < SHA256_BYTES; i++) end += snprintf(end, 3, "%02x", digest[i]);
     snprintf(end, sizeof entry->name - (size_t)(end - entry->name), "%s", suffix);
 
-    if (!find_limit() || !find_folder(entry->folder) ||
-        !path_join(entry->path, entry->folder, entry->name))
+    if (!cache_find_folder(entry->folder) || !path_join(entry->path, entry->folder, entry->name))
         *entry->path = '\0';
 }
 

@@ -18,6 +18,9 @@ struct cache_entry {
     char folder[PATH_MAX], path[PATH_MAX];
 };
 
+/* Makes the folder, and tells whether there is a cache. */
+bool cache_find_folder(char folder[PATH_MAX]);
+
 /* Ends the hash, and makes the folder. Where there is no cache it leaves the path empty, for which
  * the others do nothing. */
 void cache_locate(struct cache_entry *entry, struct sha256 *key, const char *suffix);

@@ -46,6 +46,8 @@ struct driver {
     tilec_status (*open)(int index, const char *arch, struct device **device);
     tilec_status (*adopt)(const tilec_vulkan_device *theirs, const char *arch,
                           struct device **device); /* may be NULL */
+    /* Follows `open`, for a driver that has options of its own; may be NULL. */
+    tilec_status (*configure)(struct device *device, const tilec_device_options *options);
     void (*close)(struct device *device);
 
     /* Memory is aligned to 256 bytes, and is released only when no queued work uses it. `borrow`

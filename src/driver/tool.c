@@ -1,6 +1,7 @@
 #include "driver/tool.h"
 
 #include "base/file.h"
+#include "driver/temporary.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,7 +53,8 @@ bool tool_is_declined(const char *variable) {
 
 tilec_status tool_find(struct tool *tool, const char *variable, const char *usual) {
     const char *name = getenv(variable);
-    if (!name || !*name) {
+    tool->named = name && *name;
+    if (!tool->named) {
         if (search(tool, usual)) return TILEC_OK;
         return error_set(
             TILEC_UNSUPPORTED,
@@ -76,11 +78,27 @@ tilec_status find_ptx_assembler(const char *card, struct tool *tool) {
 /* ---- Running ---- */
 
 struct workshop {
-    char folder[PATH_MAX], input[PATH_MAX], output[PATH_MAX], log[PATH_MAX];
+    const struct tool *tool;
+    const char *code;
+    size_t code_bytes;
+    struct machine_code *made;
+    char input[PATH_MAX], output[PATH_MAX], log[PATH_MAX];
 };
 
+/* The host's variables with this NAME=VALUE in the place of its own. The caller frees the list. */
+static char **environment_with(char *setting) {
+    size_t count = 0, name = strcspn(setting, "=") + 1;
+    while (environ && environ[count]) count++;
+    char **list = calloc(count + 2, sizeof *list), **end = list;
+    if (!list) return NULL;
+    *end++ = setting;
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(environ[i], setting, name) != 0) *end++ = environ[i];
+    return list;
+}
+
 /* Returns an errno. The child gets none of the host's standard streams or blocked signals. */
-static int spawn(const char **words, const char *log, pid_t *child) {
+static int spawn(const char **words, char **variables, const char *log, pid_t *child) {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none;
@@ -96,7 +114,7 @@ static int spawn(const char **words, const char *log, pid_t *child) {
             error = posix_spawn_file_actions_addopen(&actions, 1, log, O_WRONLY | O_CREAT, 0600);
         if (!error) error = posix_spawn_file_actions_adddup2(&actions, 1, 2);
         if (!error)
-            error = posix_spawn(child, words[0], &actions, &attributes, (char **)words, environ);
+            error = posix_spawn(child, words[0], &actions, &attributes, (char **)words, variables);
         posix_spawnattr_destroy(&attributes);
     }
     posix_spawn_file_actions_destroy(&actions);
@@ -117,7 +135,8 @@ static tilec_status report_failure(const struct tool *tool, int outcome, const c
     error_set(TILEC_DEVICE_ERROR, "%s '%s' %s%s%.2000s", tool->role, tool->path, how,
               length ? ":\n" : "", length ? said : "");
     free(said);
-    return TILEC_DEVICE_ERROR;
+    return WIFSIGNALED(outcome) && WTERMSIG(outcome) == SIGINT ? TILEC_CANCELLED
+                                                               : TILEC_DEVICE_ERROR;
 }
 
 /* A host that ignores SIGCHLD loses the outcome. A linker that was killed leaves part of its
@@ -130,14 +149,21 @@ static bool tells_of_an_error(const char *log) {
     return told;
 }
 
-static tilec_status run(const struct tool *tool, const struct workshop *shop) {
+/* The tool keeps its own temporary files in the folder too. */
+static tilec_status run(const struct workshop *shop, const char *folder) {
+    const struct tool *tool = shop->tool;
     char flags[sizeof tool->flags], *rest;
     const char *words[sizeof flags / 2 + 5] = {tool->path, shop->input, "-o", shop->output};
     memcpy(flags, tool->flags, sizeof flags);
     for (int i = 4; (words[i] = strtok_r(i == 4 ? flags : NULL, " ", &rest)); i++) continue;
 
+    char setting[sizeof "TMPDIR=" + PATH_MAX];
+    snprintf(setting, sizeof setting, "TMPDIR=%s", folder);
+    char **variables = environment_with(setting);
+    if (!variables) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
     pid_t child;
-    int error = spawn(words, shop->log, &child);
+    int error = spawn(words, variables, shop->log, &child);
+    free((void *)variables);
     if (error)
         return error_set(TILEC_DEVICE_ERROR, "cannot run %s '%s': %s", tool->role, tool->path,
                          strerror(error));
@@ -150,49 +176,25 @@ static tilec_status run(const struct tool *tool, const struct workshop *shop) {
     return report_failure(tool, outcome, shop->log);
 }
 
-static const char *temporary_root(void) {
-    const char *root = getenv("TMPDIR");
-    return root && access(root, W_OK) == 0 ? root : "/tmp";
-}
-
-static bool make_folder_in(const char *parent, char folder[PATH_MAX]) {
-    char whole[PATH_MAX];
-    return realpath(parent, whole) && path_join(folder, whole, "tilec-XXXXXX") && mkdtemp(folder);
-}
-
-bool make_temporary_folder(char folder[PATH_MAX]) {
-    return make_folder_in(temporary_root(), folder);
-}
-
-static tilec_status cannot_write(const char *folder) {
-    return error_set(TILEC_FILE_ERROR, "cannot write a kernel's files in '%s': %s", folder,
-                     strerror(errno));
-}
-
-static tilec_status make_in(struct workshop *shop, const struct tool *tool,
-                            const struct program *program, struct machine_code *made) {
-    if (!path_join(shop->input, shop->folder, tool->input) ||
-        !path_join(shop->output, shop->folder, "kernel.out") ||
-        !path_join(shop->log, shop->folder, "log") ||
-        !file_append(shop->input, program->code, program->code_bytes))
-        return cannot_write(shop->folder);
-    TRY(run(tool, shop));
-    return file_read(shop->output, MAX_OUTPUT_BYTES, &made->bytes, &made->size);
-}
-
-/* Where nothing else can be written, the cache still may. */
-static tilec_status make_anew(const struct tool *tool, const struct program *program,
-                              struct machine_code *made) {
-    struct workshop shop = {0};
-    if (!make_temporary_folder(shop.folder) &&
-        !(*made->entry.path && make_folder_in(made->entry.folder, shop.folder)))
-        return cannot_write(temporary_root());
-    tilec_status status = make_in(&shop, tool, program, made);
-    unlink(shop.input);
-    unlink(shop.output);
-    unlink(shop.log);
-    rmdir(shop.folder);
+static tilec_status make_in(const char *folder, void *data) {
+    struct workshop *shop = data;
+    if (!path_join(shop->input, folder, shop->tool->input) ||
+        !path_join(shop->output, folder, "kernel.out") || !path_join(shop->log, folder, "log"))
+        return cannot_write_in(folder);
+    tilec_status status = file_append(shop->input, shop->code, shop->code_bytes)
+                              ? run(shop, folder)
+                              : cannot_write_in(folder);
+    if (status == TILEC_OK)
+        status = file_read(shop->output, MAX_OUTPUT_BYTES, &shop->made->bytes, &shop->made->size);
+    unlink(shop->input);
+    unlink(shop->output);
+    unlink(shop->log);
     return status;
+}
+
+tilec_status tool_run(const struct tool *tool, const char *code, size_t bytes,
+                      struct machine_code *made) {
+    return in_temporary_folder(make_in, &(struct workshop){tool, code, bytes, .made = made});
 }
 
 tilec_status tool_make(const struct tool *tool, const struct program *program,
@@ -207,7 +209,7 @@ tilec_status tool_make(const struct tool *tool, const struct program *program,
     made->bytes = cache_read(&made->entry, &made->size);
     made->reused = made->cached = made->bytes;
     if (made->reused) return TILEC_OK;
-    TRY(make_anew(tool, program, made));
+    TRY(tool_run(tool, program->code, program->code_bytes, made));
     made->cached = cache_write(&made->entry, made->bytes, made->size);
     return TILEC_OK;
 }

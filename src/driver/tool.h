@@ -11,6 +11,7 @@ struct tool {
     char flags[256];                  /* with a space between each two */
     char path[PATH_MAX];              /* these are set by tool_find */
     int64_t program_bytes, installed; /* which change when the program does */
+    bool named;                       /* by the user, in the variable */
 };
 
 /* Finds the program that the environment variable names, or else the `usual` one on PATH. It is
@@ -30,8 +31,9 @@ struct machine_code {
 tilec_status tool_make(const struct tool *tool, const struct program *program,
                        struct machine_code *made);
 
-/* Makes a new private folder in $TMPDIR or /tmp. Leaves the cause of a failure in errno. */
-bool make_temporary_folder(char folder[PATH_MAX]);
+/* The same with no cache. It is TILEC_CANCELLED if Ctrl-C has ended the tool. */
+tilec_status tool_run(const struct tool *tool, const char *code, size_t bytes,
+                      struct machine_code *made);
 
 /* For a card of this kind, such as "sm_86". */
 tilec_status find_ptx_assembler(const char *card, struct tool *tool);

@@ -61,6 +61,7 @@ struct signature {
 struct module {
     int count;
     const struct signature *kernels;
+    LIST(const char *) imports; /* the real path of each file that was read from the disk */
 };
 
 /* Parses the text and its imports into the job's kept arena, copying what it needs. `builtins` may

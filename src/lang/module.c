@@ -189,6 +189,10 @@ const struct module *lang_parse(struct job *job, const char *path, const char *t
                                         .files = files};
     }
     struct module *module = NEW(&job->kept, struct module);
-    *module = (struct module){first->kernels.count, kernels};
+    *module = (struct module){first->kernels.count, .kernels = kernels};
+    for (int i = 1; i < loader.count; i++) {
+        const char *real = loader.units[i]->identity.real_path;
+        if (real) LIST_PUSH(&job->kept, module->imports, arena_printf(&job->kept, "%s", real));
+    }
     return module;
 }

@@ -103,7 +103,10 @@ static tilec_status open_driver(struct choice choice, const tilec_device_options
     if (choice.index >= count)
         return error_set(TILEC_NO_DEVICE, "there is no device %s:%d; the last is %s:%d",
                          driver->name, choice.index, driver->name, count - 1);
-    return driver->open(choice.index, choice.arch, opened);
+    TRY(driver->open(choice.index, choice.arch, opened));
+    tilec_status status = driver->configure ? driver->configure(*opened, options) : TILEC_OK;
+    if (status != TILEC_OK) driver->close(*opened);
+    return status;
 }
 
 static tilec_status open_choice(struct choice choice, const tilec_device_options *options,

@@ -60,7 +60,8 @@ static tilec_status load_for(const char *architecture, const tilec_device *devic
     request.target = &loaded->target;
     TRY(target_find(architecture, &loaded->target));
     TRY(compile_and_look_up(module, &request, program));
-    if (!in_baseline && !program->binary.size) return TILEC_UNSUPPORTED;
+    if (!program->binary.size && !(in_baseline && find_in_baseline(program)))
+        return TILEC_UNSUPPORTED;
     return device->driver->load(device->opened, program, &loaded->code);
 }
 
@@ -88,7 +89,8 @@ tilec_status variant_load(const tilec_device *device, const tilec_module *module
     if (!cpu_lacks_compiler(device->opened)) {
         program->binary = (struct binary){0};
         TRY(compile(&request, program));
-        return device->driver->load(device->opened, program, &loaded->code);
+        status = device->driver->load(device->opened, program, &loaded->code);
+        if (status != TILEC_UNSUPPORTED) return status; /* or else `cc` does not work */
     }
     request.general = true;
     status = load_prebuilt(device, module, request, loaded);

@@ -18,6 +18,7 @@ static void parse(struct job *job, void *data) {
 
     tilec_module *module = parsing->module;
     module->path = arena_printf(&job->kept, "%s", source->path);
+    module->parsed = parsed;
     module->kernels = NEW_ARRAY(&job->kept, tilec_kernel, parsed->count);
     module->count = parsed->count;
     for (int i = 0; i < parsed->count; i++) {
@@ -87,6 +88,11 @@ tilec_status module_find(tilec_module *module, const char *name, tilec_kernel **
     for (int i = 0; i < count; i++)
         error_set(status, "%s%s %s", tilec_error(), i ? "," : "", kernels[i]->signature->name);
     return status;
+}
+
+const char *tilec_module_import(const tilec_module *module, size_t index) {
+    const struct module *parsed = module ? module->parsed : NULL;
+    return parsed && index < (size_t)parsed->imports.count ? parsed->imports.items[index] : NULL;
 }
 
 size_t tilec_kernel_param_count(const tilec_kernel *kernel) {

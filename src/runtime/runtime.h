@@ -222,6 +222,7 @@ struct tilec_module {
     atomic_long holders; /* other than the one who made it */
     struct job job;
     const char *path;
+    const struct module *parsed; /* NULL for a bundle */
     int count;
     tilec_kernel *kernels;
     LIST(tilec_kernel *) offered; /* what can be found by name */

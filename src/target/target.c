@@ -113,6 +113,13 @@ tilec_status target_find(const char *name, struct target *target) {
     return TILEC_OK;
 }
 
+bool target_is_known(const char *name, size_t length, bool start_is_enough) {
+    for (const struct target *target = targets; target < targets + COUNT_OF(targets); target++)
+        if (strncmp(target->name, name, length) == 0 && (start_is_enough || !target->name[length]))
+            return true;
+    return false;
+}
+
 /* In row-major order: first the registers, then the lanes. */
 static struct fragment stand_in(int rows, int columns, int subgroup) {
     struct fragment fragment = {log2_of((uint64_t)(rows * columns / subgroup)), {{0}}, {{0}}};

@@ -132,6 +132,9 @@ static inline bool target_is_roomy(const struct target *target) {
 /* Describes "ref" or an architecture, which may have "+feature" suffixes. */
 tilec_status target_find(const char *name, struct target *target);
 
+/* Whether the first `length` bytes are a target's name, or the start of one if that is enough. */
+bool target_is_known(const char *name, size_t length, bool start_is_enough);
+
 /* The language's device.matrix(type): 0 for none, 1 for emulated, 2 for native. A unit that only
  * some operands suit does not count. */
 int target_matrix_support(const struct target *target, tilec_type type);

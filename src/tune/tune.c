@@ -364,13 +364,18 @@ static void keep_findings(struct tuner *tuner) {
 
 /* ---- All together ---- */
 
+static void need_compiler(struct tuner *tuner) {
+    const struct device *device = tuner->callers_stream->device->opened;
+    if (device->target.kind == TARGET_CPU && cpu_lacks_compiler(device))
+        fail(&tuner->job, TILEC_UNSUPPORTED, NULL, "tuning on a CPU needs a C compiler");
+}
+
 static void prepare(struct tuner *tuner) {
     tilec_device *device = tuner->callers_stream->device;
     tilec_stream_options alike = {sizeof alike,
                                   .scratch_limit = tuner->callers_stream->scratch.limit};
     tuner->target = &device->opened->target;
-    if (tuner->target->kind == TARGET_CPU && cpu_lacks_compiler(device->opened))
-        fail(&tuner->job, TILEC_UNSUPPORTED, NULL, "tuning on a CPU needs a C compiler");
+    need_compiler(tuner);
     tuner->timed = !device->driver->runs_ir;
     must(tuner, copies_make(&tuner->copies, tuner->callers_stream, tuner->kernel, tuner->args,
                             tuner->count));
@@ -384,6 +389,7 @@ static void prepare(struct tuner *tuner) {
 /* The first launch finds the sites, and the results that all others must give. */
 static void run_first(struct tuner *tuner) {
     must(tuner, run_once(tuner));
+    need_compiler(tuner); /* only a launch finds out that `cc` does not work */
     must(tuner, copies_expect(&tuner->copies, tuner->stream));
     must(tuner, run_once(tuner));
     tilec_status status = copies_check(&tuner->copies, tuner->stream, tuner->options.tolerance);

@@ -8,6 +8,7 @@ import pytest
 import ctilec
 import harness
 from ctilec import Status
+from ctilec_structs import DeviceOptions
 from harness import generator, integers, normal
 
 from .neighbours import METRICS, assert_nearest
@@ -88,6 +89,20 @@ def test_progress_counts_rows_and_can_cancel(device):
     answer = stream_through(device, queries, base, 256, options={"progress": cancel_the_second})
     assert calls == [(done, 700) for done in (256, 512, 256, 512, 700)]
     assert_nearest(*answer, queries, base, "l2")
+
+
+@pytest.mark.devices("cpu")
+@pytest.mark.parametrize(("batch", "chunk_rows"), [((3100,), 0), ((2, 2100), 16384)], ids=str)
+def test_many_queries_make_progress_within_a_chunk(device, batch, chunk_rows):
+    device, calls = ctilec.Device(device.name, DeviceOptions(threads=1)), []
+    queries, base = normal((*batch, SIZE), seed=1), normal((20000, SIZE))
+    options = {"progress": lambda done, _rows: calls.append(done)}
+    ids, scores = stream_through(device, queries, base, chunk_rows, options=options)
+    assert calls == sorted(set(calls))
+    assert calls[0] < (chunk_rows or 20000)
+    assert calls[-1] == 20000
+    assert_nearest(ids[..., ::97, :], scores[..., ::97, :], queries[..., ::97, :], base, "l2")
+    harness.assert_same(ids, stream_through(device, queries, base, chunk_rows)[0])
 
 
 @pytest.mark.devices("ref")

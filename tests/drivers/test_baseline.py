@@ -21,6 +21,11 @@ def bare(monkeypatch, tmp_path):
     return ctilec.Device("cpu")
 
 
+def install_cc(folder, script):
+    (folder / "cc").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "cc").chmod(0o700)
+
+
 def cpu_row():
     listed = json.loads(command("devices", "--json").stdout)
     (line,) = (line for line in command("devices").stdout.splitlines() if line.startswith("cpu"))
@@ -40,6 +45,39 @@ def test_a_kernel_of_ones_own_is_interpreted_only_on_request(bare, monkeypatch):
     monkeypatch.setenv("TILEC_CC", "none")
     assert_same(run(bare, source)["y"], [7])
     assert bare.statistics().interpreted == 1
+
+
+@pytest.mark.parametrize("failure", ["exit 1", "kill -SEGV $$", "exit 0"])
+def test_a_cc_that_always_fails_counts_as_none(bare, tmp_path, failure):
+    calls = tmp_path / "calls"
+    install_cc(tmp_path, f'echo >> "{calls}"; echo no developer tools; {failure}')
+    assert_same(run(bare, "relu", x=np.float32([1, -3]))["y"], [1, 0])
+    so_far = calls.read_text()
+    assert_same(run(bare, "add", a=np.int8([1]), b=np.int8([2]))["y"], [3])
+    assert calls.read_text() == so_far
+    assert cpu_row() == ({"cpu"}, True)
+    with harness.raises(ctilec.Status.UNSUPPORTED, "does not work", "no developer tools"):
+        run(bare, "kernel seven(y: out i32[1]) { y[0] = 7; }")
+    said = command("tune", "sum", "x=random:4x8", "--device=cpu", status=1).stderr
+    assert "needs a C compiler" in said
+
+
+@pytest.mark.parametrize(
+    ("script", "status"),
+    [
+        (
+            'read -r line < "$1"; case $line in *probe*) echo > "$3";; *) exit 1;; esac',
+            "DEVICE_ERROR",
+        ),
+        ("kill -INT $$", "CANCELLED"),
+    ],
+    ids=["fails on the kernel", "Ctrl-C"],
+)
+def test_other_failures_do_not_settle_on_slower_code(bare, tmp_path, script, status):
+    install_cc(tmp_path, script)
+    for _ in range(2):
+        with harness.raises(ctilec.Status[status], "the C compiler"):
+            run(bare, "relu", x=np.float32([1, -3]))
 
 
 def test_the_command_says_when_it_interprets(bare):

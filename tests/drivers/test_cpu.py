@@ -1,8 +1,11 @@
 """The device `cpu`: its architectures and the pool of threads."""
 
 import concurrent.futures
+import json
 import os
+import subprocess
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ import pytest
 import ctilec
 import harness
 from ctilec import Status
+from ctilec_structs import DeviceOptions, Interrupted
 from harness import assert_same, run
 
 SOURCE = """kernel increment(x: in i32[N], y: out i32[N]) {
@@ -42,10 +46,13 @@ def test_other_architectures_are_refused():
         ctilec.Device("cpu:sm_80")
 
 
+# ---- How many threads ----
+
+
 @harness.needs_linux
-def test_cores_are_those_of_the_affinity_mask():
+def test_cores_are_those_of_the_affinity_mask(monkeypatch):
+    monkeypatch.delenv("TILEC_THREADS", raising=False)
     allowed = os.sched_getaffinity(0)
-    assert ctilec.Device("cpu").cores == len(allowed)
     os.sched_setaffinity(0, [min(allowed)])
     try:
         device = ctilec.Device("cpu")
@@ -53,6 +60,76 @@ def test_cores_are_those_of_the_affinity_mask():
         os.sched_setaffinity(0, allowed)
     assert device.cores == 1
     assert_same(run(device, SOURCE, x=X)["y"], X + 1)
+
+
+@pytest.fixture(scope="module")
+def container(tmp_path_factory):
+    made = tmp_path_factory.mktemp("container") / "container.so"
+    source = Path(__file__).with_name("container.c")
+    words = [harness.tool("cc"), "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", made]
+    subprocess.run(words, check=True)
+    return {"LD_PRELOAD": str(made), "TILEC_THREADS": "", "TILEC_CC": "none"}
+
+
+V2 = "30 20 0:26 {root} {mount}/v2 rw,nosuid shared:4 - cgroup2 cgroup2 rw\n"
+V1 = """31 20 0:27 {root} {mount}/set rw - cgroup cgroup rw,cpuset
+32 20 0:28 {root} {mount}/v1 rw - cgroup cgroup rw,cpu,cpuacct
+"""
+IN_V1 = "5:cpuset:/other\n4:cpu,cpuacct:/a/b\n0::/other\n"
+
+# The process's groups, the mounts and the group at their root, each group's quota, and the cores.
+QUOTAS = {
+    "v2": ("0::/\n", V2, "/", {"v2": 200}, 2),
+    "none": ("0::/\n", V2, "/", {"v2": None}, 16),
+    "rounded up": ("0::/\n", V2, "/", {"v2": 250}, 3),
+    "under one": ("0::/\n", V2, "/", {"v2": 10}, 1),
+    "over all": ("0::/\n", V2, "/", {"v2": 6400}, 16),
+    "a parent's": ("0::/a/b:c\n", V2, "/", {"v2/a": 300, "v2/a/b:c": None, "v2/d": 100}, 3),
+    "its own": ("0::/a/b:c\n", V2, "/", {"v2/a": 500, "v2/a/b:c": 400}, 4),
+    "v1": (IN_V1, V2 + V1, "/", {"v1": None, "v1/a": 200, "v1/a/b": None, "v2/other": 100}, 2),
+    "v1 in a container": (IN_V1, V1, "/a/b", {"v1": 500, "v1/a/b": 100, "set": 100}, 5),
+    "another's mount": ("0::/ab\n", V2, "/a", {"v2": 100}, 16),
+    "no cgroups": ("", "", "/", {}, 16),
+}
+
+
+@harness.needs_linux
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("case", QUOTAS)
+def test_a_cgroups_quota_limits_the_cores(container, tmp_path, case):
+    groups, mounts, root, percents, cores = QUOTAS[case]
+    mount = tmp_path / "sys fs"
+    (tmp_path / "cgroup").write_text(groups)
+    escaped = str(mount).replace(" ", r"\040")
+    (tmp_path / "mountinfo").write_text(mounts.format(root=root, mount=escaped))
+    for name, percent in percents.items():
+        (group := mount / name).mkdir(parents=True, exist_ok=True)
+        if name.startswith("v2"):
+            (group / "cpu.max").write_text(f"{500 * percent if percent else 'max'} 50000\n")
+        else:
+            (group / "cpu.cfs_quota_us").write_text(f"{500 * percent if percent else -1}\n")
+            (group / "cpu.cfs_period_us").write_text("50000\n")
+    listed = harness.command("devices", "--json", env=os.environ | container, cwd=tmp_path).stdout
+    assert [row["cores"] for row in json.loads(listed) if row["name"] == "cpu"] == [cores]
+
+
+@harness.needs_linux
+def test_the_option_wins_over_the_variable(monkeypatch):
+    monkeypatch.setenv("TILEC_THREADS", "3")
+    for options, threads in ((None, 3), (DeviceOptions(threads=5), 5)):
+        device = ctilec.Device("cpu", options)
+        before = set(os.listdir("/proc/self/task"))
+        assert_same(run(device, SOURCE, x=X)["y"], X + 1)
+        assert device.cores == threads == 1 + len(set(os.listdir("/proc/self/task")) - before)
+
+
+def test_a_bad_number_of_threads_is_refused(monkeypatch):
+    with harness.raises(Status.INVALID_ARGUMENT, "threads", "-1"):
+        ctilec.Device("cpu", DeviceOptions(threads=-1))
+    for text in ("two", "-1", "2.5", "99999999999999999999"):
+        monkeypatch.setenv("TILEC_THREADS", text)
+        with harness.raises(Status.INVALID_ARGUMENT, f"TILEC_THREADS is '{text}'"):
+            ctilec.Device("cpu")
 
 
 # ---- The pool ----
@@ -73,6 +150,15 @@ def check_each_program_runs_once(device, shape):
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 1, 2), (3, 1, 1), (7, 11, 13), (101, 53, 47)])
 def test_each_program_runs_once(shape):
     check_each_program_runs_once(harness.open_device("cpu"), shape)
+
+
+def test_the_caller_can_interrupt_a_launch():
+    answers = [1]
+    interrupted = Interrupted(lambda _user: answers.pop() if answers else 0)
+    device = ctilec.Device("cpu", DeviceOptions(interrupted=interrupted))
+    with harness.raises(Status.CANCELLED, "interrupted"):
+        check_each_program_runs_once(device, (7, 11, 13))
+    check_each_program_runs_once(device, (7, 11, 13))
 
 
 def test_threads_may_launch_at_once():

@@ -1,7 +1,6 @@
 #include "fuzz.h"
 
 #include "base/file.h"
-#include "driver/tool.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -47,7 +46,10 @@ static void remove_folder(void) { nftw(folder, remove_one, 4, FTW_DEPTH | FTW_PH
 
 const char *scratch_path(const char *name) {
     static char path[PATH_MAX];
-    if (!*folder) CHECK(make_temporary_folder(folder) && atexit(remove_folder) == 0);
+    const char *parent = getenv("TMPDIR");
+    if (!*folder)
+        CHECK(path_join(folder, parent ? parent : "/tmp", "tilec-XXXXXX") && mkdtemp(folder) &&
+              atexit(remove_folder) == 0);
     CHECK(path_join(path, folder, name));
     return path;
 }

@@ -125,6 +125,40 @@ def test_clang_serves_too(monkeypatch):
     assert_same(c, a.astype(np.float64) @ b.T.astype(np.float64))
 
 
+# ---- Temporary files ----
+
+
+@pytest.mark.parametrize("cache", ["cache", "x.npy"])
+@pytest.mark.parametrize("name", ["missing", "x.npy", "read-only"])
+def test_a_tmpdir_that_cannot_be_written(machine, name, cache):
+    (machine.folder / "read-only").mkdir(0o500)
+    machine.env["TMPDIR"] = str(machine.folder / name)
+    machine.env["TILEC_CACHE"] = str(machine.folder / cache)
+    machine.set_compiler(
+        f'touch "$TMPDIR/own" && rm "$TMPDIR/own" && exec "{harness.tool("cc")}" "$@"'
+    )
+    machine.run(preexec_fn=lose_privileges)
+    assert not list(machine.cache.glob("tilec-*"))
+
+
+@harness.needs_linux
+@pytest.mark.parametrize("room", ["size=4k", "size=source", "nr_inodes=3"])
+def test_a_full_tmpdir(machine, room):
+    """There is no room for the source, or for what the compiler makes of it. Nor is there a /tmp
+    for the compiler, so it must work in the cache."""
+    target = f"--target={harness.open_device('cpu').target}"
+    source = command("emit", "increment.tile", target, "x=x.npy", cwd=machine.folder).stdout
+    room = room.replace("source", str(len(source) + 4096))
+    mount = f'mount -t tmpfs -o {room} none "$TMPDIR" && exec "$@"'
+    private = [harness.tool("unshare"), "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if subprocess.run([*private, "true"], env=machine.env, check=False).returncode:
+        pytest.skip("this user may not mount a file system of their own")
+    machine.set_compiler(f'case $TMPDIR in /tmp/tilec-*) exit 1; esac; "{harness.tool("cc")}" "$@"')
+    words = [harness.COMMAND, "run", "increment.tile", "--device=cpu", "--out=out", "x=x.npy"]
+    subprocess.run([*private, *words], env=machine.env, cwd=machine.folder, check=True)
+    assert_same(np.load(machine.folder / "out/y.npy"), X + 1)
+
+
 # ---- The cache ----
 
 

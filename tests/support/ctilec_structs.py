@@ -54,6 +54,7 @@ class Memory(ctypes.Structure):
 
 Allocate = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint64, POINTER(Memory))
 Release = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, Memory)
+Interrupted = ctypes.CFUNCTYPE(c_int, c_void_p)
 
 
 class DeviceOptions(_Sized):
@@ -63,6 +64,8 @@ class DeviceOptions(_Sized):
         ("release", Release),
         ("user", c_void_p),
         ("vulkan", c_void_p),
+        ("threads", c_int64),
+        ("interrupted", Interrupted),
     ]
 
 

@@ -13,6 +13,7 @@ enum { MAX_PARAMS = MAX_ARGUMENTS * (2 * MAX_AXES + 1) + 2 * MAX_GRID_AXES };
 struct cpu_device {
     struct device device;
     const struct architecture *architecture;
+    atomic_bool cc_is_broken;
     struct pool pool;
 };
 
@@ -26,11 +27,17 @@ static tilec_status cpu_open(int index, const char *arch, struct device **opened
     struct cpu_device *cpu = calloc(1, sizeof *cpu);
     if (!cpu) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
     cpu->architecture = architecture;
-    cpu->pool.size = target.cores = cpu_count_cores();
     cpu->device.target = target;
     cpu->device.memory_bytes = host_memory_bytes();
     cpu_describe(cpu->device.description, sizeof cpu->device.description);
     *opened = &cpu->device;
+    return TILEC_OK;
+}
+
+static tilec_status cpu_configure(struct device *device, const tilec_device_options *options) {
+    TRY(cpu_choose_threads(options->threads, &device->target.cores));
+    ((struct cpu_device *)device)->pool =
+        (struct pool){device->target.cores, options->interrupted, .user = options->user};
     return TILEC_OK;
 }
 
@@ -47,10 +54,11 @@ static void cpu_unload(struct device *device, void *code) {
 
 bool cpu_lacks_compiler(const struct device *device) {
     const struct cpu_device *cpu = (const struct cpu_device *)device;
-    return find_c_compiler(cpu->architecture, &(struct tool){0}) == TILEC_UNSUPPORTED;
+    return cpu->cc_is_broken ||
+           find_c_compiler(cpu->architecture, &(struct tool){0}) == TILEC_UNSUPPORTED;
 }
 
-static cpu_entry *find_in_baseline(const struct program *program) {
+cpu_entry *find_in_baseline(const struct program *program) {
     uint8_t digest[SHA256_BYTES];
     sha256_of(program->code, program->code_bytes, digest);
     for (int i = 0; i < baseline.count; i++)
@@ -59,16 +67,31 @@ static cpu_entry *find_in_baseline(const struct program *program) {
     return NULL;
 }
 
-static tilec_status find_machine_code(const struct cpu_device *cpu, struct program *program,
+/* A `cc` that compiles nothing, as on a Mac with no developer tools, counts as none. That is tested
+ * only after a failure, so a sound one costs nothing. A compiler that the user named is wanted. */
+static tilec_status run_compiler(struct cpu_device *cpu, const struct tool *compiler,
+                                 struct program *program, struct shared_object *object) {
+    tilec_status status = object_from_code(compiler, program, object);
+    if (status == TILEC_OK && !program->reused) cpu->cc_is_broken = false;
+    if (status != TILEC_DEVICE_ERROR && status != TILEC_FILE_ERROR) return status;
+    if (compiler->named || !c_compiler_is_broken(compiler)) return status;
+    cpu->cc_is_broken = true;
+    return error_set(TILEC_UNSUPPORTED,
+                     "this kernel needs the C compiler, and 'cc' does not work; repair it, or set "
+                     "%s: %s",
+                     COMPILER_VARIABLE, tilec_error());
+}
+
+static tilec_status find_machine_code(struct cpu_device *cpu, struct program *program,
                                       struct shared_object *object) {
     if (!program->code) return TILEC_OK;
     program->reused = true;
     if (program->binary.size) return object_from_binary(program->binary, object);
+    if (cpu_lacks_compiler(&cpu->device) && (object->entry = find_in_baseline(program)))
+        return TILEC_OK;
     struct tool compiler;
-    tilec_status status = find_c_compiler(cpu->architecture, &compiler);
-    if (status == TILEC_OK) return object_from_code(&compiler, program, object);
-    object->entry = find_in_baseline(program);
-    return object->entry ? TILEC_OK : status;
+    TRY(find_c_compiler(cpu->architecture, &compiler));
+    return run_compiler(cpu, &compiler, program, object);
 }
 
 static tilec_status cpu_load(struct device *device, struct program *program, void **code) {
@@ -133,6 +156,7 @@ const struct driver cpu_driver = {
     .name = "cpu",
     HOST_DRIVER_FUNCTIONS,
     .open = cpu_open,
+    .configure = cpu_configure,
     .close = cpu_close,
     .load = cpu_load,
     .unload = cpu_unload,

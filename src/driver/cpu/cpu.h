@@ -9,6 +9,7 @@
 
 /* ---- cpu.c. A program with no code, which was compiled for `ref`, is interpreted. ---- */
 
+/* There is none, or a load has found that the system's does not work. */
 bool cpu_lacks_compiler(const struct device *device);
 
 /* General variants of the library's kernels, which the build links in: see tools/baseline.c. */
@@ -20,6 +21,9 @@ extern const struct baseline {
         cpu_entry *entry;
     } * kernels;
 } baseline;
+
+/* NULL if the baseline lacks the program's code. */
+cpu_entry *find_in_baseline(const struct program *program);
 
 /* ---- processor.c ---- */
 
@@ -46,13 +50,25 @@ const struct architecture *cpu_architecture_before(const struct architecture *ar
 /* The architecture of that name, or with NULL the best, if this processor can run it. */
 tilec_status cpu_find_architecture(const char *name, const struct architecture **architecture);
 void cpu_describe(char *text, size_t capacity);
+
+/* ---- cores.c ---- */
+
+enum { MAX_CPU_THREADS = 4096 };
+
+/* Those in the affinity mask, as far as the process's cgroup quotas cover them. */
 int cpu_count_cores(void);
+
+/* What was asked for; or for 0, $TILEC_THREADS or else the cores. */
+tilec_status cpu_choose_threads(int64_t asked, int *threads);
 
 /* ---- object.c ---- */
 
 #define COMPILER_VARIABLE "TILEC_CC"
 
 tilec_status find_c_compiler(const struct architecture *architecture, struct tool *tool);
+
+/* Whether it fails on a program that any C compiler takes. The error message stays as it was. */
+bool c_compiler_is_broken(const struct tool *compiler);
 
 /* Starts as {.file = -1}, and is closed also after a failure. */
 struct shared_object {
@@ -68,9 +84,11 @@ void object_close(struct shared_object *object);
 
 /* ---- pool.c ---- */
 
-/* Starts as {.size = ...}. Its threads start when they are first of use. */
+/* Starts with no crew. Its threads start when they are first of use. */
 struct pool {
-    int size; /* the launching thread included */
+    int size;                       /* the launching thread included */
+    int (*interrupted)(void *user); /* these two are as in tilec_device_options */
+    void *user;
     struct crew *_Atomic crew;
 };
 
@@ -82,6 +100,7 @@ struct task {
     int32_t programs;
 };
 
-/* Returns when every program has run. Tasks from several threads take turns. */
+/* Returns when every program has run, or else TILEC_CANCELLED when those that had begun have ended.
+ * Tasks from several threads take turns. */
 tilec_status pool_run(struct pool *pool, const struct task *task);
 void pool_close(struct pool *pool);

@@ -1,9 +1,9 @@
 /* Shared objects: how the C compiler is asked for one, and how one is opened. */
 #include "base/file.h"
 #include "driver/cpu/cpu.h"
+#include "driver/temporary.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +26,18 @@ tilec_status find_c_compiler(const struct architecture *architecture, struct too
     return tool_find(tool, family->variable, family->cross_compiler);
 }
 
+/* The program needs the assembler, the linker and libm, as a kernel does. */
+bool c_compiler_is_broken(const struct tool *compiler) {
+    static const char source[] = "double probe(double x) { return __builtin_exp(x); }\n";
+    char message[2048];
+    snprintf(message, sizeof message, "%s", tilec_error());
+    struct machine_code made = {0};
+    tilec_status status = tool_run(compiler, source, strlen(source), &made);
+    free(made.bytes);
+    error_set(status, "%s", message);
+    return status == TILEC_DEVICE_ERROR || status == TILEC_FILE_ERROR;
+}
+
 /* ---- Opening. The loader takes only files, and ignores a cache entry's seal. ---- */
 
 static bool open_path(const char *path, struct shared_object *object) {
@@ -34,17 +46,22 @@ static bool open_path(const char *path, struct shared_object *object) {
     return object->handle;
 }
 
-static bool open_through_folder(struct binary binary, struct shared_object *object) {
-    char folder[PATH_MAX], path[PATH_MAX];
-    bool made = make_temporary_folder(folder);
-    bool named = made && path_join(path, folder, "kernel.so");
-    if (named && file_append(path, binary.bytes, binary.size))
-        open_path(path, object);
-    else
-        error_set(TILEC_DEVICE_ERROR, "no temporary file can be written: %s", strerror(errno));
-    if (named) unlink(path);
-    if (made) rmdir(folder);
-    return object->handle;
+struct opening {
+    struct binary binary;
+    struct shared_object *object;
+};
+
+static tilec_status open_through_folder(const char *folder, void *data) {
+    const struct opening *opening = data;
+    char path[PATH_MAX];
+    if (!path_join(path, folder, "kernel.so")) return cannot_write_in(folder);
+    tilec_status status = TILEC_OK;
+    if (!file_append(path, opening->binary.bytes, opening->binary.size))
+        status = cannot_write_in(folder);
+    else if (!open_path(path, opening->object))
+        status = TILEC_DEVICE_ERROR;
+    unlink(path);
+    return status;
 }
 
 /* For a machine with nowhere to write code. The loader knows a library by its path, so the file
@@ -69,7 +86,8 @@ static tilec_status find_entry(struct shared_object *object) {
 }
 
 tilec_status object_from_binary(struct binary binary, struct shared_object *object) {
-    if (open_through_folder(binary, object) || open_through_memory(binary, object))
+    if (in_temporary_folder(open_through_folder, &(struct opening){binary, object}) == TILEC_OK ||
+        open_through_memory(binary, object))
         return find_entry(object);
     return TILEC_DEVICE_ERROR;
 }

@@ -2,7 +2,9 @@
  *
  * Each thread starts on its own share of the programs, since neighbours share the most, and then
  * helps with the others' shares. The launcher waits only for threads that came in time to take
- * part, so a small grid is not held up by one that is asleep. */
+ * part, so a small grid is not held up by one that is asleep.
+ *
+ * Between its programs, the launcher asks now and then whether the caller has been interrupted. */
 #include "driver/cpu/cpu.h"
 
 #include <pthread.h>
@@ -12,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 enum {
     LINE_BYTES = 128, /* apart, two threads' data never share a cache line or a pair of them */
@@ -24,6 +27,9 @@ enum {
  * the slowest may lag behind: some hundreds. A worker offers its core to others meanwhile. The
  * launcher does not, as it might not get it back for a whole time slice. */
 enum { WORKER_SPINS = 2048, WORKER_YIELDS = 1024, LAUNCHER_SPINS = 8192 };
+
+/* A program may take less time than reading the clock does, so quick ones share a reading. */
+enum { POLL_MILLISECONDS = 50, MOST_PROGRAMS_IN_A_READING = 256 };
 
 /* The gate counts the tasks so far, says whether the last may still be joined, and counts the
  * threads that are in it. */
@@ -38,10 +44,15 @@ struct worker {
     int index;
     int finished_shares;
     int64_t at, stop; /* its chunk */
+
+    /* Only the launcher's. The times are in milliseconds. */
+    int until_reading, between_readings; /* in programs */
+    int64_t last_reading, last_poll;
 };
 
 /* A pool's threads in one process. Worker 0 is whoever is launching. */
 struct crew {
+    const struct pool *pool;
     unsigned forks;
     struct crew *inherited; /* from the parent process, with no threads behind it */
     int size, started;
@@ -51,6 +62,7 @@ struct crew {
     int threads, chunk;
     char *scratch;
     size_t scratch_pitch;
+    atomic_bool cancelled;
 
     alignas(LINE_BYTES) _Atomic uint64_t gate;
     atomic_int sleepers;
@@ -77,9 +89,25 @@ static void relax(void) {
 
 /* ---- Working ---- */
 
+/* The time of the last poll carries over, since an operation may be many short tasks. */
+static void poll_caller(struct worker *self) {
+    struct timespec clock;
+    clock_gettime(CLOCK_MONOTONIC, &clock);
+    int64_t now = (int64_t)clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
+    int between = now == self->last_reading ? 4 * self->between_readings : 1;
+    self->until_reading = self->between_readings = min_int(between, MOST_PROGRAMS_IN_A_READING);
+    self->last_reading = now;
+    if (now - self->last_poll < POLL_MILLISECONDS) return;
+    self->last_poll = now;
+    const struct pool *pool = self->crew->pool;
+    if (pool->interrupted(pool->user)) self->crew->cancelled = true;
+}
+
 static int32_t next_program(void *queue) {
     struct worker *self = queue;
     struct crew *crew = self->crew;
+    if (self->until_reading && --self->until_reading == 0) poll_caller(self);
+    if (atomic_load_explicit(&crew->cancelled, memory_order_relaxed)) return -1;
     while (self->at >= self->stop) {
         if (self->finished_shares == crew->size) return -1;
         struct worker *owner = &crew->workers[(self->index + self->finished_shares) % crew->size];
@@ -181,6 +209,8 @@ static tilec_status reserve_scratch(struct crew *crew, size_t bytes) {
 
 static void share_out(struct crew *crew, const struct task *task) {
     crew->task = task;
+    atomic_store_explicit(&crew->cancelled, false, memory_order_relaxed);
+    crew->workers[0].until_reading = crew->workers[0].between_readings = !!crew->pool->interrupted;
     crew->threads = min_int(crew->size, task->programs);
     crew->chunk = max_int(1, task->programs / crew->threads / CHUNKS_IN_SHARE);
     for (int64_t i = 0, start = 0; i < crew->size; i++) {
@@ -216,11 +246,13 @@ static tilec_status run(struct crew *crew, const struct task *task) {
     return TILEC_OK;
 }
 
-static struct crew *new_crew(int size, struct crew *inherited) {
+static struct crew *new_crew(const struct pool *pool, struct crew *inherited) {
+    int size = pool->size;
     size_t bytes = sizeof(struct crew) + (size_t)size * sizeof(struct worker);
     struct crew *crew = aligned_alloc(LINE_BYTES, bytes);
     if (!crew) return NULL;
-    *crew = (struct crew){.forks = forks,
+    *crew = (struct crew){.pool = pool,
+                          .forks = forks,
                           .inherited = inherited,
                           .size = size,
                           .launching = PTHREAD_MUTEX_INITIALIZER,
@@ -236,7 +268,7 @@ tilec_status pool_run(struct pool *pool, const struct task *task) {
     pthread_once(&watching_forks, watch_forks);
     struct crew *crew = pool->crew;
     if (!crew || crew->forks != forks) {
-        struct crew *fresh = new_crew(pool->size, crew);
+        struct crew *fresh = new_crew(pool, crew);
         if (!fresh) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
         if (atomic_compare_exchange_strong(&pool->crew, &crew, fresh))
             crew = fresh;
@@ -245,6 +277,8 @@ tilec_status pool_run(struct pool *pool, const struct task *task) {
     }
     pthread_mutex_lock(&crew->launching);
     tilec_status status = run(crew, task);
+    if (status == TILEC_OK && crew->cancelled)
+        status = error_set(TILEC_CANCELLED, "the launch was interrupted");
     pthread_mutex_unlock(&crew->launching);
     return status;
 }

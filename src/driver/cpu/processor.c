@@ -1,10 +1,8 @@
 /* What this machine's processor is, and what it can run. */
 #include "driver/cpu/cpu.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #if defined(__APPLE__)
 #include <sys/sysctl.h>
@@ -112,12 +110,4 @@ tilec_status cpu_find_architecture(const char *name, const struct architecture *
     for (; best; best = cpu_architecture_before(best))
         error_set(status, "%s %s", tilec_error(), best->name);
     return status;
-}
-
-int cpu_count_cores(void) {
-#if defined(CPU_COUNT)
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-    return max_int(1, (int)sysconf(_SC_NPROCESSORS_ONLN));
 }

@@ -5,7 +5,6 @@
 
 enum {
     MOST_DIRECT_QUERIES = 2, /* with more, reading the base again costs more than its norms do */
-    MOST_QUERIES = 1024,     /* that are searched for at once */
     MOST_ROWS = 1 << 20,     /* in a chunk of the base */
     SHORTEST_CHUNK = 256,
     SPARE_PLACES = 1024, /* in a list, so that it seldom has to shrink */
@@ -222,7 +221,7 @@ static tilec_status plan_search(struct route *route, struct search *search) {
                         .span = 1,
                         .width = target->subgroup >= 32 ? 2048 : 256,
                         .rows = least(rows, MOST_ROWS),
-                        .queries = least(route_tensor(route, "ids")->extents[0], MOST_QUERIES)};
+                        .queries = least(route_tensor(route, "ids")->extents[0], KNN_QUERIES)};
     if (search->products) {
         search->span = target->kind != TARGET_GPU || target_is_roomy(target) ? 256 : 64;
         TRY(choose_group(route, search));

@@ -2,16 +2,21 @@
  * answer with the best so far.
  *
  * A chunk in host memory goes to one of two buffers of the device, on a stream of its own, while
- * the chunk in the other buffer is being searched. */
+ * the chunk in the other buffer is being searched. If the caller follows the progress, many queries
+ * meet each chunk in several batches, with a report after each. */
 #include "ops/core/operation.h"
+#include "ops/search/search.h"
 #include "tilec_ops.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum {
     USUAL_CHUNK_BYTES = 64 << 20,
     ALIGNMENT = 256, /* of rows and of bytes, so that all chunks suit the same compiled variants */
     MOST_FEEDS = 3,
+    BATCH_WORK = 1 << 30, /* in multiply-adds for each core, which take a CPU some 50 ms */
+    SELECTION_WORK = 32,  /* that is as much as choosing costs for a query and a row */
 };
 
 /* A tensor with an entry for each row of the base: the base itself, `allow` or `norms`. */
@@ -37,7 +42,9 @@ struct search {
     tilec_stream *stream, *uploader;
     tilec_streamed_options options;
     const tilec_tensor *queries, *ids, *scores;
-    int64_t rows, chunk_rows;
+    int64_t rows, chunk_rows, rows_reported;
+    int batch_axis; /* of the queries and the results; -1 if they make one batch */
+    int64_t batch_length;
 
     struct feed feeds[MOST_FEEDS]; /* the base comes first */
     int feed_count;
@@ -103,11 +110,33 @@ static int64_t choose_chunk_rows(const struct search *search) {
     return (int64_t)(rows > ALIGNMENT ? rows - rows % ALIGNMENT : rows ? rows : 1);
 }
 
+/* Batches lie along the longest axis. knn takes KNN_QUERIES at a time anyway, so multiples of that
+ * cost it nothing. */
+static void choose_batches(struct search *search) {
+    const tilec_tensor *queries = search->queries;
+    int last = queries->rank - 1, axis = 0;
+    search->batch_axis = -1;
+    if (!search->options.progress || last == 0) return;
+
+    double all = 1;
+    for (int i = 0; i < last; i++) {
+        all *= (double)queries->extents[i];
+        if (queries->extents[i] > queries->extents[axis]) axis = i;
+    }
+    double each = (double)search->chunk_rows * ((double)queries->extents[last] + SELECTION_WORK);
+    double work = (double)BATCH_WORK * search->stream->device->opened->target.cores;
+    double batch = KNN_QUERIES * ceil(work / (each + 1) / KNN_QUERIES);
+    if (batch >= all) return;
+    search->batch_axis = axis;
+    search->batch_length = (int64_t)ceil(batch / (all / (double)queries->extents[axis]));
+}
+
 /* Gives the number of arguments. */
-static size_t knn_arguments(const struct search *search, const tilec_tensor *ids,
-                            const tilec_tensor *scores, tilec_arg args[MAX_ARGUMENTS]) {
+static size_t knn_arguments(const struct search *search, const tilec_tensor *queries,
+                            const tilec_tensor *ids, const tilec_tensor *scores,
+                            tilec_arg args[MAX_ARGUMENTS]) {
     size_t count = 0;
-    args[count++] = tilec_tensor_arg("queries", search->queries);
+    args[count++] = tilec_tensor_arg("queries", queries);
     args[count++] = tilec_tensor_arg("ids", ids);
     args[count++] = tilec_tensor_arg("scores", scores);
     for (int i = 0; i < search->feed_count; i++)
@@ -126,7 +155,7 @@ static tilec_status check_call(struct search *search, tilec_kernel *knn) {
     }
     tilec_arg args[MAX_ARGUMENTS];
     uint64_t scratch;
-    size_t count = knn_arguments(search, search->ids, search->scores, args);
+    size_t count = knn_arguments(search, search->queries, search->ids, search->scores, args);
     TRY(tilec_kernel_scratch(search->stream, knn, args, count, &scratch));
     if (search->ids->rank == TILEC_MAX_RANK)
         return REFUSE("'queries' may have at most %d axes", TILEC_MAX_RANK - 1);
@@ -134,6 +163,13 @@ static tilec_status check_call(struct search *search, tilec_kernel *knn) {
 }
 
 /* ---- Bringing a chunk to the device ---- */
+
+static tilec_tensor slice(tilec_tensor tensor, int axis, int64_t start, int64_t count) {
+    tensor.offset +=
+        (uint64_t)start * (uint64_t)tensor.strides[axis] * tilec_type_size(tensor.type);
+    tensor.extents[axis] = count;
+    return tensor;
+}
 
 static bool has_gaps(const tilec_tensor *tensor) {
     tilec_tensor dense = *tensor;
@@ -188,9 +224,7 @@ static tilec_status fetch(const struct search *search, struct feed *feed, int64_
     feed->chunk.extents[0] = feed->packed.extents[0] = count;
     if (view_is_empty(&feed->whole)) return TILEC_OK;
 
-    tilec_tensor part = feed->whole;
-    part.offset += (uint64_t)start * (uint64_t)part.strides[0] * tilec_type_size(part.type);
-    part.extents[0] = count;
+    tilec_tensor part = slice(feed->whole, 0, start, count);
     feed->chunk = feed->packed.buffer ? feed->packed : part;
     if (feed->packed.buffer)
         TRY(tilec_copy(feed->packer ? feed->packer : search->stream, &part, &feed->packed, NULL,
@@ -228,18 +262,50 @@ static tilec_tensor pair_at(const struct answers *answers, int place) {
     return pair;
 }
 
-static tilec_status launch_knn(const struct search *search, tilec_kernel *knn,
-                               const tilec_tensor *ids, const tilec_tensor *scores) {
-    tilec_arg args[MAX_ARGUMENTS];
-    return tilec_launch(search->stream, knn, args, knn_arguments(search, ids, scores, args), NULL);
+/* ---- Searching a chunk ---- */
+
+/* Waits for the work so far, which is worth `done` rows, and tells the caller if that is news. */
+static tilec_status reach(struct search *search, int64_t done) {
+    const tilec_streamed_options *options = &search->options;
+    TRY(tilec_stream_wait(search->stream));
+    if (!options->progress || done == search->rows_reported) return TILEC_OK;
+    search->rows_reported = done;
+    if (!options->progress(options->progress_user, done, search->rows)) return TILEC_OK;
+    return error_set(TILEC_CANCELLED,
+                     "the search was cancelled after %" PRId64 " of %" PRId64 " rows", done,
+                     search->rows);
 }
 
-static tilec_status search_chunk(const struct search *search, tilec_kernel *knn, int64_t start) {
+static tilec_status launch_knn(const struct search *search, tilec_kernel *knn, tilec_tensor queries,
+                               tilec_tensor ids, tilec_tensor scores) {
+    tilec_arg args[MAX_ARGUMENTS];
+    size_t count = knn_arguments(search, &queries, &ids, &scores, args);
+    return tilec_launch(search->stream, knn, args, count, NULL);
+}
+
+/* The last batch is not waited for. It takes the remainder too, so that it is long enough to hide
+ * the next upload. */
+static tilec_status search_batches(struct search *search, tilec_kernel *knn, int64_t start,
+                                   tilec_tensor ids, tilec_tensor scores) {
+    int axis = search->batch_axis;
+    if (axis < 0) return launch_knn(search, knn, *search->queries, ids, scores);
+    int64_t total = ids.extents[axis], rows = search->feeds[0].chunk.extents[0];
+    for (int64_t done = 0, count; done < total; done += count) {
+        if (done)
+            TRY(reach(search, start + (int64_t)((double)rows * (double)done / (double)total)));
+        count = total - done < 2 * search->batch_length ? total - done : search->batch_length;
+        TRY(launch_knn(search, knn, slice(*search->queries, axis, done, count),
+                       slice(ids, axis, done, count), slice(scores, axis, done, count)));
+    }
+    return TILEC_OK;
+}
+
+static tilec_status search_chunk(struct search *search, tilec_kernel *knn, int64_t start) {
     bool last = search->rows - start <= search->chunk_rows;
     int side = start ? (int)(start / search->chunk_rows % 2) : 0; /* where the best will be */
     tilec_tensor ids = last ? *search->ids : answer_at(&search->best_ids, 2 * side);
     tilec_tensor scores = last ? *search->scores : answer_at(&search->best_scores, 2 * side);
-    if (start == 0) return launch_knn(search, knn, &ids, &scores);
+    if (start == 0) return search_batches(search, knn, start, ids, scores);
 
     /* A write waits for the stream, so it comes before the launch that the next upload overlaps. */
     int64_t offsets[2] = {0, 0};
@@ -248,7 +314,7 @@ static tilec_status search_chunk(const struct search *search, tilec_kernel *knn,
 
     tilec_tensor new_ids = answer_at(&search->best_ids, 1);
     tilec_tensor new_scores = answer_at(&search->best_scores, 1);
-    TRY(launch_knn(search, knn, &new_ids, &new_scores));
+    TRY(search_batches(search, knn, start, new_ids, new_scores));
 
     tilec_tensor pair_ids = pair_at(&search->best_ids, 1 - side);
     tilec_tensor pair_scores = pair_at(&search->best_scores, 1 - side);
@@ -258,18 +324,6 @@ static tilec_status search_chunk(const struct search *search, tilec_kernel *knn,
 }
 
 /* ---- The whole search ---- */
-
-/* Waits until the rows before `done` have been searched, and tells the caller. */
-static tilec_status reach(const struct search *search, int64_t done) {
-    const tilec_streamed_options *options = &search->options;
-    TRY(tilec_stream_wait(search->stream));
-    if (!done || !options->progress ||
-        !options->progress(options->progress_user, done, search->rows))
-        return TILEC_OK;
-    return error_set(TILEC_CANCELLED,
-                     "the search was cancelled after %" PRId64 " of %" PRId64 " rows", done,
-                     search->rows);
-}
 
 static tilec_status open_search(struct search *search) {
     for (int i = 0; i < search->feed_count; i++) TRY(open_feed(search, &search->feeds[i]));
@@ -327,6 +381,7 @@ tilec_status tilec_knn_streamed(tilec_stream *stream, const tilec_tensor *querie
     search.chunk_rows = choose_chunk_rows(&search);
     TRY(check_call(&search, knn));
     if (view_is_empty(ids)) return TILEC_OK;
+    choose_batches(&search);
 
     tilec_status status = run_search(&search, knn);
     close_search(&search);

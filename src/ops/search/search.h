@@ -3,6 +3,8 @@
 
 #include "ops/core/route.h"
 
+enum { KNN_QUERIES = 1024 }; /* the most that are searched for at once */
+
 extern const char *const metric_names[];
 
 tilec_status search_prepare(struct invocation *in);
