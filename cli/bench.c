@@ -68,7 +68,7 @@ int command_bench(const struct request *request) {
     call_read_arguments(&call, request, true);
     call_add_outputs(&call, false);
     call_move_to_device(&call, request->device, NULL);
-    if (request->trace) call_protect_inputs(&call, request->trace);
+    profile_claim(request);
     struct timing timing = measure(&call, request);
 
     tilec_device_info device = {.size = sizeof device};

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "call.h"
+#include "claims.h"
 #include "files.h"
 #include "header.h"
 #include "report.h"
@@ -102,7 +103,7 @@ static void add_kernel(struct build *build, tilec_module *module, const char *na
 static void add_subject(struct build *build, const char *text) {
     struct subject subject;
     must(subject_open(&subject, text));
-    subject_tune(&subject, build->request);
+    load_tuning(subject.module, build->request->tuning);
     const char *name = subject.kernel_name;
     if (name)
         add_kernel(build, subject.module, name);
@@ -203,6 +204,7 @@ static void write_outputs(const struct build *build) {
     for (size_t i = 0; i < count; i++) {
         if (i && strcmp(outputs[i].path, outputs[0].path) == 0)
             fail_usage("%s is the name of the bundle's C; try NAME.bundle", outputs[i].path);
+        if (i) claim_output(outputs[i].path, i == 1 ? "the header" : "the embedding");
         any |= needed[i] = check_output(&outputs[i]);
     }
     for (size_t i = 0; i < count; i++) {

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "claims.h"
 #include "files.h"
 #include "report.h"
 #include "values.h"
@@ -20,7 +22,12 @@ tilec_status subject_open(struct subject *subject, const char *text) {
         *colon = '\0';
         subject->kernel_name = colon + 1;
     }
-    return tilec_module_load(subject->path, NULL, &subject->module);
+    tilec_status status = tilec_module_load(subject->path, NULL, &subject->module);
+    claim_input(subject->path, "the kernel's source");
+    const char *import;
+    for (size_t i = 0; (import = tilec_module_import(subject->module, i)); i++)
+        claim_input(import, "imported by the kernel's source");
+    return status;
 }
 
 void subject_close(struct subject *subject) {
@@ -28,14 +35,20 @@ void subject_close(struct subject *subject) {
     free(subject->path);
 }
 
-void subject_tune(const struct subject *subject, const struct request *request) {
-    if (request->tuning) must(tilec_module_load_tuning(subject->module, request->tuning));
+/* A pipe cannot be read a second time for the check. */
+void load_tuning(tilec_module *module, const char *path) {
+    if (!path) return;
+    struct stat file;
+    must(tilec_module_load_tuning(module, path));
+    if (stat(path, &file) == 0 && S_ISREG(file.st_mode) &&
+        tilec_module_check_tuning(module, path) != TILEC_OK)
+        fprintf(stderr, "tilec: warning: a tuning row has no effect:\n%s\n", tilec_error());
 }
 
 void call_open(struct call *call, const struct request *request) {
     *call = (struct call){0};
     must(subject_open(&call->subject, request->subjects[0]));
-    subject_tune(&call->subject, request);
+    load_tuning(call->subject.module, request->tuning);
     must(tilec_module_kernel(call->subject.module, call->subject.kernel_name, &call->kernel));
 }
 
@@ -114,7 +127,7 @@ static void read_tensor(struct operand *operand, const char *value, bool with_da
     if (is_output && !strchr(value, ':') && !file_exists(value))
         fail_usage("%s=%s: '%s' is an output; --out DIR saves it as DIR/%s.npy", name, value, name,
                    name);
-    operand->array = parse_tensor(name, value, with_data && !is_output, &operand->path);
+    operand->array = parse_tensor(name, value, with_data && !is_output);
 }
 
 void call_read_arguments(struct call *call, const struct request *request, bool with_data) {
@@ -157,16 +170,6 @@ void call_add_outputs(struct call *call, bool optional_too) {
     }
 }
 
-void call_protect_inputs(const struct call *call, const char *path) {
-    if (call->subject.path && is_same_file(path, call->subject.path))
-        fail("will not write %s, which is the kernel's source", path);
-    for (size_t i = 0; i < call->operand_count; i++) {
-        const struct operand *operand = &call->operands[i];
-        if (operand->path && is_same_file(path, operand->path))
-            fail("will not write %s, which is the input '%s'", path, operand->name);
-    }
-}
-
 void call_move_to_device(struct call *call, const char *device,
                          const tilec_stream_options *options) {
     must(tilec_device_open(device, &call->device));
@@ -198,7 +201,6 @@ void call_close(struct call *call) {
     for (size_t i = 0; i < call->operand_count; i++) {
         tilec_buffer_release(call->operands[i].array.view.buffer);
         free(call->operands[i].array.data);
-        free(call->operands[i].path);
     }
     free(call->operands);
     free(call->args);

@@ -15,8 +15,9 @@ struct subject {
 tilec_status subject_open(struct subject *subject, const char *text);
 void subject_close(struct subject *subject);
 
-/* Gives an open subject its rows of the request's tuning file, if there is one. */
-void subject_tune(const struct subject *subject, const struct request *request);
+/* Gives a module, or the library, its rows of a tuning file, and warns of one that looks mistyped.
+ * The path may be NULL. */
+void load_tuning(tilec_module *module, const char *path);
 
 tilec_param_info param_at(const tilec_kernel *kernel, size_t index);
 bool is_tensor(tilec_param_kind kind);
@@ -24,7 +25,6 @@ bool is_tensor(tilec_param_kind kind);
 struct operand {
     const char *name;
     tilec_param_kind kind;
-    char *path; /* of the file that it came from, or NULL */
     struct array array;
 };
 
@@ -48,9 +48,6 @@ void call_read_arguments(struct call *call, const struct request *request, bool 
 
 /* Adds the `out` tensors that the settings do not mention. */
 void call_add_outputs(struct call *call, bool optional_too);
-
-/* Fails if writing to the path would change the kernel's source or one of its inputs. */
-void call_protect_inputs(const struct call *call, const char *path);
 
 /* Opens the device and a stream, and moves the tensors there, with zeros in the `out` ones. */
 void call_move_to_device(struct call *call, const char *device,

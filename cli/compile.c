@@ -25,7 +25,6 @@ int command_emit(const struct request *request) {
     call_open(&call, request);
     must(compile(&call, request, &code, &bytes));
     if (request->out_file) {
-        call_protect_inputs(&call, request->out_file);
         draft_file(request->out_file, NULL, 0, code, bytes);
         publish_drafts();
     } else if (memchr(code, 0, bytes) && isatty(STDOUT_FILENO)) {

@@ -13,12 +13,6 @@
 
 bool file_exists(const char *path) { return access(path, F_OK) == 0; }
 
-bool is_same_file(const char *first, const char *second) {
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 char *read_file(const char *path, size_t *size) {
     char *bytes, piece[4096];
     FILE *in = fopen(path, "rb"), *out = open_memstream(&bytes, size);
@@ -69,8 +63,7 @@ static mode_t usual_permissions(void) {
     return 0666 & ~mask;
 }
 
-/* The name that a chain of links ends at, whether or not there is such a file. */
-static char *follow_links(const char *path) {
+char *follow_links(const char *path) {
     enum { MOST_LINKS = 40 };
     char *at = allocate_text("%s", path), link[PATH_MAX];
     ssize_t length;
@@ -84,6 +77,16 @@ static char *follow_links(const char *path) {
     return at;
 }
 
+int inherited_descriptor(const char *path) {
+    if (strcmp(path, "/dev/stdout") == 0) return STDOUT_FILENO;
+    if (strcmp(path, "/dev/stderr") == 0) return STDERR_FILENO;
+    const char *number = strrchr(path, '/');
+    if (strstr(path, "/dev/fd/") != path && strstr(path, "/proc/self/fd/") != path) return -1;
+    char *end;
+    long file = strtol(number + 1, &end, 10);
+    return *end || end == number + 1 || file > INT_MAX ? -1 : (int)file;
+}
+
 static struct draft {
     char *path, *target;
     struct draft *next;
@@ -95,14 +98,15 @@ static _Noreturn void cannot_write(const char *path) {
     fail("cannot write %s: %s", path, strerror(cause));
 }
 
-/* A rename would put a plain file in the place of a device or a pipe, and would miss whoever has
- * opened a file for this process. */
+/* A rename would put a plain file in the place of a device or a pipe. A file that was opened for
+ * this process is written from where it stands, so that `>>` keeps what it has. */
 static int open_draft(const char *path) {
+    int inherited = inherited_descriptor(path);
+    if (inherited >= 0) return fflush(stdout) == 0 ? dup(inherited) : -1;
     struct stat old;
     bool exists = stat(path, &old) == 0;
     if (!exists && errno != ENOENT) return -1;
-    bool inherited = strcmp(path, "/dev/stdout") == 0 || strstr(path, "/dev/fd/") == path;
-    if (exists && (inherited || !S_ISREG(old.st_mode))) return open(path, O_WRONLY | O_TRUNC);
+    if (exists && !S_ISREG(old.st_mode)) return open(path, O_WRONLY);
 
     struct draft *draft = allocate(1, sizeof *draft);
     char *target = follow_links(path);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "claims.h"
 #include "commands.h"
 #include "report.h"
 #include "values.h"
@@ -241,6 +242,10 @@ static int run_command(const struct command *command, char **words, size_t count
         fail_usage("%s needs FILE.tile, FILE.tile:KERNEL or a library operation", command->name);
     if (command->subjects == TWO_FILES && request.subject_count != 2)
         fail_usage("%s needs two files, BASE and QUERIES", command->name);
+
+    if (request.tuning && command->run != command_tune)
+        claim_input(request.tuning, "the tuning file");
+    if (request.out_file) claim_output(request.out_file, "the output");
 
     int status = command->run(&request);
     free(request.subjects);

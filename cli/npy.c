@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "files.h"
@@ -28,6 +29,7 @@ static const char host_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' :
 
 struct reader {
     const char *path;
+    const char *formats; /* that the caller reads, for a message */
     FILE *file;
     char *at;     /* in the header's text */
     bool swapped; /* the file's byte order is not the host's */
@@ -143,14 +145,30 @@ static void read_header_part(const struct reader *r, void *to, size_t bytes) {
     if (read_some(r, to, bytes) < bytes) fail("%s: the file is truncated in its header", r->path);
 }
 
+/* The name says more than the first bytes do, which in many formats are a count or the data. */
+static _Noreturn void fail_format(const struct reader *r, const char start[MAGIC_BYTES]) {
+    static const char *const known[][2] = {
+        {".npz ", "a .npz archive of .npy files, which unzip takes out"},
+        {".pt .pth ", "a PyTorch file, whose tensors numpy.save can write as .npy"},
+        {".fbin .f16bin .ibin .u8bin .i8bin ", "in the binary format of big-ann-benchmarks"},
+    };
+    const char *suffix = strrchr(r->path, '.'), *kind = NULL;
+    for (size_t i = 0; suffix && i < sizeof known / sizeof *known; i++)
+        for (const char *at = known[i][0]; *at; at = strchr(at, ' ') + 1)
+            if (strncasecmp(at, suffix, strlen(suffix)) == 0 && at[strlen(suffix)] == ' ')
+                kind = known[i][1];
+    if (!kind && memcmp(start, "PK\3\4", 4) == 0) kind = "a zip archive, as .npz and .pt files are";
+    if (!kind && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5 && start[2])
+        kind = "pickled data";
+    fail("%s: this is not a .npy file%s%s; the formats that are read: %s", r->path,
+         kind ? ", but " : "", kind ? kind : "", r->formats);
+}
+
 static void read_header(struct reader *r) {
     char start[MAGIC_BYTES] = {0};
     size_t got = read_some(r, start, sizeof start);
     if (got == 0) fail("%s: the file is empty", r->path);
-    if (memcmp(start, "PK", 2) == 0)
-        fail("%s: this is a .npz or other zip archive; unzip it to get .npy files", r->path);
-    if (start[0] == '\x80') fail("%s: this is pickled data, not a .npy file", r->path);
-    if (memcmp(start, magic, got) != 0) fail("%s: this is not a .npy file", r->path);
+    if (memcmp(start, magic, got) != 0) fail_format(r, start);
 
     unsigned char version[2], digits[4] = {0};
     read_header_part(r, version, sizeof version);
@@ -192,8 +210,8 @@ static void reverse_each(unsigned char *element, size_t count, size_t size) {
 
 enum wanted { HEADER, DATA, DATA_OR_ITS_PLACE };
 
-static struct array read_array(const char *path, enum wanted wanted) {
-    struct reader r = {.path = path, .file = fopen(path, "rb")};
+static struct array read_array(const char *path, const char *formats, enum wanted wanted) {
+    struct reader r = {path, formats, .file = fopen(path, "rb")};
     if (!r.file) fail("cannot read %s: %s", path, strerror(errno));
     read_header(&r);
     struct array *array = &r.array;
@@ -219,11 +237,11 @@ static struct array read_array(const char *path, enum wanted wanted) {
 }
 
 struct array npy_read(const char *path, bool with_data) {
-    return read_array(path, with_data ? DATA : HEADER);
+    return read_array(path, ".npy", with_data ? DATA : HEADER);
 }
 
-struct array npy_locate(const char *path) {
-    return read_array(path, DATA_OR_ITS_PLACE);
+struct array npy_locate(const char *path, const char *formats) {
+    return read_array(path, formats, DATA_OR_ITS_PLACE);
 }
 
 /* ---- Writing ---- */

@@ -7,8 +7,9 @@
 struct array npy_read(const char *path, bool with_data);
 
 /* For a caller who maps the file: view.offset is where the elements start, and `data` is NULL.
- * Those that cannot be used where they lie are read, as by npy_read. */
-struct array npy_locate(const char *path);
+ * Those that cannot be used where they lie are read, as by npy_read. `formats` lists all that the
+ * caller reads, for the message about a file of another. */
+struct array npy_locate(const char *path, const char *formats);
 
 /* Writes a draft (see files.h) in version 1. An array of a type that NumPy lacks is first converted
  * to f32. */

@@ -4,19 +4,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "claims.h"
 #include "files.h"
 #include "report.h"
 
-static void protect(const char *trace, const char *input) {
-    if (input && is_same_file(trace, input)) fail("will not write %s, which is an input", trace);
+void profile_claim(const struct request *request) {
+    if (request->trace) claim_output(request->trace, "the trace");
 }
 
 void profile_start(const struct request *request, tilec_device *device) {
-    if (request->trace) {
-        protect(request->trace, request->tuning);
-        for (size_t i = 0; i < request->subject_count; i++)
-            protect(request->trace, request->subjects[i]);
-    }
     if (request->profile || request->trace) must(tilec_profile_start(device));
 }
 

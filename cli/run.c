@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "call.h"
+#include "claims.h"
 #include "files.h"
 #include "npy.h"
 #include "profile.h"
@@ -23,7 +24,9 @@ static void prepare_folder(const struct call *call, const char *folder) {
     for (size_t i = 0; i < call->operand_count; i++) {
         if (call->operands[i].kind == TILEC_PARAM_IN) continue;
         char *path = result_path(folder, &call->operands[i]);
-        call_protect_inputs(call, path);
+        char *role = allocate_text("the result '%s'", call->operands[i].name);
+        claim_output(path, role);
+        free(role);
         free(path);
     }
 }
@@ -49,7 +52,7 @@ int command_run(const struct request *request) {
     tilec_stream_options options = {.size = sizeof options, .print = print_line};
     call_move_to_device(&call, request->device, &options);
     if (request->out_folder) prepare_folder(&call, request->out_folder);
-    if (request->trace) call_protect_inputs(&call, request->trace);
+    profile_claim(request);
 
     profile_start(request, call.device);
     call_launch(&call, request);

@@ -11,7 +11,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "commands.h"
+#include "call.h"
+#include "claims.h"
+#include "conversion.h"
 #include "files.h"
 #include "npy.h"
 #include "profile.h"
@@ -75,6 +77,8 @@ static void check_type(const struct search *search, const struct vectors *file) 
 
 static void open_files(struct search *search, const struct request *request) {
     struct vectors *base = &search->base, *queries = &search->queries;
+    claim_input(request->subjects[0], "the base");
+    claim_input(request->subjects[1], "the queries");
     *base = vectors_open(request->subjects[0], false);
     *queries = vectors_open(request->subjects[1], true);
     check_type(search, base);
@@ -85,6 +89,26 @@ static void open_files(struct search *search, const struct request *request) {
     /* f32 holds every value of the others. */
     if (!search->type)
         search->type = base->view.type == queries->view.type ? base->view.type : TILEC_F32;
+}
+
+/* Reads the whole file, so that no result comes of data that the type cannot hold. */
+static void check_conversion(const struct search *search, struct vectors *file) {
+    const tilec_tensor *view = &file->view;
+    int64_t metric = search->metric.value.integer, size = (int64_t)tilec_type_size(view->type);
+    struct conversion conversion = {file->path, view->type, search->type,
+                                    .each_vector = metric == TILEC_COSINE ||
+                                                   metric == TILEC_COSINE_SIMILARITY};
+    if (!conversion_may_lose(&conversion) || !view->extents[1]) return;
+
+    const char *first = file->memory + view->offset;
+    int64_t rows_at_once = 1 + MOST_BATCH_BYTES / (view->extents[1] * size);
+    for (int64_t row = 0; row < view->extents[0]; row++) {
+        conversion_see(&conversion, first + row * view->strides[0] * size,
+                       file == &search->base ? first : NULL, view->extents[1], view->strides[1]);
+        if ((row + 1) % rows_at_once == 0) vectors_pass(file, row + 1);
+    }
+    vectors_pass(file, view->extents[0]);
+    conversion_judge(&conversion);
 }
 
 /* ---- Progress ---- */
@@ -215,9 +239,7 @@ static char *prepare_path(const struct request *request, const char *name) {
     char *path = allocate_text("%s/%s.npy", request->out_folder, name);
     if (access(request->out_folder, W_OK | X_OK) != 0)
         fail("cannot write %s: %s", path, strerror(errno));
-    for (size_t i = 0; i < request->subject_count; i++)
-        if (is_same_file(path, request->subjects[i]))
-            fail("will not write %s, which is an input", path);
+    claim_output(path, name);
     return path;
 }
 
@@ -227,13 +249,16 @@ int command_search(const struct request *request) {
                             .type = request->type ? find_searchable(request->type) : TILEC_NO_TYPE};
     if (request->type && !search.type)
         fail_usage("--type must be f32, f16, bf16, i8 or u8, not '%s'", request->type);
-    if (request->tuning) must(tilec_module_load_tuning(NULL, request->tuning));
+    load_tuning(NULL, request->tuning);
     open_files(&search, request);
     must(tilec_device_open(request->device, &search.device));
     profile_start(request, search.device);
     must(tilec_stream_create(search.device, NULL, &search.stream));
     char *paths[RESULTS];
     for (int i = 0; i < RESULTS; i++) paths[i] = prepare_path(request, result_names[i]);
+    profile_claim(request);
+    check_conversion(&search, &search.queries);
+    check_conversion(&search, &search.base);
 
     borrow_base(&search);
     search_all(&search);

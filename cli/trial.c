@@ -53,8 +53,8 @@ static void fill_whole_numbers(struct array *array, size_t bound) {
 }
 
 static struct array make_input(const tilec_param_info *param, const char *value, tilec_type type) {
-    char *shape = allocate_text("random:%.*s", (int)strcspn(value, "'<"), value), *path;
-    struct array array = parse_tensor(param->name, shape, false, &path);
+    char *shape = allocate_text("random:%.*s", (int)strcspn(value, "'<"), value);
+    struct array array = parse_tensor(param->name, shape, false);
     free(shape);
     if (strchr(value, ':')) type = array.view.type;
     if (param->type) type = param->type;

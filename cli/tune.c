@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "call.h"
+#include "claims.h"
 #include "report.h"
 
 static const char default_path[] = "tuning.txt";
@@ -56,6 +57,7 @@ int command_tune(const struct request *request) {
     struct stat file;
     const char *path = request->tuning ? request->tuning : default_path;
     opening.tuning = stat(path, &file) == 0 && S_ISREG(file.st_mode) && file.st_size ? path : NULL;
+    claim_output(path, "the tuning file");
 
     struct call call;
     call_open(&call, &opening);

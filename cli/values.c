@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "claims.h"
+#include "conversion.h"
 #include "files.h"
 #include "npy.h"
 #include "report.h"
@@ -52,13 +54,16 @@ static bool parse_integer(const char *name, const char *text, tilec_arg *arg) {
 }
 
 /* real = [sign] ("inf" | "nan" | decimal [exponent]). strtod alone would accept more. */
-static bool parse_real(const char *name, const char *text, tilec_arg *arg) {
+static bool parse_real(const char *name, const char *text, tilec_type type, tilec_arg *arg) {
     const char *digits = skip_sign(text);
     bool is_word = strcmp(digits, "inf") == 0 || strcmp(digits, "nan") == 0;
     if (!is_word && !is_made_of(digits, "0123456789.eE+-")) return false;
     char *end;
+    errno = 0;
     double value = strtod(text, &end);
     if (*end) return false;
+    if ((value != 0 || errno == ERANGE) && round_to(type, value) == 0)
+        fail_usage("%s=%s: the number would become 0 in %s", name, text, tilec_type_name(type));
     if (isinf(value) && !is_word) fail_usage("%s=%s: the number is too large", name, text);
     *arg = tilec_real_arg(name, value);
     return true;
@@ -74,8 +79,8 @@ bool parse_scalar(const char *name, const char *text, tilec_type expected, tilec
         return expected == TILEC_NO_TYPE;
     }
     /* As an integer, -0 would lose its sign and a long number would not fit. */
-    if (is_float_type(expected) && parse_real(name, text, arg)) return true;
-    return parse_integer(name, text, arg) || parse_real(name, text, arg);
+    if (is_float_type(expected) && parse_real(name, text, expected, arg)) return true;
+    return parse_integer(name, text, arg) || parse_real(name, text, TILEC_F64, arg);
 }
 
 static tilec_type expect_type(const char *name, const char *text, const char *suffix) {
@@ -106,25 +111,39 @@ static struct array parse_random(const char *name, const char *text, const char 
     return array;
 }
 
-struct array parse_tensor(const char *name, const char *text, bool with_data, char **path) {
+static struct array read_tensor_file(const char *name, const char *path, tilec_type type,
+                                     bool with_data) {
+    char *role = allocate_text("the input '%s'", name);
+    claim_input(path, role);
+    free(role);
+    struct array array = npy_read(path, with_data);
+    if (!type) return array;
+    struct conversion conversion = {path, array.view.type, .to = type};
+    if (with_data && conversion_may_lose(&conversion)) {
+        conversion_see(&conversion, array.data, NULL, (int64_t)array.count, 1);
+        conversion_judge(&conversion);
+    }
+    array_convert(&array, type);
+    return array;
+}
+
+struct array parse_tensor(const char *name, const char *text, bool with_data) {
     static const char prefix[] = "random:";
-    *path = NULL;
     if (strncmp(text, prefix, strlen(prefix)) == 0)
         return parse_random(name, text, text + strlen(prefix), with_data);
     if (!*text) fail_usage("%s=: expected FILE.npy or random:EXTENTS", name);
 
     /* A path may hold colons too. The last one brings in a type only if that reading is better. */
     tilec_type type = TILEC_NO_TYPE;
-    *path = allocate_text("%s", text);
-    char *colon = strrchr(*path, ':');
+    char *path = allocate_text("%s", text), *colon = strrchr(path, ':');
     if (colon && !file_exists(text)) {
         *colon = '\0';
-        if (find_type(colon + 1) || file_exists(*path))
+        if (find_type(colon + 1) || file_exists(path))
             type = expect_type(name, text, colon + 1);
         else
             *colon = ':';
     }
-    struct array array = npy_read(*path, with_data);
-    if (type) array_convert(&array, type);
+    struct array array = read_tensor_file(name, path, type, with_data);
+    free(path);
     return array;
 }

@@ -11,6 +11,5 @@ size_t name_length(const char *text);
  * Returns false if the text is none of these. */
 bool parse_scalar(const char *name, const char *text, tilec_type expected, tilec_arg *arg);
 
-/* Reads FILE.npy[:TYPE] or random:EXTENTS[:TYPE]. *path becomes the name of the file, which the
- * caller frees, or NULL. */
-struct array parse_tensor(const char *name, const char *text, bool with_data, char **path);
+/* Reads FILE.npy[:TYPE], which it claims as an input, or random:EXTENTS[:TYPE]. */
+struct array parse_tensor(const char *name, const char *text, bool with_data);

@@ -89,7 +89,7 @@ static void open_prefixed(struct vectors *v, tilec_type type) {
 /* ---- .npy ---- */
 
 static void open_npy(struct vectors *v, bool may_be_one) {
-    struct array array = npy_locate(v->path);
+    struct array array = npy_locate(v->path, ".npy, .fvecs, .bvecs and .ivecs");
     tilec_tensor *view = &array.view;
     if (view->rank == 1 && may_be_one)
         *view = (tilec_tensor){NULL, view->offset, view->type, 2, {1, view->extents[0]}, {0, 1}};

@@ -417,3 +417,27 @@ def test_coarse_units_serve_only_on_request(tmp_path, option, dtype, operand):
     words = ("emit", path, "--target=sm_90a", f"T={dtype}")
     assert operand in command(*words, option).stdout
     assert operand not in command(*words).stdout
+
+
+# ---- Tuning files ----
+
+
+@pytest.mark.parametrize(
+    ("what", "row", "cause"),
+    [
+        ("sum", "sum * -> WIDSET=256", "no 'const WIDSET = tune(...)'"),
+        ("sum", "sum * n<8 -> WIDEST=256", "no type, extent or const parameter 'n'"),
+        ("sum", "Sum * -> WIDEST=256", "is 'sum' meant?"),
+        ("k.tile:scale", "scael * -> B=4", "is 'scale' meant?"),
+        ("k.tile:scale", "scal * -> B=4", "is 'scale' meant?"),
+        ("k.tile:scale", "scale sm_90 -> B=4", "no architecture matches 'sm_90'"),
+        ("k.tile:scale", "scale x86_64* -> B=4", "no architecture matches 'x86_64*'"),
+        ("k.tile:scale", "scale apple1*+tensor_ops -> B=4", None),
+        ("k.tile:scale", "scale2 * -> B=4", None),
+        ("k.tile:scale", "of_another_module elsewhere -> Z=4", None),
+    ],
+)
+def test_a_mistyped_row_is_pointed_out(folder, what, row, cause):
+    (folder / "rows.txt").write_text(f"tilec tuning 1\n{row} inferred\n")
+    said = command("emit", what, "--target=sm_80", "--tuning=rows.txt").stderr
+    assert (cause in said and "rows.txt:2:" in said) if cause else not said

@@ -113,6 +113,7 @@ def test_standard_output_is_written_in_place(folder):
     with (folder / "code").open("w+") as file:
         words = [harness.COMMAND, "emit", "scale.tile", "--target", "sm_80", "-o", "/dev/stdout"]
         subprocess.run(words, cwd=folder, stdout=file, check=True)
+        file.seek(0)
         assert ".entry" in file.read()
 
 

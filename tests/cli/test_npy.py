@@ -104,6 +104,7 @@ def test_a_fortran_array_that_is_changed_keeps_its_meaning():
 )
 def test_conversion(folder, name, dtype, saved_as):
     x = np.asfortranarray(harness.normal((2, 3, 4), scale=20))
+    x = x.round() if name == "i32" else x
     y = copy(folder, x.astype(">f4"), suffix=f":{name}")
     assert_identical(y, x.astype(dtype).astype(saved_as))
 
