@@ -57,7 +57,7 @@ def load(model: str) -> tuple[Array, list[str]]:
 
 
 def find_nearest(device: str | tilec.Device, table: Array) -> Array:
-    ids, _ = tilec.knn(table, table, 2, "cosine", device=device)
+    ids, _ = tilec.knn(table, table, 2, metric="cosine", device=device)
     # A word finds itself first, unless an earlier one points the same way.
     first, second = np.asarray(ids[:, 0]), np.asarray(ids[:, 1])
     return np.where(first == np.arange(len(table)), second, first)

@@ -382,6 +382,10 @@ static inline tilec_arg tilec_type_arg(const char *name, tilec_type type) {
     return arg;
 }
 
+/* The argument that stands for the index-th parameter's default. Its kind is 0 if the signature
+ * gives none, as for a tensor, and for an operation's option, which may depend on the call. */
+TILEC_API tilec_arg tilec_kernel_default(const tilec_kernel *kernel, size_t index);
+
 /* A device that has no use for one of these ignores it. */
 enum tilec_compile_flag {
     TILEC_DEBUG_INFO = 1,    /* the code carries names and source lines, for the GPU's own tools */
@@ -446,7 +450,8 @@ TILEC_API tilec_stream *tilec_graph_recorder(tilec_graph *graph);
 TILEC_API size_t tilec_graph_count(tilec_graph *graph);
 
 /* Replaces or adds named arguments of the index-th launch, for the replays that follow. Any may
- * change: scalars, extents, even buffers. After a failure the launch is as it was. */
+ * change: scalars, extents, even buffers. An output that is replaced is no longer `zeroed`. After
+ * a failure the launch is as it was. */
 TILEC_API tilec_status tilec_graph_update(tilec_graph *graph, size_t index, const tilec_arg *args,
                                           size_t count);
 
@@ -584,7 +589,8 @@ TILEC_API void tilec_bundle_release(tilec_bundle *bundle);
 
 /* Adds a copy of the kernel, which may be an operation of the library, and its variants for a
  * target and for arguments as tilec_emit takes them. `machine_bytes`, which may be NULL, gets the
- * size of the machine code that this adds. A failure leaves the bundle as it was. */
+ * size of the machine code that this adds. A NULL target adds the source alone. A failure leaves
+ * the bundle as it was. */
 TILEC_API tilec_status tilec_bundle_add(tilec_bundle *bundle, const tilec_kernel *kernel,
                                         const char *target, const tilec_arg *args, size_t count,
                                         const tilec_compile_options *options,

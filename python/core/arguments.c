@@ -12,23 +12,52 @@ static bool is_tensor_or_none(const struct package *package, PyObject *value) {
     return PyObject_HasAttr((PyObject *)Py_TYPE(value), package->dlpack_name);
 }
 
+/* The input that the tensor at this position would be if the caller had left out the `out` tensor
+ * at `index` and all later ones, or NULL if the arguments cannot be read so. */
+static const struct parameter *find_rival(const struct package *package,
+                                          const struct kernel *kernel, size_t index,
+                                          PyObject *positional, Py_ssize_t position,
+                                          PyObject *named) {
+    const struct parameter *rival = NULL;
+    for (size_t i = index + 1; i < kernel->count; i++) {
+        const struct parameter *parameter = &kernel->parameters[i];
+        if (parameter->info.kind == TILEC_PARAM_OUT) continue;
+        PyObject *value = PyTuple_GetItem(positional, position++);
+        bool suits = value == Py_None
+                         ? rival && parameter->info.optional
+                         : is_tensor_parameter(parameter) == is_tensor_or_none(package, value);
+        if (!suits || PyDict_GetItem(named, parameter->key)) return NULL;
+        if (!rival) rival = parameter;
+        if (position == PyTuple_Size(positional)) return rival;
+    }
+    return NULL;
+}
+
 bool name_positions(const struct package *package, const struct kernel *kernel,
                     PyObject *positional, PyObject *named) {
     Py_ssize_t given = PyTuple_Size(positional), taken = 0;
     for (size_t i = 0; i < kernel->count && taken < given; i++) {
         const struct parameter *parameter = &kernel->parameters[i];
+        const char *name = parameter->info.name;
         PyObject *value = PyTuple_GetItem(positional, taken);
-        if (parameter->info.kind == TILEC_PARAM_OUT &&
-            (kernel->outputs_by_name || !is_tensor_or_none(package, value)))
-            continue;
+        if (parameter->by_name) continue;
+        if (parameter->info.kind == TILEC_PARAM_OUT) {
+            if (!is_tensor_or_none(package, value)) continue;
+            const struct parameter *rival =
+                find_rival(package, kernel, i, positional, taken, named);
+            if (rival)
+                return refuse("%s: argument %zd is ambiguous: it could be the output '%s' or the "
+                              "input '%s'; pass it by name",
+                              kernel->name, taken + 1, name, rival->info.name);
+        }
         if (PyDict_GetItem(named, parameter->key))
-            return refuse("%s: '%s' is given twice", kernel->name, parameter->info.name);
+            return refuse("%s: '%s' is given twice", kernel->name, name);
         if (PyDict_SetItem(named, parameter->key, value)) return false;
         taken++;
     }
-    if (taken == given) return true;
-    return refuse("%s: too many arguments: only %zd of the %zd have a place%s", kernel->name, taken,
-                  given, kernel->outputs_by_name ? "; outputs go by name" : "");
+    return taken == given ||
+           refuse("%s: too many arguments: only %zd of the %zd have a place%s", kernel->name, taken,
+                  given, kernel->is_operation ? "; options and outputs go by name" : "");
 }
 
 /* ---- Values ---- */
@@ -70,7 +99,10 @@ static bool read_own(const struct package *package, struct operand *operand) {
     const struct view *view;
     PyObject *capsule = PyObject_GetAttr(operand->object, package->view_name);
     operand->own = capsule && to_view(capsule, &view);
-    if (operand->own) operand->guest = (struct guest){*view, PLACE_UNKNOWN};
+    if (operand->own) {
+        operand->guest = (struct guest){*view, PLACE_UNKNOWN};
+        operand->tensor = view->lender;
+    }
     Py_XDECREF(capsule);
     return operand->own;
 }
@@ -93,42 +125,39 @@ static bool read_numpy(const struct package *package, struct operand *operand) {
     return tensor->offset % tilec_type_size(tensor->type) == 0;
 }
 
-/* PyTorch may only mark a tensor as negated, which DLPack cannot say. Such a one is the imaginary
- * part of a conjugate, so an array with two adjacent elements need not be asked. */
-static bool is_negated(const struct operand *operand) {
-    const tilec_tensor *tensor = &operand->guest.view.tensor;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        if (tensor->strides[axis] == 1 && tensor->extents[axis] > 1) return false;
-    PyObject *answer = PyObject_CallMethod(operand->object, "is_neg", NULL);
-    bool negated = answer == Py_True;
-    Py_XDECREF(answer);
-    PyErr_Clear();
-    return negated;
-}
-
 /* The table's quicker function gives no flags, and so would hide that an array is read-only. The
  * memory of one that is no copy lasts as long as the array, so its loan can end at once. */
-static bool read_by_exchange(const struct package *package, struct operand *operand) {
-    PyObject *capsule =
-        PyObject_GetAttr((PyObject *)Py_TYPE(operand->object), package->exchange_name);
-    const struct dl_exchange_header *header =
-        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-    Py_XDECREF(capsule);
-    while (header && header->version.major != DL_MAJOR_VERSION) header = header->prev_api;
-    const struct dl_exchange *exchange = operand->exchange = (const struct dl_exchange *)header;
-
+static bool read_managed(struct operand *operand) {
     struct dl_versioned *managed;
-    if (!exchange || exchange->managed_tensor_from_py_object_no_sync(operand->object, &managed))
+    if (operand->exchange->managed_tensor_from_py_object_no_sync(operand->object, &managed))
         return false;
     bool read = !(managed->flags & DL_IS_COPIED) && guest_from_versioned(managed, &operand->guest);
     if (managed->deleter) managed->deleter(managed);
-    return read && operand->guest.place != PLACE_UNKNOWN && !is_negated(operand);
+    return read;
+}
+
+static bool read_by_exchange(const struct package *package, struct operand *operand) {
+    PyTypeObject *class = Py_TYPE(operand->object);
+    PyObject *capsule = PyDict_GetItem(package->exchanges, (PyObject *)class);
+    const struct dl_exchange_header *header =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    while (header && header->version.major != DL_MAJOR_VERSION) header = header->prev_api;
+    if (!header) return false;
+    operand->exchange = (const struct dl_exchange *)header;
+
+    const struct pytorch *pytorch = &package->pytorch;
+    bool read =
+        pytorch->tensor_class && PyType_IsSubtype(class, (PyTypeObject *)pytorch->tensor_class)
+            ? pytorch_read(pytorch, operand)
+            : read_managed(operand);
+    return read && operand->guest.place != PLACE_UNKNOWN;
 }
 
 /* What is wrong with an array that cannot be read here, the long way finds and says. */
 static bool read_array(const struct package *package, PyObject *value, struct operand *operand) {
     PyObject *class = (PyObject *)Py_TYPE(value);
     operand->object = value;
+    operand->tensor = NULL;
     operand->own = false;
     operand->exchange = NULL;
     bool read = class == package->array_class     ? read_own(package, operand)
@@ -138,10 +167,18 @@ static bool read_array(const struct package *package, PyObject *value, struct op
     return read;
 }
 
-static bool check_writable(const struct call *call, const char *name) {
+bool is_written(const struct call *call, const char *name) {
     const tilec_param_info *info = find_parameter(call->kernel, name);
-    if (!info || (info->kind != TILEC_PARAM_OUT && info->kind != TILEC_PARAM_INOUT)) return true;
-    return refuse("%s: '%s' is written, but its array is read-only", call->kernel->name, name);
+    return info && (info->kind == TILEC_PARAM_OUT || info->kind == TILEC_PARAM_INOUT);
+}
+
+static bool check_view(const struct call *call, const char *name, const struct view *view) {
+    if (view->read_only && is_written(call, name))
+        return refuse("%s: '%s' is written, but its array is read-only", call->kernel->name, name);
+    if (view->lender && pytorch_has_moved(&call->package->pytorch, view))
+        return refuse("%s: '%s' shares a tensor's memory, which has since been resized or moved",
+                      call->kernel->name, name);
+    return true;
 }
 
 /* True asks for an output, and None or False leaves it out. */
@@ -165,14 +202,15 @@ bool add_argument(struct call *call, PyObject *key, PyObject *value) {
         return read_other(call, value, arg);
     call->operand_count++;
     *arg = tilec_tensor_arg(name, &operand->guest.view.tensor);
-    return !operand->guest.view.read_only || check_writable(call, name);
+    operand->name = name;
+    return check_view(call, name, &operand->guest.view);
 }
 
 bool begin_call(struct call *call, PyObject *core, const struct kernel *kernel, PyObject *named) {
     call->package = PyModule_GetState(core);
     call->kernel = kernel;
     call->long_way = false;
-    call->count = call->operand_count = 0;
+    call->count = call->operand_count = call->fresh = 0;
     PyObject *key, *value;
     for (Py_ssize_t at = 0; PyDict_Next(named, &at, &key, &value);)
         if (!add_argument(call, key, value)) return false;

@@ -30,12 +30,23 @@
 
 /* ---- module.c ---- */
 
+/* What a launch needs of PyTorch, from when the package first meets a tensor. */
+struct pytorch {
+    PyObject *tensor_class, *is_neg, *storage_offset, *data_ptr;
+    PyObject *alarms[3];               /* each says whether some tracer or mode is on */
+    PyObject *forward_ad, *level_name; /* that module's dictionary, and a key of it */
+    PyObject *is_grad_enabled, *requires_grad_name, *count_write;
+    PyObject *before, *after; /* of _autograd.py */
+};
+
 /* What a launch needs of the package, which gives it to `connect`. */
 struct package {
     PyObject *array_class, *type_class, *ndarray_class;
     PyObject *plain_value, *choose_stream, *allocate;
-    PyObject *view_name, *lane_name, *exchange_name; /* of attributes */
+    PyObject *exchanges; /* DLPack's table of C functions, by the classes that may use theirs */
+    PyObject *view_name, *lane_name; /* of attributes */
     PyObject *dlpack_name, *dlpack_keywords;
+    struct pytorch pytorch;
 };
 
 /* Raises the exception for a status, with tilec_error() as its message. */
@@ -74,6 +85,8 @@ enum { PLACE_HOST = -1, PLACE_UNKNOWN = -2 };
 struct view {
     tilec_tensor tensor;
     bool read_only;
+    PyObject *lender; /* NULL, or the PyTorch tensor whose memory this is; the Array keeps it */
+    uint64_t lent_address; /* where that was */
 };
 
 /* Another library's array. Its tensor has no buffer, and its address is the offset. */
@@ -85,6 +98,7 @@ struct guest {
 int to_view(PyObject *capsule, void *view);
 PyObject *tuple_of_integers(const int64_t *integers, int count);
 
+bool guest_from_tensor(const struct dl_tensor *from, struct guest *guest);
 bool guest_from_versioned(const struct dl_versioned *managed, struct guest *guest);
 
 /* The memory stays valid while the capsule lives, as it is not consumed. */
@@ -97,13 +111,18 @@ extern PyMethodDef kernel_functions[];
 struct parameter {
     tilec_param_info info;
     PyObject *key; /* the name, borrowed from the kernel's `kept` */
+    bool by_name;  /* it has no position */
 };
+
+static inline bool is_tensor_parameter(const struct parameter *parameter) {
+    return parameter->info.kind != TILEC_PARAM_SCALAR && parameter->info.kind != TILEC_PARAM_CONST;
+}
 
 struct kernel {
     tilec_kernel *handle;
     tilec_compile_options options;
     const char *name;
-    bool outputs_by_name;
+    bool is_operation; /* of the library, or its copy in a bundle */
     PyObject *capsule; /* that holds this */
     PyObject *kept;
     size_t count;
@@ -122,7 +141,9 @@ enum { MAX_ARGUMENTS = 128 };
 
 /* Every object here is borrowed from the dictionary of arguments. */
 struct operand {
+    const char *name;
     PyObject *object;
+    PyObject *tensor; /* of PyTorch: the object, or what lends it its memory, or NULL */
     struct guest guest;
     bool own; /* a tilec.Array, which has its buffer and no place */
     const struct dl_exchange *exchange;
@@ -133,12 +154,14 @@ struct call {
     const struct kernel *kernel;
     bool long_way; /* an argument needs it */
     size_t count, operand_count;
-    size_t given; /* how many of the arguments are the caller's; new outputs follow them */
+    size_t given;   /* how many of the arguments are the caller's; new outputs follow them */
+    uint64_t fresh; /* a bit for each parameter that is a new output */
     tilec_arg args[MAX_ARGUMENTS];
     struct operand operands[MAX_ARGUMENTS];
 };
 
-/* Adds the positional arguments to the named. A scalar passes over the `out` tensors before it. */
+/* Adds the positional arguments to the named. A scalar passes over the `out` tensors before it, and
+ * a tensor that could be meant to do so is refused. */
 bool name_positions(const struct package *package, const struct kernel *kernel,
                     PyObject *positional, PyObject *named);
 
@@ -148,6 +171,25 @@ bool add_argument(struct call *call, PyObject *key, PyObject *value);
 /* As begin_call, where there is no long way. */
 bool begin_own_call(struct call *call, PyObject *core, const struct kernel *kernel,
                     PyObject *named);
+
+bool is_written(const struct call *call, const char *name);
+
+/* ---- pytorch.c ---- */
+
+extern PyMethodDef pytorch_functions[];
+
+/* False, perhaps with no exception, unless the tensor's values are those in its memory. */
+bool pytorch_read(const struct pytorch *pytorch, struct operand *operand);
+
+/* These two set no exception. */
+bool pytorch_has_moved(const struct pytorch *pytorch, const struct view *view);
+bool pytorch_is_watching(const struct call *call);
+
+/* Calls `before` or `after` with the call's tensors. */
+bool pytorch_tell(const struct call *call, PyObject *function);
+
+/* For the first operands, as those after them are new. */
+bool pytorch_count_writes(const struct call *call, size_t operand_count);
 
 /* ---- interrupts.c ---- */
 

@@ -72,6 +72,7 @@ struct dl_exchange {
     struct dl_exchange_header header;
     void (*allocator)(void);
     int (*managed_tensor_from_py_object_no_sync)(void *object, struct dl_versioned **managed);
-    void (*unused[2])(void);
+    void (*unused)(void);
+    int (*dltensor_from_py_object_no_sync)(void *object, struct dl_tensor *tensor); /* or NULL */
     int (*current_work_stream)(int32_t device_type, int32_t device_id, void **stream);
 };

@@ -314,6 +314,37 @@ FUNCTION(module_load) {
     return wrap_module(status, module);
 }
 
+FUNCTION(module_from_bundle) {
+    const char *bytes;
+    Py_ssize_t size;
+    tilec_module *module;
+    tilec_status status;
+    PARSE("y#", &bytes, &size);
+    WITHOUT_GIL(status = tilec_module_from_bundle(bytes, (size_t)size, NULL, &module));
+    return wrap_module(status, module);
+}
+
+FUNCTION(module_sources) {
+    tilec_module *module;
+    tilec_bundle *bundle;
+    PARSE("O&", to_module, &module);
+    tilec_status status = tilec_bundle_create(NULL, &bundle);
+    const char *name;
+    for (size_t i = 0; status == TILEC_OK && (name = tilec_module_kernel_name(module, i)); i++) {
+        tilec_kernel *kernel;
+        status = tilec_module_kernel(module, name, &kernel);
+        if (status == TILEC_OK)
+            status = tilec_bundle_add(bundle, kernel, NULL, NULL, 0, NULL, NULL);
+    }
+    void *bytes = NULL;
+    size_t size = 0;
+    if (status == TILEC_OK) status = tilec_bundle_bytes(bundle, &bytes, &size);
+    PyObject *file = succeeded(status) ? PyBytes_FromStringAndSize(bytes, (Py_ssize_t)size) : NULL;
+    tilec_free(bytes);
+    tilec_bundle_release(bundle);
+    return file;
+}
+
 FUNCTION(module_load_tuning) {
     tilec_module *module;
     const char *path;
@@ -400,6 +431,8 @@ PyMethodDef handle_functions[] = {
     EXPORT(buffer_copy),
     EXPORT(module_create),
     EXPORT(module_load),
+    EXPORT(module_from_bundle),
+    EXPORT(module_sources),
     EXPORT(module_load_tuning),
     EXPORT(module_check_tuning),
     EXPORT(module_kernel_names),

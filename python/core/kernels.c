@@ -22,8 +22,19 @@ static bool read_parameters(struct kernel *kernel) {
         bool kept = parameter->key && PyList_Append(kernel->kept, parameter->key) == 0;
         Py_XDECREF(parameter->key);
         if (!kept) return false;
+        kernel->is_operation |= parameter->info.rank < 0; /* only those have batch axes */
     }
     return true;
+}
+
+/* Other libraries give an operation's later positions other meanings, as in softmax(x, -1). So its
+ * positions end at its first option other than k, and its outputs have none. */
+static void withhold_positions(struct kernel *kernel) {
+    bool ended = false;
+    for (struct parameter *it = kernel->parameters; it < kernel->parameters + kernel->count; it++) {
+        ended |= !is_tensor_parameter(it) && strcmp(it->info.name, "k") != 0;
+        it->by_name = ended || it->info.kind == TILEC_PARAM_OUT;
+    }
 }
 
 FUNCTION(kernel_find) {
@@ -34,7 +45,7 @@ FUNCTION(kernel_find) {
           &head.options.stages, &head.options.flags, &optimization);
     if (!succeeded(tilec_module_kernel(module, head.name, &head.handle))) return NULL;
     head.options.optimization = optimization;
-    head.outputs_by_name = !module;
+    head.is_operation = !module;
     head.count = tilec_kernel_param_count(head.handle);
 
     struct kernel *kernel = calloc(1, sizeof head + head.count * sizeof *head.parameters);
@@ -42,6 +53,7 @@ FUNCTION(kernel_find) {
     *kernel = head;
     kernel->kept = PySequence_List(args); /* with the module and the name */
     if (kernel->kept && read_parameters(kernel)) {
+        if (kernel->is_operation) withhold_positions(kernel);
         kernel->capsule = PyCapsule_New(kernel, "tilec_kernel", release_kernel);
         if (kernel->capsule) return kernel->capsule;
     }
@@ -61,6 +73,15 @@ PyObject *tuple_of_strings(const char *const *strings) {
     return tuple;
 }
 
+static PyObject *default_value(const struct kernel *kernel, size_t index) {
+    tilec_arg arg = tilec_kernel_default(kernel->handle, index);
+    if (arg.kind == TILEC_ARG_REAL) return PyFloat_FromDouble(arg.value.real);
+    if (arg.kind == TILEC_ARG_INTEGER) return PyLong_FromLongLong(arg.value.integer);
+    if (arg.kind == TILEC_ARG_UNSIGNED)
+        return PyLong_FromUnsignedLongLong(arg.value.unsigned_integer);
+    Py_RETURN_NONE;
+}
+
 FUNCTION(kernel_parameters) {
     const struct kernel *kernel;
     PARSE("O&", to_kernel, &kernel);
@@ -68,11 +89,18 @@ FUNCTION(kernel_parameters) {
     for (size_t i = 0; list && i < kernel->count; i++) {
         const tilec_param_info *info = &kernel->parameters[i].info;
         append(&list,
-               Py_BuildValue("sii(NNN)", info->name, info->kind, info->type,
+               Py_BuildValue("sii(NNNNN)", info->name, info->kind, info->type,
                              tuple_of_strings(info->extents), PyBool_FromLong(info->optional),
-                             tuple_of_strings(info->choices)));
+                             tuple_of_strings(info->choices), default_value(kernel, i),
+                             PyBool_FromLong(kernel->parameters[i].by_name)));
     }
     return list;
+}
+
+FUNCTION(kernel_name) {
+    const struct kernel *kernel;
+    PARSE("O&", to_kernel, &kernel);
+    return PyUnicode_FromString(kernel->name);
 }
 
 const tilec_param_info *find_parameter(const struct kernel *kernel, const char *name) {
@@ -84,5 +112,6 @@ const tilec_param_info *find_parameter(const struct kernel *kernel, const char *
 PyMethodDef kernel_functions[] = {
     EXPORT(kernel_find),
     EXPORT(kernel_parameters),
+    EXPORT(kernel_name),
     {0},
 };

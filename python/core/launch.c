@@ -56,11 +56,12 @@ static bool read_lane(const struct package *package, PyObject *stream, struct la
     return read;
 }
 
-/* Whether all the arrays can be used where they are. */
+/* Whether all the arrays can be used where they are. A graph must hold on to the memory of another
+ * library's, which the long way does. */
 static bool give_buffers(struct call *call, const struct lane *lane) {
     for (struct operand *it = call->operands; it < call->operands + call->operand_count; it++) {
         if (it->own) continue;
-        if (it->guest.place != lane->place) return false;
+        if (it->guest.place != lane->place || lane->kept != Py_None) return false;
         it->guest.view.tensor.buffer = lane->addresses;
     }
     return true;
@@ -106,8 +107,17 @@ static bool allocate_outputs(struct call *call, PyObject *stream, PyObject *name
                      add_argument(call, parameter->key, array);
         Py_XDECREF(array);
         if (!added) return false;
+        call->fresh |= UINT64_C(1) << i;
     }
     return true;
+}
+
+/* The long way must know which outputs are new, so it gets requests for them again. */
+static PyObject *leave_to_long_way(const struct call *call, PyObject *named) {
+    for (uint64_t left = call->fresh; left; left &= left - 1)
+        if (PyDict_SetItem(named, call->kernel->parameters[__builtin_ctzll(left)].key, Py_True))
+            return NULL;
+    Py_RETURN_NOTIMPLEMENTED;
 }
 
 static PyObject *collect_outputs(const struct kernel *kernel, PyObject *named) {
@@ -150,23 +160,34 @@ FUNCTION(kernel_outputs) {
 
 /* On the host the work is done at once, and waiting only delivers its prints and failures. */
 static tilec_status run(const struct call *call, const struct lane *lane, bool waits) {
-    const struct kernel *kernel = call->kernel;
+    tilec_compile_options options = call->kernel->options;
+    options.zeroed = call->fresh;
     tilec_status status =
-        tilec_launch(lane->stream, kernel->handle, call->args, call->count, &kernel->options);
+        tilec_launch(lane->stream, call->kernel->handle, call->args, call->count, &options);
     return status == TILEC_OK && waits ? tilec_stream_wait(lane->stream) : status;
 }
 
-static PyObject *launch_on(struct call *call, PyObject *stream, PyObject *named) {
+/* `fresh` has the new outputs that the package has allocated itself. */
+static PyObject *launch_on(struct call *call, PyObject *stream, PyObject *named, uint64_t fresh) {
     struct lane lane;
     if (!read_lane(call->package, stream, &lane)) return NULL;
     if (!give_buffers(call, &lane)) Py_RETURN_NOTIMPLEMENTED;
+    const struct pytorch *pytorch = &call->package->pytorch;
+    bool watched = pytorch_is_watching(call);
+    if (watched && !pytorch_tell(call, pytorch->before)) return NULL;
+
+    size_t given = call->operand_count;
     if (!allocate_outputs(call, stream, named)) return NULL;
-    if (call->long_way || !give_buffers(call, &lane)) Py_RETURN_NOTIMPLEMENTED;
+    if (call->long_way || !give_buffers(call, &lane)) return leave_to_long_way(call, named);
+    call->fresh |= fresh;
 
     bool records = lane.kept != Py_None;
     tilec_status status;
     INTERRUPTIBLY(call, status = run(call, &lane, lane.place == PLACE_HOST && !records));
+    bool wrote = !records && status != TILEC_INVALID_ARGUMENT; /* one that fails may have begun */
+    if (wrote && !pytorch_count_writes(call, given)) return NULL;
     if (!succeeded(status)) return NULL;
+    if (watched && !pytorch_tell(call, pytorch->after)) return NULL;
     if (records) {
         PyObject *entry = Py_BuildValue("OO", call->kernel->capsule, named);
         bool kept = entry && PyList_Append(lane.kept, entry) == 0;
@@ -186,20 +207,22 @@ FUNCTION(name_arguments) {
 
 /* This and read_lane do without PyArg_ParseTuple, for speed. */
 static PyObject *launch(PyObject *core, PyObject *const *args, Py_ssize_t count) {
-    if (count != 5 || !PyTuple_Check(args[1]) || !PyDict_Check(args[2])) {
+    if (count != 6 || !PyTuple_Check(args[1]) || !PyDict_Check(args[2])) {
         PyErr_BadArgument();
         return NULL;
     }
     const struct kernel *kernel;
     PyObject *positional = args[1], *named = args[2], *device = args[3], *stream = args[4];
     struct call call;
-    if (!to_kernel(args[0], &kernel)) return NULL;
+    uint64_t fresh = 0;
+    if (!to_kernel(args[0], &kernel) || (args[5] != Py_None && !to_count(args[5], &fresh)))
+        return NULL;
     if (!name_positions(PyModule_GetState(core), kernel, positional, named)) return NULL;
     if (!begin_call(&call, core, kernel, named)) return NULL;
     if (call.long_way) Py_RETURN_NOTIMPLEMENTED;
 
     PyObject *chosen = choose_stream(&call, device, stream);
-    PyObject *result = chosen ? launch_on(&call, chosen, named) : NULL;
+    PyObject *result = chosen ? launch_on(&call, chosen, named, fresh) : NULL;
     Py_XDECREF(chosen);
     return result;
 }

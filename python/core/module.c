@@ -1,6 +1,8 @@
 /* The module itself, and its link to the rest of the package. */
 #include "core.h"
 
+#include <stdlib.h>
+
 /* Takes the reference to the message. */
 static bool fail(tilec_status status, PyObject *message) {
     PyObject *errors = message ? PyImport_ImportModule("tilec._errors") : NULL;
@@ -28,17 +30,16 @@ bool refuse(const char *format, ...) {
 
 static PyObject *connect_package(PyObject *module, PyObject *args) {
     struct package *p = PyModule_GetState(module);
-    if (!PyArg_ParseTuple(args, "OOOOOO", &p->array_class, &p->type_class, &p->ndarray_class,
-                          &p->plain_value, &p->choose_stream, &p->allocate))
+    if (!PyArg_ParseTuple(args, "OOOOOOO", &p->array_class, &p->type_class, &p->ndarray_class,
+                          &p->plain_value, &p->choose_stream, &p->allocate, &p->exchanges))
         return NULL;
     PyObject *constants =
-        Py_BuildValue("NNNN{s(ii)}O", p->view_name = PyUnicode_InternFromString("_view"),
+        Py_BuildValue("NNN{s(ii)}O", p->view_name = PyUnicode_InternFromString("_view"),
                       p->lane_name = PyUnicode_InternFromString("_lane"),
-                      p->exchange_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__"),
                       p->dlpack_name = PyUnicode_InternFromString("__dlpack__"), "max_version",
                       DL_MAJOR_VERSION, DL_MINOR_VERSION, args);
     if (!constants) return NULL;
-    p->dlpack_keywords = PyTuple_GetItem(constants, 4);
+    p->dlpack_keywords = PyTuple_GetItem(constants, 3);
 
     /* The state only borrows its objects, from this attribute. */
     int failed = PyModule_AddObjectRef(module, "_connected", constants);
@@ -46,11 +47,18 @@ static PyObject *connect_package(PyObject *module, PyObject *args) {
     return failed ? NULL : Py_NewRef(Py_None);
 }
 
+/* os.environ takes a microsecond to find that a variable is not set. */
+static PyObject *default_device(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    const char *name = getenv("TILEC_DEVICE");
+    return name ? PyUnicode_DecodeFSDefault(name) : Py_NewRef(Py_None);
+}
+
 static int fill_module(PyObject *module) {
     bool failed = PyModule_AddFunctions(module, handle_functions) ||
                   PyModule_AddFunctions(module, view_functions) ||
                   PyModule_AddFunctions(module, kernel_functions) ||
                   PyModule_AddFunctions(module, launch_functions) ||
+                  PyModule_AddFunctions(module, pytorch_functions) ||
                   PyModule_AddFunctions(module, job_functions) ||
                   PyModule_AddStringConstant(module, "VERSION", tilec_version()) ||
                   PyModule_AddIntConstant(module, "HOST", PLACE_HOST) ||
@@ -62,7 +70,9 @@ static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "tilec._core",
     .m_size = sizeof(struct package),
-    .m_methods = (PyMethodDef[]){{"connect", connect_package, METH_VARARGS, NULL}, {0}},
+    .m_methods = (PyMethodDef[]){{"connect", connect_package, METH_VARARGS, NULL},
+                                 {"default_device", default_device, METH_NOARGS, NULL},
+                                 {0}},
     .m_slots = (PyModuleDef_Slot[]){{Py_mod_exec, (void *)fill_module}, {0}},
 };
 

@@ -54,11 +54,11 @@ static bool read_integers(PyObject *tuple, int64_t *integers, int count) {
 
 FUNCTION(view_create) {
     tilec_tensor tensor = {0};
-    unsigned long long offset;
+    unsigned long long offset, lent_address = 0;
     int type, read_only;
-    PyObject *shape, *strides;
-    PARSE("O&iKO!O!p", to_buffer_or_null, &tensor.buffer, &type, &offset, &PyTuple_Type, &shape,
-          &PyTuple_Type, &strides, &read_only);
+    PyObject *shape, *strides, *lender = NULL;
+    PARSE("O&iKO!O!p|OK", to_buffer_or_null, &tensor.buffer, &type, &offset, &PyTuple_Type, &shape,
+          &PyTuple_Type, &strides, &read_only, &lender, &lent_address);
     if (!check_rank(PyTuple_Size(shape))) return NULL;
     tensor.offset = offset;
     tensor.type = type;
@@ -68,7 +68,7 @@ FUNCTION(view_create) {
 
     struct view *view = malloc(sizeof *view);
     if (!view) return PyErr_NoMemory();
-    *view = (struct view){tensor, read_only};
+    *view = (struct view){tensor, read_only, lender, lent_address};
     PyObject *capsule = PyCapsule_New(view, "tilec_view", release_view);
     if (!capsule) free(view);
     return capsule;
@@ -89,7 +89,7 @@ static tilec_type type_of(struct dl_type dtype) {
     return TILEC_NO_TYPE;
 }
 
-static bool guest_from_tensor(const struct dl_tensor *from, struct guest *guest) {
+bool guest_from_tensor(const struct dl_tensor *from, struct guest *guest) {
     tilec_tensor *tensor = &guest->view.tensor;
     if (!check_rank(from->ndim)) return false;
     *guest = (struct guest){.place = place_of(from->device)};

@@ -14,7 +14,7 @@ Each operation of the library is a function here, such as `tilec.matmul` and `ti
 import importlib as _importlib
 import typing as _typing
 
-from . import _core
+from . import _core, _kernels
 from ._arrays import Array as Array, asarray as asarray, empty as empty, zeros as zeros
 from ._devices import (
     Device as Device,
@@ -25,6 +25,7 @@ from ._devices import (
 )
 from ._errors import (
     ArgumentError as ArgumentError,
+    AutogradError as AutogradError,
     CompileError as CompileError,
     DeviceError as DeviceError,
     Error as Error,
@@ -47,7 +48,7 @@ i32, u32, i64, u64 = Type.i32, Type.u32, Type.i64, Type.u64
 f8e4m3, f8e5m2 = Type.f8e4m3, Type.f8e5m2
 f16, bf16, f32, f64 = Type.f16, Type.bf16, Type.f32, Type.f64
 
-library = Module(None)
+library = Module(_kernels.Origin(None))
 """The operations, as the kernels of a module."""
 
 

@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,14 @@ class Memory:
     """What the views of one array share."""
 
     buffer: _core.Handle | None
-    owner: object = None  # keeps another library's memory, in which an offset is an address
+    loan: _guests.Loan | None = (
+        None  # of another library's memory, in which an offset is an address
+    )
     start: int | None = None  # the address of offset 0, if another library knows it
+
+    def check(self) -> None:
+        if self.loan:
+            self.loan.check()
 
 
 class Array:
@@ -50,7 +56,8 @@ class Array:
     ) -> None:
         self._device, self._dtype, self._layout = device, dtype, layout
         self._memory, self._read_only = memory, read_only
-        self._view = _core.view_create(memory.buffer, dtype, *layout, read_only)
+        lender = memory.loan.lender if memory.loan else ()
+        self._view = _core.view_create(memory.buffer, dtype, *layout, read_only, *lender)
 
     @property
     def device(self) -> Device:
@@ -91,7 +98,28 @@ class Array:
         return self.shape[0]
 
     def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ArgumentError(f"{self} has {self.size} elements, so it is neither true nor false")
         return bool(self.item())
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def __eq__(self, other: Any) -> Any:
+        """Element by element, on the host, with NumPy's result."""
+        return self.numpy() == (asarray(other).numpy() if _guests.is_array(other) else other)
+
+    def __ne__(self, other: Any) -> Any:
+        return np.logical_not(self == other)
+
+    __hash__ = object.__hash__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle has elements of its own, on the device of the same name."""
+        return _restore, (self._download(), self.dtype, self.device)
 
     def __repr__(self) -> str:
         return f"<tilec.Array {self.dtype}{list(self.shape)} on {self.device.name}>"
@@ -147,9 +175,10 @@ class Array:
 
     def __setitem__(self, index: Any, value: Any) -> None:
         """Copies from any array, list or number, which is broadcast and cast as in a kernel."""
-        target, source = self[index], _adopt_when_ready(value)
+        target, source = self[index], adopt_when_ready(value)
         if self.read_only:
             raise ArgumentError(f"{self} is read-only")
+        self._memory.check()
         foreign, overlaps = source is not value, source._overlaps(target)
         if source.device is self.device and not (foreign and source._is_on_host):
             target._copy(source._dense_copy() if overlaps else source)
@@ -161,7 +190,7 @@ class Array:
 
     @property
     def _is_on_host(self) -> bool:
-        return self._memory.owner is not None and self.device._place == _core.HOST
+        return self._memory.loan is not None and self.device._place == _core.HOST
 
     def _in_place(self) -> NDArray[Any]:
         """NumPy's view of the bits of an array that `_is_on_host`."""
@@ -184,7 +213,7 @@ class Array:
 
     def _copy(self, source: Array) -> None:
         wide = source._with(_layout.broadcast(source._layout, self.shape))
-        _core.launch(_copy_kernel(), (wide,), {"y": self}, None, None)
+        _core.launch(_copy_kernel(), (wide,), {"y": self}, None, None, None)
 
     def _dense_copy(self) -> Array:
         dense = empty(self.shape, self.dtype, self.device)
@@ -199,6 +228,7 @@ class Array:
             _core.buffer_copy(stream, buffer, self._layout.offset, address, host.nbytes, writes)
 
     def _download(self) -> NDArray[Any]:
+        self._memory.check()
         if self._is_on_host:
             return self._in_place().copy()
         dense = self if _layout.is_dense(self._layout) else self._dense_copy()
@@ -217,6 +247,11 @@ class Array:
             staged = empty(host.shape, self.dtype, self.device)
             staged._upload(host)
             self._copy(staged)
+        if self._memory.loan:
+            self._memory.loan.count_write()
+
+    def _clear(self) -> None:
+        self._upload(np.zeros(self.shape, STORAGE[self.dtype]))
 
     # ---- DLPack ----
 
@@ -253,6 +288,7 @@ class Array:
 
     def _expose(self) -> int:
         memory = self._memory
+        memory.check()
         if memory.start is None:
             assert memory.buffer is not None
             memory.start = _core.buffer_expose(memory.buffer)
@@ -297,7 +333,13 @@ def zeros(
 ) -> Array:
     """As `empty`, filled with zeros."""
     array = empty(shape, dtype, device)
-    array._upload(np.zeros(array.shape, STORAGE[array.dtype]))
+    array._clear()
+    return array
+
+
+def _restore(bits: NDArray[Any], dtype: Type, device: Device) -> Array:
+    array = empty(bits.shape, dtype, device)
+    array._upload(bits)
     return array
 
 
@@ -306,7 +348,9 @@ def asarray(value: Any, dtype: Any = None, device: str | Device | None = None) -
 
     It shares the memory if it can: if the type stays, and the device can use the memory.
     """
-    array = _adopt_when_ready(value)
+    array = adopt_when_ready(value)
+    if array is not value and array._memory.loan:
+        array._memory.loan.source = None  # so an Array takes no part in autograd
     dtype = array.dtype if dtype is None else as_type(dtype)
     device = array.device if device is None else open_device(device)
     if dtype is array.dtype and (shared := share(array, device)) is not None:
@@ -320,9 +364,9 @@ def share(array: Array, device: Device) -> Array | None:
     """The same memory as an array of this device, if that can be."""
     if array.device is device:
         return array
-    if array._memory.owner is None or array.device._place != device._place:
+    if array._memory.loan is None or array.device._place != device._place:
         return None
-    memory = Memory(device._addresses, array._memory.owner, 0)
+    memory = Memory(device._addresses, array._memory.loan, 0)
     return Array(device, array.dtype, array._layout, memory, array.read_only)
 
 
@@ -330,16 +374,17 @@ def adopt(value: Any) -> Array:
     """An Array that shares another library's memory. That library's work on it may still be queued:
     on its current stream if that is known, and otherwise before CUDA's legacy default stream."""
     if isinstance(value, Array):
+        value._memory.check()
         return value
     if isinstance(value, np.ndarray) or not _guests.is_array(value):
-        host = _guests.usable(np.asarray(value))
+        host = np.asarray(_guests.usable(np.asanyarray(value)))
         dtype = as_type(host.dtype)
         array = _from_dlpack(host.view(STORAGE[dtype]))
         return array.view(dtype) if dtype in NARROW else array
     return _from_dlpack(value)
 
 
-def _adopt_when_ready(value: Any) -> Array:
+def adopt_when_ready(value: Any) -> Array:
     array = adopt(value)
     if array is not value and array.device._place != _core.HOST:
         native = _guests.library_of(value).current_stream(value)
@@ -350,7 +395,7 @@ def _adopt_when_ready(value: Any) -> Array:
 def _from_dlpack(value: Any) -> Array:
     library = _guests.library_of(value)
     try:
-        capsule = library.export(value)
+        capsule, loan = library.lend(value)
         place, address, dtype, shape, strides, read_only = _core.dlpack_read(capsule)
         if place == _core.UNKNOWN:
             raise BufferError("it is neither on the host nor on CUDA")
@@ -359,5 +404,5 @@ def _from_dlpack(value: Any) -> Array:
     except (BufferError, RuntimeError, ValueError) as error:
         raise ArgumentError(f"tilec cannot use this {type(value).__name__}: {error}") from error
     device, layout = device_at(place), Layout(address, shape, strides)
-    memory = Memory(device._addresses, capsule, 0)
+    memory = Memory(device._addresses, loan, 0)
     return Array(device, Type(dtype), layout, memory, read_only or not library.mutable)

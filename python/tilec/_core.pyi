@@ -22,8 +22,15 @@ def connect(
     plain_value: Callable[..., Any],
     choose_stream: Callable[..., Any],
     allocate: Callable[..., Any],
+    exchanges: dict[type, object],
     /,
 ) -> None: ...
+def connect_pytorch(*members: Any) -> None:
+    """They are those of `struct pytorch`."""
+
+def default_device() -> str | None:
+    """$TILEC_DEVICE."""
+
 def convert(to_type: int, to: int, from_type: int, source: int, count: int, /) -> None: ...
 def device_list() -> list[str]: ...
 def device_open(name: str, threads: int, main_thread: int | None, /) -> Handle: ...
@@ -50,6 +57,10 @@ def buffer_copy(
 ) -> None: ...
 def module_create(source: str, path: bytes | None, /) -> Handle: ...
 def module_load(path: bytes, /) -> Handle: ...
+def module_from_bundle(bundle: bytes, /) -> Handle: ...
+def module_sources(module: Handle, /) -> bytes:
+    """A bundle of its kernels, with all that they import and no machine code."""
+
 def module_check_tuning(module: Handle | None, path: bytes, /) -> None: ...
 def module_load_tuning(module: Handle | None, path: bytes, /) -> None: ...
 def module_kernel_names(module: Handle | None, /) -> list[str]: ...
@@ -65,9 +76,11 @@ def view_create(
     shape: _Shape,
     strides: _Shape,
     read_only: bool,
+    lender: object = ...,
+    lent_address: int = ...,
     /,
 ) -> Handle:
-    """It does not keep the buffer."""
+    """It keeps neither the buffer, nor the PyTorch tensor that lends the memory."""
 
 def dlpack_read(capsule: Any, /) -> tuple[int, int, int, _Shape, _Shape, bool]:
     """The place, address, type, shape, strides, and whether it is read-only."""
@@ -84,11 +97,10 @@ def dlpack_write(
 def kernel_find(module: Handle | None, name: str, options: tuple[int, int, int, int], /) -> Handle:
     """The options are threads, stages, flags and optimization."""
 
-def kernel_parameters(
-    kernel: Handle, /
-) -> list[tuple[str, int, int, tuple[tuple[str, ...], bool, tuple[str, ...]]]]:
+def kernel_parameters(kernel: Handle, /) -> list[tuple[str, int, int, tuple[Any, ...]]]:
     """For each: name, kind, type, and the other members of a Parameter."""
 
+def kernel_name(kernel: Handle, /) -> str: ...
 def name_arguments(kernel: Handle, positional: tuple[Any, ...], named: _Named, /) -> None:
     """Adds the positional arguments to the named."""
 
@@ -96,10 +108,17 @@ def kernel_outputs(kernel: Handle, named: _Named, /) -> dict[str, tuple[int, _Sh
     """The type and shape of each output that a launch would allocate."""
 
 def launch(
-    kernel: Handle, positional: tuple[Any, ...], named: _Named, device: Any, stream: Any, /
+    kernel: Handle,
+    positional: tuple[Any, ...],
+    named: _Named,
+    device: Any,
+    stream: Any,
+    fresh: int | None,
+    /,
 ) -> Any:
     """Adds the positional arguments and new outputs to `named`, and gives the outputs. It gives
-    NotImplemented, and launches nothing, if an array needs the long way."""
+    NotImplemented, and launches nothing, if an array needs the long way. `fresh` has a bit for
+    each parameter that is given as a new output, which gets zeros as those from here do."""
 
 def emit(kernel: Handle, named: _Named, target: str, /) -> bytes: ...
 def tune(

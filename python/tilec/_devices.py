@@ -241,5 +241,5 @@ def choose_stream(leader: Any, device: str | Device | None, stream: Stream | Non
         elif entered:
             return entered[0]
         else:
-            device = open_device(os.environ.get("TILEC_DEVICE") or "cpu")
+            device = open_device(_core.default_device() or "cpu")
     return current_stream(device)

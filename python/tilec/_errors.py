@@ -17,6 +17,10 @@ class ArgumentError(Error, ValueError):
     """The arguments do not suit the call, or a kernel's `require` is false."""
 
 
+class AutogradError(ArgumentError, RuntimeError):
+    """PyTorch wants a derivative that a kernel does not have."""
+
+
 class CompileError(Error):
     """The source is wrong. The message shows the line, with a caret."""
 

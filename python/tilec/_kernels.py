@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import keyword
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from ._devices import Device, Stream
 from ._errors import ArgumentError
 from ._guests import is_array
 from ._launch import Visit
-from ._parameters import Parameter, parameters_of
+from ._parameters import Parameter, bits_of, parameters_of
 
 Path = str | os.PathLike[str]
 
@@ -42,6 +42,22 @@ class Tuning:
     """The new rows, as the text of a tuning file."""
 
 
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """A module's handle, or None for the library's. Its pickle has the source and all imports."""
+
+    handle: _core.Handle | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.handle is None:
+            return Origin, (None,)
+        return _from_bundle, (_core.module_sources(self.handle),)
+
+
+def _from_bundle(bundle: bytes) -> Origin:
+    return Origin(_core.module_from_bundle(bundle))
+
+
 class Kernel:
     """A kernel or an operation, which only a Module makes. A call launches it."""
 
@@ -50,14 +66,15 @@ class Kernel:
 
     def __init__(
         self,
-        module: _core.Handle | None,
+        origin: Origin,
         name: str,
         options: tuple[int, int, int, int] = (0, 0, 0, 0),
     ) -> None:
         self.name = self.__name__ = name
-        self._module = module
-        self._handle = _core.kernel_find(module, name, options)
+        self._origin, self._options = origin, options
+        self._handle = _core.kernel_find(origin.handle, name, options)
         self.parameters = parameters_of(self._handle)
+        self._is_operation = not origin.handle or any("..." in p.extents for p in self.parameters)
 
     def with_options(
         self,
@@ -76,7 +93,7 @@ class Kernel:
             raise ArgumentError(f"'optimize' is {optimize!r}; the choices are speed, size")
         switches = (debug_info, fast_math, truncate_bf16, report_dropped_stores, tf32)
         flags = sum(bool(on) << bit for bit, on in enumerate(switches))
-        return type(self)(self._module, self.name, (threads, stages, flags, optimize == "size"))
+        return type(self)(self._origin, self.name, (threads, stages, flags, optimize == "size"))
 
     def __call__(
         self,
@@ -87,15 +104,23 @@ class Kernel:
         **named: Any,
     ) -> Any:
         """Queues the kernel, and gives its `out` tensors: None, one, or a tuple."""
-        outputs = _core.launch(self._handle, args, named, device, stream)
+        outputs = _core.launch(self._handle, args, named, device, stream, None)
         if outputs is not NotImplemented:
             return outputs
         return self._launch(Visit(self._handle, self.parameters, named, device, stream))
 
+    def _fill(self, named: dict[str, Any], fresh: Collection[str]) -> Any:
+        """A call in which the outputs of these names are new, though the caller has made them."""
+        outputs = _core.launch(self._handle, (), named, None, None, bits_of(self.parameters, fresh))
+        if outputs is not NotImplemented:
+            return outputs
+        return self._launch(Visit(self._handle, self.parameters, named, None, None, fresh))
+
     def _launch(self, visit: Visit) -> Any:
         visit.add_outputs()
+        fresh = bits_of(self.parameters, visit.fresh)
         with visit.on_device() as placed:
-            _core.launch(self._handle, (), placed, None, visit.stream)
+            _core.launch(self._handle, (), placed, None, visit.stream, fresh)
         return visit.outputs()
 
     def tune(
@@ -134,23 +159,27 @@ class Kernel:
     def __signature__(self) -> inspect.Signature:
         """For `help` and editors. A kernel's names need not be Python's, so it may have none."""
         Python = inspect.Parameter
-        in_order, by_name, defaults = [], [], False
+        in_order, by_name, defaults = [], {}, False
         for parameter in self.parameters:
             if keyword.iskeyword(parameter.name) or parameter.name in ("device", "stream", "more"):
                 raise AttributeError("__signature__")
-            if parameter.kind == "out" and self._module is None:
-                by_name.append(parameter.name)
+            if parameter.keyword_only:
+                needed = not parameter.optional and parameter.kind != "out"
+                by_name[parameter.name] = Python.empty if needed else None
                 continue
             defaults |= parameter.optional or parameter.kind == "out"
             default = None if defaults else Python.empty
             in_order.append(Python(parameter.name, Python.POSITIONAL_OR_KEYWORD, default=default))
-        by_name += ["device", "stream"]
-        last = [Python(name, Python.KEYWORD_ONLY, default=None) for name in by_name]
+        by_name |= {"device": None, "stream": None}
+        last = [Python(name, Python.KEYWORD_ONLY, default=its) for name, its in by_name.items()]
         return inspect.Signature([*in_order, *last, Python("more", Python.VAR_KEYWORD)])
 
     def __deepcopy__(self, memo: object) -> Kernel:
         """Nothing in it changes, so copies of a model may share it."""
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._origin, self.name, self._options)
 
     def __repr__(self) -> str:
         return f"<tilec.Kernel {self.name}({', '.join(p.name for p in self.parameters)})>"

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _core
 from ._errors import ArgumentError
-from ._kernels import Kernel, Path
+from ._kernels import Kernel, Origin, Path
 from ._search import Search
 
 
@@ -19,9 +19,9 @@ class Module:
     Only `tilec.compile` and `tilec.load` make one.
     """
 
-    def __init__(self, handle: _core.Handle | None) -> None:
-        self._handle = handle
-        self._names = _core.module_kernel_names(handle)
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+        self._names = _core.module_kernel_names(origin.handle)
         self._kernels: dict[str, Kernel] = {}
 
     def __iter__(self) -> Iterator[str]:
@@ -37,8 +37,8 @@ class Module:
         if name not in self._kernels:
             if name not in self._names:
                 raise KeyError(self._lacks(name))
-            kind = Search if self._handle is None and name == "knn" else Kernel
-            self._kernels[name] = kind(self._handle, name)
+            kind = Search if self._origin.handle is None and name == "knn" else Kernel
+            self._kernels[name] = kind(self._origin, name)
         return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
@@ -63,15 +63,18 @@ class Module:
 
         It warns of a row that looks mistyped.
         """
-        _core.module_load_tuning(self._handle, os.fsencode(path))
+        _core.module_load_tuning(self._origin.handle, os.fsencode(path))
         try:
             if os.path.isfile(path):  # a pipe cannot be read a second time
-                _core.module_check_tuning(self._handle, os.fsencode(path))
+                _core.module_check_tuning(self._origin.handle, os.fsencode(path))
         except ArgumentError as error:
             warnings.warn(f"a tuning row has no effect:\n{error}", stacklevel=2)
 
     def __deepcopy__(self, memo: object) -> Module:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self._origin,)
 
     def __repr__(self) -> str:
         return f"<tilec.Module {', '.join(self._names)}>"
@@ -82,9 +85,9 @@ def compile(source: str, path: Path | None = None) -> Module:
 
     `path` names the source in messages, and is the place from which its imports are found.
     """
-    return Module(_core.module_create(source, None if path is None else os.fsencode(path)))
+    return Module(Origin(_core.module_create(source, None if path is None else os.fsencode(path))))
 
 
 def load(path: Path) -> Module:
     """Opens a .tile file or a bundle."""
-    return Module(_core.module_load(os.fsencode(path)))
+    return Module(Origin(_core.module_load(os.fsencode(path))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -22,6 +23,9 @@ class Parameter:
     optional: bool
     choices: tuple[str, ...]
     """The names that may stand for an integer's values."""
+    default: float | None = None
+    """Of a kernel's optional scalar. An operation's may depend on the call, and is None."""
+    keyword_only: bool = False
 
     @property
     def is_tensor(self) -> bool:
@@ -33,3 +37,7 @@ def parameters_of(kernel: _core.Handle) -> tuple[Parameter, ...]:
         Parameter(name, get_args(Kind)[kind - 1], Type(dtype) if dtype else None, *rest)
         for name, kind, dtype, rest in _core.kernel_parameters(kernel)
     )
+
+
+def bits_of(parameters: Iterable[Parameter], names: Collection[str]) -> int:
+    return sum(1 << index for index, p in enumerate(parameters) if p.name in names)

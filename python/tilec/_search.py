@@ -29,7 +29,7 @@ class Search(Kernel):
         shape: tuple[int, ...] = getattr(named.get("base"), "shape", ())
         in_chunks = len(shape) == 2 and (progress or chunk_bytes or shape[0] > _MAX_EXTENT)
         if not in_chunks:
-            outputs = _core.launch(self._handle, (), named, device, stream)
+            outputs = _core.launch(self._handle, (), named, device, stream, None)
             if outputs is not NotImplemented:
                 return outputs
 

@@ -72,7 +72,7 @@ def _present(value: Any) -> Any:
 
 class _Extents:
     def __init__(self, kernel: Kernel, named: dict[str, Any]) -> None:
-        self._is_operation = kernel._module is None
+        self._is_operation = kernel._is_operation
         self._batches: list[torch.Size] = []
         self._known = {n: v for n, v in named.items() if isinstance(v, int | torch.SymInt)}
         if "k" in self._known and self._is_operation:

@@ -40,7 +40,9 @@ def knn(
         raise ArgumentError("this process is not in the group")
     backends = dict(pair.split(":") for pair in dist.get_backend_config(group).split(","))
     try:
-        ids, scores = library.knn(queries, base, k, metric, allow, norms, device=device)
+        ids, scores = library.knn(
+            queries, base, k, metric=metric, allow=allow, norms=norms, device=device
+        )
         local = [_as_tensor(ids), _as_tensor(scores)]
         report = _Report(0, base.shape[0], local[0].is_cuda, _checksum(queries, k, metric))
     except Exception:
@@ -59,7 +61,7 @@ def knn(
     shards = [_exchange(part, group, on_cuda).movedim(0, -2) for part in local]
     rows = torch.tensor([other.rows for other in reports])
     offsets = (rows.cumsum(0) - rows).to(shards[0].device)
-    library.knn_merge(*shards, k, metric, offsets, ids=ids, scores=scores)
+    library.knn_merge(*shards, k, metric=metric, offsets=offsets, ids=ids, scores=scores)
     return ids, scores
 
 

@@ -1,21 +1,26 @@
 """Kernels as PyTorch custom operations, for autograd, torch.compile and CUDA graphs."""
 
-import itertools
-from collections.abc import Sequence
+import functools
+import hashlib
+import pickle
+import re
+import uuid
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from . import _symbolic
-from ._errors import ArgumentError
+from . import _autograd, _core, _guests, _symbolic
+from ._backward import Backward, BackwardFunction, BackwardKernel
+from ._custom_ops import CustomOp, Named, torch_type, unused_name
+from ._errors import ArgumentError, AutogradError
 from ._kernels import Kernel
 from ._modules import Module
 from ._parameters import Parameter
-from ._types import LONG_NAMES, Type
+from ._types import Type
 
 __all__ = ["register"]
-
-_GRADIENT = "grad_"
 
 
 def register(
@@ -23,7 +28,7 @@ def register(
     name: str | None = None,
     /,
     *,
-    backward: Kernel | Module | None = None,
+    backward: Kernel | Module | Callable[..., Any] | None = None,
     **fixed: Any,
 ) -> torch.library.CustomOpDef:
     """Makes a kernel the operation "namespace::name"; by default "tilec::" and its own name.
@@ -33,162 +38,103 @@ def register(
     choices, scalars, or True for an optional output.
 
     `backward` gets its arguments by name: any of the kernel's own, and grad_Y for each output Y.
-    It writes grad_X for each input X that has one, which starts as zeros if it is `inout`.
+    A kernel writes grad_X, which starts as zeros, for each input X that has one. A function
+    returns the gradients of the input tensors, in order.
     """
-    forward = _Operation(kernel, fixed)
-    gradient = None if backward is None else _Gradient(forward, backward, fixed)
-    name = name or _unused_name(forward.kernel.name)
-    operation = forward.define(name)
-    if gradient:
-        gradient.attach(operation, name)
-    return operation
+    kernel = kernel._only() if isinstance(kernel, Module) else kernel
+    backward = backward._only() if isinstance(backward, Module) else backward
+    return _Registered(name or unused_name(kernel.name), kernel, backward, fixed, uuid.uuid4().hex)
 
 
-def _unused_name(name: str) -> str:
-    """PyTorch would let a second operation of one name replace the first."""
-    numbered = (f"{name}_{number}" for number in itertools.count(2))
-    names = itertools.chain([name], numbered)
-    return "tilec::" + next(name for name in names if not hasattr(torch.ops.tilec, name))
+_by_token: weakref.WeakValueDictionary[str, "_Registered"] = weakref.WeakValueDictionary()
 
 
-def _torch_type(dtype: Type) -> torch.dtype:
-    found: torch.dtype = getattr(torch, LONG_NAMES[dtype])
-    return found
+def _restore(token: str, kernel: Kernel, backward: Any, fixed: Named) -> "_Registered":
+    """In another process it takes a name of its own, and so replaces no other operation."""
+    known = _by_token.get(token)
+    return known or _Registered(unused_name(kernel.name), kernel, backward, fixed, token)
 
 
-def _schema_type(parameter: Parameter, alias: int) -> str:
-    if parameter.is_tensor:
-        return "Tensor" if parameter.kind == "in" else f"Tensor(a{alias}!)"
-    if parameter.choices:
-        return "str"
-    if parameter.dtype is None:
-        return "Scalar"
-    if parameter.dtype is Type.bool:
-        return "bool"
-    return "SymInt" if parameter.dtype <= Type.u64 else "float"
+def _open_extents(inputs: list[Parameter], outputs: list[Parameter], fixed: Named) -> list[str]:
+    decided = {text for p in inputs for text in (p.name, *p.extents)} | fixed.keys()
+    texts = (text for p in outputs for text in p.extents)
+    return list(dict.fromkeys(t for t in texts if t.isidentifier() and t not in decided))
 
 
-class _Operation:
-    """A kernel in the terms of a schema. With `returns` false, outputs are passed in to it."""
+class _Registered(CustomOp):
+    def __init__(self, name: str, kernel: Kernel, backward: Any, fixed: Named, token: str) -> None:
+        if not re.fullmatch(r"\w+::\w+", name):
+            raise ArgumentError(f"an operation's name is 'namespace::name', not {name!r}")
+        self._kernel, self._fixed = kernel, fixed
+        self._recipe = token, kernel, backward, fixed
+        returned = [p for p in kernel.parameters if p.kind == "out"]
+        returned = [p for p in returned if fixed.get(p.name) or not p.optional]
+        self._outputs = outputs = [p.name for p in returned]
+        inputs = [p for p in kernel.parameters if p.kind != "out" and p.name not in fixed]
+        if not kernel._is_operation:  # an extent that only outputs have is an argument too
+            extents = _open_extents(inputs, returned, fixed)
+            inputs += [Parameter(name, "scalar", Type.i32, (), False, ()) for name in extents]
+        self._has_tensor = any(p.is_tensor and not p.optional for p in inputs)
+        self._constants = _guests.tensors_among(fixed.values())
 
-    def __init__(
-        self, kernel: Kernel | Module, fixed: dict[str, Any], returns: bool = True
-    ) -> None:
-        self.kernel = kernel._only() if isinstance(kernel, Module) else kernel
-        self.fixed = fixed
-        parameters = self.kernel.parameters
-        returned = [p for p in parameters if p.kind == "out" and returns]
-        self.outputs = [p.name for p in returned if fixed.get(p.name) or not p.optional]
-        self.inputs = [p for p in parameters if p not in returned and p.name not in fixed]
-        if self.kernel._module is not None:
-            self.inputs += self._open_extents(returned)
-        self.has_tensor = any(p.is_tensor and not p.optional for p in self.inputs)
+        mutates = any(p.kind == "inout" for p in inputs)
+        why = f"{kernel.name} has an inout tensor, so PyTorch allows it no backward"
+        if backward is None:
+            self._backward = Backward(kernel, inputs, outputs)
+        elif mutates:
+            raise ArgumentError(why)
+        elif isinstance(backward, Kernel):
+            self._backward = BackwardKernel(backward, kernel, inputs, outputs)
+        else:
+            self._backward = BackwardFunction(backward, kernel, inputs, outputs)
 
-    def _open_extents(self, returned: list[Parameter]) -> list[Parameter]:
-        """An extent that only outputs have is an argument too."""
-        decided = {text for p in self.inputs for text in (p.name, *p.extents)} | self.fixed.keys()
-        texts = (text for p in returned if p.name in self.outputs for text in p.extents)
-        names = dict.fromkeys(t for t in texts if t.isidentifier() and t not in decided)
-        return [Parameter(name, "scalar", Type.i32, (), False, ()) for name in names]
+        super().__init__(name, inputs, len(outputs), self._run, self._trace, why)
+        if outputs and not mutates:
+            self._backward.attach(self, fixed)
+        _by_token[token] = self
 
-    def _schema(self) -> str:
-        arguments, defaults = [], False
-        for alias, parameter in enumerate(self.inputs):
-            defaults |= parameter.optional  # one with no default may not follow one with
-            form = "{}? {}=None" if defaults else "{} {}"
-            arguments.append(form.format(_schema_type(parameter, alias), parameter.name))
-        if not self.has_tensor:
-            arguments.append("Device? device=None")
-        results = ", ".join("Tensor" for _ in self.outputs)
-        return (
-            f"({', '.join(arguments)}) -> {results if len(self.outputs) == 1 else f'({results})'}"
-        )
+    def _allocate(self, named: Named) -> list[torch.Tensor]:
+        tensors = (value.device for value in named.values() if isinstance(value, torch.Tensor))
+        where = next(tensors, None if self._has_tensor else named.pop("device", None))
+        forms = _symbolic.output_forms(self._kernel, self._fixed | named)
+        return [torch.empty(shape, dtype=torch_type(t), device=where) for t, shape in forms]
 
-    def name_arguments(self, args: Sequence[Any]) -> dict[str, Any]:
-        """PyTorch leaves out the last arguments if they are at their defaults."""
-        return self.fixed | {p.name: value for p, value in zip(self.inputs, args, strict=False)}
+    def _run(self, named: Named) -> Any:
+        if self._has_tensor:
+            return self._kernel(**self._fixed | named)
+        outputs = dict(zip(self._outputs, self._allocate(named), strict=True))
+        return self._kernel._fill(self._fixed | named | outputs, outputs)
 
-    def _allocate(self, *args: Any) -> Any:
-        """This is also the shape function."""
-        tensors = (value.device for value in args if isinstance(value, torch.Tensor))
-        where = next(tensors, args[-1] if len(args) > len(self.inputs) else None)
-        forms = _symbolic.output_forms(self.kernel, self.name_arguments(args))
-        made = [torch.empty(shape, dtype=_torch_type(t), device=where) for t, shape in forms]
+    def _trace(self, named: Named) -> Any:
+        self._tag_caches()
+        made = self._allocate(named) if self._outputs else []
         return tuple(made) if len(made) > 1 else next(iter(made), None)
 
-    def unpack(self, result: Any) -> dict[str, Any]:
-        results = result if len(self.outputs) > 1 else [result]
-        return dict(zip(self.outputs, results, strict=False))
-
-    def _run(self, *args: Any) -> Any:
-        named = self.name_arguments(args)
-        if not self.has_tensor:
-            named |= self.unpack(self._allocate(*args))
-        outputs = self.kernel(**named)
-        return outputs if self.outputs else None
-
-    def define(self, name: str) -> torch.library.CustomOpDef:
-        mutated = [p.name for p in self.inputs if p.kind in ("out", "inout")]
-        schema = self._schema()
-        operation = torch.library.custom_op(name, self._run, mutates_args=mutated, schema=schema)
-        operation.register_fake(self._allocate if self.outputs else lambda *args: None)
-        return operation
-
-
-class _Gradient:
-    """Connects a backward kernel to its forward one, by the names of their parameters."""
-
-    operation: torch.library.CustomOpDef
-
-    def __init__(self, forward: _Operation, kernel: Kernel | Module, fixed: dict[str, Any]) -> None:
-        self.forward = forward
-        names = {p.name for p in _Operation(kernel, {}).kernel.parameters if not p.is_tensor}
-        shared = {name: value for name, value in fixed.items() if name in names}
-        self.backward = _Operation(kernel, shared, returns=False)
-        if any(p.kind == "inout" for p in forward.inputs):
-            raise ArgumentError(
-                f"{forward.kernel.name} has an inout tensor, so PyTorch allows it no backward"
+    def _under_autograd(self, keys: Any, *args: Any, **named: Any) -> Any:
+        if any(map(_autograd.is_differentiated, self._constants)):
+            raise AutogradError(
+                f"a tensor that was given to register needs a gradient; pass it in each call of "
+                f"{self._qualname} instead"
             )
+        return super()._under_autograd(keys, *args, **named)
 
-        readable = [p.name for p in forward.inputs] + forward.outputs
-        readable += [_GRADIENT + name for name in forward.outputs]
-        writable = [_GRADIENT + p.name for p in forward.inputs if p.is_tensor]
-        for p in self.backward.inputs:
-            choices = writable if p.kind in ("out", "inout") else readable
-            if p.name not in choices and not p.optional:
-                raise ArgumentError(
-                    f"the backward kernel {self.backward.kernel.name} has the {p.kind} parameter "
-                    f"'{p.name}', but the choices for one are {', '.join(choices)}"
-                )
+    @functools.cached_property
+    def _digest(self) -> str:
+        """Of all that decides what a tracer records for the operation, and for its backward."""
+        facts = _core.VERSION, self._kernel, repr(self._fixed), self._backward.describe()
+        return hashlib.sha256(pickle.dumps(facts)).hexdigest()[:32]
 
-    def attach(self, operation: torch.library.CustomOpDef, name: str) -> None:
-        self.operation = self.backward.define(f"{name}_backward")
-        operation.register_autograd(self._compute, setup_context=self._save)
+    def _tag_caches(self) -> None:
+        """torch.compile's caches know an operation only by its name. They are consulted just after
+        it is traced, and take this tag into their keys."""
+        config = getattr(torch.compiler, "config", None)
+        if config and hasattr(config, "cache_key_tag"):
+            others = re.sub(rf"<{self._qualname} \w+>", "", config.cache_key_tag)
+            if (own := f"<{self._qualname} {self._digest}>") not in config.cache_key_tag:
+                config.cache_key_tag = others + own
 
-    def _save(self, ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        """Only the tensors that the backward kernel reads are kept."""
-        values = self.forward.name_arguments(inputs) | self.forward.unpack(output)
-        tensors = {n: v for n, v in values.items() if isinstance(v, torch.Tensor)}
-        ctx.read = [p.name for p in self.backward.inputs if p.name in tensors]
-        ctx.save_for_backward(*(tensors[name] for name in ctx.read))
-        ctx.scalars = {n: v for n, v in values.items() if n not in tensors}
-        ctx.forms = {_GRADIENT + n: (v.shape, v.dtype, v.device) for n, v in tensors.items()}
+    def __deepcopy__(self, memo: object) -> "_Registered":
+        return self
 
-    def _compute(self, ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        values = ctx.scalars | dict(zip(ctx.read, ctx.saved_tensors, strict=True))
-        values |= {_GRADIENT + n: g for n, g in zip(self.forward.outputs, gradients, strict=True)}
-        flags = zip(self.forward.inputs, ctx.needs_input_grad, strict=False)
-        needed = {_GRADIENT + p.name for p, flag in flags if flag}
-        for p in self.backward.inputs:
-            wanted = p.name in ctx.forms and (p.name in needed or not p.optional)
-            if p.kind in ("out", "inout") and wanted:
-                shape, dtype, where = ctx.forms[p.name]
-                make = torch.zeros if p.kind == "inout" else torch.empty
-                dtype = _torch_type(p.dtype) if p.dtype else dtype
-                values[p.name] = make(shape, dtype=dtype, device=where)
-        if missing := sorted(needed - values.keys()):
-            raise ArgumentError(f"{self.backward.kernel.name} has no output '{missing[0]}'")
-
-        self.operation(*(values.get(p.name) for p in self.backward.inputs))
-        names = (_GRADIENT + p.name for p in self.forward.inputs)
-        return tuple(values[name] if name in needed else None for name in names)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, self._recipe

@@ -185,6 +185,7 @@ static void add(struct job *job, void *data) {
     (void)job;
     struct addition *addition = data;
     tilec_kernel *kernel = copy_of(addition->bundle, addition->signature);
+    if (!addition->target.name[0]) return;
     struct request request = {.target = &addition->target,
                               .options = addition->options,
                               .visit = add_launch,
@@ -199,12 +200,13 @@ tilec_status tilec_bundle_add(tilec_bundle *bundle, const tilec_kernel *kernel, 
     if (machine_bytes) *machine_bytes = 0;
     NEED(bundle);
     NEED(kernel);
-    NEED(target);
     if (count) NEED(args);
     struct addition addition = {&bundle->bundle, kernel->signature, args, .count = count};
     TRY(READ_SIZED(tilec_compile_options, &addition.options, options));
-    TRY(target_find(target, &addition.target));
-    TRY(find_tool(&addition));
+    if (target) {
+        TRY(target_find(target, &addition.target));
+        TRY(find_tool(&addition));
+    }
 
     tilec_module *module = bundle->bundle.module;
     lock_take(&bundle->lock);

@@ -299,6 +299,17 @@ static tilec_status bind_member(const struct binder *b, int index, const tilec_a
     return TILEC_INVALID_ARGUMENT;
 }
 
+tilec_arg lang_default(const struct signature *signature, int index) {
+    const struct parameter *parameter = &signature->parameters[index];
+    const struct parameter_syntax *detail = &signature->syntax->details.items[index];
+    tilec_type type = parameter->type ? parameter->type : literal_widest(&detail->fallback_literal);
+    uint64_t bits = parameter->type ? detail->fallback_bits : detail->fallback_literal.bits[type];
+    if (elem_is_float(type)) return tilec_real_arg(parameter->name, number_to_real(type, bits));
+    tilec_arg arg = tilec_integer_arg(parameter->name, number_to_integer(type, bits));
+    if (type == TILEC_U64) arg.kind = TILEC_ARG_UNSIGNED;
+    return arg;
+}
+
 static tilec_status bind_scalar(struct binder *b, int index) {
     const struct parameter *parameter = &b->signature->parameters[index];
     const struct parameter_syntax *detail = &b->syntax->details.items[index];

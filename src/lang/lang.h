@@ -93,6 +93,9 @@ enum bind_mode {
 tilec_status lang_bind(const struct signature *signature, const tilec_arg *args, size_t count,
                        enum bind_mode mode, struct binding *binding);
 
+/* The argument that is the same as leaving out this optional scalar. */
+tilec_arg lang_default(const struct signature *signature, int index);
+
 /* What an argument of this name is to lang_bind, and which one of its kind. */
 struct meaning {
     enum { NAME_UNKNOWN, NAME_TYPE, NAME_PARAMETER, NAME_EXTENT, NAME_TUNE } kind;

@@ -254,6 +254,19 @@ static size_t merge_arguments(const struct step *step, const tilec_arg *changes,
     return total;
 }
 
+/* An output that the caller replaces is no longer a new one, so it keeps what is not written. */
+static tilec_compile_options options_after(const struct step *step, const tilec_arg *changes,
+                                           size_t count) {
+    tilec_compile_options options = step->options;
+    for (uint64_t left = options.zeroed; left; left &= left - 1) {
+        int bit = __builtin_ctzll(left);
+        for (size_t i = 0; i < count; i++)
+            if (strcmp(changes[i].name, step->kernel->signature->parameters[bit].name) == 0)
+                options.zeroed &= ~(UINT64_C(1) << bit);
+    }
+    return options;
+}
+
 static tilec_status update(tilec_graph *graph, size_t index, const tilec_arg *args, size_t count) {
     if (index >= graph->count)
         return error_set(TILEC_INVALID_ARGUMENT,
@@ -263,7 +276,8 @@ static tilec_status update(tilec_graph *graph, size_t index, const tilec_arg *ar
     tilec_arg *merged = calloc(step->count + count, sizeof *merged);
     if (!merged) return out_of_memory();
     size_t total = merge_arguments(step, args, count, merged);
-    tilec_status status = make_step(graph, index, step->kernel, merged, total, step->options);
+    tilec_status status =
+        make_step(graph, index, step->kernel, merged, total, options_after(step, args, count));
     free(merged);
     return status;
 }

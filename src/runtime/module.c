@@ -116,3 +116,11 @@ tilec_status tilec_kernel_param(const tilec_kernel *kernel, size_t index, tilec_
     memcpy(ours.extents, parameter->extents, sizeof ours.extents);
     return WRITE_SIZED(tilec_param_info, &ours, info);
 }
+
+tilec_arg tilec_kernel_default(const tilec_kernel *kernel, size_t index) {
+    if (index >= tilec_kernel_param_count(kernel)) return (tilec_arg){0};
+    const struct parameter *parameter = &kernel->signature->parameters[index];
+    bool has_one = kernel->functions == &source_kernel_functions && parameter->optional &&
+                   !parameter_is_tensor(parameter);
+    return has_one ? lang_default(kernel->signature, (int)index) : (tilec_arg){0};
+}

@@ -58,7 +58,7 @@ def test_a_cc_that_always_fails_counts_as_none(bare, tmp_path, failure):
     assert cpu_row() == ({"cpu"}, True)
     with harness.raises(ctilec.Status.UNSUPPORTED, "does not work", "no developer tools"):
         run(bare, "kernel seven(y: out i32[1]) { y[0] = 7; }")
-    said = command("tune", "sum", "x=random:4x8", "--device=cpu", status=1).stderr
+    said = command("tune", "sum", "x=random:4x8", "--device=cpu", status=1, cwd=tmp_path).stderr
     assert "needs a C compiler" in said
 
 

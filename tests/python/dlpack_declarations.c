@@ -53,9 +53,11 @@ MEMBER(dl_exchange_header, DLPackExchangeAPIHeader, version);
 MEMBER(dl_exchange_header, DLPackExchangeAPIHeader, prev_api);
 MEMBER(dl_exchange, DLPackExchangeAPI, header);
 MEMBER(dl_exchange, DLPackExchangeAPI, managed_tensor_from_py_object_no_sync);
+MEMBER(dl_exchange, DLPackExchangeAPI, dltensor_from_py_object_no_sync);
 MEMBER(dl_exchange, DLPackExchangeAPI, current_work_stream);
 
 #define HAS_TYPE(theirs, type) _Static_assert(_Generic((theirs)0, type : 1, default : 0), #theirs)
 
 HAS_TYPE(DLPackManagedTensorFromPyObjectNoSync, int (*)(void *, DLManagedTensorVersioned **));
+HAS_TYPE(DLPackDLTensorFromPyObjectNoSync, int (*)(void *, DLTensor *));
 HAS_TYPE(DLPackCurrentWorkStream, int (*)(DLDeviceType, int32_t, void **));

@@ -3,6 +3,8 @@
 import ctypes
 import gc
 import subprocess
+import sys
+import types
 import weakref
 from ctypes import c_char_p, c_int, c_int32, c_int64, c_uint32, c_uint64, c_void_p, py_object
 
@@ -120,6 +122,16 @@ def test_every_type_has_its_number_and_size():
         assert getattr(tilec, dtype.name) is dtype
 
 
+@everywhere
+def test_comparison_is_by_element(where):
+    zero, block = tilec.zeros(1, device=where), tilec.asarray(BLOCK[0, 0], device=where)
+    assert (zero[0] == 0, zero[0] != 0, 0 in zero, 1 in zero) == (True, False, True, False)
+    same(block == block[0], BLOCK[0, 0] == BLOCK[0, 0, 0])
+    assert not zero
+    with pytest.raises(ValueError, match="neither true nor false"):
+        bool(block)
+
+
 # ---- DLPack ----
 
 
@@ -182,6 +194,40 @@ def test_any_library_that_speaks_dlpack_will_do(where):
     assert tilec.relu(Stranger(x), y=y, device=where) is y
     same(y.array, np.maximum(x, 0))
     same(tilec.relu(Stranger(x), device=where).numpy(), np.maximum(x, 0))
+
+
+class JaxArray(Stranger):
+    """As much of JAX as tilec uses. test_on_cuda.py has the same test with the real one."""
+
+    __module__ = "jaxlib"
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+    def __array_namespace__(self):
+        return self
+
+    def from_dlpack(self, array):
+        array = np.from_dlpack(array)
+        return JaxArray(array.astype(np.int32) if array.dtype == np.int64 else array)
+
+
+def check_32_bit_mode(make):
+    shift = "kernel k(x: in i32[1], y: out i64[1]) { y[0] = i64(1) << i64(x[0]); }"
+    assert np.asarray(tilec.compile(shift)(make(np.int32([30])))).tolist() == [2**30]
+    with pytest.raises(tilec.ArgumentError, match="jax_enable_x64"):
+        tilec.compile(shift)(make(np.int32([40])))
+    base = make(np.float32([[0], [5], [9]]))
+    ids, scores = tilec.knn(make(np.float32([[6]])), base, 2)
+    merged, _ = tilec.knn_merge(*(make(np.array(it)[None]) for it in (ids, scores)), k=1)
+    assert np.asarray(merged).tolist() == [[1]]
+
+
+def test_jax_narrows_no_value(monkeypatch):
+    jax = types.SimpleNamespace(config=types.SimpleNamespace(jax_enable_x64=False))
+    monkeypatch.setitem(sys.modules, "jax", jax)
+    monkeypatch.setenv("TILEC_DEVICE", "ref")
+    check_32_bit_mode(JaxArray)
 
 
 READ_ONLY, IS_COPIED = 1, 2

@@ -130,6 +130,24 @@ def test_a_kernel_outlives_its_module():
         axpy.with_options(threads=33)(X, device="sim:sm_80")
 
 
+@everywhere
+def test_kernels_and_arrays_are_copied_and_pickled(where, tmp_path):
+    (tmp_path / "half.tile").write_text("fn half(x) { return x / 2; }")
+    source = 'import "half.tile"; kernel k(x: in f32[1], y: out f32[1]) { y[0] = half(x[0]); }'
+    array = tilec.asarray(X, tilec.bf16, where).T[1:]
+    model = [tilec.compile(source, tmp_path / "k.tile"), kernels.axpy, tilec.knn, array]
+    stored = pickle.dumps(model)
+    (tmp_path / "half.tile").unlink()
+    for halve, axpy, knn, twin in (copy.deepcopy(model), pickle.loads(stored)):
+        same(halve(np.float32([3])), np.float32([1.5]))
+        same(axpy(X), 2 * X)
+        assert knn(X[1:2], X, 1, progress=lambda *rows: None)[0].item() == 1
+        assert (twin.dtype, twin.device) == (tilec.bf16, array.device)
+        same(twin.numpy(), X.T[1:])
+        twin[...] = 0
+        same(array.numpy(), X.T[1:])
+
+
 # ---- Host arrays ----
 
 
@@ -214,7 +232,7 @@ def test_the_example_in_the_docstring_holds():
 
 def test_operations_take_their_inputs_in_order_and_outputs_by_name():
     bias = np.float32([-100, 0, 1])
-    same(tilec.matmul(X, X.T, bias, "relu"), np.maximum(X @ X.T + bias, 0))
+    same(tilec.matmul(X, X.T, bias, activation="relu"), np.maximum(X @ X.T + bias, 0))
     assert tilec.matmul(X, X.T, U=tilec.f16).dtype == np.float16
     values, ids = tilec.topk(X, 2, largest=False)
     same(values, X[:, :2])
@@ -231,7 +249,7 @@ def test_knn_takes_a_host_base_in_chunks(where):
     base, told = np.arange(200, dtype=np.float32).reshape(100, 2)[::-1], []
     options = {"allow": np.arange(100) != 97, "device": where}
     for more in ({}, {"chunk_bytes": 512, "progress": lambda *rows: told.append(rows)}):
-        ids, scores = tilec.knn(np.float32([[4, 5]]), base, 3, "sql2", **options, **more)
+        ids, scores = tilec.knn(np.float32([[4, 5]]), base, 3, metric="sql2", **options, **more)
         same(ids, np.int64([[96, 98, 95]]))
         same(scores, np.float32([[8, 8, 32]]))
     assert len(told) > 1
@@ -269,11 +287,17 @@ def test_a_compile_error_shows_the_line():
     assert type(pickle.loads(pickle.dumps(caught.value))) is tilec.CompileError
 
 
+biased = tilec.compile("kernel k(x: in f32[N], y: out f32[N], b: in f32[N] = none) {}")
+
 MISTAKES = [
     (kernels.axpy, "the tensor 'x' is missing"),
     (lambda: kernels.axpy(X, x=X), "'x' is given twice"),
     (lambda: kernels.axpy(X, 1, X[0], 2), "too many arguments"),
     (lambda: tilec.add(X, X, X.copy()), "outputs go by name"),
+    (lambda: tilec.softmax(X, -1), "options and outputs go by name"),
+    (lambda: tilec.sum(X, 0), "options and outputs go by name"),
+    (lambda: tilec.topk(X, 2, 0), "options and outputs go by name"),
+    (lambda: biased(X[0], X[1].copy()), "could be the output 'y' or the input 'b'"),
     (lambda: kernels.axpy(X, c=1), "there is no argument 'c'"),
     (lambda: kernels.axpy(X, **{f"n{i}": 1 for i in range(200)}), "too many arguments"),
     (lambda: kernels.axpy(X[0]), "'x' must have rank 2"),

@@ -37,7 +37,8 @@ def test_every_rank_gets_the_answer_of_one_process(told, number):
     sizes, k, metric, filtered = ranks.CASES[number]
     base, allow = ranks.BASE[: sum(sizes)], (ranks.ALLOW | (not filtered))[: sum(sizes)]
     alone = [
-        part.tolist() for part in tilec.knn(ranks.QUERIES, base, k, metric, allow, device="ref")
+        part.tolist()
+        for part in tilec.knn(ranks.QUERIES, base, k, metric=metric, allow=allow, device="ref")
     ]
     assert [said["found"][number] for said in told.values()] == [alone] * 3
 

@@ -8,6 +8,7 @@ import pytest
 
 import harness
 import tilec
+from python.test_arrays import check_32_bit_mode
 from python.test_calls import X, kernels, same
 
 pytestmark = pytest.mark.skipif("cuda:0" not in tilec.devices(), reason="it needs an NVIDIA GPU")
@@ -127,3 +128,8 @@ def test_jax_arrays_are_read_and_made_but_never_changed(platform, monkeypatch):
     assert kernels.axpy(x.astype("bfloat16")).dtype == "bfloat16"
     with pytest.raises(tilec.ArgumentError, match="read-only"):
         kernels.axpy(x, y)
+
+
+def test_jax_narrows_no_value(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    check_32_bit_mode(pytest.importorskip("jax").numpy.asarray)

@@ -86,7 +86,18 @@ def freed(tensor):
     return tensor
 
 
+def fake():
+    with torch._subclasses.FakeTensorMode():
+        return torch.ones(8)
+
+
 UNUSABLE = {
+    "fake": fake,
+    "slice of a fake": lambda: fake()[2:],
+    "slice of a meta": lambda: torch.empty(8, device="meta")[2:],
+    "freed slice": lambda: freed(torch.ones(8)[2:]),
+    "zero": lambda: torch._efficientzerotensor(2),
+    "nested": lambda: torch.nested.nested_tensor([torch.ones(2)], layout=torch.jagged),
     "meta": lambda: torch.empty(2, device="meta"),
     "sparse": lambda: torch.ones(2).to_sparse(),
     "complex": lambda: torch.ones(2, dtype=torch.complex64),
@@ -97,9 +108,10 @@ UNUSABLE = {
 
 @pytest.mark.parametrize("make", UNUSABLE.values(), ids=UNUSABLE)
 def test_a_tensor_whose_memory_is_not_its_values_is_refused(make):
+    tilec.relu(torch.ones(1))  # after which tensors take the short way
     with pytest.raises(tilec.ArgumentError, match="'x'"):
         tilec.relu(make())
-    with pytest.raises(tilec.ArgumentError, match="cannot use this Tensor"):
+    with pytest.raises(tilec.ArgumentError, match=r"cannot use this \w*Tensor"):
         tilec.asarray(make())
 
 
@@ -134,7 +146,7 @@ CHECKED = {
     "count_up": lambda: (count_up, (whole(4, dtype=torch.int32),)),
     "shapes": lambda: (shapes, (whole(7), 3, whole(5))),
     "fill": lambda: (fill, (3, 5)),
-    "knn": lambda: (knn, (whole(2, 3, 4), whole(9, 4), 5, "dot")),
+    "knn": lambda: (knn, (whole(2, 3, 4), whole(9, 4), 5), {"metric": "dot"}),
 }
 
 
