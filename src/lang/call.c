@@ -37,16 +37,25 @@ static const struct expr *without_name(const struct expr *argument) {
     return argument->kind == EXPR_NAMED ? argument->parts[0] : argument;
 }
 
+/* A function of the source may be given several values as one argument, and take them apart. */
+static struct value one_or_several(struct generator *g, const struct expr *expr) {
+    struct value value = gen_results(g, expr);
+    if (value.kind == VALUE_RESULTS && !value.results.count)
+        gen_fail(g, &expr->place, "a value is needed here, but this call gives 0");
+    return value;
+}
+
 /* Puts an argument in its place. An index of -1 is for a name that the callee does not have. */
 static void place_argument(struct generator *g, struct invocation *call,
-                           const struct expr *argument, int index, bool evaluates) {
+                           const struct expr *argument, int index,
+                           struct value (*evaluate)(struct generator *, const struct expr *)) {
     if (index < 0)
         gen_fail(g, &argument->place, "'%s' has no parameter '%s'", call->name,
                  argument->symbol->text);
     if (call->syntax[index])
         gen_fail(g, &argument->place, "'%s' is given twice", argument->symbol->text);
     call->syntax[index] = without_name(argument);
-    if (evaluates) call->args[index] = gen_expression(g, call->syntax[index]);
+    if (evaluate) call->args[index] = evaluate(g, call->syntax[index]);
     g->b.place = call->place;
 }
 
@@ -64,7 +73,7 @@ static void take_operands(struct generator *g, struct invocation *call, int coun
     make_room(g, call, count);
     for (int i = 0; i < count; i++) {
         const struct expr *argument = call->expr->parts[i + 1];
-        place_argument(g, call, argument, argument->kind == EXPR_NAMED ? -1 : i, true);
+        place_argument(g, call, argument, argument->kind == EXPR_NAMED ? -1 : i, gen_expression);
     }
 }
 
@@ -102,7 +111,7 @@ static struct value call_builtin(struct generator *g, struct invocation *call,
     for (int i = 0; i < given; i++) {
         const struct expr *argument = call->expr->parts[i + 1];
         if (is_option(builtin, argument)) {
-            place_argument(g, call, argument, option, true);
+            place_argument(g, call, argument, option, gen_expression);
             call->option = call->args[option];
             continue;
         }
@@ -110,7 +119,7 @@ static struct value call_builtin(struct generator *g, struct invocation *call,
         if (argument->kind == EXPR_NAMED)
             index = place_in_usage(builtin->usage, argument->symbol->text);
         if (index >= call->count) refuse_usage(g, call, builtin);
-        place_argument(g, call, argument, index, !builtin->takes_syntax);
+        place_argument(g, call, argument, index, builtin->takes_syntax ? NULL : gen_expression);
     }
     if (call->count < builtin->least || call->count > builtin->most) refuse_usage(g, call, builtin);
     call->variant = builtin->variant;
@@ -141,7 +150,7 @@ static void take_arguments(struct generator *g, struct invocation *call,
         const struct expr *argument = call->expr->parts[i + 1];
         bool named = argument->kind == EXPR_NAMED;
         place_argument(g, call, argument, named ? parameter_named(function, argument->symbol) : i,
-                       true);
+                       one_or_several);
     }
     for (int i = 0; i < count; i++)
         if (!is_given(call, i) && !function->defaults.items[i])

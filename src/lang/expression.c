@@ -66,6 +66,7 @@ static struct value choice(struct generator *g, const struct expr *expr) {
 
 static struct value subscripted(struct generator *g, const struct expr *expr) {
     struct value whole = gen_expression(g, expr->parts[0]);
+    if (whole.kind == VALUE_TYPE) return gen_table(g, whole.type, expr);
     return whole.kind == VALUE_NODE && whole.node->type.rank ? gen_slice(g, whole, expr)
                                                              : gen_load(g, whole, expr);
 }
@@ -86,7 +87,8 @@ static struct value evaluate(struct generator *g, const struct expr *expr) {
     case EXPR_INDEX: return subscripted(g, expr);
     case EXPR_WHOLE:
         gen_fail(g, &expr->place,
-                 "':' is for tiles; a part of a tensor is written 'start +: size'");
+                 "':' is for tiles and tables; a part of a tensor is written 'start +: size'");
+    case EXPR_ROW: gen_fail(g, &expr->place, "a table starts with its type, as in i32[1, 2, 3]");
     case EXPR_STEP:
     case EXPR_NAMED:
     case EXPR_WINDOW: break; /* their parents take them apart */
@@ -107,7 +109,7 @@ struct value gen_results(struct generator *g, const struct expr *expr) {
 struct value gen_expression(struct generator *g, const struct expr *expr) {
     struct value value = gen_results(g, expr);
     if (value.kind == VALUE_RESULTS)
-        gen_fail(g, &expr->place, "one value is needed here, but this call gives %d",
-                 value.results.count);
+        gen_fail(g, &expr->place, "one value is needed here, but this %s %d",
+                 expr->kind == EXPR_NAME ? "name stands for" : "call gives", value.results.count);
     return value;
 }

@@ -15,6 +15,11 @@ enum stage {
     STAGE_RUN,
 };
 
+struct constant_table {
+    struct tensor array;    /* its type and its extents, which are constants */
+    LIST(uint64_t) entries; /* their bits, in row-major order */
+};
+
 struct value {
     enum value_kind {
         VALUE_NODE, /* a scalar or a tile */
@@ -22,6 +27,7 @@ struct value {
         VALUE_TYPE,
         VALUE_TENSOR,
         VALUE_SHARED,
+        VALUE_TABLE,
         VALUE_NONE,    /* an optional tensor that was left out */
         VALUE_UNBOUND, /* a type or an extent that only such tensors have */
         VALUE_TEXT,
@@ -37,7 +43,8 @@ struct value {
         tilec_type type;
         int tensor;                  /* an index in kernel->tensors */
         const struct tensor *shared; /* whose `argument` is an index in kernel->arrays */
-        const char *text;            /* also the name of what was left out */
+        const struct constant_table *table;
+        const char *text; /* also the name of what was left out */
         struct {
             int count;
             const struct value *items;
@@ -179,7 +186,7 @@ tilec_type value_type(struct generator *g, struct value value, const char *what)
 int value_member(struct generator *g, struct value value, const struct definition *enumeration,
                  const char *what);
 
-/* The tensor or the shared array, or NULL for any other value. */
+/* The tensor, the shared array or the table, or NULL for any other value. */
 const struct tensor *value_array(const struct generator *g, struct value value);
 
 /* Fails, saying why, if the value is known later than this. */
@@ -201,6 +208,9 @@ void shape_check_size(struct generator *g, struct type shape, const struct place
 bool shape_join(struct type a, struct type b, struct type *joined);
 bool shape_stretches(struct type from, struct type to);
 
+/* Drops leading axes of extent 1, until the shape has this rank. */
+struct type shape_trimmed(struct type shape, int rank);
+
 /* Whether every value of one type is also one of the other, and the smallest type that so holds
  * two others (TILEC_NO_TYPE if none does). */
 bool elem_holds(tilec_type wide, tilec_type narrow);
@@ -220,6 +230,9 @@ struct value gen_unary(struct generator *g, enum token_kind token, const struct 
                        struct value x);
 struct value gen_binary(struct generator *g, enum token_kind token, const struct place *place,
                         struct value x, struct value y);
+/* The new value of `old OP= x`, in the type of the old one. */
+struct value gen_update(struct generator *g, const struct stmt *assignment, struct value old,
+                        struct value x);
 struct value gen_select(struct generator *g, const struct place *place, struct value condition,
                         struct value x, struct value y);
 struct value gen_cast(struct generator *g, tilec_type type, struct value x);
@@ -294,10 +307,31 @@ struct node *gen_coordinates(struct generator *g, struct type shape, int axis);
 /* An index of any integer type, as an i32 that is outside whatever the original is outside of. */
 struct node *gen_index(struct generator *g, struct value value, const char *what);
 
+/* x's elements at the i32 coordinates on an axis, and 0 outside. The other axes are alike. */
+struct node *gen_take(struct generator *g, struct node *x, struct node *ids, int axis);
+
+/* The running sum from the axis's end, of a type that has arithmetic. */
+struct node *gen_sum_backwards(struct generator *g, struct node *x, int axis);
+
+/* The option `reverse`. */
+bool gen_is_reversed(struct generator *g, const struct invocation *call);
+
 struct node *gen_reduce(struct generator *g, enum op combine, struct node *x, int axis);
 struct value gen_slice(struct generator *g, struct value tile, const struct expr *index);
 struct value gen_load(struct generator *g, struct value tensor, const struct expr *index);
 void gen_store(struct generator *g, const struct stmt *assignment);
+
+/* ---- table.c ---- */
+
+/* Of TYPE[entries...], and of view(table, TYPE, extents...). */
+struct value gen_table(struct generator *g, tilec_type elem, const struct expr *index);
+struct value gen_table_view(struct generator *g, const struct invocation *call, tilec_type elem);
+
+/* The entries at these i32 places in row-major order, and 0 outside. A constant gives a constant.
+ */
+struct node *gen_lookup(struct generator *g, const struct constant_table *table,
+                        struct node *index);
+const char *table_text(struct generator *g, const struct constant_table *table);
 
 /* ---- reinterpret.c ---- */
 

@@ -16,8 +16,13 @@ enum {
     MAX_CONTROL_DEPTH = 64,    /* of run-time loops and branches */
     MAX_INLINE_DEPTH = 32,     /* of calls */
     MAX_INLINED_SIZE = 200000, /* expressions and statements in a kernel, after inlining */
+    MAX_TABLE_BYTES = 1 << 16, /* of one constant table */
     MAX_PRINTED = 1 << 16,     /* elements in one `print` */
 };
+
+/* The parser and the generator recurse up to MAX_NESTING deep, and a thread may have a stack of
+ * only 512 KiB. This keeps a function's locals out of the frames of its recursive caller. */
+#define OUT_OF_LINE __attribute__((noinline))
 
 struct parameter {
     const char *name;

@@ -78,6 +78,31 @@ static struct node *make_pow2(struct builder *b, enum op op, struct node **x) {
     return ir_binary_imm(b, OP_ADD, bits, 1);
 }
 
+/* Long multiplication in two digits of half the width, whose products fit one word. */
+static struct node *upper_half_by_digits(struct builder *b, struct node *x, struct node *y) {
+    int half = 4 * elem_bytes(x->type.elem);
+    int64_t mask = (INT64_C(1) << half) - 1;
+    struct node *x0 = ir_binary_imm(b, OP_AND, x, mask), *x1 = ir_binary_imm(b, OP_SHR, x, half);
+    struct node *y0 = ir_binary_imm(b, OP_AND, y, mask), *y1 = ir_binary_imm(b, OP_SHR, y, half);
+    struct node *carry = ir_binary_imm(b, OP_SHR, ir_binary(b, OP_MUL, x0, y0), half);
+    carry = ir_binary_imm(b, OP_AND, carry, mask); /* that product has no sign */
+    struct node *first = ir_binary(b, OP_ADD, ir_binary(b, OP_MUL, x1, y0), carry);
+    struct node *second = ir_binary(b, OP_MUL, x0, y1);
+    second = ir_binary(b, OP_ADD, second, ir_binary_imm(b, OP_AND, first, mask));
+    struct node *upper = ir_binary(b, OP_MUL, x1, y1);
+    upper = ir_binary(b, OP_ADD, upper, ir_binary_imm(b, OP_SHR, first, half));
+    return ir_binary(b, OP_ADD, upper, ir_binary_imm(b, OP_SHR, second, half));
+}
+
+static struct node *make_mulhi(struct builder *b, enum op op, struct node **x) {
+    tilec_type type = x[0]->type.elem, wide = elem_is_signed(type) ? TILEC_I64 : TILEC_U64;
+    if (type == wide || !target_has(b->kernel->target, HAS_I64))
+        return upper_half_by_digits(b, x[0], x[1]);
+    struct node *left = ir_cast(b, wide, x[0]);
+    struct node *product = ir_binary(b, op, left, ir_cast(b, wide, x[1]));
+    return ir_cast(b, type, ir_binary_imm(b, OP_SHR, product, 32));
+}
+
 /* The coefficients are those of x^0 and up. */
 static struct node *polynomial(struct builder *b, struct node *x, int count,
                                const double *coefficients) {
@@ -152,6 +177,7 @@ static const struct operation functions[] = {
     {"clamp", 3, NUMBERS, OP_MIN, make_clamp},
     {"isnan", 1, NUMBERS, OP_NE, make_with_itself},
     {"popcount", 1, INTEGERS, OP_POPCOUNT, NULL},
+    {"mulhi", 2, INTEGERS, OP_MUL, make_mulhi},
     {"cdiv", 2, INTEGERS, OP_DIV, make_cdiv},
     {"pow2", 1, INTEGERS, OP_OR, make_pow2},
     {"fma", 3, FLOATS, OP_FMA, NULL},
@@ -368,6 +394,20 @@ struct value gen_binary(struct generator *g, enum token_kind token, const struct
     if (token == TOKEN_SHIFT_LEFT || token == TOKEN_SHIFT_RIGHT)
         convert_shift_count(g, &binary_operators[token], place, operands);
     return gen_operation(g, &binary_operators[token], place, operands);
+}
+
+/* Narrow integers are computed as i32, and here wrap back, since no cast could be written. */
+struct value gen_update(struct generator *g, const struct stmt *assignment, struct value old,
+                        struct value x) {
+    enum token_kind token = assignment->update;
+    tilec_type type = old.node->type.elem;
+    struct value result = gen_binary(g, token, &assignment->place, old, x);
+    if (x.kind == VALUE_NODE && token != TOKEN_SHIFT_LEFT && token != TOKEN_SHIFT_RIGHT)
+        value_as(g, x, type,
+                 arena_printf(gen_arena(g), "the right side of '%s='", token_table[token].text));
+    result.node = ir_cast(&g->b, type, result.node);
+    result.place = &assignment->place;
+    return result;
 }
 
 struct value gen_select(struct generator *g, const struct place *place, struct value condition,

@@ -6,19 +6,28 @@
 
 typedef LIST(struct expr *) expr_list;
 
-static struct expr *new_expr(struct parser *p, enum expr_kind kind, struct place place, int count,
-                             struct expr *const *parts) {
+OUT_OF_LINE
+static struct expr *new_expr(struct parser *p, enum expr_kind kind, const struct place *place,
+                             int count, struct expr *const *parts) {
     struct expr *expr = NEW(&p->job->kept, struct expr);
     expr->kind = kind;
-    expr->place = place;
+    expr->place = *place;
     expr->count = count;
-    if (count) expr->parts = arena_copy(&p->job->kept, parts, (size_t)count, sizeof(struct expr *));
+    if (count) expr->parts = NEW_ARRAY(&p->job->kept, struct expr *, count);
+    for (int i = 0; parts && i < count; i++) expr->parts[i] = parts[i];
     return expr;
 }
 
-/* A leaf for the next token, which it takes. */
+/* For the next token, which it takes. The caller fills in the parts. */
+OUT_OF_LINE static struct expr *take_expr(struct parser *p, enum expr_kind kind, int count) {
+    struct token token = parse_take(p);
+    struct expr *expr = new_expr(p, kind, &token.place, count, NULL);
+    expr->token = token.kind;
+    return expr;
+}
+
 static struct expr *take_leaf(struct parser *p, enum expr_kind kind) {
-    return new_expr(p, kind, parse_take(p).place, 0, NULL);
+    return take_expr(p, kind, 0);
 }
 
 static struct expr *take_literal(struct parser *p, struct literal literal) {
@@ -45,9 +54,8 @@ static struct expr *name(struct parser *p) {
     return expr;
 }
 
-/* primary = INTEGER | REAL | "inf" | "nan" | "true" | "false" | "none" | TYPE | STRING | name
- *         | "(" expression ")" */
-static struct expr *primary(struct parser *p) {
+/* leaf = INTEGER | REAL | "inf" | "nan" | "true" | "false" | "none" | TYPE | STRING | name */
+OUT_OF_LINE static struct expr *leaf(struct parser *p) {
     struct token token = p->token;
     struct expr *expr;
     switch (token.kind) {
@@ -70,17 +78,35 @@ static struct expr *primary(struct parser *p) {
         expr = take_leaf(p, EXPR_TEXT);
         expr->text = token.text;
         return expr;
-    case TOKEN_OPEN_PAREN:
-        parse_take(p);
-        expr = parse_expression(p);
-        parse_expect(p, TOKEN_CLOSE_PAREN);
-        return expr;
+    case TOKEN_OPEN_BRACKET:
+        parse_fail(p, &token.place, "a table starts with its type, as in i32[1, 2, 3]");
     default: parse_expected(p, "an expression");
     }
 }
 
-/* subscript = ":" | expression ["+:" expression ["by" expression] ["until" expression]] */
+/* primary = "(" expression ")" | leaf */
+static struct expr *primary(struct parser *p) {
+    if (!parse_accept(p, TOKEN_OPEN_PAREN)) return leaf(p);
+    struct expr *expr = parse_expression(p);
+    parse_expect(p, TOKEN_CLOSE_PAREN);
+    return expr;
+}
+
+/* row = "[" list(row | expression) "]" */
+OUT_OF_LINE static struct expr *row(struct parser *p) {
+    parse_descend(p);
+    struct expr *expr = take_leaf(p, EXPR_ROW);
+    expr_list parts = {0};
+    while (parse_more(p, parts.count, TOKEN_CLOSE_BRACKET))
+        LIST_PUSH(&p->job->scratch, parts,
+                  p->token.kind == TOKEN_OPEN_BRACKET ? row(p) : parse_expression(p));
+    p->depth--;
+    return new_expr(p, EXPR_ROW, &expr->place, parts.count, parts.items);
+}
+
+/* subscript = ":" | row | expression ["+:" expression ["by" expression] ["until" expression]] */
 static struct expr *subscript(struct parser *p) {
+    if (p->token.kind == TOKEN_OPEN_BRACKET) return row(p);
     bool last = p->next.kind == TOKEN_COMMA || p->next.kind == TOKEN_CLOSE_BRACKET;
     if (p->token.kind == TOKEN_COLON && last) return take_leaf(p, EXPR_WHOLE);
     struct expr *parts[4] = {p->token.kind == TOKEN_COLON ? NULL : parse_expression(p)};
@@ -90,7 +116,7 @@ static struct expr *subscript(struct parser *p) {
     parts[1] = parse_expression(p);
     if (parse_accept_word(p, "by")) parts[WINDOW_STEP] = parse_expression(p);
     if (parse_accept_word(p, "until")) parts[WINDOW_END] = parse_expression(p);
-    return new_expr(p, EXPR_WINDOW, parts[0]->place, COUNT_OF(parts), parts);
+    return new_expr(p, EXPR_WINDOW, &parts[0]->place, COUNT_OF(parts), parts);
 }
 
 /* argument = [NAME "="] expression */
@@ -101,10 +127,10 @@ static struct expr *argument(struct parser *p, const struct expr *previous) {
         return parse_expression(p);
     }
     const struct symbol *symbol = p->token.symbol;
-    struct place place = parse_take(p).place;
-    parse_take(p);
-    struct expr *value = parse_expression(p), *named = new_expr(p, EXPR_NAMED, place, 1, &value);
+    struct expr *named = take_expr(p, EXPR_NAMED, 1);
     named->symbol = symbol;
+    parse_expect(p, TOKEN_ASSIGN);
+    named->parts[0] = parse_expression(p);
     return named;
 }
 
@@ -114,13 +140,14 @@ static struct expr *postfix(struct parser *p) {
     struct expr *expr = primary(p);
     while (p->token.kind == TOKEN_OPEN_PAREN || p->token.kind == TOKEN_OPEN_BRACKET) {
         if (expr->count) parse_descend(p);
-        bool call = parse_take(p).kind == TOKEN_OPEN_PAREN;
+        bool call = p->token.kind == TOKEN_OPEN_PAREN;
+        parse_expect(p, p->token.kind);
         expr_list parts = {0};
         LIST_PUSH(&p->job->scratch, parts, expr);
         while (parse_more(p, parts.count - 1, call ? TOKEN_CLOSE_PAREN : TOKEN_CLOSE_BRACKET))
             LIST_PUSH(&p->job->scratch, parts,
                       call ? argument(p, parts.items[parts.count - 1]) : subscript(p));
-        expr = new_expr(p, call ? EXPR_CALL : EXPR_INDEX, expr->place, parts.count, parts.items);
+        expr = new_expr(p, call ? EXPR_CALL : EXPR_INDEX, &expr->place, parts.count, parts.items);
         expr->tune = -1;
     }
     p->depth = depth;
@@ -128,7 +155,7 @@ static struct expr *postfix(struct parser *p) {
 }
 
 /* The sign is a part of the number, or else -2147483648 would not fit i32. */
-static struct expr *negative_integer(struct parser *p) {
+OUT_OF_LINE static struct expr *negative_integer(struct parser *p) {
     struct place sign = parse_take(p).place;
     struct literal literal = literal_integer(true, p->token.integer);
     if (!literal.types) parse_fail(p, &sign, "this integer does not fit 64 bits");
@@ -144,10 +171,8 @@ static struct expr *unary(struct parser *p) {
     if (kind != TOKEN_MINUS && kind != TOKEN_PLUS && kind != TOKEN_NOT && kind != TOKEN_TILDE)
         return postfix(p);
     parse_descend(p);
-    struct place place = parse_take(p).place;
-    struct expr *operand = unary(p);
-    struct expr *expr = new_expr(p, EXPR_UNARY, place, 1, &operand);
-    expr->token = kind;
+    struct expr *expr = take_expr(p, EXPR_UNARY, 1);
+    expr->parts[0] = unary(p);
     p->depth--;
     return expr;
 }
@@ -161,14 +186,12 @@ static struct expr *chain(struct parser *p, int precedence) {
     LIST_PUSH(&p->job->scratch, parts, first);
     parse_descend(p);
     while (token_table[p->token.kind].precedence >= precedence) {
-        struct token mark = parse_take(p);
-        struct expr *right = chain(p, token_table[mark.kind].precedence + 1);
-        struct expr *step = new_expr(p, EXPR_STEP, mark.place, 1, &right);
-        step->token = mark.kind;
+        struct expr *step = take_expr(p, EXPR_STEP, 1);
+        step->parts[0] = chain(p, token_table[step->token].precedence + 1);
         LIST_PUSH(&p->job->scratch, parts, step);
     }
     p->depth--;
-    return new_expr(p, EXPR_CHAIN, first->place, parts.count, parts.items);
+    return new_expr(p, EXPR_CHAIN, &first->place, parts.count, parts.items);
 }
 
 /* expression = chain ["?" expression ":" expression] */
@@ -176,12 +199,12 @@ struct expr *parse_expression(struct parser *p) {
     parse_descend(p);
     struct expr *expr = chain(p, 1);
     if (p->token.kind == TOKEN_QUESTION) {
-        struct place place = parse_take(p).place;
-        struct expr *parts[3] = {expr};
-        parts[1] = parse_expression(p);
+        struct expr *condition = expr;
+        expr = take_expr(p, EXPR_CHOICE, 3);
+        expr->parts[0] = condition;
+        expr->parts[1] = parse_expression(p);
         parse_expect(p, TOKEN_COLON);
-        parts[2] = parse_expression(p);
-        expr = new_expr(p, EXPR_CHOICE, place, 3, parts);
+        expr->parts[2] = parse_expression(p);
     }
     p->depth--;
     return expr;

@@ -127,9 +127,11 @@ static int add_view(struct generator *g, const struct invocation *call,
 
 static struct value view(struct generator *g, const struct invocation *call) {
     struct value base = call->args[0];
-    if (base.kind != VALUE_TENSOR) value_refuse(g, base, "what is viewed", "a tensor");
-    const struct tensor *tensor = &g->kernel->tensors.items[base.tensor];
+    if (base.kind != VALUE_TENSOR && base.kind != VALUE_TABLE)
+        value_refuse(g, base, "what is viewed", "a tensor or a table");
     tilec_type type = value_type(g, call->args[1], "the second argument of 'view'");
+    if (base.kind == VALUE_TABLE) return gen_table_view(g, call, type);
+    const struct tensor *tensor = &g->kernel->tensors.items[base.tensor];
     int count = call->count - 2;
     if (tensor->argument >= g->signature->count)
         gen_fail(g, base.place, "this is a view already; view the kernel's own tensor");

@@ -34,6 +34,13 @@ static struct node *take_within(struct builder *b, struct node *x, struct node *
     return ir_cast(b, elem, taken);
 }
 
+struct node *gen_take(struct generator *g, struct node *x, struct node *ids, int axis) {
+    struct builder *b = &g->b;
+    struct node *within = ir_binary_imm(b, OP_AND, ids, type_extent(x->type, axis) - 1);
+    struct node *taken = take_within(b, x, within, axis);
+    return ir_select(b, ir_binary(b, OP_EQ, within, ids), taken, ir_const(b, x->type.elem, 0));
+}
+
 static struct value take(struct generator *g, const struct invocation *call) {
     struct builder *b = &g->b;
     struct node *x = value_tile(g, call->args[0], "the first argument of 'take'");
@@ -52,11 +59,14 @@ static struct value take(struct generator *g, const struct invocation *call) {
 
     b->place = call->place;
     ids = ir_broadcast(b, ids, shape);
-    struct node *within = ir_binary_imm(b, OP_AND, ids, type_extent(source, axis) - 1);
-    struct node *taken = take_within(b, ir_broadcast(b, x, source), within, axis);
-    return value_of_node(
-        ir_select(b, ir_binary(b, OP_EQ, within, ids), taken, ir_const(b, x->type.elem, 0)),
-        STAGE_RUN);
+    return value_of_node(gen_take(g, ir_broadcast(b, x, source), ids, axis), STAGE_RUN);
+}
+
+static struct value flip(struct generator *g, const struct invocation *call) {
+    struct node *x = value_tile(g, call->args[0], "the first argument of 'flip'");
+    int axis = value_axis(g, call->args[1], x->type), last = type_extent(x->type, axis) - 1;
+    struct node *ids = ir_binary_imm(&g->b, OP_XOR, gen_coordinates(g, x->type, axis), last);
+    return value_of_node(take_within(&g->b, x, ids, axis), STAGE_RUN);
 }
 
 /* ---- sort ---- */
@@ -108,7 +118,34 @@ static struct value sort(struct generator *g, const struct invocation *call) {
         call->variant == SORT_PLACES ? places : take_within(&g->b, x, places, axis), STAGE_RUN);
 }
 
-/* ---- scan ---- */
+/* ---- scan. For each bit, the later half of each block takes in the total of the earlier. ---- */
+
+bool gen_is_reversed(struct generator *g, const struct invocation *call) {
+    if (call->option.kind == VALUE_NONE) return false;
+    value_as(g, call->option, TILEC_BOOL, "'reverse'");
+    value_require_stage(g, call->option, STAGE_COMPILE, "'reverse'");
+    return value_truth(call->option);
+}
+
+static struct node *earlier_total(struct builder *b, struct node *x, int axis, int bit,
+                                  bool reversed) {
+    return with_bits(b, x, axis, 0, bit + 1, reversed ? 1 << bit : (1 << bit) - 1);
+}
+
+static struct node *in_later_half(struct generator *g, struct node *joined, struct node *x,
+                                  int axis, int bit, bool reversed) {
+    struct node *upper = has_bit(&g->b, gen_coordinates(g, x->type, axis), bit);
+    return ir_select(&g->b, upper, reversed ? x : joined, reversed ? joined : x);
+}
+
+struct node *gen_sum_backwards(struct generator *g, struct node *x, int axis) {
+    gen_grow(g, g->b.place, 10 * x->type.bits[axis]);
+    for (int bit = 0; bit < x->type.bits[axis]; bit++) {
+        struct node *sum = ir_binary(&g->b, OP_ADD, earlier_total(&g->b, x, axis, bit, true), x);
+        x = in_later_half(g, sum, x, axis, bit, true);
+    }
+    return x;
+}
 
 static struct node *scan_result(struct generator *g, struct value result, const struct node *tile) {
     struct node *node = value_as(g, result, tile->type.elem, "a result of the function of 'scan'");
@@ -118,16 +155,15 @@ static struct node *scan_result(struct generator *g, struct value result, const 
     return ir_broadcast(&g->b, node, tile->type);
 }
 
-/* The upper half of each block takes in the last of the lower half, which has the total of it. */
 static void scan_bit(struct generator *g, const struct invocation *call, int axis, int bit,
-                     struct value *tiles) {
+                     bool reversed, struct value *tiles) {
     struct builder *b = &g->b;
     int count = call->count - 2;
     gen_grow(g, call->place, 10 * count);
     struct value *args = NEW_ARRAY(gen_arena(g), struct value, 2 * count);
     for (int i = 0; i < count; i++) {
         args[i] = args[count + i] = tiles[i];
-        args[i].node = with_bits(b, tiles[i].node, axis, 0, bit + 1, (1 << bit) - 1);
+        args[i].node = earlier_total(b, tiles[i].node, axis, bit, reversed);
     }
     const char *outer = g->speculating;
     g->speculating = "scan";
@@ -139,11 +175,10 @@ static void scan_bit(struct generator *g, const struct invocation *call, int axi
         gen_fail(g, &call->syntax[0]->place, "the function of 'scan' must give %d value%s", count,
                  count == 1 ? "" : "s");
     b->place = joined.place = call->place;
-    struct node *upper = has_bit(b, gen_coordinates(g, tiles[0].node->type, axis), bit);
     for (int i = 0; i < count; i++) {
         struct node *result =
             scan_result(g, several ? joined.results.items[i] : joined, tiles[i].node);
-        tiles[i].node = ir_select(b, upper, result, tiles[i].node);
+        tiles[i].node = in_later_half(g, result, tiles[i].node, axis, bit, reversed);
     }
 }
 
@@ -158,15 +193,18 @@ static struct value scan(struct generator *g, const struct invocation *call) {
                      value_text(g, tiles[0]), value_text(g, tiles[i]));
     }
     int axis = value_axis(g, axis_value, tiles[0].node->type);
+    bool reversed = gen_is_reversed(g, call);
     for (int bit = 0; bit < tiles[0].node->type.bits[axis]; bit++)
-        scan_bit(g, call, axis, bit, tiles);
+        scan_bit(g, call, axis, bit, reversed, tiles);
     return count == 1 ? tiles[0] : (struct value){VALUE_RESULTS, .results = {count, tiles}};
 }
 
 const struct builtin select_builtins[] = {
     {"take", "x, ids, axis", 3, 3, .generate = take},
+    {"flip", "x, axis", 2, 2, .generate = flip},
     {"sort", "x, axis", 2, 2, sort, .variant = SORT_VALUES},
     {"argsort", "x, axis", 2, 2, sort, .variant = SORT_PLACES},
-    {"scan", "function, axis, tiles...", 3, MANY / 2, scan, .takes_syntax = true},
+    {"scan", "function, axis, tiles...", 3, MANY / 2, scan, .takes_syntax = true,
+     .option = "reverse"},
     {0},
 };

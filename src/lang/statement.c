@@ -53,21 +53,17 @@ static void assignment(struct generator *g, const struct stmt *stmt) {
     const struct expr *name = stmt->target;
     check_assignable(g, name);
     struct value old = gen_expression(g, name), value = gen_expression(g, stmt->value);
-    if (stmt->update != TOKEN_ASSIGN) {
-        value = gen_binary(g, stmt->update, &stmt->place, old, value);
-        value.place = &stmt->place;
-    }
+    if (stmt->update != TOKEN_ASSIGN) value = gen_update(g, stmt, old, value);
 
     g->b.place = &stmt->place;
     struct type type = old.node->type;
     const char *what = arena_printf(gen_arena(g), "a value for '%s'", name->symbol->text);
     struct node *node = value_as(g, value, type.elem, what);
     if (value.kind == VALUE_LITERAL) node = ir_broadcast(&g->b, node, type);
-    if (!type_bits(type) && !type_bits(node->type)) node = ir_reshape(&g->b, node, type);
-    if (!same_shape(node->type, type))
+    if (!same_shape(shape_trimmed(node->type, 0), shape_trimmed(type, 0)))
         gen_fail(g, value.place, "'%s' is %s and keeps its shape, but is assigned %s",
                  name->symbol->text, value_text(g, old), value_text(g, value));
-    g->frame->slots[name->slot].node = node;
+    g->frame->slots[name->slot].node = ir_reshape(&g->b, node, type);
 }
 
 static void statement(struct generator *g, const struct stmt *stmt) {

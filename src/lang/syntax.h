@@ -21,9 +21,10 @@ enum expr_kind {
     EXPR_STEP,   /* right operand */
     EXPR_CHOICE, /* condition, if true, if false */
     EXPR_CALL,   /* callee, arguments... */
-    EXPR_INDEX,  /* tensor or tile, subscripts... */
+    EXPR_INDEX,  /* tensor, tile or table, subscripts...; or a type, entries... */
     EXPR_WINDOW, /* start, size, step, end: only as a subscript */
     EXPR_WHOLE,  /* `:`, which is only a subscript too */
+    EXPR_ROW,    /* entries...: in brackets, as an entry of a table */
     EXPR_NAMED,  /* value: only as an argument, written `symbol = value` */
 };
 

@@ -58,7 +58,7 @@ static struct value extent_of(struct generator *g, const struct invocation *call
     if (axis < -tensor->rank || axis >= tensor->rank)
         gen_fail(g, call->args[1].place, "%s has no axis %" PRId64, value_text(g, x), axis);
     axis += axis < 0 ? tensor->rank : 0;
-    if (x.kind == VALUE_SHARED) return value_of_node(tensor->extents[axis], STAGE_COMPILE);
+    if (x.kind != VALUE_TENSOR) return value_of_node(tensor->extents[axis], STAGE_COMPILE);
     return gen_tensor_extent(g, x.tensor, (int)axis);
 }
 
@@ -106,13 +106,52 @@ static struct value broadcast(struct generator *g, const struct invocation *call
     return tile_value(ir_broadcast(&g->b, x, shape));
 }
 
-static struct value transpose(struct generator *g, const struct invocation *call) {
-    struct node *x = tile_argument(g, call, 0);
+static struct node *transposed(struct builder *b, struct node *x) {
     struct type type = x->type;
-    if (type.rank < 2) value_refuse(g, call->args[0], role(g, call, 0), "of rank 2 or more");
     type.bits[type.rank - 1] = x->type.bits[type.rank - 2];
     type.bits[type.rank - 2] = x->type.bits[type.rank - 1];
-    return tile_value(ir_node(&g->b, OP_TRANSPOSE, type, NO_ATTRS, ARGS(x)));
+    return ir_node(b, OP_TRANSPOSE, type, NO_ATTRS, ARGS(x));
+}
+
+static struct value transpose(struct generator *g, const struct invocation *call) {
+    struct node *x = tile_argument(g, call, 0);
+    if (x->type.rank < 2) value_refuse(g, call->args[0], role(g, call, 0), "of rank 2 or more");
+    return tile_value(transposed(&g->b, x));
+}
+
+/* Moves the axes from `first` to just before `middle` to the end. That is a transposition, once
+ * those axes and the later ones are each seen as one. */
+static struct node *rotate_axes(struct builder *b, struct node *x, int first, int middle) {
+    struct type from = x->type, to = from, paired = {.rank = (uint8_t)(first + 2)};
+    for (int axis = 0; axis < from.rank; axis++) {
+        paired.bits[axis < first ? axis : first + (axis >= middle)] += from.bits[axis];
+        int moved = axis < middle ? axis + from.rank - middle : axis + first - middle;
+        if (axis >= first) to.bits[moved] = from.bits[axis];
+    }
+    if (paired.bits[first] && paired.bits[first + 1]) x = transposed(b, ir_reshape(b, x, paired));
+    return ir_reshape(b, x, to);
+}
+
+static struct value permute(struct generator *g, const struct invocation *call) {
+    struct node *x = tile_argument(g, call, 0);
+    int rank = x->type.rank, places[MAX_RANK]; /* where each of the given axes is now */
+    if (call->count - 1 != rank)
+        gen_fail(g, call->place, "'permute' needs each of the %d axes of %s, but is given %d", rank,
+                 value_text(g, call->args[0]), call->count - 1);
+    for (int i = 0; i < rank; i++) {
+        places[i] = value_axis(g, call->args[i + 1], x->type);
+        for (int j = 0; j < i; j++)
+            if (places[j] == places[i])
+                gen_fail(g, call->args[i + 1].place, "the axis %d is given twice", places[i]);
+    }
+    for (int first = 0; first < rank; first++) {
+        int middle = places[first];
+        if (middle == first) continue;
+        x = rotate_axes(&g->b, x, first, middle);
+        for (int i = first; i < rank; i++)
+            places[i] += (places[i] < middle ? rank : first) - middle;
+    }
+    return tile_value(x);
 }
 
 static struct value concat(struct generator *g, const struct invocation *call) {
@@ -130,6 +169,17 @@ static struct value concat(struct generator *g, const struct invocation *call) {
     return tile_value(ir_node(&g->b, OP_CONCAT, type, at, ARGS(x, y)));
 }
 
+static struct node *pick_on_axis(struct generator *g, struct node *x, int axis, struct value at) {
+    const char *what = "an index into a tile";
+    if (at.kind == VALUE_NODE && type_bits(at.node->type))
+        gen_fail(g, at.place, "%s must be a scalar, but is %s; take(x, ids, axis) picks several",
+                 what, value_text(g, at));
+    struct type shape = x->type;
+    shape.bits[axis] = 0;
+    struct node *index = gen_index(g, value_scalar(g, at, what), what);
+    return gen_take(g, x, ir_broadcast(&g->b, index, shape), axis);
+}
+
 static struct node *slice_axis(struct generator *g, struct node *x, int axis,
                                const struct expr *subscript) {
     bool window = subscript->kind == EXPR_WINDOW;
@@ -138,7 +188,8 @@ static struct node *slice_axis(struct generator *g, struct node *x, int axis,
             gen_fail(g, &subscript->parts[i]->place, "'%s' is for tensors, not for tiles",
                      i == WINDOW_STEP ? "by" : "until");
     struct value at = gen_expression(g, window ? subscript->parts[0] : subscript);
-    int64_t start = value_integer(g, at, "an index into a tile");
+    if (!window && at.stage != STAGE_COMPILE) return pick_on_axis(g, x, axis, at);
+    int64_t start = value_integer(g, at, window ? "the start of a slice" : "an index into a tile");
     struct type part = {0};
     if (window) shape_add_extent(g, &part, gen_expression(g, subscript->parts[1]));
 
@@ -207,6 +258,7 @@ static struct value reduce(struct generator *g, const struct invocation *call) {
 static struct value cumsum(struct generator *g, const struct invocation *call) {
     int axis;
     struct node *x = reduced_argument(g, call, &axis);
+    if (gen_is_reversed(g, call)) return tile_value(gen_sum_backwards(g, x, axis));
     return tile_value(ir_node(&g->b, OP_CUMSUM, x->type, (struct attrs){.axis = axis}, ARGS(x)));
 }
 
@@ -287,6 +339,7 @@ const struct builtin tile_builtins[] = {
     {"reshape", "x, extents...", 2, MANY, .generate = reshape},
     {"broadcast", "x, extents...", 2, MANY, .generate = broadcast},
     {"transpose", "x", 1, 1, .generate = transpose},
+    {"permute", "x, axes...", 2, MANY, .generate = permute},
     {"concat", "a, b, axis", 3, 3, .generate = concat},
     {"sum", "x, axis", 2, 2, reduce, .variant = OP_ADD},
     {"amax", "x, axis", 2, 2, reduce, .variant = OP_MAX},
@@ -295,7 +348,7 @@ const struct builtin tile_builtins[] = {
     {"all", "x, axis", 2, 2, reduce, .variant = OP_AND},
     {"argmax", "x, axis", 2, 2, locate, .variant = OP_MAX},
     {"argmin", "x, axis", 2, 2, locate, .variant = OP_MIN},
-    {"cumsum", "x, axis", 2, 2, cumsum, .variant = OP_ADD},
+    {"cumsum", "x, axis", 2, 2, cumsum, .variant = OP_ADD, .option = "reverse"},
     {"dot", "a, b", 2, 2, .generate = dot},
     {"accum", "TYPE", 1, 1, .generate = accum},
     {0},

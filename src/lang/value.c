@@ -35,6 +35,7 @@ const char *value_text(struct generator *g, struct value value) {
     case VALUE_TENSOR:
         return arena_printf(arena, "the tensor '%s'", g->kernel->tensors.items[value.tensor].name);
     case VALUE_SHARED: return arena_printf(arena, "the shared array '%s'", value.shared->name);
+    case VALUE_TABLE: return table_text(g, value.table);
     case VALUE_NONE:
         return value.text ? arena_printf(arena, "'%s', which is left out", value.text) : "none";
     case VALUE_TEXT: return "a string";
@@ -119,6 +120,7 @@ tilec_type value_type(struct generator *g, struct value value, const char *what)
 
 const struct tensor *value_array(const struct generator *g, struct value value) {
     if (value.kind == VALUE_TENSOR) return &g->kernel->tensors.items[value.tensor];
+    if (value.kind == VALUE_TABLE) return &value.table->array;
     return value.kind == VALUE_SHARED ? value.shared : NULL;
 }
 
@@ -211,4 +213,12 @@ bool shape_join(struct type a, struct type b, struct type *joined) {
 bool shape_stretches(struct type from, struct type to) {
     struct type joined;
     return shape_join(from, to, &joined) && same_shape(joined, to);
+}
+
+struct type shape_trimmed(struct type shape, int rank) {
+    for (; shape.rank > rank && !shape.bits[0]; shape.rank--) {
+        for (int axis = 1; axis < MAX_RANK; axis++) shape.bits[axis - 1] = shape.bits[axis];
+        shape.bits[MAX_RANK - 1] = 0;
+    }
+    return shape;
 }

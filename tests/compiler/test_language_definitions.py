@@ -99,6 +99,9 @@ fn choose(first) { if first { return abs; } return affine; }
 fn along(reduce, x) { return reduce(x, axis = 0); }
 fn maybe(x, f = none) { return has(f) ? f(x) : x; }
 const DEFAULT = affine;
+fn span(low, size) { return low, low + size; }
+fn last(range) { let low, high = range; return high - 1; }
+fn past(range) { return last(range) + 1; }
 """
 
 
@@ -115,6 +118,7 @@ const DEFAULT = affine;
         ("twice(u8, 300)", 44),
         ("choose(true)(-3) + choose(false)(-3) + DEFAULT(0)", 37),
         ("along(sum, iota(4)) + along(amax, iota(4))", 9),
+        ("last(span(3, 4)) * past(range = span(1, 1))", 12),
         ("maybe(-1) + maybe(-5, f = abs)", 4),
         ("sum(take(axis = 0, ids = 3, x = iota(4)), 0)", 3),
         ("scan(true ? max : min, 0, 2 - iota(4))[3]", 2),
@@ -154,6 +158,8 @@ def test_arguments_are_evaluated_as_they_are_written(ref):
     fn f(a, b = 1) {} kernel k() { f(1, @c = 2); }          => no parameter 'c'
     fn f(a, b = 1) {} kernel k() { f(a = 1, @2); }          => follows one with a name
     fn f(a = @b, b = 1) {} kernel k() { f(); }              => unknown name 'b'
+    fn p() { return 1, 2; } fn f(a) { exp(@a); } kernel k() { f(p()); }  => name stands for 2
+    fn p() {} fn f(a) {} kernel k() { f(@p()); }            => gives 0
     kernel k() { sum(iota(2), @dim = 0); }                  => no parameter 'dim'
     kernel k() { @sum(axis = 0); }                          => sum(x, axis)
     kernel k() { exp(@x = 1.0); }                           => no parameter 'x'

@@ -190,7 +190,8 @@ def test_signatures(source, words):
     for i in 0..4 { @i += 1; }              => is a counter
     @z = 1;                                 => unknown name 'z'
     var v = 0; v @+= iota(4);               => 'v' is i32 => i32[4]
-    var v = f16(t); v @*= t;                => must be f16, but is f32[4, 8]
+    var v = f16(t); v *= @t;                => right side of '*=' must be f16, but is f32[4, 8]
+    var v = i16(n); v += @n;                => right side of '+=' must be i16 => i16(...)
     var v = @x;                             => a scalar or a tile
     const A = @n + 1;                       => scalar parameter
     const A = @t;                           => only at run time

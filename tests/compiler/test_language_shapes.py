@@ -1,5 +1,7 @@
 """Extents as values, and the short ways to give a tile another shape."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -31,10 +33,20 @@ def check(device, expression, function):
         ("t[:, none, 3, 4 +: 4, none]", lambda x: x[:, None, 3, 4:, None]),
         ("iota(4)[:, none] * t[0, 0, none, :]", lambda x: np.arange(4)[:, None] * x[0, :1]),
         ("full(type_of(x), rank(t) + rank(1), extent(x, -1))", lambda x: np.full(8, 3)),
+        ("permute(t, -1, 0, 1)", lambda x: x.transpose(2, 0, 1)),
+        ("t[argmax(t[:, 0, 0], 0), :, :]", lambda x: x[x[:, 0, 0].argmax()]),
+        ("x[argmax(t[:, 0, 0], 0), 1, 0 +: 8]", lambda x: x[x[:, 0, 0].argmax(), 1]),
     ],
 )
 def test_shapes(ref, expression, function):
     check(ref, expression, function)
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 2, 4), (4, 1, 2, 1, 8)])
+def test_every_permutation(ref, shape):
+    for axes in itertools.permutations(range(len(shape))):
+        expression = f"permute(reshape(t, {str(shape)[1:-1]}), {str(axes)[1:-1]})"
+        check(ref, expression, lambda x, axes=axes: x.reshape(shape).transpose(axes))
 
 
 @pytest.mark.devices("ref", "sim:apple8")
@@ -59,6 +71,11 @@ def test_a_tensors_extents(device):
     let a = @t[:, none];                    => an index for each axis
     let a = t[:, :, none, none, none, @none];  => at most 5 axes
     let a = x[0, @:];                       => start +: size
+    let a = @permute(t, 1);                 => each of the 2 axes
+    let a = permute(t, 1, @-1);             => axis 1 is given twice
+    let a = t[0, @iota(2)];                 => take(x, ids, axis)
+    let a = cumsum(t, 0, reverse = @n > 0); => at compile time
+    let a = scan(max, 0, t, reverse = @1);  => true or false
     let a = extent(x, @2);                  => the tensor 'x' has no axis 2
     let a = extent(@n, 0);                  => must be a tile
     let a = iota(@extent(x, 0));            => give it a name with 'const'

@@ -105,6 +105,7 @@ def integer_operators(dtype):
         "{a} >> {b}": lambda a, b: a >> b % width,
         "min({a}, {b})": min,
         "max({a}, {b})": max,
+        "mulhi({a}, {b})": lambda a, b: a * b >> width,
         "-{b}": lambda a, b: -b,
         "~{b}": lambda a, b: ~b,
         "abs({b})": lambda a, b: abs(b),

@@ -51,6 +51,10 @@ def test_take(device, dtype):
         "take(t, ids[0, 0 +: 2], -1)": taken(ids[:1, :2], 1),
         "take(t, 63 - iota(64), 1)": wide[:, ::-1],
         "take(t, at, 0)": wide[5:6],
+        "flip(t, 0)": wide[::-1],
+        "t[at, :]": wide[5],
+        "t[at, -at]": 0,
+        "t[8 +: 8, argmax(ids[0, 0 +: 64], 0)]": wide[8:, ids[0, :64].argmax()],
     }
     check_expressions(device, "let t = x[0 +: 16, 0 +: 64];", expressions, x=x, ids=ids, at=5)
 
@@ -75,6 +79,35 @@ def test_scan_of_a_function_that_does_not_commute(device, axis):
     got = harness.run(device, RECURRENCE, a=a, b=b, AXIS=axis)
     harness.assert_same(got["h"], np.moveaxis(expected, 0, axis))
     harness.assert_same(got["top"], np.maximum.accumulate(b, axis))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_scans_from_the_end(device, axis):
+    source = f"""fn first_that_is_set(a, b) {{ return a != 0 ? a : b; }}
+    kernel k(x: in i8[8, 64], y: out i32[2, 8, 64]) {{
+        let t = x[0 +: 8, 0 +: 64];
+        y[0, 0 +: 8, 0 +: 64] = cumsum(t * 25, {axis}, reverse = true);
+        y[1, 0 +: 8, 0 +: 64] = scan(first_that_is_set, {axis}, t / 4, reverse = true);
+    }}"""
+    x = harness.integers((8, 64), "i8")
+    flipped = np.flip(x, axis).astype(np.int32)
+    first = np.frompyfunc(lambda a, b: a or b, 2, 1).accumulate(np.trunc(flipped / 4), axis)
+    expected = np.flip([np.cumsum(flipped * 25, axis), first.astype(int)], axis + 1)
+    harness.assert_same(harness.run(device, source, x=x)["y"], expected)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u16"])
+def test_updates_of_narrow_integers_wrap(device, dtype):
+    body = f"""
+        y[0 +: 8] += x[0 +: 8];
+        y[0 +: 8] <<= count;
+        var v = x[0 +: 8];
+        v *= {dtype}(100);
+        v &= ~1;
+        y[0 +: 8] -= v;"""
+    x, y = (harness.integers((8,), dtype, seed, 0, 127) for seed in (0, 1))
+    expected = (((y.astype(int) + x) << 3) - (x.astype(int) * 100 & ~1)).astype(x.dtype)
+    check(device, body, {"y": expected}, x=x, y=y, count=3)
 
 
 @pytest.mark.parametrize("dtype", ["u8", "i16", "u32", "i64"])

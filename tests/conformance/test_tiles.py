@@ -151,6 +151,10 @@ def test_reshape_transpose_and_broadcast(device, dtype, m, n, layout, count):
             "reshape(transpose(t), M * N)": t.T.reshape(-1),
             "transpose(reshape(t, 2, M / 2, N))": cube.swapaxes(1, 2),
             "reshape(transpose(reshape(t, M * N / 2, 2)), M, N)": t.reshape(-1, 2).T.reshape(m, n),
+            "permute(reshape(t, 2, M / 2, N), 1, 2, 0)": cube.transpose(1, 2, 0),
+            "permute(reshape(t, 2, M / 2, 4, -1), 2, 1, 0, 3)": np.swapaxes(
+                t.reshape(2, m // 2, 4, -1), 0, 2
+            ),
             "broadcast(t, 2, M, N)": np.stack([t, t]),
             "broadcast(reshape(t, M, 1, N), M, 2, N)": np.stack([t, t], 1),
             "transpose(t > 0) ? u : transpose(t)": np.where(t.T > 0, u, t.T),

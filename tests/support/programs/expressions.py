@@ -12,6 +12,7 @@ from .tree import EXACT, WILD, accum, cast, constant, is_float, listed, typed, w
 INTEGER_FORMS = (
     *(f"{{}} {operator} {{}}" for operator in (*"++--**/%&|^", "<<", ">>")),
     *("min({}, {})", "max({}, {})", "cdiv({}, {})", "-{}", "~{}", "abs({})", "popcount({})"),
+    *("mulhi({}, {})", "twice({})", "twice(f = popcount, x = {})"),
 )
 ROUNDINGS = ("-{}", "abs({})", "floor({})", "ceil({})", "round({})")
 
@@ -28,7 +29,9 @@ class Expressions(Scope):
             productions |= {self.compare: 8, self.reduce: 8, self.product: 6, self.running: 0.7}
             productions |= {self.sort: 0.3, self.take: 0.7, self.gather: 1.5, self.transpose: 2}
             productions |= {self.reshape: 1, self.slice: 1, self.concat: 1, self.broadcast: 0.7}
-            productions |= {self.bitcast: 0.7, self.masked: 2}
+            productions |= {self.bitcast: 0.7, self.masked: 2, self.look_up: 1, self.unpack: 0.4}
+            productions |= {self.permute: 0.7, self.flip: 0.3, self.index: 0.5, self.call: 0.7}
+            productions |= {self.draw: 0.05}
         while not (made := self.choose(productions)(dtype, shape, depth - 1)):
             pass
         return cast(dtype, made)
@@ -154,6 +157,19 @@ class Expressions(Scope):
         subscripts = [("{}", 9)] * len(parts) + [self.subscript(size) for size in shape[split:]]
         return self.access(dtype, shape, subscripts, parts)
 
+    def look_up(self, dtype, shape, depth):
+        if dtype == "bool":
+            return None
+        count, low = self.pick([2, 5, 16, 16, 40]), 0 if dtype[0] == "u" else -3
+        rows = shape and shape[-1] <= 8 and self.chance(0.3)
+        entries = [
+            [self.random.randint(low, 3) for _ in range(count)]
+            for _ in range(shape[-1] if rows else 1)
+        ]
+        table = [list(row) for row in zip(*entries, strict=True)] if rows else entries[0]
+        ids = self.indices(shape[:-1] if rows else shape, depth, count)
+        return typed(f"{dtype}{table}[{{}}{', :' if rows else ''}]", [ids], dtype, shape, 3)
+
     # ---- Each element by itself ----
 
     def arithmetic(self, dtype, shape, depth):
@@ -189,6 +205,25 @@ class Expressions(Scope):
             self.expression(t, s, depth) for t, s in zip(types, self.shapes(shape, 3), strict=True)
         ]
         return self.decided("({} ? {} : {})", parts, dtype, shape)
+
+    def call(self, dtype, shape, depth):
+        """Which `return` gives the result is decided at run time."""
+        sides = [self.expression(dtype, shape, depth) for _ in range(2)]
+        parts = [self.expression("bool", (), depth), *sides]
+        return typed("either({}, {}, {})", parts, dtype, shape, max(x.bound for x in sides))
+
+    def unpack(self, dtype, shape, depth):
+        if not shape or shape[-1] < 2:
+            return None
+        x = self.expression("u8", (*shape[:-1], shape[-1] // 2), depth)
+        form, result = self.pick([("int4(nibbles({}))", "i8"), ("(e2m1(nibbles({})) * 2)", "f32")])
+        return typed(form, [x], result, shape, 12)
+
+    def draw(self, dtype, shape, depth):
+        if math.prod(shape) > 512:
+            return None
+        index = self.expression("i32", shape, depth)
+        return typed("floor(uniform(n7, {}) * 8)", [index], "f32", shape, 8)
 
     def masked(self, dtype, shape, depth, x=None):
         if not shape:
@@ -251,18 +286,19 @@ class Expressions(Scope):
         x, result = self.expression(dtype, full, depth), "i32" if "arg" in name else dtype
         return typed(f"{result}({name}({{}}, {axis}))", [x], result, shape, x.bound)
 
-    def summed(self, name, x, axis, shape):
-        x = self.tamed(x, EXACT / x.shape[axis])
-        return typed(f"{name}({{}}, {axis})", [x], accum(x.dtype), shape, x.bound * x.shape[axis])
+    def summed(self, name, x, axis, shape, option=""):
+        x, form = self.tamed(x, EXACT / x.shape[axis]), f"{name}({{}}, {axis}{option})"
+        return typed(form, [x], accum(x.dtype), shape, x.bound * x.shape[axis])
 
     def running(self, dtype, shape, depth):
         if not shape:
             return None
         x, axis = self.expression(self.number_type(dtype), shape, depth), self.axis(shape)
+        option = self.pick(["", "", ", reverse = true"])
         if self.chance(0.7):
-            return self.summed("cumsum", x, axis, shape)
+            return self.summed("cumsum", x, axis, shape, option)
         x = self.tamed(x, EXACT)
-        return typed(f"scan(larger, {axis}, {{}})", [x], x.dtype, shape, x.bound)
+        return typed(f"scan(larger, {axis}, {{}}{option})", [x], x.dtype, shape, x.bound)
 
     def sort(self, dtype, shape, depth):
         if not shape or math.prod(shape) > 512:
@@ -325,13 +361,36 @@ class Expressions(Scope):
         source = (*shape[:-2], *shape[:-3:-1])
         return self.moved("transpose({})", dtype, source, shape, depth) if shape[1:] else None
 
+    def permute(self, dtype, shape, depth):
+        axes = self.random.sample(range(len(shape)), len(shape))
+        source = tuple(shape[axes.index(axis)] for axis in range(len(shape)))
+        return self.moved(f"permute({{}}, {listed(axes)})", dtype, source, shape, depth)
+
+    def flip(self, dtype, shape, depth):
+        return shape and self.moved(f"flip({{}}, {self.axis(shape)})", dtype, shape, shape, depth)
+
+    def index(self, dtype, shape, depth):
+        """Drops an axis at a place that is known at run time, and may add others."""
+        subscripts = ["none" if size == 1 and self.chance(0.5) else ":" for size in shape]
+        source = [size for size, kind in zip(shape, subscripts, strict=True) if kind == ":"]
+        if len(source) > 2:
+            return None
+        size = self.size(math.prod(shape))
+        first = self.chance(0.5)
+        x = self.expression(dtype, (size, *source) if first else (*source, size), depth)
+        at = self.indices(self.pick([(), (1,)]), depth, size)
+        index = "n1 * i32({})"  # or else one that is known could be refused as outside
+        subscripts = [index, *subscripts] if first else [*subscripts, index]
+        return typed(f"({{}})[{listed(subscripts)}]", [x, at], dtype, shape, x.bound)
+
     def reshape(self, dtype, shape, depth):
         source = [1] * self.pick([1, 2, 2, 3])
         while math.prod(source) < math.prod(shape):
             source[self.axis(source)] *= 2
         alike = [x.shape for x in self.values if math.prod(x.shape) == math.prod(shape)]
         source = self.pick([tuple(source), *alike])
-        return self.moved(f"reshape({{}}, {listed(shape)})", dtype, source, shape, depth)
+        extents = with_extent(shape, self.axis(shape), -1) if shape and self.chance(0.3) else shape
+        return self.moved(f"reshape({{}}, {listed(extents)})", dtype, source, shape, depth)
 
     def broadcast(self, dtype, shape, depth):
         return self.moved(

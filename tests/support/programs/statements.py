@@ -60,7 +60,9 @@ class Statements(Expressions):
         v = self.pick(self.variables)
         if v.bound == EXACT or (v.dtype == "i32" and self.chance(0.7)):
             return self.add_to(v)
-        return [Node(f"{v} = {{}};", (self.whole(v.dtype, v.shape, self.depth, v.bound),))]
+        updates = ["+=", "*=", "^=", ">>="] if v.dtype[0] in "iu" else []
+        mark = self.pick(["="] * 4 + updates)
+        return [Node(f"{v} {mark} {{}};", (self.whole(v.dtype, v.shape, self.depth, v.bound),))]
 
     def add_to(self, v, term=None):
         self.additions[v] = self.additions.get(v, 0) + 1
@@ -135,7 +137,7 @@ class Statements(Expressions):
     def body(self, room, *counters):
         """Whatever it declares and does not use, it stores."""
         productions = {self.let: 4, self.var: 1, self.sum: 1, self.assign: 8, self.store: 0.7}
-        productions |= {self.atomic: 0.5, self.update: 0.4}
+        productions |= {self.atomic: 0.5, self.update: 0.4, self.jump: 0.7}
         if room > 1:
             productions |= {self.loop: 6, self.chain: 1, self.repeat: 0.7, self.branch: 1.5}
         with self.nested(*counters):
@@ -178,7 +180,7 @@ class Statements(Expressions):
         return [*before, self.counted(k, block([*first.parts, *last]))]
 
     def counted(self, k, body):
-        low, high, kind = "0", f"n{k.end}", ""
+        low, high, step, kind = "0", f"n{k.end}", k.step, ""
         if self.chance(0.3):
             high = self.pick(
                 [f"min({self.start()} + {k.step}, {high})", f"min({{1}} * {k.step}, {high})"]
@@ -187,8 +189,10 @@ class Statements(Expressions):
             low = f"{self.start()} / {k.step} * {k.step}"
         elif self.chance(0.1) and k.trips <= 3:
             high, kind = k.end, "const "
+        elif self.chance(0.15):
+            low, high, step = f"({high} - 1) / {k.step} * {k.step}", "-1", -k.step
         limit = [self.expression("i32", (), 1)] if "{1}" in str(high) else []
-        form = f"for {kind}{k.name} in {low}..{high} by {k.step} {{{{\n{{0}}\n}}}}"
+        form = f"for {kind}{k.name} in {low}..{high} by {step} {{{{\n{{0}}\n}}}}"
         return Node(form, (body, *limit), plain=f"let {k.name} = 0;\n{{0}}")
 
     def repeat(self, room):
@@ -197,13 +201,25 @@ class Statements(Expressions):
         with self.nested(k):
             condition = self.expression("bool", (), 2)
         test = f"{k.name} < n{k.end} && ({k.name} == 0 || {{1}})"
-        form = f"var {k.name} = 0;\nwhile {test} {{{{\n{{0}}\n{k.name} += {k.step};\n}}}}"
+        step = (
+            f"{k.name} += {k.step};\nlet {k.name} = {k.name} - {k.step};"  # before any `continue`
+        )
+        form = f"var {k.name} = 0;\nwhile {test} {{{{\n{step}\n{{0}}\n}}}}"
         return [Node(form, (self.body(room, k), condition), plain=f"let {k.name} = 0;\n{{0}}")]
 
     def branch(self, room):
         condition = self.pick([self.compare, self.reduce])("bool", (), 1)
         sides = (self.body(room), self.body(self.pick([0, 1])))
         return [Node("if {2} {{\n{0}\n}} else {{\n{1}\n}}", (*sides, condition), plain="{0}")]
+
+    def jump(self, room):
+        in_loop = any(counter.name[0] == "k" for counter in self.counters)
+        if not in_loop and self.chance(0.7):
+            return None
+        word = self.pick(["break", "break", "continue", "continue"] * in_loop + ["return"])
+        late = f"{self.start()} >= n{self.pick(self.sizes)}"
+        condition = self.pick([self.compare, self.reduce])("bool", (), 1)
+        return [Node(f"if {late} && {{}} {{{{\n{word};\n}}}}", (condition,))]
 
     def program(self):
         grid = [Counter(self.name("i"), 1, self.pick([45, 67, 135]))] * self.crowded

@@ -8,6 +8,15 @@ import ml_dtypes
 
 import ctilec
 
+# What a program's source starts with, if its body has one of the words.
+DEFINITIONS = {
+    "larger": "fn larger(a, b) { return a > b ? a : b; }",
+    "either": "fn either(c, a, b) { if c { return a; } return b; }",
+    "twice": "fn twice(x, f = abs) { return f(f(x)); }",
+    "nibbles int4 e2m1": 'import "packed.tile";',
+    "uniform": 'import "random.tile";',
+}
+
 WILD = math.inf
 EXACT = 2**23  # f32 sums of whole numbers are the same in any order up to twice this
 
@@ -63,8 +72,7 @@ class Program:
         scalars = {word for word in words if re.fullmatch(r"n\d+", word)}
         params += [f"{n}: i32," for n in sorted(scalars - set(re.findall(r"\w+", str(params))))]
         lines = [f"// threads={self.threads} stages={self.stages}"]
-        if "larger" in words:
-            lines.append("fn larger(a, b) { return a > b ? a : b; }")
+        lines += [text for names, text in DEFINITIONS.items() if words & set(names.split())]
         return _indent([*lines, "kernel random(", *params, ") {", *body.splitlines(), "}"])
 
 
