@@ -36,6 +36,7 @@ tilec_status job_run(struct job *job, void (*work)(struct job *, void *), void *
 void job_free(struct job *job) {
     arena_free(&job->scratch);
     arena_free(&job->kept);
+    job->warnings = NULL;
 }
 
 void job_exit(struct job *job, tilec_status status) {
@@ -50,6 +51,20 @@ void fail(struct job *job, tilec_status status, const struct place *place, const
     error_vat(status, place, format, args);
     va_end(args);
     job_exit(job, status);
+}
+
+void job_warn(struct job *job, const struct place *place, const char *format, ...) {
+    enum { MAX_WARNINGS = 50 };
+    struct warning **link = &job->warnings;
+    for (int count = 1; *link; link = &(*link)->next, count++)
+        if (count == MAX_WARNINGS || ((*link)->place == place && (*link)->format == format)) return;
+    va_list args;
+    va_start(args, format);
+    error_vset(TILEC_OK, format, args);
+    va_end(args);
+    error_at(TILEC_OK, place, "warning: %s", tilec_error());
+    struct warning warning = {place, format, arena_printf(&job->kept, "%s", tilec_error()), NULL};
+    *link = arena_copy(&job->kept, &warning, 1, sizeof warning);
 }
 
 void *arena_alloc(struct arena *arena, size_t count, size_t size) {

@@ -16,10 +16,19 @@ struct arena {
     size_t left;
 };
 
+/* Something that the author of the source should know of, though the work can go on. */
+struct warning {
+    const struct place *place;
+    const char *format;  /* with the place, it tells one warning from another */
+    const char *message; /* in the form of an error's */
+    struct warning *next;
+};
+
 /* Starts as {0}, and must not move once it has run. */
 struct job {
-    struct arena scratch; /* what the work needs on the way */
-    struct arena kept;    /* its result */
+    struct arena scratch;     /* what the work needs on the way */
+    struct arena kept;        /* its result */
+    struct warning *warnings; /* in the kept arena, oldest first */
     jmp_buf *exit;
     tilec_status status;
 };
@@ -33,6 +42,12 @@ _Noreturn void job_exit(struct job *job, tilec_status status);
 PRINTF_LIKE(4, 5)
 _Noreturn void fail(struct job *job, tilec_status status, const struct place *place,
                     const char *format, ...);
+
+/* Notes a warning, unless the job has one like it or very many. Any stage may call this: what a
+ * compilation has noted reaches the user only if its result is the one that is used. The place
+ * must outlive the job. */
+PRINTF_LIKE(3, 4)
+void job_warn(struct job *job, const struct place *place, const char *format, ...);
 
 void *arena_alloc(struct arena *arena, size_t count, size_t size);
 void *arena_copy(struct arena *arena, const void *items, size_t count, size_t size);

@@ -12,7 +12,8 @@ struct access {
     struct attrs at;
     struct type type; /* of the tile that moves */
     struct node *operands[2 * MAX_AXES + 2];
-    struct node *ends[MAX_AXES];  /* as `until` gives them, or NULL */
+    struct node *ends[MAX_AXES]; /* as `until` gives them, or NULL */
+    struct value starts[MAX_AXES];
     struct value sizes[MAX_AXES]; /* of the windows */
 };
 
@@ -29,8 +30,15 @@ struct node *gen_index(struct generator *g, struct value value, const char *what
     return ir_cast(b, TILEC_I32, x);
 }
 
-static struct node *scalar_index(struct generator *g, const struct expr *expr, const char *what) {
-    return gen_index(g, value_scalar(g, gen_expression(g, expr), what), what);
+static struct value subscript_value(struct generator *g, struct access *access,
+                                    const struct expr *expr) {
+    struct value value = gen_expression(g, expr);
+    access->stage = later_stage(access->stage, value.stage);
+    return value;
+}
+
+static struct node *scalar_index(struct generator *g, struct value value, const char *what) {
+    return gen_index(g, value_scalar(g, value, what), what);
 }
 
 static bool is_window(const struct expr *subscript) {
@@ -40,7 +48,8 @@ static bool is_window(const struct expr *subscript) {
 static void apply_end(struct generator *g, struct access *access, int axis,
                       const struct expr *expr) {
     struct node **limit = &access->operands[access->tensor.rank + axis];
-    struct node *end = access->ends[axis] = scalar_index(g, expr, "the end of a window");
+    struct node *end = access->ends[axis] =
+        scalar_index(g, subscript_value(g, access, expr), "the end of a window");
     if (end != *limit)
         *limit = ir_binary(&g->b, OP_MIN, ir_binary_imm(&g->b, OP_MAX, end, 0), *limit);
 }
@@ -55,7 +64,8 @@ static struct type evaluate_subscripts(struct generator *g, struct access *acces
         struct node **index = &access->operands[axis], **limit = &access->operands[rank + axis];
         *limit = access->tensor.extents[axis];
         if (subscript->kind == EXPR_WINDOW) {
-            *index = scalar_index(g, subscript->parts[0], "the start of a window");
+            access->starts[axis] = subscript_value(g, access, subscript->parts[0]);
+            *index = scalar_index(g, access->starts[axis], "the start of a window");
             access->sizes[axis] = gen_expression(g, subscript->parts[1]);
             if (subscript->parts[WINDOW_END])
                 apply_end(g, access, axis, subscript->parts[WINDOW_END]);
@@ -63,13 +73,13 @@ static struct type evaluate_subscripts(struct generator *g, struct access *acces
         }
         if (subscript->kind == EXPR_WHOLE && access->table) {
             *index = ir_i32(&g->b, 0);
+            access->starts[axis] = value_of_node(*index, STAGE_COMPILE);
             access->sizes[axis] = value_of_node(*limit, STAGE_COMPILE);
             access->sizes[axis].place = &subscript->place;
             continue;
         }
-        struct value value = gen_expression(g, subscript);
-        access->stage = later_stage(access->stage, value.stage);
-        *index = gen_index(g, value, "an index");
+        access->starts[axis] = subscript_value(g, access, subscript);
+        *index = gen_index(g, access->starts[axis], "an index");
         if (!shape_join(gathered, (*index)->type, &gathered))
             gen_fail(g, &subscript->place, "cannot broadcast indices of shapes %s and %s together",
                      shape_text(g, gathered), shape_text(g, (*index)->type));
@@ -92,7 +102,7 @@ static void spread_indices(struct generator *g, struct access *access, int end) 
 static void apply_step(struct generator *g, struct access *access, int axis,
                        const struct expr *expr) {
     struct builder *b = &g->b;
-    struct node *step = scalar_index(g, expr, "the step of a window");
+    struct node *step = scalar_index(g, subscript_value(g, access, expr), "the step of a window");
     if (ir_equals(step, 1)) return;
     struct node *start = access->operands[axis], *down = ir_binary_imm(b, OP_LT, step, 0);
     struct node *end = ir_select(b, down, ir_i32(b, INT32_MIN), ir_i32(b, INT32_MAX));
@@ -162,9 +172,14 @@ static struct access *access_of(struct generator *g, const struct value *tensor,
     struct access *access = begin_access(g, tensor, index);
     struct expr *const *subscripts = index->parts + 1;
     shape_access(g, access, subscripts, evaluate_subscripts(g, access, subscripts));
-    for (int axis = 0; axis < access->tensor.rank; axis++)
+    for (int axis = 0; axis < access->tensor.rank; axis++) {
+        int along = (int)access->at.along[axis];
         if (subscripts[axis]->kind == EXPR_WINDOW && subscripts[axis]->parts[WINDOW_STEP])
             apply_step(g, access, axis, subscripts[axis]->parts[WINDOW_STEP]);
+        else
+            warn_of_index(g, &access->tensor, axis, access->starts[axis],
+                          along < 0 ? 1 : type_extent(access->type, along));
+    }
     return access;
 }
 
@@ -301,6 +316,9 @@ void gen_store(struct generator *g, const struct stmt *assignment) {
         value = gen_update(g, assignment, load(g, access, NULL), value);
     struct node *stored = fit_to_window(g, access, value);
     gen_effect(g, access->place, "a store");
+    if (assignment->update != TOKEN_ASSIGN && access->stage < STAGE_RUN)
+        warn_of_race(g, access->place, access->tensor.name);
+    if (!access->shared) g->stored |= UINT64_C(1) << gen_parameter_of(g, access->at.tensor);
     perform(g, OP_STORE, access, ARGS(stored));
 }
 

@@ -145,6 +145,7 @@ void gen_if(struct generator *g, const struct stmt *stmt) {
         struct value condition = arm->condition
                                      ? gen_condition(g, arm->condition, "the condition of 'if'")
                                      : value_of_bool(g, true);
+        g->skips += arm->condition && condition.stage == STAGE_COMPILE;
         if (condition.stage != STAGE_COMPILE) {
             struct branch *branch = begin_branch(g, stmt, &stmt->place, condition.node);
             gen_statements(g, stmt, arm->body);

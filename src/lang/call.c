@@ -1,5 +1,6 @@
 /* Calls: what is called, which argument goes where, and inlining. */
 #include "lang/generator.h"
+#include "lang/hints.h"
 
 #include <string.h>
 
@@ -24,7 +25,8 @@ struct value gen_callee(struct generator *g, const struct expr *expr) {
     struct value callee = gen_global(g, expr);
     if (!is_callable(callee) && expr->slot >= 0) return gen_expression(g, expr);
     if (callee.kind == VALUE_UNBOUND)
-        gen_fail(g, &expr->place, "unknown function '%s'", expr->symbol->text);
+        gen_fail(g, &expr->place, "unknown function '%s'%s", expr->symbol->text,
+                 hint_for_name(gen_arena(g), expr->symbol->text));
     callee.place = &expr->place;
     return callee;
 }
@@ -50,8 +52,8 @@ static void place_argument(struct generator *g, struct invocation *call,
                            const struct expr *argument, int index,
                            struct value (*evaluate)(struct generator *, const struct expr *)) {
     if (index < 0)
-        gen_fail(g, &argument->place, "'%s' has no parameter '%s'", call->name,
-                 argument->symbol->text);
+        gen_fail(g, &argument->place, "'%s' has no parameter '%s'%s", call->name,
+                 argument->symbol->text, hint_for_argument(call->name, argument->symbol->text));
     if (call->syntax[index])
         gen_fail(g, &argument->place, "'%s' is given twice", argument->symbol->text);
     call->syntax[index] = without_name(argument);
@@ -67,8 +69,8 @@ static void make_room(struct generator *g, struct invocation *call, int count) {
 /* For casts and elementwise functions, whose arguments have no names. */
 static void take_operands(struct generator *g, struct invocation *call, int count) {
     if (call->count != count)
-        gen_fail(g, call->place, "'%s' takes %d argument%s, but is given %d", call->name, count,
-                 plural(count), call->count);
+        gen_fail(g, call->place, "'%s' takes %d argument%s, but is given %d%s", call->name, count,
+                 plural(count), call->count, hint_for_argument(call->name, "axis"));
     if (!call->expr) return;
     make_room(g, call, count);
     for (int i = 0; i < count; i++) {

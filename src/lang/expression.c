@@ -1,10 +1,12 @@
 /* Walks an expression, in the order in which it is written. */
 #include "lang/generator.h"
+#include "lang/hints.h"
 
 static struct value name(struct generator *g, const struct expr *expr) {
     struct value value = expr->slot < 0 ? gen_global(g, expr) : g->frame->slots[expr->slot];
     if (value.kind == VALUE_UNBOUND && expr->slot < 0)
-        gen_fail(g, &expr->place, "unknown name '%s'", expr->symbol->text);
+        gen_fail(g, &expr->place, "unknown name '%s'%s", expr->symbol->text,
+                 hint_for_name(gen_arena(g), expr->symbol->text));
     if (value.kind == VALUE_UNBOUND)
         gen_fail(g, &expr->place, "'%s' has no value, as the tensors that have it are left out",
                  expr->symbol->text);
@@ -55,6 +57,7 @@ static struct value chain(struct generator *g, const struct expr *expr) {
 
 static struct value choice(struct generator *g, const struct expr *expr) {
     struct value test = condition(g, gen_expression(g, expr->parts[0]), "the condition of '?:'");
+    g->skips += test.stage == STAGE_COMPILE;
     if (test.stage == STAGE_COMPILE)
         return gen_expression(g, expr->parts[value_truth(test) ? 1 : 2]);
     struct value x = speculate(g, "?:", expr->parts[1]);

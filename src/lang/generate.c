@@ -50,6 +50,7 @@ void gen_effect(struct generator *g, const struct place *place, const char *what
         gen_fail(g, place, "%s cannot stand inside '%s', which evaluates both sides; use 'if'",
                  what, g->speculating);
     if (!g->first_effect) g->first_effect = place;
+    g->effects++;
     g->b.place = place;
 }
 
@@ -167,5 +168,6 @@ struct kernel *lang_generate(struct job *job, const struct signature *signature,
     } while (g.needs_second_walk && !g.second_walk);
     if (signature->syntax->threads) gen_end_threads(&g);
     check_types(&g);
+    warn_of_idle_outputs(&g);
     return g.kernel;
 }

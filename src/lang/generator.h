@@ -114,6 +114,12 @@ struct generator {
     struct requirement *requirement;  /* being evaluated, in the frame `requirer` */
     const struct frame *requirer;
     struct known_view *views;
+
+    /* For warnings. */
+    int effects;
+    int skips;       /* choices at compile time, which may have ruled out some code */
+    uint64_t stored; /* bit i: there is a store to the i-th parameter */
+
     int log; /* the log's index in kernel->tensors, or -1 */
 };
 
@@ -335,6 +341,9 @@ const char *table_text(struct generator *g, const struct constant_table *table);
 
 /* ---- reinterpret.c ---- */
 
+/* The parameter that a tensor is, or is a view of. */
+int gen_parameter_of(const struct generator *g, int tensor);
+
 /* As an i32. One that the source gives as a compile-time value is such a value here too. */
 struct value gen_tensor_extent(struct generator *g, int tensor, int axis);
 
@@ -343,6 +352,23 @@ struct value gen_tensor_extent(struct generator *g, int tensor, int axis);
 /* Prints how many elements of a store to the tensor are `outside` it, unless none is. */
 void gen_report_drops(struct generator *g, const struct place *place, const char *tensor,
                       struct node *outside);
+
+/* ---- warnings.c ---- */
+
+void warn_of_declaration(struct generator *g, const struct stmt *stmt);
+void warn_of_dropped_result(struct generator *g, struct value result);
+void warn_of_idle_outputs(struct generator *g);
+
+/* For a literal that is used as a float; and one that has taken these bits with no cast. */
+void warn_of_truncation(struct generator *g, const struct literal *literal);
+void warn_of_conversion(struct generator *g, struct value value, tilec_type type, uint64_t bits);
+
+/* For the first of `size` indices on an axis. */
+void warn_of_index(struct generator *g, const struct tensor *array, int axis, struct value index,
+                   int size);
+
+/* For a load and a store at indices that are the same in every program. */
+void warn_of_race(struct generator *g, const struct place *place, const char *tensor);
 
 /* ---- threads.c ---- */
 

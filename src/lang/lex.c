@@ -3,7 +3,7 @@
 #include "lang/lex.h"
 
 #include "base/bits.h"
-#include "lang/lang.h"
+#include "lang/hints.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -262,7 +262,8 @@ static void lex_mark(struct lexer *lexer, struct token *token) {
     }
     uint32_t code;
     int bytes = decode_character(lexer->at, &code);
-    refuse(lexer, lexer->at, "unexpected character '%.*s' (U+%04X)", bytes, lexer->at, code);
+    refuse(lexer, lexer->at, "unexpected character '%.*s' (U+%04X)%s", bytes, lexer->at, code,
+           hint_for_character(*lexer->at));
 }
 
 struct token lex_next(struct lexer *lexer) {

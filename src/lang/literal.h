@@ -4,11 +4,13 @@
 #pragma once
 
 #include "base/number.h"
+#include "base/source.h"
 
 struct literal {
-    bool real;                 /* it can only become a float */
-    unsigned types;            /* bit t: every number in the expression fits type t */
-    uint64_t bits[ELEM_COUNT]; /* the value in each of those types */
+    bool real;                     /* it can only become a float */
+    unsigned types;                /* bit t: every number in the expression fits type t */
+    uint64_t bits[ELEM_COUNT];     /* the value in each of those types */
+    const struct place *truncated; /* of a division in it that dropped a remainder, or NULL */
 };
 
 static inline bool literal_has(const struct literal *literal, tilec_type type) {

@@ -222,7 +222,9 @@ void gen_for_const(struct generator *g, const struct stmt *stmt) {
     tilec_type type = bounds.low->type.elem;
     int64_t high = number_to_integer(type, bounds.high->at.imm);
     int64_t step = number_to_integer(type, bounds.step->at.imm);
-    for (int64_t at = number_to_integer(type, bounds.low->at.imm); at < high;) {
+    int64_t at = number_to_integer(type, bounds.low->at.imm);
+    g->skips += at >= high;
+    while (at < high) {
         gen_grow(g, &stmt->place, 1);
         set_counter(g, range, bounds, ir_integer(&g->b, type, at), STAGE_COMPILE);
         struct branch *guard = gen_begin_guard(g, stmt, &stmt->place);

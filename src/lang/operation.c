@@ -310,13 +310,26 @@ static struct node *make_of_literals(struct generator *g, const struct operation
     return ir_cast(&g->b, TILEC_F64, make(&g->b, operation, x));
 }
 
+static bool leaves_remainder(const struct operation *operation, const struct value *operands) {
+    if (operation != &binary_operators[TOKEN_SLASH]) return false;
+    uint64_t bits[3] = {operands[0].literal->bits[TILEC_I64], operands[1].literal->bits[TILEC_I64]};
+    return ir_evaluate(OP_REM, TILEC_I64, TILEC_I64, bits) != 0;
+}
+
 static struct value fold_literals(struct generator *g, const struct operation *operation,
                                   const struct place *place, const struct value *operands) {
     struct literal result = {.real = !(operation->takes & INTEGERS)}, literals[3] = {0};
     for (int i = 0; i < operation->arity; i++) result.real |= operands[i].literal->real;
     if (result.real && !(operation->takes & FLOATS)) refuse_operands(g, operation, place, operands);
-    for (int i = 0; i < operation->arity; i++)
-        literals[i] = result.real ? literal_as_real(operands[i].literal) : *operands[i].literal;
+    if (!result.real && leaves_remainder(operation, operands)) result.truncated = place;
+    for (int i = 0; i < operation->arity; i++) {
+        const struct literal *literal = operands[i].literal;
+        literals[i] = result.real ? literal_as_real(literal) : *literal;
+        if (result.real)
+            warn_of_truncation(g, literal);
+        else if (literal->truncated)
+            result.truncated = literal->truncated;
+    }
 
     static const tilec_type types[] = {TILEC_I32, TILEC_I64, TILEC_U64,
                                        TILEC_U32, TILEC_F32, TILEC_F64};

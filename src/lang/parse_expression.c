@@ -50,6 +50,7 @@ static struct expr *name(struct parser *p) {
     }
     expr->symbol = symbol;
     expr->slot = symbol->slot;
+    if (expr->slot >= 0) p->function->locals.items[expr->slot].uses++;
     expr->length = p->taken.offset - expr->place.offset;
     return expr;
 }
@@ -79,7 +80,9 @@ OUT_OF_LINE static struct expr *leaf(struct parser *p) {
         expr->text = token.text;
         return expr;
     case TOKEN_OPEN_BRACKET:
-        parse_fail(p, &token.place, "a table starts with its type, as in i32[1, 2, 3]");
+        parse_fail(p, &token.place,
+                   "a table starts with its type, as in i32[1, 2, 3]; the extents of a shape are "
+                   "arguments of their own, as in zeros(f32, 4, 8)");
     default: parse_expected(p, "an expression");
     }
 }

@@ -1,4 +1,5 @@
 /* The grammar of statements and blocks. */
+#include "lang/hints.h"
 #include "lang/parser.h"
 
 #include <stdlib.h>
@@ -51,6 +52,8 @@ static void range(struct parser *p, struct stmt *stmt) {
     struct token name = parse_name(p);
     if (!parse_accept_word(p, "in")) parse_expected(p, "'in'");
     struct range range = {.low = parse_expression(p)};
+    if (p->token.kind != TOKEN_RANGE && range.low->kind == EXPR_CALL)
+        parse_fail(p, &range.low->place, "a range is written 'low..high', or 'low..high by step'");
     parse_expect(p, TOKEN_RANGE);
     range.high = parse_expression(p);
     if (parse_accept_word(p, "by")) range.step = parse_expression(p);
@@ -137,20 +140,26 @@ static void control(struct parser *p, struct stmt *stmt) {
         if (i == 0 || slots[i] != slots[i - 1]) LIST_PUSH(&p->job->kept, stmt->assigned, slots[i]);
 }
 
+static void note_assignment(struct parser *p, int slot) {
+    struct local *local = &p->function->locals.items[slot];
+    local->uses--;
+    local->is_assigned = true;
+    if (local->kind == LOCAL_VAR) LIST_PUSH(&p->job->scratch, p->assignments, slot);
+}
+
 /* simple = expression [("=" | "+=" | "-=" | ...) expression] ";" */
 static void simple(struct parser *p, struct stmt *stmt) {
     struct expr *first = parse_expression(p);
     if (p->token.kind != TOKEN_ASSIGN && p->token.kind != TOKEN_UPDATE) {
         if (first->kind != EXPR_CALL)
-            parse_fail(p, &stmt->place, "expected a statement, such as an assignment or a call");
+            parse_fail(p, &stmt->place, "expected a statement, such as an assignment or a call%s",
+                       hint_for_syntax(p));
         stmt->kind = STMT_CALL;
         stmt->value = first;
     } else {
         if (first->kind != EXPR_NAME && first->kind != EXPR_INDEX)
             parse_fail(p, &stmt->place, "only a 'var' or a part of a tensor can be assigned");
-        if (first->kind == EXPR_NAME && first->slot >= 0 &&
-            p->function->locals.items[first->slot].kind == LOCAL_VAR)
-            LIST_PUSH(&p->job->scratch, p->assignments, first->slot);
+        if (first->kind == EXPR_NAME && first->slot >= 0) note_assignment(p, first->slot);
         struct token mark = parse_take(p);
         stmt->kind = STMT_ASSIGN;
         stmt->place = mark.place;

@@ -1,6 +1,8 @@
 /* The parser's means: tokens, lists, depth and scopes. */
 #include "lang/parser.h"
 
+#include "lang/hints.h"
+
 #include <string.h>
 
 struct parser parse_begin(struct lexer lexer, struct file *file) {
@@ -11,7 +13,7 @@ struct parser parse_begin(struct lexer lexer, struct file *file) {
 }
 
 struct token parse_take(struct parser *p) {
-    struct token token = p->token;
+    struct token token = p->previous = p->token;
     p->taken = place_after(token.place, token.place.offset + (size_t)token.length);
     p->token = p->next;
     p->next = lex_next(&p->lexer);
@@ -32,14 +34,16 @@ static const char *token_description(struct parser *p) {
 }
 
 void parse_expected(struct parser *p, const char *what) {
-    parse_fail(p, &p->token.place, "expected %s, but found %s", what, token_description(p));
+    parse_fail(p, &p->token.place, "expected %s, but found %s%s", what, token_description(p),
+               hint_for_syntax(p));
 }
 
 void parse_expect(struct parser *p, enum token_kind kind) {
     if (parse_accept(p, kind)) return;
     /* A semicolon is missed where it should be, which may be lines before the next token. */
     if (kind == TOKEN_SEMICOLON)
-        parse_fail(p, &p->taken, "expected ';' before %s", token_description(p));
+        parse_fail(p, &p->taken, "expected ';' before %s%s", token_description(p),
+                   hint_for_syntax(p));
     parse_expected(p, arena_printf(&p->job->scratch, "'%s'", token_table[kind].text));
 }
 
@@ -81,7 +85,10 @@ void parse_descend(struct parser *p) {
 
 int parse_declare(struct parser *p, struct token name, enum local_kind kind) {
     LIST_PUSH(&p->job->scratch, p->scope, (struct shadowed){name.symbol, name.symbol->slot});
-    LIST_PUSH(&p->job->kept, p->function->locals, (struct local){name.symbol, name.place, kind});
+    struct local local = {name.symbol, name.place, kind, p->depth, .hidden = name.symbol->slot};
+    const struct local *hidden = local.hidden < 0 ? NULL : &p->function->locals.items[local.hidden];
+    local.hides_var = hidden && hidden->kind == LOCAL_VAR && hidden->depth < p->depth;
+    LIST_PUSH(&p->job->kept, p->function->locals, local);
     return name.symbol->slot = p->function->locals.count - 1;
 }
 

@@ -18,7 +18,7 @@ struct shadowed {
 struct parser {
     struct job *job;
     struct lexer lexer;
-    struct token token, next;
+    struct token previous, token, next;
     struct place taken; /* just after the last token that was taken */
     int depth;
 

@@ -150,10 +150,20 @@ static struct value view(struct generator *g, const struct invocation *call) {
     return (struct value){VALUE_TENSOR, .tensor = wanted.tensor};
 }
 
+static const struct known_view *view_that_is(const struct generator *g, int tensor) {
+    const struct known_view *known = g->views;
+    while (known && known->tensor != tensor) known = known->next;
+    return known;
+}
+
+int gen_parameter_of(const struct generator *g, int tensor) {
+    const struct known_view *known = view_that_is(g, tensor);
+    return g->kernel->tensors.items[known ? known->base : tensor].argument;
+}
+
 struct value gen_tensor_extent(struct generator *g, int index, int axis) {
     const struct tensor *tensor = &g->kernel->tensors.items[index];
-    const struct known_view *known = g->views;
-    while (known && known->tensor != index) known = known->next;
+    const struct known_view *known = view_that_is(g, index);
     int first = known ? g->kernel->tensors.items[known->base].rank - 1 : 0;
     if (known && axis >= first) return gen_cast(g, TILEC_I32, known->given[axis - first]);
     struct node *extent = tensor->extents[axis];

@@ -27,6 +27,13 @@ static void declaration(struct generator *g, const struct stmt *stmt) {
                  count == 1 ? "" : "s", stmt->slot_count, stmt->slot_count == 1 ? "" : "s");
     for (int i = 0; i < count; i++)
         declare(g, stmt->slot + i, several ? value.results.items[i] : value);
+    warn_of_declaration(g, stmt);
+}
+
+static void call(struct generator *g, const struct stmt *stmt) {
+    int effects = g->effects, skips = g->skips;
+    struct value result = gen_results(g, stmt->value);
+    if (g->effects == effects && g->skips == skips) warn_of_dropped_result(g, result);
 }
 
 static void check_assignable(struct generator *g, const struct expr *name) {
@@ -71,7 +78,7 @@ static void statement(struct generator *g, const struct stmt *stmt) {
     switch (stmt->kind) {
     case STMT_LET: declaration(g, stmt); break;
     case STMT_ASSIGN: (stmt->target->kind == EXPR_NAME ? assignment : gen_store)(g, stmt); break;
-    case STMT_CALL: gen_results(g, stmt->value); break;
+    case STMT_CALL: call(g, stmt); break;
     case STMT_IF: gen_if(g, stmt); break;
     case STMT_FOR: gen_for(g, stmt); break;
     case STMT_FOR_CONST: gen_for_const(g, stmt); break;

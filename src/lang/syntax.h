@@ -108,6 +108,13 @@ struct local {
     const struct symbol *symbol;
     struct place place;
     enum local_kind { LOCAL_PARAMETER, LOCAL_LET, LOCAL_VAR, LOCAL_CONST, LOCAL_COUNTER } kind;
+
+    /* For warnings. */
+    int depth;
+    int uses; /* to be assigned is not one */
+    bool is_assigned;
+    bool hides_var; /* of an outer block, in the slot `hidden` */
+    int hidden;
 };
 
 struct file {

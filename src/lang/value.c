@@ -75,7 +75,10 @@ tilec_type elem_join(tilec_type a, tilec_type b) {
 
 static struct node *literal_as(struct generator *g, struct value value, tilec_type type) {
     uint64_t bits;
-    if (literal_convert(value.literal, type, &bits)) return ir_const(&g->b, type, bits);
+    if (literal_convert(value.literal, type, &bits)) {
+        warn_of_conversion(g, value, type, bits);
+        return ir_const(&g->b, type, bits);
+    }
     const char *text = value_text(g, value), *name = tilec_type_name(type);
     if (type == TILEC_BOOL) gen_fail(g, value.place, "%s meets bool; write true or false", text);
     if (value.literal->real && !elem_is_float(type))

@@ -111,12 +111,12 @@ def test_every_packed_number(device):
 # ---- Random numbers ----
 
 # The known answers that Philox's authors publish with Random123: counter, key and result.
+PI = [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344, 0xA4093822, 0x299F31D0]
 KNOWN = np.array(
     [
         [0] * 6 + [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8],
         [0xFFFFFFFF] * 6 + [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD],
-        [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344, 0xA4093822, 0x299F31D0]
-        + [0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
+        [*PI, 0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1],
     ],
     np.uint32,
 )
