@@ -20,7 +20,7 @@ SANITIZED = conformance c fuzz compiler/test_language.py compiler/test_language_
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo metal-standin tools test test-missed sanitize fuzz lint format bench clean
+.PHONY: all demo metal-standin tools test test-missed sanitize fuzz lint reference format bench clean
 
 all:
 	$(call build,build)
@@ -60,6 +60,9 @@ fuzz: tools
 lint: tools
 	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)
 	tools/lint.sh
+
+reference: tools
+	python3 tools/reference.py
 
 format: tools
 	tools/lint.sh --fix

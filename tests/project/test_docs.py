@@ -12,6 +12,8 @@ import pytest
 
 import ctilec
 import harness
+import reference
+import tilec
 from harness import BUILD, ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -167,3 +169,17 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`]*`", "", FENCE.sub("", page.read_text()))
     targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
     assert not [target for target in targets if not (page.parent / target).exists()]
+
+
+def test_the_references_are_current():
+    stale = [page.name for page, text in reference.pages().items() if page.read_text() != text]
+    assert not stale, "run `make reference`"
+
+
+def test_the_references_leave_out_no_name():
+    c, python = reference.pages().values()
+    headers = "".join(path.read_text() for path in (ROOT / "include").glob("*.h"))
+    names = set(re.findall(r"\b(?:tilec|TILEC)_\w+(?<!_H)\b", headers))
+    assert not names - set(re.findall(r"\w+", c))
+    names = {name for name, value in vars(tilec).items() if callable(value) and name[0] != "_"}
+    assert not names - {"library", *tilec.library, *re.findall(r"### `tilec\.(\w+)`", python)}
