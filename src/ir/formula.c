@@ -84,6 +84,14 @@ uint64_t formula_value(const struct formula *formula, const struct call *call) {
     return value;
 }
 
+bool formula_reads(const struct formula *formula, const uint8_t axes[MAX_ARGUMENTS]) {
+    for (int i = 0; i < formula->steps.count; i++) {
+        const struct param *param = &formula->steps.items[i].param;
+        if (param->kind == PARAM_EXTENT && axes[param->argument] >> param->axis & 1) return true;
+    }
+    return false;
+}
+
 bool guards_hold(const struct plan *plan, const struct call *call) {
     for (int i = 0; i < plan->guards.count; i++)
         if (formula_value(plan->guards.items[i].formula, call) != plan->guards.items[i].value)

@@ -64,6 +64,9 @@ struct formula;
 int formula_steps(const struct formula *formula);
 uint64_t formula_value(const struct formula *formula, const struct call *call);
 
+/* Whether it depends on one of these extents: a bit for each axis of each argument. */
+bool formula_reads(const struct formula *formula, const uint8_t axes[MAX_ARGUMENTS]);
+
 /* A `const` that was computed from extents. The code suits only calls that give the same value. */
 struct guard {
     const struct formula *formula;

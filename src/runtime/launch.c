@@ -32,12 +32,12 @@ static bool next_box(struct call *call, const int32_t *grid, const int32_t *box)
     return false;
 }
 
-/* Runs a grid that is not empty, in boxes that the device can take. Nearly always one does. */
-static tilec_status dispatch(tilec_stream *stream, const struct loaded *loaded, struct call *call,
-                             const int32_t *grid) {
+tilec_status call_dispatch(tilec_stream *stream, const struct loaded *loaded, struct call *call,
+                           const int32_t grid[MAX_GRID_AXES]) {
     const tilec_device *device = stream->device;
     int32_t box[MAX_GRID_AXES], room = device->opened->target.max_programs;
     for (int axis = MAX_GRID_AXES - 1; axis >= 0; axis--) {
+        if (grid[axis] == 0) return TILEC_OK;
         call->grid_start[axis] = 0;
         call->grid_count[axis] = box[axis] = min_int(grid[axis], room);
         room /= box[axis];
@@ -71,6 +71,13 @@ static tilec_status add_views(const struct plan *plan, struct call *call) {
     return TILEC_OK;
 }
 
+tilec_status call_complete(const struct signature *signature, const struct plan *plan,
+                           struct call *call, int32_t grid[MAX_GRID_AXES]) {
+    TRY(lang_check_requirements(signature, plan, call));
+    TRY(add_views(plan, call));
+    return find_grid(signature, plan, call, grid);
+}
+
 static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, const tilec_arg *args,
                                   size_t count, const tilec_compile_options *options) {
     const struct signature *signature = kernel->signature;
@@ -81,14 +88,10 @@ static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, co
     TRY(views_resolve(stream->device, signature, &binding.call));
     if (stream->detour) TRY(stream->detour(stream->detour_data, &kernel, &binding));
     TRY(variant_get(stream->device, kernel, &binding, options, &loaded));
-    TRY(lang_check_requirements(signature, loaded->program.plan, &binding.call));
-    TRY(add_views(loaded->program.plan, &binding.call));
-    TRY(find_grid(signature, loaded->program.plan, &binding.call, grid));
+    TRY(call_complete(signature, loaded->program.plan, &binding.call, grid));
     if (options->zeroed)
         TRY(zero_outputs(stream, signature, loaded->program.plan, &binding.call, options->zeroed));
-    for (int axis = 0; axis < MAX_GRID_AXES; axis++)
-        if (grid[axis] == 0) return TILEC_OK;
-    return dispatch(stream, loaded, &binding.call, grid);
+    return call_dispatch(stream, loaded, &binding.call, grid);
 }
 
 static tilec_status source_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,

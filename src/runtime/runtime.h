@@ -128,6 +128,7 @@ struct tilec_stream {
     struct log *log; /* made for the first kernel that prints or asserts */
     struct scratch scratch;
     struct memo *memo;  /* made for the first launch */
+    struct relaunches *relaunches;
     tilec_graph *graph; /* whose recorder this is, with nothing opened; or NULL */
     int number;
     bool borrowed;
@@ -278,6 +279,36 @@ void variants_drop_for_device(tilec_device *device);
 /* Where a launch puts each box of its grid: in the graph that is being recorded, or on the queue.
  */
 tilec_status stream_take(tilec_stream *stream, const struct loaded *loaded, struct call *call);
+
+/* Checks a resolved call's requirements, adds its derived views, and gives its grid. */
+tilec_status call_complete(const struct signature *signature, const struct plan *plan,
+                           struct call *call, int32_t grid[MAX_GRID_AXES]);
+
+/* Runs a grid in boxes that the device can take. Nearly always one does. */
+tilec_status call_dispatch(tilec_stream *stream, const struct loaded *loaded, struct call *call,
+                           const int32_t grid[MAX_GRID_AXES]);
+
+/* ---- The launches of an operation's route ---- */
+
+enum { MOST_ROUTE_ARGUMENTS = 2 * MAX_ARGUMENTS + MAX_TUNES };
+
+/* The kernel gets the first `own` arguments, and those of the others whose names it has and the
+ * first have not. Names are told apart by their addresses, so they must last as the module does. */
+struct route_step {
+    tilec_module *module;
+    const char *kernel;
+    const tilec_arg *args;
+    size_t own, count;
+    const tilec_compile_options *options;
+};
+
+/* Gives those arguments, and how many they are. */
+size_t route_step_arguments(const struct route_step *step, const struct signature *signature,
+                            tilec_arg args[MOST_ROUTE_ARGUMENTS]);
+
+/* Launches it, under the stream's lock. */
+tilec_status relaunch(tilec_stream *stream, const struct route_step *step);
+void relaunches_free(struct relaunches *all);
 
 /* ---- The memo of a stream's launches ---- */
 

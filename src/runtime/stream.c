@@ -53,6 +53,7 @@ void stream_destroy(tilec_stream *stream) {
     }
     log_free(stream->log);
     memo_free(stream->memo);
+    relaunches_free(stream->relaunches);
     tilec_buffer_release(stream->scratch.held);
     lock_destroy(&stream->lock);
     free(stream);

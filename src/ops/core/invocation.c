@@ -9,7 +9,7 @@ enum { SAMPLE_EXTENT = 128 };
 
 int invocation_index(const struct invocation *in, const char *name) {
     for (int i = 0; i < in->signature->count; i++)
-        if (strcmp(in->operation->operands[i].name, name) == 0) return i;
+        if (same_name(in->operation->operands[i].name, name)) return i;
     return -1;
 }
 
@@ -19,7 +19,7 @@ const struct argument *invocation_argument(const struct invocation *in, const ch
 
 double invocation_real(const struct invocation *in, const char *name) {
     for (const tilec_arg *arg = in->args; arg < in->args + in->count; arg++) {
-        if (strcmp(arg->name, name) != 0) continue;
+        if (!same_name(arg->name, name)) continue;
         return arg->kind == TILEC_ARG_REAL      ? arg->value.real
                : arg->kind == TILEC_ARG_INTEGER ? (double)arg->value.integer
                                                 : (double)arg->value.unsigned_integer;
@@ -185,7 +185,9 @@ static tilec_status take_arguments(struct invocation *in, const tilec_arg *args,
 
         int index = name ? invocation_index(in, name) : (int)i;
         if (index < 0) {
-            TRY(is_own_letter(in, name) ? take_letter(in, &args[i]) : invocation_pass(in, args[i]));
+            bool is_letter = is_own_letter(in, name);
+            in->passes_on |= !is_letter;
+            TRY(is_letter ? take_letter(in, &args[i]) : invocation_pass(in, args[i]));
             continue;
         }
         if (taken >> index & 1) return invocation_refuse(in, "'%s' is given twice", name);
@@ -389,6 +391,7 @@ tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_
     in->call.count = in->signature->count;
     in->known = in->aside = 0;
     in->batch_rank = in->count = 0;
+    in->passes_on = false;
     for (int i = 0; i < in->call.count; i++) in->call.arguments[i].present = false;
     TRY(take_arguments(in, args, count));
     if (in->operation->set_aside) in->operation->set_aside(in);

@@ -14,13 +14,17 @@ struct entry {
 
 /* ---- What an operation does as a kernel ---- */
 
-/* Of the kernels' own names, a caller may give the tunes and extents, which are in capitals. */
-static bool is_known(const struct entry *entry, const char *name) {
+/* The entry's own copy of a name, or NULL. Of the kernels' names, a caller may give the tunes and
+ * extents, which are in capitals. */
+static const char *own_name(const struct entry *entry, const char *name) {
     for (int i = 0; i < entry->signature.count; i++)
-        if (strcmp(entry->parameters[i].name, name) == 0) return true;
-    for (int i = 0; *name >= 'A' && *name <= 'Z' && i < entry->module->count; i++)
-        if (lang_has_name(entry->module->kernels[i].signature, name)) return true;
-    return false;
+        if (same_name(entry->parameters[i].name, name)) return entry->parameters[i].name;
+    for (int i = 0; *name >= 'A' && *name <= 'Z' && i < entry->module->count; i++) {
+        const struct signature *signature = entry->module->kernels[i].signature;
+        struct meaning meaning = lang_find_name(signature, name);
+        if (meaning.kind) return lang_name(signature, meaning);
+    }
+    return NULL;
 }
 
 static tilec_status refuse_name(const struct invocation *in, const char *name) {
@@ -36,8 +40,11 @@ static tilec_status bind(const tilec_kernel *kernel, const tilec_arg *args, size
     in->operation = entry->operation;
     in->signature = kernel->signature;
     TRY(invocation_bind(in, args, count, mode));
-    for (int i = 0; i < in->count; i++)
-        if (!is_known(entry, in->args[i].name)) return refuse_name(in, in->args[i].name);
+    for (int i = 0; in->passes_on && i < in->count; i++) {
+        const char *name = own_name(entry, in->args[i].name);
+        if (!name) return refuse_name(in, in->args[i].name);
+        in->args[i].name = name;
+    }
     return TILEC_OK;
 }
 

@@ -67,6 +67,11 @@ tilec_status library_module(const char *name, tilec_module **module);
 /* The operation once more, with a module of its own for the caller to release. */
 tilec_status library_copy(const char *name, tilec_module **module, tilec_kernel **kernel);
 
+/* Literals with the same text mostly have the same address. */
+static inline bool same_name(const char *a, const char *b) {
+    return a == b || (a[0] == b[0] && strcmp(a, b) == 0);
+}
+
 static inline bool operand_is_batched(const struct operand *operand) {
     return operand->axes && operand->axes[0] == '.';
 }
@@ -99,6 +104,7 @@ struct invocation {
 
     /* The kernels' arguments. The tensors are added last, once their batch axes are fitted. */
     int count;
+    bool passes_on; /* some of them have names that the operation does not know */
     tilec_arg args[MAX_ARGUMENTS + MAX_TUNES];
 };
 

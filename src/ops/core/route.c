@@ -27,7 +27,7 @@ tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const
 
 tilec_status route_choice(const struct route *route, const char *name, int most, int64_t *choice) {
     for (const tilec_arg *arg = route->in->args; arg < route->in->args + route->in->count; arg++) {
-        if (strcmp(arg->name, name) != 0) continue;
+        if (!same_name(arg->name, name)) continue;
         if (arg->kind != TILEC_ARG_INTEGER || arg->value.integer < 1 || arg->value.integer > most)
             return invocation_refuse(route->in, "'%s' must be from 1 to %d", name, most);
         *choice = arg->value.integer;
@@ -45,16 +45,21 @@ tilec_status route_splits(const struct route *route, double programs, int64_t mo
     return TILEC_OK;
 }
 
-static bool is_among(const char *name, const tilec_arg *args, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(args[i].name, name) == 0) return true;
-    return false;
-}
-
 static tilec_status hold_scratch(struct route *route) {
     tilec_status status = scratch_take(&route->stream->scratch, route->used);
     if (status == TILEC_OK) return TILEC_OK;
     return error_set(status, "%s: %s", route->in->operation->name, tilec_error());
+}
+
+/* For tilec_emit, and for the tuner, which may put another kernel in this one's place. */
+static tilec_status bind_by_name(struct route *route, const struct route_step *step) {
+    tilec_kernel *kernel;
+    tilec_arg args[MOST_ROUTE_ARGUMENTS];
+    TRY(module_find(step->module, step->kernel, &kernel));
+    size_t count = route_step_arguments(step, kernel->signature, args);
+    if (route->stream)
+        return kernel->functions->launch(route->stream, kernel, args, count, route->options);
+    return kernel->functions->compile(kernel, args, count, *route->request, route->program);
 }
 
 tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
@@ -63,20 +68,13 @@ tilec_status route_launch(struct route *route, const char *name, const tilec_arg
     bool first = route->launches++ == 0;
     if (!route->stream && !(route->request && (first || route->request->visit))) return TILEC_OK;
 
-    tilec_kernel *kernel;
-    TRY(module_find(route->module, name, &kernel));
-    tilec_arg args[COUNT_OF(in->args) + MAX_ARGUMENTS];
-    size_t total = 0;
-    for (; total < count; total++) args[total] = more[total];
-    for (int i = 0; i < in->count; i++)
-        if (lang_has_name(kernel->signature, in->args[i].name) &&
-            !is_among(in->args[i].name, more, count))
-            args[total++] = in->args[i];
-
-    if (!route->stream)
-        return kernel->functions->compile(kernel, args, total, *route->request, route->program);
+    tilec_arg args[MOST_ROUTE_ARGUMENTS];
+    for (size_t i = 0; i < count; i++) args[i] = more[i];
+    memcpy(args + count, in->args, (size_t)in->count * sizeof *args);
+    struct route_step step = {route->module, name, args, count, count + (size_t)in->count, route->options};
+    if (!route->stream) return bind_by_name(route, &step);
     if (first && route->used) TRY(hold_scratch(route));
-    return kernel->functions->launch(route->stream, kernel, args, total, route->options);
+    return route->stream->detour ? bind_by_name(route, &step) : relaunch(route->stream, &step);
 }
 
 tilec_status route_follow(struct route *route) {

@@ -51,7 +51,7 @@ tilec_status route_splits(const struct route *route, double programs, int64_t mo
                           int64_t *splits);
 
 /* Launches a kernel of the operation's file. It gets `more`, and those of the call's arguments
- * whose names it has and `more` has not. */
+ * whose names it has and `more` has not. All these names must be string literals. */
 tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
                           size_t count);
 
