@@ -39,7 +39,7 @@ class Side:
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    operation: str | Path  # of the library, or a file with one kernel
+    kernel: tilec.Kernel | str  # or the name of an operation
     arguments: dict[str, Any]  # with the machine's own arrays as tensors, and compile options
     output: Any  # the array among them that is checked
     expected: Any  # in float64
@@ -49,6 +49,9 @@ class Workload:
     mistake: Callable[[], str | None] = lambda: None  # checks other outputs, and names a fault
     other_outputs: tuple[Any, ...] = ()
     missing_peer: str | None = None  # one that is not installed
+    tolerance: float | None = None  # in place of the machine's
+    unwritten: float = float("nan")  # what the output holds before the launch
+    note: str = ""  # for the report
 
 
 class Machine(Protocol):
@@ -70,6 +73,7 @@ class Machine(Protocol):
 class Result:
     workload: str
     side: str
+    note: str = ""
     failure: str | None = None
     skipped: bool = False
     scratch: int = 0  # bytes
@@ -102,16 +106,14 @@ def prepare(
     machine: Machine, workload: Workload, variant: Mapping[str, int]
 ) -> functools.partial[object]:
     """Does all that can be done before a launch."""
-    workload.output[...] = float("nan")
+    workload.output[...] = workload.unwritten
     named: dict[str, Any] = {
         name: machine.borrow(value) if hasattr(value, "shape") else value
         for name, value in workload.arguments.items()
     }
     named |= variant
     options = {name: named.pop(name) for name in COMPILE_OPTIONS if name in named}
-    what = workload.operation
-    module = tilec.library if isinstance(what, str) else tilec.load(what)
-    kernel = module[what if isinstance(what, str) else next(iter(module))]
+    kernel = tilec.library[workload.kernel] if isinstance(workload.kernel, str) else workload.kernel
     return functools.partial(kernel.with_options(**options), **named, stream=machine.stream)
 
 
@@ -123,13 +125,17 @@ def scratch_bytes(device: tilec.Device, launch: functools.partial[object]) -> in
     return device.used_bytes - before
 
 
-def worst_row_error(machine: Machine, workload: Workload, launch: Launch) -> float:
+def worst_row_error(actual: Any, expected: Any) -> float:
     """The largest relative L2 error of any row; NaN if an element was left unwritten."""
+    squared_lengths = (expected**2).sum(-1) + sys.float_info.min
+    return float((((actual - expected) ** 2).sum(-1) / squared_lengths).max() ** 0.5)
+
+
+def error_of(machine: Machine, workload: Workload, launch: Launch) -> float:
     launch()
     for output in (workload.output, *workload.other_outputs):
         machine.collect(output)
-    difference = ((workload.output - workload.expected) ** 2).sum(-1)
-    return float((difference / (workload.expected**2).sum(-1)).max() ** 0.5)
+    return worst_row_error(workload.output, workload.expected)
 
 
 def take_turns(machine: Machine, sides: list[Side], rounds: int) -> list[float]:
@@ -148,17 +154,17 @@ def measure(suite: Suite, name: str, variants: list[dict[str, int]], rounds: int
     results, sides = [], []
     for variant in variants:
         label = " ".join(["tilec", *(f"{key}={value}" for key, value in variant.items())])
-        result = Result(name, label)
+        result = Result(name, label, workload.note)
         results.append(result)
         try:
             launch = prepare(machine, workload, variant)
-            error = worst_row_error(machine, workload, launch)
+            error = error_of(machine, workload, launch)
         except tilec.Error as refusal:
             result.failure = str(refusal)
             if isinstance(refusal, tilec.DeviceError):
                 return [failed for failed in results if failed.failure]
             continue
-        close = error <= machine.tolerance
+        close = error <= (machine.tolerance if workload.tolerance is None else workload.tolerance)
         mistake = workload.mistake() if close else f"a row has a relative error of {error:.2g}"
         if mistake:
             result.failure = f"wrong result: {mistake}"
@@ -196,17 +202,17 @@ def measure_within(
 # ---- In the parent ----
 
 
-def run(suite: Suite, options: argparse.Namespace) -> Iterator[tuple[str, list[Result]]]:
+def run(
+    suite: Suite, names: list[str], variants: list[dict[str, int]], rounds: int, limit: int
+) -> Iterator[tuple[str, list[Result]]]:
     """A GPU that has faulted refuses all work from that process, so a failure brings a new one."""
-    names = list(options.workloads or suite.workloads)
-    variants: list[dict[str, int]] = [{}, *options.variant]
-    limit = options.limit * len(variants)
+    names, limit = list(names), limit * len(variants)
     while names:
         context = multiprocessing.get_context("fork")
         with concurrent.futures.ProcessPoolExecutor(1, context) as worker:
             while names:
                 name = names.pop(0)
-                job = worker.submit(measure_within, limit, suite, name, variants, options.rounds)
+                job = worker.submit(measure_within, limit, suite, name, variants, rounds)
                 try:
                     description, results = job.result()
                 except concurrent.futures.BrokenExecutor:
@@ -273,7 +279,8 @@ def main(suite: Suite, about: str | None, arguments: list[str] | None = None) ->
     everything: list[Result] = []
     figures = f"{'time':>12} {'rate':>7} {'ratio':>13} {'error':>8} {'scratch':>10}"
     print(f"{'workload':<26} {'side':<40} {figures}")
-    for description, results in run(suite, options):
+    names, variants = options.workloads or list(suite.workloads), [{}, *options.variant]
+    for description, results in run(suite, names, variants, options.rounds, options.limit):
         machine = machine or description
         everything += results
         print(*map(format_row, results), sep="\n")

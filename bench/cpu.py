@@ -34,6 +34,7 @@ ROWS = (8192, 4096)
 LONG_ROWS = (256, 131072)
 BASE = (200_000, 128)
 MILLION = 10**6
+BURST_SECONDS = 0.002
 
 random = np.random.default_rng(0)
 
@@ -67,8 +68,8 @@ class Cpu:
         self.stream.wait()
 
     def burst(self, launch: compare.Launch) -> list[float]:
-        seconds = []
-        for _ in range(3):
+        seconds: list[float] = []
+        while len(seconds) < 3 or sum(seconds) < BURST_SECONDS:
             start = time.perf_counter()
             launch()
             seconds.append(time.perf_counter() - start)

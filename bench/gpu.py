@@ -7,10 +7,9 @@ import dataclasses
 import functools
 import sys
 from pathlib import Path
-from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, flex_attention as flex, sdpa_kernel
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))
 import compare
@@ -20,7 +19,6 @@ import shapes
 import tilec
 from compare import Side, Workload
 
-EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 SIDE = 4096
 MATMULS = {
     "4096": (4096, 4096, 4096),
@@ -29,7 +27,7 @@ MATMULS = {
     "1024": (1024, 1024, 1024),
 }
 ATTENTION = {128: (4, 16, 4096, 128), 64: (4, 32, 4096, 64)}
-DECODE = (16, 32, 8, 8192, 128)  # sequences, heads of queries and of keys, keys, head size
+DECODE = (32, 8, 128)  # heads of queries and of keys, and their size
 WEIGHTS = (14336, 4096)
 ROWS = (16384, 4096)
 LONG_ROWS = (512, 131072)
@@ -127,25 +125,6 @@ def matmul_f8(fast_math: bool) -> Workload:
     return Workload("matmul", arguments, c, expected, work, "FLOP", peer)
 
 
-def gated_matmul() -> Workload:
-    (n, k), m = WEIGHTS, 2048
-    x, gate, up, y = normal(m, k) / k**0.5, normal(n, k), normal(n, k), normal(m, n)
-    silu, work = torch.nn.functional.silu, 4 * m * n * k
-    peer = Side("PyTorch, unfused", lambda: silu(x @ gate.T) * (x @ up.T), work)
-    expected = silu(x.double() @ gate.double().T) * (x.double() @ up.double().T)
-    arguments = {"x": x, "gate": gate, "up": up, "y": y}
-    return Workload(EXAMPLES / "gated_matmul.tile", arguments, y, expected, work, "FLOP", peer)
-
-
-def residual_matmul() -> Workload:
-    x, w, residual, y = normal(SIDE, SIDE) / SIDE**0.5, *(normal(SIDE, SIDE) for _ in range(3))
-    gain, work = normal(SIDE), 2 * SIDE**3
-    peer = Side("PyTorch, unfused", lambda: torch.addcmul(residual, x @ w.T, gain), work)
-    expected = residual.double() + x.double() @ w.double().T * gain.double()
-    arguments = {"x": x, "w": w, "gain": gain, "residual": residual, "y": y}
-    return Workload(EXAMPLES / "residual_matmul.tile", arguments, y, expected, work, "FLOP", peer)
-
-
 def skinny(rows: int, transposed: bool) -> Workload:
     """Work that memory bounds: the weights are read once."""
     a, c, theirs = normal(rows, WEIGHTS[1]), normal(rows, WEIGHTS[0]), normal(rows, WEIGHTS[0])
@@ -183,41 +162,28 @@ def attend_in_float64(
     return expected
 
 
-def biased_attention() -> Workload:
-    batch, heads, length, size = ATTENTION[128]
-    q, k, v, o = (normal(batch * heads, length, size) for _ in range(4))
-    slopes = 2 ** -torch.linspace(1, 8, len(q), dtype=torch.float32, device="cuda")
-    mask = flex.create_block_mask(lambda b, h, i, j: i >= j, None, None, length, length)
-    attend = torch.compile(flex.flex_attention)
+def cudnn_attention(work: float, *tensors: torch.Tensor, **options: bool) -> Side:
+    def launch() -> None:
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+            torch.nn.functional.scaled_dot_product_attention(*tensors, **options)
 
-    def bias(score: Any, b: Any, h: Any, i: Any, j: Any) -> Any:
-        return score - slopes[h] * (i - j)
-
-    work = 2 * q.numel() * length
-    peer = Side("flex_attention", lambda: attend(q[None], k[None], v[None], bias, mask), work)
-    arguments = {"q": q, "k": k, "v": v, "slopes": slopes, "o": o}
-    expected = attend_in_float64(q, k, v, True, slopes)
-    return Workload(EXAMPLES / "biased_attention.tile", arguments, o, expected, work, "FLOP", peer)
+    return Side("cuDNN", launch, work)
 
 
-def attention(size: int, causal: bool) -> Workload:
-    q, k, v, o = (normal(*ATTENTION[size]) for _ in range(4))
+def attention(shape: tuple[int, ...], causal: bool) -> Workload:
+    q, k, v, o = (normal(*shape) for _ in range(4))
     length = q.shape[2]
     flat = [each.flatten(0, 1) for each in (q, k, v)]
     expected = attend_in_float64(flat[0], flat[1], flat[2], causal, None).view(q.shape)
-
-    def cudnn() -> None:
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
-
     work = (2 if causal else 4) * q.numel() * length
     arguments = {"q": q, "k": k, "v": v, "o": o, "causal": causal}
-    return Workload("attention", arguments, o, expected, work, "FLOP", Side("cuDNN", cudnn, work))
+    peer = cudnn_attention(work, q, k, v, is_causal=causal)
+    return Workload("attention", arguments, o, expected, work, "FLOP", peer)
 
 
-def decode(page: int | None) -> Workload:
+def decode(batch: int = 16, keys: int = 8192, page: int | None = None) -> Workload:
     """One query for each head. With pages, they are shuffled, and cuDNN still reads flat keys."""
-    batch, heads, groups, keys, size = DECODE
+    heads, groups, size = DECODE
     q, o = (normal(batch, heads, 1, size) for _ in range(2))
     k, v = (normal(batch, groups, keys, size) for _ in range(2))
     scores = q.view(batch, groups, -1, size).double() @ k.double().mT / size**0.5
@@ -232,12 +198,9 @@ def decode(page: int | None) -> Workload:
         arguments["block_table"] = order.argsort().int().view(batch, -1)
         arguments["kv_len"] = torch.full((batch,), keys, dtype=torch.int32, device="cuda")
 
-    def cudnn() -> None:
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            torch.nn.functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
-
     work = k.nbytes + v.nbytes
-    return Workload("attention", arguments, o, expected, work, "B", Side("cuDNN", cudnn, work))
+    peer = cudnn_attention(work, q, k, v, enable_gqa=True)
+    return Workload("attention", arguments, o, expected, work, "B", peer)
 
 
 def plain_copy() -> Side:
@@ -344,6 +307,19 @@ RANDOM = {
     "{}x{}x{}_{}".format(*shape): functools.partial(matmul, *shape)
     for shape in shapes.products(most_work=2e12)
 }
+MODELS = {
+    "{}x{}x{}_{}".format(*shape): functools.partial(matmul, *shape)
+    for shape in shapes.products(most_work=2e12, seed=2031, fewest_rows=17)
+}
+PROMPTS = {
+    f"prompt_{length}": functools.partial(attention, (1, 32, length, 128), causal=True)
+    for length in (128, 256, 512, 1024)
+}
+SHORT_DECODES = {
+    f"decode_{batch}x{keys}": functools.partial(decode, batch, keys)
+    for batch in (1, 16)
+    for keys in (256, 1024, 4096)
+}
 SUITE = compare.Suite(
     machine,
     {
@@ -353,9 +329,6 @@ SUITE = compare.Suite(
         "matmul_tf32": matmul_tf32,
         "matmul_f8": functools.partial(matmul_f8, fast_math=False),
         "matmul_f8_fast": functools.partial(matmul_f8, fast_math=True),
-        "gated_matmul": gated_matmul,
-        "residual_matmul": residual_matmul,
-        "biased_attention": biased_attention,
         "matmul_1_kn": functools.partial(skinny, 1, transposed=False),
         "matmul_1_nk": functools.partial(skinny, 1, transposed=True),
         "matmul_16_kn": functools.partial(skinny, 16, transposed=False),
@@ -363,11 +336,11 @@ SUITE = compare.Suite(
         "q4_k": functools.partial(quantized, "q4_k", 1),
         "q4_0": functools.partial(quantized, "q4_0", 1),
         "q4_k_16": functools.partial(quantized, "q4_k", 16),
-        "attention": functools.partial(attention, 128, causal=False),
-        "attention_causal": functools.partial(attention, 128, causal=True),
-        "attention_64": functools.partial(attention, 64, causal=False),
-        "attention_64_causal": functools.partial(attention, 64, causal=True),
-        "decode": functools.partial(decode, page=None),
+        "attention": functools.partial(attention, ATTENTION[128], causal=False),
+        "attention_causal": functools.partial(attention, ATTENTION[128], causal=True),
+        "attention_64": functools.partial(attention, ATTENTION[64], causal=False),
+        "attention_64_causal": functools.partial(attention, ATTENTION[64], causal=True),
+        "decode": decode,
         "decode_pages_16": functools.partial(decode, page=16),
         "decode_pages_256": functools.partial(decode, page=256),
         "rms_norm": rms_norm,
@@ -391,8 +364,17 @@ SUITE = compare.Suite(
         "knn_128_3m": functools.partial(knn, 1024, 128, millions=3),
         "knn_128_10m": functools.partial(knn, 1024, 128, millions=10),
         **RANDOM,
+        **MODELS,
+        **PROMPTS,
+        **SHORT_DECODES,
     },
-    groups={"aligned": list(ALIGNED), "random": list(RANDOM)},
+    groups={
+        "aligned": list(ALIGNED),
+        "random": list(RANDOM),
+        "models": list(MODELS),
+        "prompts": list(PROMPTS),
+        "short_decodes": list(SHORT_DECODES),
+    },
 )
 
 if __name__ == "__main__":

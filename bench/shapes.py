@@ -8,7 +8,7 @@ VOCABULARIES = (30522, 32000, 49152, 50257, 128256)
 
 
 def products(
-    most_work: float, count: int = 30, seed: int = 2027
+    most_work: float, count: int = 30, seed: int = 2027, fewest_rows: int = 1
 ) -> list[tuple[int, int, int, str]]:
     """M, N, K and the layout of B, for layers' products of at most so many operations."""
     chance = random.Random(seed)
@@ -28,6 +28,6 @@ def products(
         tokens = 2 ** chance.uniform(0, 14)
         m = round(tokens) if chance.random() < 0.5 else 1 << round(tokens).bit_length() - 1
         shape = (m, n, k, chance.choice(("nk", "nk", "kn")))
-        if 2 * max(m, 16) * n * k <= most_work and shape not in shapes:
+        if m >= fewest_rows and 2 * max(m, 16) * n * k <= most_work and shape not in shapes:
             shapes.append(shape)
     return shapes

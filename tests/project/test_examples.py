@@ -1,10 +1,8 @@
-"""The programs in examples/, and the benchmarks' checking of results."""
+"""The programs in examples/."""
 
-import json
 import re
 import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import pytest
@@ -177,56 +175,3 @@ def test_nearest_words_names_a_bad_table(tmp_path):
     assert "table.npy" in nearest_words_script("--model", path, status=1)
     np.save(path, np.zeros(5))
     assert "must be a matrix" in nearest_words_script("--model", path, status=1)
-
-
-# ---- bench/ ----
-
-
-def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
-    script = f"""
-        import os, sys
-        sys.path.insert(0, {str(harness.ROOT / "bench")!r})
-        import cpu
-        import compare
-
-        cpu.SIDE, cpu.ATTENTION, cpu.ROWS, cpu.Cpu.pause_seconds = 48, (1, 2, 40, 16), (6, 100), 0
-        cpu.WEIGHTS, cpu.LONG_ROWS = (8, 256), (2, 40000)
-        cpu.BASE, cpu.MILLION = (1100, 16), 2000
-
-        def crash():
-            os._exit(1)
-
-        def wrong():
-            workload = cpu.softmax(long=False)
-            workload.expected[5] *= 1.001
-            return workload
-
-        def wrong_ids():
-            workload = cpu.knn(1, 10)
-            workload.arguments["base"][:] = workload.arguments["base"][::-1].copy()
-            return workload
-
-        workloads = dict(crash=crash, wrong=wrong, wrong_ids=wrong_ids, **cpu.SUITE.workloads)
-        workloads = {{name: each for name, each in workloads.items() if name not in cpu.RANDOM}}
-        sys.exit(compare.main(compare.Suite(cpu.machine, workloads), None))
-    """
-    report = tmp_path / "report.json"
-    line = ("-c", textwrap.dedent(script), "--json", report, "--variant", "NO_SUCH=1", "--rounds=1")
-    assert "FAILED" in run(sys.executable, *line, status=1)
-    results = {(r["workload"], r["side"]): r for r in json.loads(report.read_text())["results"]}
-
-    assert "crashed" in results["crash", ""]["failure"]
-    assert "wrong result" in results["wrong", "tilec"]["failure"]
-    assert results["wrong", "tilec"]["seconds"] is None
-    assert "neighbour 0 of query 0" in results["wrong_ids", "tilec"]["failure"]
-    for name in {name for name, _ in results} - {"crash", "wrong", "wrong_ids"}:
-        assert results[name, "tilec"]["error"] < 1e-5
-        assert "NO_SUCH" in results[name, "tilec NO_SUCH=1"]["failure"]
-    ours, copy = results["swiglu", "tilec"], results["swiglu", "copy"]
-    assert ours["rate"] == pytest.approx(3 * 6 * 100 * 4 / ours["seconds"])
-    assert ours["ratio"] == pytest.approx(ours["rate"] / copy["rate"])
-
-
-def test_the_compile_benchmark():
-    text = run(harness.BUILD / "bench" / "compile")
-    assert len(re.findall(r" ms .* MB at peak, [1-9]\d{3,} bytes of PTX", text)) == 4

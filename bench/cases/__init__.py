@@ -1,0 +1,1 @@
+"""The random cases of sweep.py. families.py lists them."""
