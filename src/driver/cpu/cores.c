@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_TABLE_BYTES = 16 << 20, MAX_NUMBER_BYTES = 64, UNLIMITED = INT_MAX };
+enum { MAX_LIST_BYTES = 16 << 20, MAX_NUMBER_BYTES = 64, UNLIMITED = INT_MAX };
 
 /* ---- One cgroup ---- */
 
@@ -99,10 +99,10 @@ static int quota_in_mount(char *line, const char *group, bool v2) {
 }
 
 static int cgroup_quota(void) {
-    char *groups = read_text("/proc/self", "cgroup", MAX_TABLE_BYTES);
+    char *groups = read_text("/proc/self", "cgroup", MAX_LIST_BYTES);
     bool v2 = true;
     const char *group = find_group(groups, &v2);
-    char *mounts = group ? read_text("/proc/self", "mountinfo", MAX_TABLE_BYTES) : NULL;
+    char *mounts = group ? read_text("/proc/self", "mountinfo", MAX_LIST_BYTES) : NULL;
     int least = UNLIMITED;
     for (char *lines = mounts, *line; (line = strsep(&lines, "\n"));)
         least = min_int(least, quota_in_mount(line, group, v2));
