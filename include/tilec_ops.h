@@ -36,7 +36,27 @@ typedef enum tilec_format {
     TILEC_Q4_0 = 2,
     TILEC_Q4_K = 3,
     TILEC_Q5_K = 4,
-    TILEC_Q6_K = 5
+    TILEC_Q6_K = 5,
+    TILEC_Q4_1 = 6,
+    TILEC_Q5_0 = 7,
+    TILEC_Q5_1 = 8,
+    TILEC_Q2_K = 9,
+    TILEC_Q3_K = 10,
+    TILEC_Q1_0 = 11,
+    TILEC_Q2_0 = 12,
+    TILEC_TQ1_0 = 13,
+    TILEC_TQ2_0 = 14,
+    TILEC_MXFP4 = 15,
+    TILEC_NVFP4 = 16,
+    TILEC_IQ4_NL = 17,
+    TILEC_IQ4_XS = 18,
+    TILEC_IQ3_S = 19,
+    TILEC_IQ3_XXS = 20,
+    TILEC_IQ2_S = 21,
+    TILEC_IQ2_XS = 22,
+    TILEC_IQ2_XXS = 23,
+    TILEC_IQ1_M = 24,
+    TILEC_IQ1_S = 25
 } tilec_format;
 
 typedef enum tilec_metric {
@@ -135,12 +155,25 @@ TILEC_API tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a,
                                     const tilec_arg *more, size_t count);
 
 /* `c = a w'`, with `w` decoded as `format` says. Each row of w is K weights as a GGUF file holds
- * them. It is contiguous, and starts at a multiple of 2 bytes; 4 for q4_k and q5_k.
+ * them. The manual's page on quantised weights lists the formats.
  * Parameters: a: T[..., M, K], w: u8[N, R], c: U[..., M, N], format
  * Options: allow_rounding = false */
 TILEC_API tilec_status tilec_matmul_quant(tilec_stream *stream, const tilec_tensor *a,
                                           const tilec_tensor *w, const tilec_tensor *c,
                                           tilec_format format, const tilec_arg *more, size_t count);
+
+/* Each row of `x` in a block format, with the bytes that ggml gives. The manual's page on
+ * quantised weights lists the formats that can be written.
+ * Parameters: x: T[..., N], w: u8[..., R], format */
+TILEC_API tilec_status tilec_quantize_rows(tilec_stream *stream, const tilec_tensor *x,
+                                           const tilec_tensor *w, tilec_format format,
+                                           const tilec_arg *more, size_t count);
+
+/* The weights that each row of `w` holds in a block format. They are f32 by default.
+ * Parameters: w: u8[..., R], y: T[..., N], format */
+TILEC_API tilec_status tilec_dequantize_rows(tilec_stream *stream, const tilec_tensor *w,
+                                             const tilec_tensor *y, tilec_format format,
+                                             const tilec_arg *more, size_t count);
 
 /* `y = x / sqrt(mean(x x) + eps) weight`. With `residual`, x + residual takes the place of x,
  * and is also written to `total`.
@@ -202,8 +235,10 @@ TILEC_API tilec_status tilec_gather_rows(tilec_stream *stream, const tilec_tenso
                                          const tilec_tensor *ids, const tilec_tensor *y,
                                          const tilec_arg *more, size_t count);
 
-/* `table[ids] = x`. An id outside the table is skipped, and any type converts to any other.
- * Parameters: table: T[R, N], ids: I[...], x: U[..., N] */
+/* `table[ids] = x`. An id outside the table is skipped, and any type converts to any other. With
+ * a `format`, the rows are quantised as by quantize_rows.
+ * Parameters: table: T[R, C], ids: I[...], x: U[..., N]
+ * Options: format = TILEC_NO_FORMAT */
 TILEC_API tilec_status tilec_scatter_rows(tilec_stream *stream, const tilec_tensor *table,
                                           const tilec_tensor *ids, const tilec_tensor *x,
                                           const tilec_arg *more, size_t count);

@@ -204,17 +204,18 @@ static void try_operation(struct collection *all, const struct operation *operat
 
 /* ---- The C. Kernels share files, and in each the prelude and the helpers that it defines. ---- */
 
-/* A line that starts at the margin and has a parenthesis is a function, whose name must be made
- * this kernel's own; or else a macro, with no space before that, which defines helpers. */
+/* A line that starts at the margin and has a parenthesis or a bracket is a function or a table,
+ * whose name must be made this kernel's own; or else a macro, with no space before that, which
+ * defines helpers. */
 static void put_kernel(struct text *out, const char *code, int number) {
     struct text undo = {.arena = out->arena};
     text_puts(&undo, "");
     for (const char *line = strstr(code, kernel_mark), *end; (end = strchr(line, '\n'));
          line = end + 1) {
-        const char *open = line + strcspn(line, "(\n"), *name = open;
+        const char *open = line + strcspn(line, "([\n"), *name = open;
         while (name > line && name[-1] != ' ') name--;
         int length = (int)(open - name);
-        bool at_margin = *open == '(' && !strchr(" /", *line);
+        bool at_margin = *open != '\n' && !strchr(" /", *line);
         if (at_margin && name == line &&
             strstr(out->data, arena_printf(out->arena, "\n%.*s\n", (int)(end - line), line)))
             continue;

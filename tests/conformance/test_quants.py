@@ -1,56 +1,77 @@
-"""matmul_quant and its decoders, against the decoder of the `gguf` package."""
+"""The block formats, against the `gguf` package: decoders, quantisers and matmul_quant."""
 
-import gguf
 import ml_dtypes
 import numpy as np
 import pytest
 
 import ctilec
-from harness import assert_same, generator, normal, poison, run
+import formats
+from ctilec import Status
+from harness import assert_close, assert_same, generator, normal, open_device, poison, raises, run
+from quantized import FORMATS, WRITABLE, blocks_of, decoded, encoded, offsets, random_rows
 
 from .precision import ULP, assert_rounded, exact
 from .views import lay_out
 
 pytestmark = pytest.mark.conformance
 
-# Where each format's blocks have their f16 factors.
-FACTORS = {"q8_0": [0], "q4_0": [0], "q4_k": [0, 2], "q5_k": [0, 2], "q6_k": [208]}
-each_format = pytest.mark.parametrize("name", FACTORS)
-
-
-def kind(name):
-    return gguf.GGMLQuantizationType[name.upper()]
+each_format = pytest.mark.parametrize("name", FORMATS)
+each_writable_format = pytest.mark.parametrize("name", WRITABLE)
 
 
 def number(name):
     return ctilec.operation("matmul_quant").choice("format", name)
 
 
-def random_rows(name, rows, depth):
-    """Every bit is random, but for the factors, which have both signs and some are subnormal."""
-    weights, size = gguf.GGML_QUANT_SIZES[kind(name)]
-    blocks = generator(name, rows).integers(0, 256, (rows, depth // weights, size), np.uint8)
-    for at in FACTORS[name]:
-        blocks[..., at : at + 2] = normal((*blocks.shape[:2], 1), "f16", at, 1e-3).view(np.uint8)
-    return blocks.reshape(rows, depth // weights * size)
+def test_what_follows_from_the_rows_is_up_to_date():
+    for path, text in formats.files().items():
+        assert path.read_text() == text, "run tools/formats.py"
 
 
-def decoded(name, w):
-    return exact(gguf.quants.dequantize(w, kind(name)))
-
-
-def minima(name, w):
-    """How large the part of each weight is that does not depend on its code."""
-    if len(FACTORS[name]) == 1:
-        return 0
-    blocks = w.reshape(len(w), -1, gguf.GGML_QUANT_SIZES[kind(name)][1]).copy()
-    blocks[..., :2] = 0
-    return np.abs(decoded(name, blocks.reshape(w.shape)))
+# ---- Decoding ----
 
 
 @pytest.mark.spread(2)
 @each_format
-def test_a_kernel_of_ones_own_can_use_each_decoder(device, name):
+def test_gather_rows_decodes(device, name):
+    table = random_rows(name, 5, 768)
+    ids = np.int64([[4, 0, -1], [2**32, 2, 5]])
+    rows = decoded(name, table)[ids % 5] * ((ids >= 0) & (ids < 5))[..., None]
+    assert_same(run(device, "gather_rows", table=table, ids=ids, format=number(name))["y"], rows)
+
+
+@each_format
+def test_rows_may_start_at_any_multiple_of_the_alignment(name):
+    dense, alignment = random_rows(name, 2, 40, 256), FORMATS[name].alignment
+    w = np.zeros((2, 41, dense.shape[-1] + alignment), np.uint8)[:, 1:, alignment:]
+    w[...] = dense
+    y = run(open_device("ref"), "dequantize_rows", w=w, format=number(name))["y"]
+    assert y.dtype == np.float32
+    assert_same(y, decoded(name, dense))
+
+
+@pytest.mark.spread(1)
+@pytest.mark.parametrize(("name", "depth"), [("q5_0", 96), ("q3_k", 256), ("nvfp4", 576)])
+def test_decoded_rows_are_rounded_to_their_type(device, name, depth):
+    w = random_rows(name, 2, 3, depth)
+    y = run(device, "dequantize_rows", w=w, format=number(name), T="bf16")["y"]
+    assert_rounded(y, decoded(name, w))
+
+
+@pytest.mark.spread(2)
+@pytest.mark.parametrize(("name", "flushed"), [("mxfp4", 2.0**-122), ("nvfp4", 0)])
+def test_every_scale_of_eight_bits(device, name, flushed):
+    w = random_rows(name, 256, 64)
+    w[:, 0] = np.arange(256)
+    with np.errstate(over="ignore"):
+        expected = decoded(name, w)
+    y = run(device, "dequantize_rows", w=w, format=number(name))["y"]
+    assert_close(y, expected, np.where(w[:, :1] < 2, flushed, 0))
+
+
+@pytest.mark.devices("ref")
+@pytest.mark.parametrize("name", ["q8_0", "q4_0", "q4_k", "q5_k", "q6_k"])
+def test_the_decoders_that_have_names(device, name):
     source = f"""
         import "quants.tile";
         kernel look_up(w: in u8[N, R], ids: in i32[4], y: out f32[4, K]) {{
@@ -63,15 +84,103 @@ def test_a_kernel_of_ones_own_can_use_each_decoder(device, name):
     assert_same(y, decoded(name, w)[[4, 0, 0, 2]] * [[1], [1], [0], [1]])
 
 
-@pytest.mark.spread(2)
+ONE_BLOCK = """
+    import "quants.tile";
+    kernel one_block(w: in u8[N, R], y: out f32[N, K], const format: Format) {
+        const BK = block_weights(format);
+        grid n in 0..N, k in 0..K by BK;
+        let codes, scales, offsets = decode_integers(format, w, K, n + iota(1), k, 1, BK);
+        y[n, k +: BK] = reshape(f32(i8(codes)) * scales - offsets, BK);
+    }"""
+
+
+@pytest.mark.devices("ref")
 @each_format
-def test_gather_rows_decodes(device, name):
-    table = random_rows(name, 5, 768)
-    ids = np.int64([[4, 0, -1], [2**32, 2, 5]])
-    rows = decoded(name, table)[ids % 5] * ((ids >= 0) & (ids < 5))[..., None]
-    arguments = {"table": table, "ids": ids, "format": number(name)}
-    assert_same(run(device, "gather_rows", **arguments)["y"], rows)
-    assert_rounded(run(device, "gather_rows", **arguments, U="bf16")["y"], rows)
+def test_integer_codes_fit_a_byte(device, name):
+    w = random_rows(name, 16, 512)
+    assert_same(run(device, ONE_BLOCK, w=w, K=512, format=number(name))["y"], decoded(name, w))
+
+
+@pytest.mark.spread(1)
+@pytest.mark.parametrize(("name", "axes"), [("q4_0", 1), ("q5_1", 2), ("q8_0", 3)])
+def test_leading_axes_take_scalars_and_tiles(device, name, axes):
+    extents, indices = ", ".join("ABC"[:axes]), ", ".join(["pages[0 +: 4]", "1", "2"][:axes])
+    source = f"""
+        import "quants.tile";
+        kernel swap(w: inout u8[{extents}, N, R], pages: in i32[4], x: in f32[4, 64],
+                    y: out f32[4, 64]) {{
+            y[0 +: 4, 0 +: 64] = dequantize(Format.{name}, w, 64, iota(4), 0, 4, 64, {indices});
+            quantize(Format.{name}, w, 64, 4 + iota(4), 0, x[0 +: 4, 0 +: 64], {indices});
+        }}"""
+    w, x = random_rows(name, *[3] * axes, 8, 64), normal((4, 64))
+    made = run(device, source, w=w, pages=np.int32([2, 0, 1, 3]), x=x)
+    at = ([2, 0, 1], 1, 2)[:axes]
+    assert_same(made["y"], np.vstack([decoded(name, w[*at, [0, 1, 2]]), np.zeros(64)]))
+    w[*at, [4, 5, 6]] = encoded(name, x[:3])
+    assert_same(made["w"], w)
+
+
+# ---- Quantising ----
+
+
+def hard_rows():
+    """Blocks of many magnitudes. Some have extremes that tie, and most have values on the borders
+    between two codes, where any other rounding of a scale or a product would show."""
+    random = generator("hard")
+    x = np.float32(random.standard_normal((6, 96, 32)))
+    x[1] = random.integers(-8, 9, x[1].shape)
+    for part, (low, high) in zip(x[2:], [(-254, 254), (-32, 32), (0, 30), (0, 62)], strict=True):
+        part[:] = random.integers(low, high, part.shape)
+        part[:, :2] = [high, low]
+    x *= np.float32(10 ** random.uniform(-6, 2, (6, 96, 1)))
+    x[0, :2] = [[0], [1.5]]
+    return x.reshape(2, 32, 288)
+
+
+@pytest.mark.spread(2)
+@each_writable_format
+def test_quantised_rows_have_the_bytes_of_the_reference(device, name):
+    x = hard_rows()
+    w = run(device, "quantize_rows", x=x, format=number(name))["w"]
+    assert_same(w, encoded(name, x))
+
+
+@pytest.mark.spread(1)
+@pytest.mark.parametrize(("name", "dtype"), [("q8_0", "f16"), ("q4_0", "bf16"), ("q5_1", "f32")])
+def test_scatter_rows_quantises(device, name, dtype):
+    table, ids = random_rows(name, 6, 96), np.int64([[4, -1, 0], [2**32 + 1, 6, 3]])
+    x = lay_out(normal((2, 3, 96), dtype), "padded")
+    made = run(device, "scatter_rows", table=table, ids=ids, x=x, format=number(name))["table"]
+    table[[4, 0, 3]] = encoded(name, x[[0, 0, 1], [0, 2, 2]])
+    assert_same(made, table)
+
+
+@pytest.mark.devices("ref", "gpu")
+@each_writable_format
+def test_a_nan_spoils_its_own_block(device, name):
+    x = normal((96,))
+    x[40] = np.nan
+    w = run(device, "quantize_rows", x=x, format=number(name))["w"]
+    assert np.isnan(decoded(name, w)[32:64]).all()
+    assert_same(blocks_of(name, w)[::2], encoded(name, x.reshape(3, 32)[::2]))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"x": normal((256,)), "format": 3}, "q4_k can only be read; the formats that can be"),
+        ({"x": normal((40,)), "format": 1}, "'x' is f32[40], but q8_0 has blocks of 32 weights"),
+        ({"x": normal((32,)), "format": 0}, "'format' must say what 'w' holds"),
+        ({"x": normal((64,)), "w": poison(34, "u8"), "format": 1}, "hold 32 weights of q8_0"),
+        ({"x": normal((2, 32)), "w": poison((2, 22), "u8")[:, :20], "format": 6}, "of 4 bytes"),
+    ],
+)
+def test_what_cannot_be_quantised_is_refused(arguments, words):
+    with raises(Status.INVALID_ARGUMENT, words):
+        run(open_device("ref"), "quantize_rows", **arguments)
+
+
+# ---- matmul_quant ----
 
 
 def check(device, name, dtype, shape, columns, layouts="dense dense dense", result=None):
@@ -82,13 +191,13 @@ def check(device, name, dtype, shape, columns, layouts="dense dense dense", resu
     c = run(device, "matmul_quant", a=a, w=lay_out(w, for_w), c=c, format=number(name))["c"]
 
     weights, info = decoded(name, w), ml_dtypes.finfo(a.dtype)
-    error = (shape[-1] + 4) * ULP * (np.abs(weights) + 2 * minima(name, w))
+    error = (shape[-1] + 4) * ULP * (np.abs(weights) + 2 * offsets(name, w))
     if a.size > 3 * shape[-1]:  # the weights may be rounded to a's type
         error += np.abs(weights) * float(info.eps) / 2 + float(info.smallest_subnormal) / 2
     assert_rounded(c, exact(a) @ weights.T, np.abs(exact(a)) @ error.T)
 
 
-@pytest.mark.spread(2)
+@pytest.mark.in_turn
 @each_format
 @pytest.mark.parametrize(("dtype", "rows", "depth"), [("bf16", 1, 2304), ("f16", 4, 512)])
 def test_each_format(device, name, dtype, rows, depth):
@@ -129,6 +238,6 @@ def test_no_weights(device, rows):
     ("depth", "columns"), [(1024, 32), (1024, 96), (4096, 1), (4096, 4), (4096, 33)]
 )
 def test_every_column_is_written(device, depth, columns):
-    w = gguf.quants.quantize(np.ones((columns, depth), np.float32), kind("q4_0"))
+    w = encoded("q4_0", np.ones((columns, depth)))
     c = run(device, "matmul_quant", a=np.ones((1, depth), np.float16), w=w, format=number("q4_0"))
     assert_same(c["c"], np.full((1, columns), depth))

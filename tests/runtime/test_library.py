@@ -142,7 +142,7 @@ HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
             LOOK_UP | {"y": zeros(2, 32)},
             "'y' is f32[2, 32], but 'table' is u8[5, 34]",
         ),
-        ("gather_rows", LOOK_UP | {"format": 1, "y": zeros(2, 34)}, "the extent N differs"),
+        ("gather_rows", LOOK_UP | {"format": 1, "y": zeros(2, 34)}, "hold 32 weights of q8_0"),
         ("gather_rows", LOOK_UP | {"format": 2}, "a row of q4_0 is blocks of 18 bytes"),
         ("gather_rows", LOOK_UP | {"format": 1, "table": zeros(5, 34)}, "elements of type u8"),
         ("gather_rows", {"table": zeros(3), "ids": zeros(dtype="i32")}, "must have rank 2"),
@@ -236,8 +236,8 @@ def test_a_transpose_takes_square_tiles_whichever_axis_is_dense(order):
 
 # ---- Outputs are written whole, so nobody has to clear them ----
 
-OPTIONS = {"matmul_quant": {"format": 1}, "rope": {"dims": 0}, "topk": {"K": 1}, "knn": {"K": 7}}
-OPTIONS["knn_merge"] = {"K": 17}
+OPTIONS = {"rope": {"dims": 0}, "topk": {"K": 1}, "knn": {"K": 7}, "knn_merge": {"K": 17}}
+OPTIONS |= dict.fromkeys(["matmul_quant", "quantize_rows", "dequantize_rows"], {"format": 1})
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -248,6 +248,8 @@ def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
     dtypes = {"ids": "i32", "positions": "i32"}
     for empty in [None, *{axis for param in inputs for axis in param.extents} - {"G"}]:
         sizes = {"...": 2, "K": 32, "R": 34, empty: 0}
+        if name == "quantize_rows":
+            sizes = {"N": 32} | sizes
         if name == "matmul_quant" and empty in ("K", "R"):
             sizes |= {"K": 0, "R": 0}
         arguments = OPTIONS.get(name, {}) | ({"K": 0} if (name, empty) == ("topk", "N") else {})

@@ -323,7 +323,7 @@ void emit_c(struct kernel *kernel, struct text *out) {
     for (int elem = 0; elem < ELEM_COUNT; elem++)
         if (e.has_edges[elem]) text_printf(out, "DEFINE_EDGES(%s)\n", tilec_type_name(elem));
     for (int i = 0; i < kernel->tables.count; i++) {
-        text_printf(out, "static const u32 table%d[] __attribute__((unused)) = {", i);
+        text_printf(out, "static const u32 table%d[] = {", i);
         ir_print_table(kernel->tables.items[i], out);
         text_puts(out, "};\n");
     }

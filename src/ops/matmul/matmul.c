@@ -97,7 +97,7 @@ OPERATION(matmul,
           .prepare = matmul_prepare, .route = matmul_route)
 
 /* `c = a w'`, with `w` decoded as `format` says. Each row of w is K weights as a GGUF file holds
- * them. It is contiguous, and starts at a multiple of 2 bytes; 4 for q4_k and q5_k. */
+ * them. The manual's page on quantised weights lists the formats. */
 OPERATION(matmul_quant,
           (IN(a, 'T', "...MK"), IN(w, TILEC_U8, "NR"), OUT(c, 'U', "...MN"),
            CHOSEN(format, tilec_format, format_names)),
