@@ -227,7 +227,7 @@ static int run_command(const struct command *command, char **words, size_t count
     struct request request = {
         .subjects = allocate(count, sizeof *request.subjects),
         .settings = allocate(count, sizeof *request.settings),
-        .compile.size = sizeof request.compile,
+        .compile = {sizeof request.compile, .warn = report_warning},
     };
     bool options_ended = false;
     for (char **word = words; *word; word++) {

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -36,6 +37,17 @@ void report(tilec_status status) {
     /* Editors look for a compile error's file:line:column at the start of the line. */
     fflush(stdout);
     fprintf(stderr, "%s%s\n", status == TILEC_COMPILE_ERROR ? "" : "tilec: ", tilec_error());
+}
+
+void report_warning(void *unused, const char *message) {
+    static char *shown[256];
+    (void)unused;
+    size_t at = 0, last = sizeof shown / sizeof *shown - 1;
+    for (; at < last && shown[at]; at++)
+        if (strcmp(shown[at], message) == 0) return;
+    if (at < last) shown[at] = allocate_text("%s", message);
+    fflush(stdout);
+    fprintf(stderr, "%s\n", message);
 }
 
 void must(tilec_status status) {

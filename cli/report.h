@@ -15,6 +15,9 @@ PRINTF_LIKE _Noreturn void fail_usage(const char *format, ...);
 /* Writes the message of the library call that has just returned this status. */
 void report(tilec_status status);
 
+/* A `warn` callback. Several variants may have one warning, which is shown once. */
+void report_warning(void *unused, const char *message);
+
 /* Reports and exits unless the status is TILEC_OK. */
 void must(tilec_status status);
 

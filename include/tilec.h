@@ -171,6 +171,10 @@ typedef struct tilec_statistics {
 
 TILEC_API tilec_status tilec_device_statistics(tilec_device *device, tilec_statistics *statistics);
 
+/* The bytes that new buffers could still take. CUDA counts what other programs use. On the other
+ * devices this is memory_bytes less the device's own buffers. */
+TILEC_API tilec_status tilec_device_free_memory(tilec_device *device, uint64_t *bytes);
+
 /* ---- Streams: queues of work that run in order ---- */
 
 typedef struct tilec_stream tilec_stream;
@@ -252,6 +256,29 @@ TILEC_API tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *bu
                                           uint64_t offset, const void *from, size_t bytes);
 TILEC_API tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buffer,
                                          uint64_t offset, void *to, size_t bytes);
+
+/* The same, but they may return before the copy is complete. Until the stream has been waited for,
+ * the host's memory must stay as it is, and `to` holds nothing yet. Only CUDA returns early, and
+ * only for memory from tilec_host_allocate. */
+TILEC_API tilec_status tilec_buffer_write_async(tilec_stream *stream, tilec_buffer *buffer,
+                                                uint64_t offset, const void *from, size_t bytes);
+TILEC_API tilec_status tilec_buffer_read_async(tilec_stream *stream, tilec_buffer *buffer,
+                                               uint64_t offset, void *to, size_t bytes);
+
+/* Host memory that the device copies from and to fastest (pinned memory), aligned to 256 bytes. It
+ * must be freed before the device is released, and after the copies that use it have ended. */
+TILEC_API tilec_status tilec_host_allocate(tilec_device *device, size_t bytes, void **memory);
+TILEC_API void tilec_host_free(tilec_device *device, void *memory);
+
+/* Queues the setting of bytes to one value. */
+TILEC_API tilec_status tilec_buffer_fill(tilec_stream *stream, tilec_buffer *buffer,
+                                         uint64_t offset, uint8_t value, uint64_t bytes);
+
+/* Queues a copy between stretches that do not overlap. `from` may be another device's. The copy
+ * then goes through the host, after the stream's earlier work, and is complete when the call
+ * returns. */
+TILEC_API tilec_status tilec_buffer_copy(tilec_stream *stream, tilec_buffer *to, uint64_t to_offset,
+                                         tilec_buffer *from, uint64_t from_offset, uint64_t bytes);
 
 #define TILEC_MAX_RANK 8
 
@@ -410,6 +437,10 @@ typedef struct tilec_compile_options {
      * write of its i-th parameter, an `out` tensor with no gaps. That costs nothing where the
      * compiler can tell that it writes them all. */
     uint64_t zeroed;
+    /* Gets each warning, in the form of a compile error, if the call compiles a variant or emits
+     * code. It must not call tilec. Without it the warnings are lost. */
+    void (*warn)(void *user, const char *message);
+    void *warn_user;
 } tilec_compile_options;
 
 /* Queues the kernel, first compiling it if no earlier launch has made a variant that suits these
@@ -430,6 +461,24 @@ TILEC_API tilec_status tilec_kernel_output(tilec_kernel *kernel, const tilec_arg
  * a launch allocates only if it needs more than all before it. The arguments are as above. */
 TILEC_API tilec_status tilec_kernel_scratch(const tilec_stream *stream, tilec_kernel *kernel,
                                             const tilec_arg *args, size_t count, uint64_t *bytes);
+
+/* Would this launch work? It gives the error that the launch would, short of the driver's own, and
+ * queues nothing. The tensors need no buffers: their offsets then say how they are aligned. */
+TILEC_API tilec_status tilec_launch_check(tilec_stream *stream, tilec_kernel *kernel,
+                                          const tilec_arg *args, size_t count,
+                                          const tilec_compile_options *options);
+
+/* The arguments of tilec_launch, but for the stream. */
+typedef struct tilec_call {
+    tilec_kernel *kernel;
+    const tilec_arg *args;
+    size_t count;
+    const tilec_compile_options *options;
+} tilec_call;
+
+/* Compiles and loads all that these launches will need, on as many threads as there are cores, and
+ * queues nothing. The tensors are as for tilec_launch_check. It gives the first failure's error. */
+TILEC_API tilec_status tilec_prepare(tilec_stream *stream, const tilec_call *calls, size_t count);
 
 /* ---- Graphs: launches that are recorded once, and replayed ---- */
 

@@ -128,8 +128,9 @@ static bool takes_k(const struct operation *operation) {
 static void try_call(struct collection *all, const struct operation *operation,
                      struct sample sample) {
     const struct operand *first = operation->operands, *option = sample.option;
+    bool is_quantised = first->type == TILEC_U8; /* its extents follow from its format */
     bool alike = first[1].kind == TILEC_PARAM_IN && first[1].type_letter == first->type_letter;
-    const struct operand *given[] = {first, alike ? first + 1 : NULL, option};
+    const struct operand *given[] = {is_quantised ? NULL : first, alike ? first + 1 : NULL, option};
     tilec_tensor tensors[COUNT_OF(given)];
     tilec_arg args[COUNT_OF(given) + 2];
     size_t count = 0;

@@ -191,6 +191,15 @@ bool pytorch_tell(const struct call *call, PyObject *function);
 /* For the first operands, as those after them are new. */
 bool pytorch_count_writes(const struct call *call, size_t operand_count);
 
+/* ---- warnings.c ---- */
+
+/* The kernel's options, with which the library adds its warnings to a list. */
+struct warning;
+tilec_compile_options options_that_warn(const struct kernel *kernel, struct warning **list);
+
+/* Frees the list. If all is `well` so far it issues them, and a filter may make that an error. */
+bool issue_warnings(struct warning *list, bool well);
+
 /* ---- interrupts.c ---- */
 
 /* Makes a call without the GIL, and lets Ctrl-C cancel its kernels on the CPU. */

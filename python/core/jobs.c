@@ -24,13 +24,17 @@ FUNCTION(emit) {
     PARSE("O&O!s", to_kernel, &kernel, &PyDict_Type, &named, &target);
     if (!begin_own_call(&call, core, kernel, named)) return NULL;
 
-    tilec_emit_options options = {.size = sizeof options, .compile = &kernel->options};
+    struct warning *warnings;
+    tilec_compile_options compile = options_that_warn(kernel, &warnings);
+    tilec_emit_options options = {.size = sizeof options, .compile = &compile};
     char *code;
     size_t size;
     tilec_status status;
     WITHOUT_GIL(
         status = tilec_emit(kernel->handle, target, call.args, call.count, &options, &code, &size));
-    PyObject *bytes = succeeded(status) ? PyBytes_FromStringAndSize(code, (Py_ssize_t)size) : NULL;
+    PyObject *bytes = issue_warnings(warnings, succeeded(status))
+                          ? PyBytes_FromStringAndSize(code, (Py_ssize_t)size)
+                          : NULL;
     tilec_free(code);
     return bytes;
 }

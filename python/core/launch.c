@@ -94,7 +94,7 @@ static PyObject *find_model(const struct call *call, PyObject *named) {
 
 static bool allocate_outputs(struct call *call, PyObject *stream, PyObject *named) {
     PyObject *model = NULL;
-    for (size_t i = 0; i < call->kernel->count; i++) {
+    for (size_t i = 0; i < call->kernel->count && !call->long_way; i++) {
         const struct parameter *parameter = &call->kernel->parameters[i];
         tilec_tensor tensor;
         if (!is_wanted(parameter, named)) continue;
@@ -159,12 +159,20 @@ FUNCTION(kernel_outputs) {
 /* ---- The launch ---- */
 
 /* On the host the work is done at once, and waiting only delivers its prints and failures. */
-static tilec_status run(const struct call *call, const struct lane *lane, bool waits) {
-    tilec_compile_options options = call->kernel->options;
+static tilec_status run(const struct call *call, const struct lane *lane, bool waits,
+                        struct warning **warnings) {
+    tilec_compile_options options = options_that_warn(call->kernel, warnings);
     options.zeroed = call->fresh;
     tilec_status status =
         tilec_launch(lane->stream, call->kernel->handle, call->args, call->count, &options);
     return status == TILEC_OK && waits ? tilec_stream_wait(lane->stream) : status;
+}
+
+static bool keep_for_graph(const struct call *call, const struct lane *lane, PyObject *named) {
+    PyObject *entry = Py_BuildValue("OO", call->kernel->capsule, named);
+    bool kept = entry && PyList_Append(lane->kept, entry) == 0;
+    Py_XDECREF(entry);
+    return kept;
 }
 
 /* `fresh` has the new outputs that the package has allocated itself. */
@@ -183,18 +191,13 @@ static PyObject *launch_on(struct call *call, PyObject *stream, PyObject *named,
 
     bool records = lane.kept != Py_None;
     tilec_status status;
-    INTERRUPTIBLY(call, status = run(call, &lane, lane.place == PLACE_HOST && !records));
+    struct warning *warnings;
+    INTERRUPTIBLY(call, status = run(call, &lane, lane.place == PLACE_HOST && !records, &warnings));
     bool wrote = !records && status != TILEC_INVALID_ARGUMENT; /* one that fails may have begun */
-    if (wrote && !pytorch_count_writes(call, given)) return NULL;
-    if (!succeeded(status)) return NULL;
-    if (watched && !pytorch_tell(call, pytorch->after)) return NULL;
-    if (records) {
-        PyObject *entry = Py_BuildValue("OO", call->kernel->capsule, named);
-        bool kept = entry && PyList_Append(lane.kept, entry) == 0;
-        Py_XDECREF(entry);
-        if (!kept) return NULL;
-    }
-    return collect_outputs(call->kernel, named);
+    bool well = (!wrote || pytorch_count_writes(call, given)) && succeeded(status) &&
+                (!watched || pytorch_tell(call, pytorch->after)) &&
+                (!records || keep_for_graph(call, &lane, named));
+    return issue_warnings(warnings, well) ? collect_outputs(call->kernel, named) : NULL;
 }
 
 FUNCTION(name_arguments) {

@@ -31,6 +31,7 @@ from ._errors import (
     Error as Error,
     FileError as FileError,
     KernelAssertionError as KernelAssertionError,
+    KernelWarning as KernelWarning,
     OutOfMemoryError as OutOfMemoryError,
     UnsupportedError as UnsupportedError,
 )

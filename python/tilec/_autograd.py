@@ -4,10 +4,8 @@ A plain call on tensors goes between `before` and `after`. The extension leaves 
 nothing is watching. `after` is where its outputs get their derivative, which today is a refusal.
 """
 
-import functools
 import secrets
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -15,6 +13,7 @@ from torch.autograd import forward_ad
 
 from . import _core
 from ._errors import ArgumentError, AutogradError
+from ._guests import eagerly
 
 Tensors = Sequence[torch.Tensor]
 
@@ -32,10 +31,10 @@ _library.define(
     "no_gradient(Tensor gradient, str why, SymInt[] shape, ScalarType dtype, Device to) -> Tensor"
 )
 _library.impl("no_gradient", _raise, "CompositeExplicitAutograd")
-_library.impl(
-    "no_gradient",
+torch.library.register_fake(
+    "tilec::no_gradient",
     lambda gradient, why, shape, dtype, to: torch.empty(shape, dtype=dtype, device=to),
-    "Meta",
+    lib=_library,
 )
 
 
@@ -147,20 +146,14 @@ def check_untraced(name: str) -> None:
 # ---- A plain call ----
 
 
-def _eagerly(function: Callable[..., None]) -> Callable[..., None]:
-    """Keeps torch.compile out of the function, without the seconds that importing it takes."""
-    hidden = functools.cache(lambda: torch.compiler.disable(function))
-    return lambda *args: (hidden() if "torch._dynamo" in sys.modules else function)(*args)
-
-
-@_eagerly
+@eagerly
 def before(name: str, read: Tensors, written: Tensors) -> None:
     """`written` lacks the outputs that the call will allocate."""
     check_untraced(name)
     check_autograd(name, read, written)
 
 
-@_eagerly
+@eagerly
 def after(name: str, read: Tensors, written: Tensors) -> None:
     if written and torch._C._len_torch_dispatch_stack():
         _tell_modes(name, written)

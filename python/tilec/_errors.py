@@ -1,5 +1,6 @@
 """An exception for each status of the C library."""
 
+import warnings
 from typing import NoReturn
 
 
@@ -45,6 +46,12 @@ class KernelAssertionError(Error, AssertionError):
     """A kernel's `assert` failed."""
 
 
+class KernelWarning(UserWarning):
+    """A kernel compiles, but hardly means what its author had in mind."""
+
+    __module__ = "tilec"
+
+
 _BY_STATUS: dict[int, type[Error]] = {
     1: ArgumentError,
     2: CompileError,
@@ -61,3 +68,8 @@ _BY_STATUS: dict[int, type[Error]] = {
 def fail(status: int, message: str) -> NoReturn:
     """The extension calls this."""
     raise _BY_STATUS.get(status, Error)(message)
+
+
+def warn(message: bytes) -> None:
+    """And this, from within a kernel's method."""
+    warnings.warn(message.decode(errors="backslashreplace"), KernelWarning, stacklevel=3)

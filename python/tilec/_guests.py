@@ -1,9 +1,10 @@
 """What differs between the libraries whose arrays tilec takes, none of which this imports."""
 
+import functools
 import importlib
 import sys
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -198,6 +199,16 @@ EXCHANGES: dict[type, object] = {}
 def autograd() -> Any:
     """The module that imports PyTorch."""
     return importlib.import_module("._autograd", __package__)
+
+
+def eagerly(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps torch.compile out of the function, without the seconds that importing it takes."""
+    hidden = functools.cache(lambda: sys.modules["torch"].compiler.disable(function))
+
+    def call(*args: Any) -> Any:
+        return (hidden() if "torch._dynamo" in sys.modules else function)(*args)
+
+    return call
 
 
 def tensors_among(values: Iterable[Any]) -> list[Any]:

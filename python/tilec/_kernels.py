@@ -13,7 +13,7 @@ from . import _core
 from ._arrays import adopt
 from ._devices import Device, Stream
 from ._errors import ArgumentError
-from ._guests import is_array
+from ._guests import eagerly, is_array
 from ._launch import Visit
 from ._parameters import Parameter, bits_of, parameters_of
 
@@ -107,6 +107,12 @@ class Kernel:
         outputs = _core.launch(self._handle, args, named, device, stream, None)
         if outputs is not NotImplemented:
             return outputs
+        return self._go_long_way(named, device, stream)
+
+    @eagerly
+    def _go_long_way(
+        self, named: dict[str, Any], device: str | Device | None, stream: Stream | None
+    ) -> Any:
         return self._launch(Visit(self._handle, self.parameters, named, device, stream))
 
     def _fill(self, named: dict[str, Any], fresh: Collection[str]) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from . import _core
 from ._devices import Device, Stream
+from ._guests import eagerly
 from ._kernels import Kernel
 from ._launch import Visit
 
@@ -32,7 +33,19 @@ class Search(Kernel):
             outputs = _core.launch(self._handle, (), named, device, stream, None)
             if outputs is not NotImplemented:
                 return outputs
+        return self._search(named, device, stream, in_chunks, chunk_bytes, progress)
 
+    @eagerly
+    def _search(
+        self,
+        named: dict[str, Any],
+        device: str | Device | None,
+        stream: Stream | None,
+        in_chunks: bool,
+        chunk_bytes: int,
+        progress: Callable[[int, int], object] | None,
+    ) -> Any:
+        shape: tuple[int, ...] = getattr(named.get("base"), "shape", ())
         visit = Visit(self._handle, self.parameters, named, device, stream)
         if len(shape) != 2 or not (in_chunks or visit.must_send("base")):
             return self._launch(visit)

@@ -240,3 +240,8 @@ tilec_status compile(const struct request *request, struct program *program) {
     }
     return compile_what_fits(request, program);
 }
+
+void program_warn(const struct program *program, const tilec_compile_options *options) {
+    for (const struct warning *it = program->job.warnings; it && options->warn; it = it->next)
+        options->warn(options->warn_user, it->message);
+}

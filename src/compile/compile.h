@@ -20,6 +20,8 @@ struct request {
     /* For the runtime: see kernel_visit_launches. */
     tilec_status (*visit)(struct request request, void *visitor);
     void *visitor;
+    tilec_kernel *kernel;       /* that the signature is of */
+    const tilec_stream *stream; /* of a launch that is rehearsed, or NULL for a sample */
 };
 
 struct binary {
@@ -44,3 +46,6 @@ struct program {
 /* Takes the earliest choices of `tune` that fit the target. With $TILEC_VERIFY set, the IR is
  * verified after every pass. */
 tilec_status compile(const struct request *request, struct program *program);
+
+/* Hands a compiled program's warnings to the callback of these options. */
+void program_warn(const struct program *program, const tilec_compile_options *options);

@@ -37,6 +37,7 @@ struct driver {
     const char *name;
     bool runs_ir;        /* launches need program->kernel */
     bool on_host;        /* work is done when the call that queues it returns */
+    bool queues_copies;  /* `write` and `read` may return before they are done */
     bool bare_addresses; /* an address is all that it needs to use memory */
 
     /* How many devices there are. Where there are none, TILEC_NO_DEVICE with the reason. */
@@ -57,6 +58,11 @@ struct driver {
                            struct memory *memory);
     void (*release)(struct device *device, struct memory memory);
     void (*unborrow)(struct device *device, struct memory memory); /* may be NULL */
+
+    /* Optional: what all programs have left of the memory, and host memory for quick copies. */
+    tilec_status (*free_memory)(struct device *device, uint64_t *bytes);
+    tilec_status (*pin)(struct device *device, size_t bytes, void **memory);
+    void (*unpin)(struct device *device, void *memory);
 
     /* `borrowed` is as in tilec_stream_options. Destroying a stream does not drop its work. */
     tilec_status (*stream_create)(struct device *device, const void *borrowed, void **stream);

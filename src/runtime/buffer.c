@@ -1,7 +1,6 @@
-/* Buffers, and copies to and from the host. */
+/* Buffers, and memory on the host that suits copies. */
 #include "runtime/runtime.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 static tilec_status find_memory(tilec_buffer *buffer, const tilec_memory *borrowed) {
@@ -71,48 +70,6 @@ tilec_status tilec_buffer_expose(tilec_buffer *buffer, tilec_memory *memory) {
     return TILEC_OK;
 }
 
-static tilec_status check_copy(const tilec_stream *stream, const tilec_buffer *buffer,
-                               uint64_t offset, size_t bytes) {
-    if (buffer->device != stream->device)
-        return wrong_device("the buffer", buffer->device, stream->device);
-    if (offset > buffer->bytes || bytes > buffer->bytes - offset)
-        return error_set(TILEC_INVALID_ARGUMENT,
-                         "%zu bytes at offset %" PRIu64 " pass the end of a buffer of %" PRIu64
-                         " bytes",
-                         bytes, offset, buffer->bytes);
-    if (bytes && buffer->memory.address + offset == 0)
-        return error_set(TILEC_INVALID_ARGUMENT, "cannot copy at the address 0");
-    return stream_check_uncaptured(stream, "a copy");
-}
-
-tilec_status tilec_buffer_write(tilec_stream *stream, tilec_buffer *buffer, uint64_t offset,
-                                const void *from, size_t bytes) {
-    NEED_TO_RUN(stream);
-    NEED(buffer);
-    TRY(check_copy(stream, buffer, offset, bytes));
-    if (!bytes) return TILEC_OK;
-    NEED(from);
-
-    const tilec_device *device = stream->device;
-    lock_take(&stream->lock);
-    return stream_end_wait(stream, device->driver->write(device->opened, stream->opened,
-                                                         buffer->memory, offset, from, bytes));
-}
-
-tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buffer, uint64_t offset,
-                               void *to, size_t bytes) {
-    NEED_TO_RUN(stream);
-    NEED(buffer);
-    TRY(check_copy(stream, buffer, offset, bytes));
-    if (!bytes) return TILEC_OK;
-    NEED(to);
-
-    const tilec_device *device = stream->device;
-    lock_take(&stream->lock);
-    return stream_end_wait(stream, device->driver->read(device->opened, stream->opened,
-                                                        buffer->memory, offset, to, bytes));
-}
-
 tilec_status tilec_tensor_create(tilec_device *device, tilec_type type, int32_t rank,
                                  const int64_t *extents, tilec_tensor *tensor) {
     NEED(tensor);
@@ -128,5 +85,37 @@ tilec_status tilec_tensor_create(tilec_device *device, tilec_type type, int32_t 
     TRY(view_make_dense(&made, &bytes));
     TRY(tilec_buffer_create(device, bytes, NULL, &made.buffer));
     *tensor = made;
+    return TILEC_OK;
+}
+
+tilec_status tilec_host_allocate(tilec_device *device, size_t bytes, void **memory) {
+    enum { ALIGNMENT = 256 };
+    NEED(memory);
+    *memory = NULL;
+    NEED(device);
+    if (!bytes) bytes = 1;
+    if (device->driver->pin) return device->driver->pin(device->opened, bytes, memory);
+    return posix_memalign(memory, ALIGNMENT, bytes) ? out_of_memory() : TILEC_OK;
+}
+
+void tilec_host_free(tilec_device *device, void *memory) {
+    if (!device || !memory) return;
+    if (device->driver->pin)
+        device->driver->unpin(device->opened, memory);
+    else
+        free(memory);
+}
+
+tilec_status tilec_device_free_memory(tilec_device *device, uint64_t *bytes) {
+    NEED(bytes);
+    *bytes = 0;
+    NEED(device);
+    uint64_t total = device->opened->memory_bytes, used = device->pool.used_bytes;
+    if (!device->driver->free_memory) {
+        *bytes = total > used ? total - used : 0;
+        return TILEC_OK;
+    }
+    TRY(device->driver->free_memory(device->opened, bytes));
+    *bytes += memory_kept_bytes(device);
     return TILEC_OK;
 }

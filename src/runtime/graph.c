@@ -143,6 +143,7 @@ static tilec_status make_step(tilec_graph *graph, size_t index, tilec_kernel *ke
     struct step *step = graph->making = step_create(args, count);
     if (!step) return out_of_memory();
     step->options = options;
+    step->options.warn = NULL; /* the callback lasts only for this call */
     tilec_status status = memo_launch(graph->recorder, kernel, step->args, count, &options);
     if (status != TILEC_OK) {
         step_free(step);

@@ -87,7 +87,7 @@ static tilec_status source_launch(tilec_stream *stream, tilec_kernel *kernel, co
     TRY(lang_bind(signature, args, count, BIND_LAUNCH, &binding));
     TRY(views_resolve(stream->device, signature, &binding.call));
     if (stream->detour) TRY(stream->detour(stream->detour_data, &kernel, &binding));
-    TRY(variant_get(stream->device, kernel, &binding, options, &loaded));
+    TRY(variant_get(stream->device, kernel, &binding, options, TO_RUN, &loaded));
     TRY(call_complete(signature, loaded->program.plan, &binding.call, grid));
     if (options->zeroed)
         TRY(zero_outputs(stream, signature, loaded->program.plan, &binding.call, options->zeroed));
@@ -115,11 +115,13 @@ static tilec_status source_scratch(const tilec_stream *stream, tilec_kernel *ker
 static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, size_t count,
                                    struct request request, struct program *program) {
     struct binding binding;
-    TRY(lang_bind(kernel->signature, args, count, BIND_SAMPLE, &binding));
+    TRY(lang_bind(kernel->signature, args, count, request.stream ? BIND_SHAPES : BIND_SAMPLE,
+                  &binding));
     TRY(views_resolve(NULL, kernel->signature, &binding.call));
     request.signature = kernel->signature;
     request.binding = &binding;
     request.table = kernel->table;
+    request.kernel = kernel;
     return request.visit ? request.visit(request, request.visitor) : compile(&request, program);
 }
 
@@ -219,6 +221,7 @@ tilec_status tilec_emit(tilec_kernel *kernel, const char *target, const tilec_ar
 
     struct program program = {0};
     tilec_status status = kernel->functions->compile(kernel, args, count, request, &program);
+    if (status == TILEC_OK) program_warn(&program, &request.options);
     if (status == TILEC_OK) status = copy_code(&program, code, bytes);
     job_free(&program.job);
     return status;

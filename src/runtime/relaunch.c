@@ -3,9 +3,9 @@
  * The memo serves calls that repeat exactly, but a decode step has a new length every time. So a
  * stream also keeps the bindings of its routes' recent launches. A launch with the same names,
  * scalars and types reuses one: it puts in its tensors, checks the extents that have changed, and
- * keeps the variant and the grid unless they depend on those. The operation has already checked that
- * its tensors lie in their buffers and overlap, if at all, only by being the same view. Whatever is
- * at all odd is bound anew, so every error comes from there. */
+ * keeps the variant and the grid unless they depend on those. The operation has already checked
+ * that its tensors lie in their buffers and overlap, if at all, only by being the same view.
+ * Whatever is at all odd is bound anew, so every error comes from there. */
 #include "compile/table.h"
 #include "lang/syntax.h"
 #include "runtime/runtime.h"
@@ -209,7 +209,7 @@ static bool plan_holds(const struct kept_launch *kept, const struct target *targ
 static tilec_status plan_anew(tilec_device *device, const tilec_compile_options *options,
                               struct kept_launch *kept) {
     kept->row = table_find(kept->kernel->table, &device->opened->target, &kept->binding);
-    TRY(variant_get(device, kept->kernel, &kept->binding, options, &kept->loaded));
+    TRY(variant_get(device, kept->kernel, &kept->binding, options, TO_RUN, &kept->loaded));
     return call_complete(kept->kernel->signature, kept->loaded->program.plan, &kept->binding.call,
                          kept->grid);
 }

@@ -116,6 +116,9 @@ struct scratch {
     uint64_t limit, most_taken;
 };
 
+/* Fails if that is more than the stream allows. */
+tilec_status scratch_check(const struct scratch *scratch, uint64_t bytes);
+
 /* Makes the buffer this large at least, for the launch that holds the stream's lock. */
 tilec_status scratch_take(struct scratch *scratch, uint64_t bytes);
 
@@ -127,7 +130,7 @@ struct tilec_stream {
     void *print_user;
     struct log *log; /* made for the first kernel that prints or asserts */
     struct scratch scratch;
-    struct memo *memo;  /* made for the first launch */
+    struct memo *memo; /* made for the first launch */
     struct relaunches *relaunches;
     tilec_graph *graph; /* whose recorder this is, with nothing opened; or NULL */
     int number;
@@ -161,6 +164,10 @@ void stream_destroy(tilec_stream *stream);
 /* Queues one box of a grid, under the stream's lock. It leaves the call as it was. */
 tilec_status stream_dispatch(tilec_stream *stream, const struct program *program, void *code,
                              struct call *call);
+
+/* Queues the filling of a stretch of a buffer, which has been checked, under the stream's lock. */
+tilec_status bytes_fill(tilec_stream *stream, tilec_buffer *buffer, uint64_t offset, uint8_t value,
+                        uint64_t bytes);
 
 /* Queues what clears those of a resolved call's outputs that it may not fill. */
 tilec_status zero_outputs(tilec_stream *stream, const struct signature *signature,
@@ -268,10 +275,14 @@ tilec_status variant_load(const tilec_device *device, const tilec_module *module
 const struct prebuilt *prebuilt_find(const tilec_module *module, const char *target,
                                      const uint8_t digest[SHA256_BYTES]);
 
+/* A variant that is only to be checked is not given to the driver, and has nothing but its plan. */
+enum purpose { TO_RUN, TO_CHECK };
+
 /* Finds or compiles the variant that suits a binding whose views are resolved. The result lives as
  * long as both the kernel and the device. */
 tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struct binding *binding,
-                         const tilec_compile_options *options, const struct loaded **loaded);
+                         const tilec_compile_options *options, enum purpose purpose,
+                         const struct loaded **loaded);
 
 void variants_drop_for_kernel(tilec_kernel *kernel);
 void variants_drop_for_device(tilec_device *device);

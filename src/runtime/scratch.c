@@ -36,12 +36,16 @@ static tilec_status use_lent(struct scratch *scratch, uint64_t capture, uint64_t
     return TILEC_OK;
 }
 
+tilec_status scratch_check(const struct scratch *scratch, uint64_t bytes) {
+    if (bytes <= scratch->limit) return TILEC_OK;
+    return error_set(TILEC_OUT_OF_MEMORY,
+                     "it needs %" PRIu64 " bytes of scratch memory, but the stream's "
+                     "scratch_limit is %" PRIu64,
+                     bytes, scratch->limit);
+}
+
 tilec_status scratch_take(struct scratch *scratch, uint64_t bytes) {
-    if (bytes > scratch->limit)
-        return error_set(TILEC_OUT_OF_MEMORY,
-                         "it needs %" PRIu64 " bytes of scratch memory, but the stream's "
-                         "scratch_limit is %" PRIu64,
-                         bytes, scratch->limit);
+    TRY(scratch_check(scratch, bytes));
     if (!bytes) return TILEC_OK;
     if (bytes > scratch->most_taken) scratch->most_taken = bytes;
     uint64_t capture = stream_capture(scratch->stream);

@@ -23,6 +23,7 @@ struct variant {
         struct variant *next, **from;
     } links[2];
     tilec_device *device;
+    enum purpose purpose;
     struct key key;
     struct loaded loaded;
 };
@@ -93,9 +94,11 @@ static void take_off(struct variant *variant, enum list list) {
 
 /* What is found moves to the front, where the next launch will most likely look for it. */
 static struct variant *find(tilec_kernel *kernel, const tilec_device *device, const struct key *key,
-                            const struct call *call) {
+                            enum purpose purpose, const struct call *call) {
     struct variant *variant = kernel->variants;
-    while (variant && !(variant->device == device && suits(variant, key, call)))
+    while (variant &&
+           !(variant->device == device && (variant->purpose == TO_RUN || purpose == TO_CHECK) &&
+             suits(variant, key, call)))
         variant = variant->links[OF_KERNEL].next;
     if (variant && variant != kernel->variants) {
         take_off(variant, OF_KERNEL);
@@ -106,59 +109,71 @@ static struct variant *find(tilec_kernel *kernel, const tilec_device *device, co
 
 /* ---- Making and dropping ---- */
 
-static tilec_status make(tilec_device *device, const tilec_module *module,
-                         const struct request *request, struct variant **variant) {
-    struct variant *made = calloc(1, sizeof *made);
-    if (!made) return out_of_memory();
-    struct program *program = &made->loaded.program;
-    tilec_status status = variant_load(device, module, *request, &made->loaded);
-    if (status != TILEC_OK) {
-        job_free(&program->job);
-        free(made);
-        return status;
-    }
+static void count_variant(tilec_device *device, struct program *program) {
     bool interpreted = !device->driver->runs_ir && !program->code;
     if (!device->driver->runs_ir && !interpreted) {
         arena_free(&program->job.scratch);
         program->kernel = NULL;
     }
-    made->device = device;
     if (interpreted)
         device->interpreted++;
     else if (program->reused)
         device->loads++;
     else
         device->compilations++;
+}
+
+static tilec_status make(tilec_device *device, const struct request *request, enum purpose purpose,
+                         struct variant **variant) {
+    struct variant *made = calloc(1, sizeof *made);
+    if (!made) return out_of_memory();
+    struct program *program = &made->loaded.program;
+    tilec_status status = purpose == TO_CHECK ? compile(request, program)
+                                              : variant_load(device, request->kernel->module,
+                                                             *request, &made->loaded);
+    if (status != TILEC_OK) {
+        job_free(&program->job);
+        free(made);
+        return status;
+    }
+    program_warn(program, &request->options);
+    if (purpose == TO_RUN)
+        count_variant(device, program);
+    else
+        arena_free(&program->job.scratch);
+    made->device = device;
+    made->purpose = purpose;
     *variant = made;
     return TILEC_OK;
 }
 
 static void destroy(struct variant *variant) {
     const tilec_device *device = variant->device;
-    device->driver->unload(device->opened, variant->loaded.code);
+    if (variant->purpose == TO_RUN) device->driver->unload(device->opened, variant->loaded.code);
     job_free(&variant->loaded.program.job);
     free(variant);
 }
 
 tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struct binding *binding,
-                         const tilec_compile_options *options, const struct loaded **loaded) {
+                         const tilec_compile_options *options, enum purpose purpose,
+                         const struct loaded **loaded) {
     struct key key;
     const struct table *table = kernel->table;
     make_key(kernel->signature, binding, options,
              table_find(table, &device->opened->target, binding), &key);
     lock_shared_state();
-    struct variant *found = find(kernel, device, &key, &binding->call);
+    struct variant *found = find(kernel, device, &key, purpose, &binding->call);
     unlock_shared_state();
 
     if (!found) {
-        struct request request = {kernel->signature, binding, &device->opened->target, *options,
-                                  .table = table};
+        struct request request = {kernel->signature, binding,        &device->opened->target,
+                                  *options,          .table = table, .kernel = kernel};
         struct variant *made = NULL;
-        TRY(make(device, kernel->module, &request, &made));
+        TRY(make(device, &request, purpose, &made));
         made->key = key;
 
         lock_shared_state();
-        found = find(kernel, device, &key, &binding->call);
+        found = find(kernel, device, &key, purpose, &binding->call);
         if (!found) {
             put_first(made, OF_KERNEL, &kernel->variants);
             put_first(made, OF_DEVICE, &device->variants);

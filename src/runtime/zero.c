@@ -1,8 +1,6 @@
 /* The option `zeroed`: outputs get zeros first, unless the kernel is sure to write all of them. */
 #include "runtime/runtime.h"
 
-#include <string.h>
-
 /* ---- Whether a launch fills a tensor ---- */
 
 static int64_t count_of(const struct progression *term, const struct call *call) {
@@ -40,39 +38,6 @@ static bool is_filled(const struct plan *plan, const struct call *call, int argu
 
 /* ---- Clearing ---- */
 
-/* It is kept for ever, like the library's operations. Of two threads that make it, the first wins.
- */
-static tilec_status find_zero(tilec_kernel **kernel) {
-    static _Atomic(tilec_module *) kept;
-    tilec_module *module = atomic_load(&kept), *made = NULL;
-    if (!module) {
-        const struct builtin_file *file = library_files;
-        while (strcmp(file->path, "zero.tile") != 0) file++;
-        TRY(module_parse((struct source){file->path, file->text, strlen(file->text)}, library_files,
-                         &made));
-        made->needs_no_compiler = true;
-        if (atomic_compare_exchange_strong(&kept, &module, made))
-            module = made;
-        else
-            tilec_module_release(made);
-    }
-    *kernel = &module->kernels[0];
-    return TILEC_OK;
-}
-
-static tilec_status clear(tilec_stream *stream, const tilec_tensor *view) {
-    enum { MOST_BYTES = 1 << 27 }; /* so that every piece is "small" */
-    tilec_kernel *zero = NULL;
-    TRY(find_zero(&zero));
-    for (uint64_t done = 0, bytes = view_span(view); done < bytes; done += MOST_BYTES) {
-        int64_t size = bytes - done < MOST_BYTES ? (int64_t)(bytes - done) : MOST_BYTES;
-        tilec_tensor piece = {view->buffer, view->offset + done, TILEC_U8, 1, {size}, {1}};
-        tilec_arg arg = tilec_tensor_arg(NULL, &piece);
-        TRY(zero->functions->launch(stream, zero, &arg, 1, &(tilec_compile_options){0}));
-    }
-    return TILEC_OK;
-}
-
 /* Its elements do not overlap, so they leave no gaps if there is room for no more. */
 static bool is_dense(const tilec_tensor *view) {
     uint64_t bytes = (uint64_t)elem_bytes(view->type);
@@ -99,8 +64,9 @@ tilec_status zero_outputs(tilec_stream *stream, const struct signature *signatur
         TRY(check(signature, call, __builtin_ctzll(left)));
     for (; zeroed; zeroed &= zeroed - 1) {
         int index = __builtin_ctzll(zeroed);
+        const tilec_tensor *view = &call->arguments[index].view;
         if (call->arguments[index].address && !is_filled(plan, call, index))
-            TRY(clear(stream, &call->arguments[index].view));
+            TRY(bytes_fill(stream, view->buffer, view->offset, 0, view_span(view)));
     }
     return TILEC_OK;
 }

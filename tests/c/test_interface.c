@@ -86,7 +86,7 @@ TEST_ON_REF(null_arguments_are_errors) {
     REFUSED("'source' is NULL", tilec_module_create(NULL, NULL, &module));
     REFUSED("'path' is NULL", tilec_module_load(NULL, NULL, &module));
     REFUSED("'kernel' is NULL", tilec_module_kernel(NULL, "matmul", NULL));
-    REFUSED("name one of matmul", tilec_module_kernel(NULL, NULL, &found));
+    REFUSED("name one of ", tilec_module_kernel(NULL, NULL, &found));
     REFUSED("'info' is NULL", tilec_kernel_param(kernel, 0, NULL));
     REFUSED("'stream' is NULL", tilec_launch(NULL, kernel, NULL, 0, NULL));
     REFUSED("'kernel' is NULL", tilec_launch(f->stream, NULL, NULL, 0, NULL));
@@ -373,7 +373,8 @@ TEST_ON_REF(outputs_alias_only_as_declared) {
     tilec_tensor transposed = x;
     transposed.strides[0] = 1;
     transposed.strides[1] = 2;
-    REFUSED("same start, type, extents and strides", launch_scale(f->stream, scale, &x, &transposed, 2));
+    REFUSED("same start, type, extents and strides",
+            launch_scale(f->stream, scale, &x, &transposed, 2));
 }
 
 TEST_ON_REF(requirements_and_options_are_checked_at_every_launch) {

@@ -174,7 +174,7 @@ signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 ctilec.Bundle().add(ctilec.operation("relu"), ctilec.Device("cpu").target)
 """
-    variables = {"PYTHONPATH": str(harness.ROOT / "tools"), "TILEC_CACHE": str(tmp_path)}
+    variables = {"PYTHONPATH": str(harness.ROOT / "tests/support"), "TILEC_CACHE": str(tmp_path)}
     words = [sys.executable, "-B", "-c", script]
     done = subprocess.run(words, env=os.environ | variables, capture_output=True, check=False)
     assert done.returncode == 1

@@ -115,8 +115,8 @@ def test_leading_axes_take_scalars_and_tiles(device, name, axes):
     w, x = random_rows(name, *[3] * axes, 8, 64), normal((4, 64))
     made = run(device, source, w=w, pages=np.int32([2, 0, 1, 3]), x=x)
     at = ([2, 0, 1], 1, 2)[:axes]
-    assert_same(made["y"], np.vstack([decoded(name, w[*at, [0, 1, 2]]), np.zeros(64)]))
-    w[*at, [4, 5, 6]] = encoded(name, x[:3])
+    assert_same(made["y"], np.vstack([decoded(name, w[(*at, [0, 1, 2])]), np.zeros(64)]))
+    w[(*at, [4, 5, 6])] = encoded(name, x[:3])
     assert_same(made["w"], w)
 
 

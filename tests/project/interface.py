@@ -129,7 +129,8 @@ def package_lines():
         yield from python_lines(name, getattr(tilec, name))
     yield from function_lines("knn", type(tilec.knn).__call__)
     # PyTorch is slow to import, and only annotations here need it.
-    sys.modules["torch"] = sys.modules["torch.distributed"] = mock.MagicMock()
+    for name in ("", ".distributed", ".autograd", "._library", "._library.autograd"):
+        sys.modules[f"torch{name}"] = mock.MagicMock(__version__="2")
     for part in ("torch", "distributed"):
         module = getattr(tilec, part)
         for name in module.__all__:

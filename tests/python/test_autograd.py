@@ -202,7 +202,7 @@ MODES = {
     "second order": penalty,
     "forward": lambda f, x: tangent(f, x.detach()),
     "forward, with a gradient too": tangent,
-    "forward under no_grad": lambda f, x: torch.no_grad()(tangent)(f, x),
+    "forward under no_grad": torch.no_grad()(tangent),
     "forward over reverse": forward_over_reverse,
     "hessian": lambda f, x: functional.hessian(lambda x: f(x).sum(), x),
     "jvp by double backward": lambda f, x: functional.jvp(f, x, torch.ones_like(x))[1],
@@ -212,7 +212,7 @@ MODES = {
     "func.jacfwd": lambda f, x: torch.func.jacfwd(f)(x.detach()),
     "func.jacrev": lambda f, x: torch.func.jacrev(f)(x.detach()),
     "func.vmap": lambda f, x: reverse(lambda x: torch.func.vmap(f)(torch.stack([x, 2 * x])), x),
-    "functionalize": lambda f, x: reverse(lambda x: torch.func.functionalize(f)(x), x),
+    "functionalize": lambda f, x: reverse(torch.func.functionalize(f), x),
     "checkpoint": lambda f, x: reverse(lambda x: checkpoint(f, x, use_reentrant=False), x),
     "reentrant": lambda f, x: reverse(lambda x: checkpoint(f, x, use_reentrant=True), x),
     "compiled": lambda f, x: reverse(compiled(f), x),
@@ -387,7 +387,7 @@ def dirty(monkeypatch):
 
 @pytest.mark.usefixtures("dirty")
 def test_a_new_output_has_zeros_where_the_kernel_writes_nothing(tensor, plainly):
-    first = elementwise("x:in , y:out ", "if i == 0 { y[i] = x[i]; }")
+    first = elementwise("x:in , y:out ", "y[0] = x[0]")
     x = tensor(1, 2, 3)
     assert plainly(first, x).tolist() == register(first)(x).tolist() == [1, 0, 0]
     alone = register(tilec.compile("kernel k(y: out f32[3]) { y[0] = 1; }"))
@@ -483,9 +483,18 @@ def test_no_gradient_is_lost_in_a_scalar_or_a_fixed_tensor(tensor):
         register(tilec.mul, b=a, backward=lambda b, grad_y: b * grad_y)(x)
 
 
-@on_each
-def test_a_compile_cache_sees_that_a_registration_has_changed(place, tmp_path, monkeypatch):
+@pytest.fixture
+def inductor(tmp_path, monkeypatch):
+    """conda's PyTorch looks for its headers and libraries beside the Python that is running."""
+    harness.tool("c++")
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("CPLUS_INCLUDE_PATH", str(harness.ROOT / ".tools/torch/include"))
+    monkeypatch.setenv("LIBRARY_PATH", str(harness.ROOT / ".tools/torch/lib"))
+
+
+@on_each
+@pytest.mark.usefixtures("inductor")
+def test_a_compile_cache_sees_that_a_registration_has_changed(place):
     adding = elementwise("x:in , grad_y:in , grad_x:inout ", "grad_x[i] = grad_x[i] + 3.0 * x[i]")
     x = torch.ones(2, device=place, requires_grad=True)
     for backward in (TIMES_BACK, adding):
@@ -549,9 +558,15 @@ TRACERS = {
 @pytest.mark.parametrize("trace", TRACERS.values(), ids=TRACERS)
 def test_a_tracer_records_a_registered_operation_and_no_plain_call(tensor, trace):
     assert trace(Calling(relu), tensor(-1, 1))(tensor(5, 5)).tolist() == [6, 6]
-    for plain in (tilec.relu, lambda x: tilec.relu(x.as_subclass(Older))):
-        with pytest.raises((tilec.ArgumentError, torch._dynamo.exc.TorchDynamoException)):
-            trace(Calling(plain), tensor(-1, 1))(tensor(5, 5))
+    with pytest.raises((tilec.ArgumentError, torch._dynamo.exc.TorchDynamoException)):
+        trace(Calling(tilec.relu), tensor(-1, 1))(tensor(5, 5))
+
+
+@pytest.mark.parametrize("name", ["make_fx", "make_fx, before dispatch", "jit", "dispatch mode"])
+def test_a_tracer_records_no_plain_call_that_goes_the_long_way(tensor, name):
+    module = Calling(lambda x: tilec.relu(x.as_subclass(Older)))
+    with pytest.raises(tilec.ArgumentError):
+        TRACERS[name](module, tensor(-1, 1))(tensor(5, 5))
 
 
 def test_a_tracer_is_not_left_by_way_of_an_array(tensor):

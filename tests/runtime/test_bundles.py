@@ -305,7 +305,7 @@ def test_a_failed_addition_changes_nothing():
         ("scale.tile --target apple8 -o k T=f32,f64", 1, "apple8 has no f64"),
         ("matmul_quant --target apple8 -o k", 1, "compiled for its 'format'"),
         ("parts/twice.tile --target apple8 -o k", 1, "has no kernels"),
-        ("scale.tile --target apple8 -o parts/twice.tile", 1, "will not replace parts/twice.tile"),
+        ("scale.tile --target apple8 -o parts/twice.tile", 1, "will not write parts/twice.tile"),
         ("scale.tile --target apple8 -o mine.bundle", 1, "will not replace mine.h"),
         ("scale.tile --target apple8 -o parts", 1, "not a regular file"),
         ("scale.tile --target apple8 -o nowhere/k", 1, "cannot write nowhere/k"),

@@ -237,7 +237,7 @@ def test_a_transpose_takes_square_tiles_whichever_axis_is_dense(order):
 # ---- Outputs are written whole, so nobody has to clear them ----
 
 OPTIONS = {"rope": {"dims": 0}, "topk": {"K": 1}, "knn": {"K": 7}, "knn_merge": {"K": 17}}
-OPTIONS |= dict.fromkeys(["matmul_quant", "quantize_rows", "dequantize_rows"], {"format": 1})
+OPTIONS |= {name: {"format": 1} for name in ("matmul_quant", "quantize_rows", "dequantize_rows")}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -293,9 +293,10 @@ def test_asking_for_scratch_checks_the_arguments():
 @pytest.mark.parametrize("name", NAMES)
 def test_an_operation_compiles_from_types_alone(name):
     kernel = ctilec.operation(name)
-    assert not re.search("(in|out) f16", kernel.emit("ref"))
+    half = r"(?m)^(?!\w+_as_)\w+: (in|out) f16"  # a tensor, and not a view of one
+    assert not re.search(half, kernel.emit("ref"))
     if name != "knn_merge":  # whose types are fixed
-        assert re.search("(in|out) f16", kernel.emit("ref", Arguments(T=np.dtype(np.float16))))
+        assert re.search(half, kernel.emit("ref", Arguments(T=np.dtype(np.float16))))
 
 
 @pytest.mark.parametrize("target", ["sm_90a", "x86-64-v3"])

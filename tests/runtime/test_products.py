@@ -41,7 +41,7 @@ PAGED = HEADS | {"block_table": zeros(1, 5, dtype="i32")}
         ("matmul", BYTES | {"bias": zeros(4)}, "but 'bias' is f32[4]"),
         ("matmul", BYTES | {"activation": 1}, "an activation needs floats"),
         ("matmul_quant", BLOCKS | {"format": 0}, "'format' must say what 'w' holds"),
-        ("matmul_quant", BLOCKS | {"format": 6}, "'format' is 6; the choices are"),
+        ("matmul_quant", BLOCKS | {"format": 99}, "'format' is 99; the choices are"),
         ("matmul_quant", BLOCKS | {"format": 1}, "u8[3, 36], but a row of q8_0 is blocks of 34"),
         ("matmul_quant", BLOCKS | {"a": zeros(2, 32)}, "64 weights of q4_0, but 'a' is f32[2, 32]"),
         ("matmul_quant", BLOCKS | {"w": zeros(3, 36)}, "of type u8"),

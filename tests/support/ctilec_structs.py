@@ -120,6 +120,8 @@ class Options(_Sized):
         ("flags", ctypes.c_uint32),
         ("optimization", c_int),
         ("zeroed", ctypes.c_uint64),
+        ("warn", ctypes.CFUNCTYPE(None, c_void_p, c_char_p)),
+        ("warn_user", c_void_p),
     ]
 
 

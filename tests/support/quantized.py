@@ -14,8 +14,8 @@ WRITABLE = [name for name, row in FORMATS.items() if row.packs]
 
 # Where a format's blocks have their f16 factors, if not just at the start.
 FACTORS = {"q6_k": [208], "q3_k": [108], "q2_k": [80, 82], "tq1_0": [52], "tq2_0": [64]}
-FACTORS |= dict.fromkeys(["q4_1", "q5_1", "q4_k", "q5_k"], [0, 2])
-FACTORS |= dict.fromkeys(["mxfp4", "nvfp4", "iq1_m"], [])
+FACTORS |= dict.fromkeys(["q4_1", "q5_1", "q4_k", "q5_k"], (0, 2))
+FACTORS |= dict.fromkeys(["mxfp4", "nvfp4", "iq1_m"], ())
 
 
 def kind(name):

@@ -45,6 +45,7 @@ enum { CUDA_STREAM_PER_THREAD = 2 }; /* a stream's handle */
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
     X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                                   \
     X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                         \
+    X(CU_MEMHOSTALLOC_PORTABLE, 1)                                                                 \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_EVENT_DEFAULT, 0)                                                                         \
     X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
@@ -85,6 +86,9 @@ enum { CUDA_STREAM_PER_THREAD = 2 }; /* a stream's handle */
     X(cuCtxPopCurrent_v2, true, struct CUctx_st **context)                                         \
     X(cuMemAlloc_v2, true, unsigned long long *address, size_t bytes)                              \
     X(cuMemFree_v2, true, unsigned long long address)                                              \
+    X(cuMemGetInfo_v2, true, size_t *left, size_t *total)                                          \
+    X(cuMemHostAlloc, true, void **memory, size_t bytes, unsigned flags)                           \
+    X(cuMemFreeHost, true, void *memory)                                                           \
     X(cuPointerGetAttribute, true, void *value, unsigned attribute, unsigned long long address)    \
     X(cuMemcpyHtoDAsync_v2, true, unsigned long long to, const void *from, size_t bytes,           \
       struct CUstream_st *stream)                                                                  \

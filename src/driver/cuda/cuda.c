@@ -56,6 +56,21 @@ static void release(struct device *device, struct memory memory) {
     CUDA_QUIETLY(device, cuMemFree_v2(memory.address));
 }
 
+static tilec_status free_memory(struct device *device, uint64_t *bytes) {
+    size_t left = 0, total;
+    TRY(CUDA_CALL(device, cuMemGetInfo_v2(&left, &total)));
+    *bytes = left;
+    return TILEC_OK;
+}
+
+static tilec_status pin(struct device *device, size_t bytes, void **memory) {
+    return CUDA_CALL(device, cuMemHostAlloc(memory, bytes, CU_MEMHOSTALLOC_PORTABLE));
+}
+
+static void unpin(struct device *device, void *memory) {
+    CUDA_QUIETLY(device, cuMemFreeHost(memory));
+}
+
 /* ---- Streams ---- */
 
 /* Any thread may have to mark a stream's progress, as when it releases a buffer. */
@@ -90,18 +105,14 @@ static tilec_status stream_wait(struct device *device, void *stream) {
 
 static tilec_status stream_write(struct device *device, void *stream, struct memory to,
                                  uint64_t offset, const void *from, size_t bytes) {
-    if (bytes)
-        TRY(CUDA_CALL(device, cuMemcpyHtoDAsync_v2(to.address + offset, from, bytes,
-                                                   cuda_stream_of(stream))));
-    return stream_wait(device, stream);
+    return CUDA_CALL(
+        device, cuMemcpyHtoDAsync_v2(to.address + offset, from, bytes, cuda_stream_of(stream)));
 }
 
 static tilec_status stream_read(struct device *device, void *stream, struct memory from,
                                 uint64_t offset, void *to, size_t bytes) {
-    if (bytes)
-        TRY(CUDA_CALL(device, cuMemcpyDtoHAsync_v2(to, from.address + offset, bytes,
-                                                   cuda_stream_of(stream))));
-    return stream_wait(device, stream);
+    return CUDA_CALL(
+        device, cuMemcpyDtoHAsync_v2(to, from.address + offset, bytes, cuda_stream_of(stream)));
 }
 
 /* The default stream gives an error while another is capturing, and cannot be used then either. */
@@ -257,6 +268,7 @@ static void unload(struct device *device, void *code) {
 
 const struct driver cuda_driver = {
     .name = "cuda",
+    .queues_copies = true,
     .bare_addresses = true,
     .count = cuda_count,
     .open = cuda_open,
@@ -264,6 +276,9 @@ const struct driver cuda_driver = {
     .allocate = allocate,
     .borrow = borrow,
     .release = release,
+    .free_memory = free_memory,
+    .pin = pin,
+    .unpin = unpin,
     .stream_create = stream_create,
     .stream_destroy = stream_destroy,
     .wait = stream_wait,

@@ -118,17 +118,17 @@ static tilec_status operation_compile(tilec_kernel *kernel, const tilec_arg *arg
                                       struct request request, struct program *program) {
     struct invocation in;
     struct batch_loop loop;
-    TRY(bind(kernel, args, count, BIND_SAMPLE, &in));
+    TRY(bind(kernel, args, count, request.stream ? BIND_SHAPES : BIND_SAMPLE, &in));
     TRY(pass_tensors(NULL, &in, &loop));
+    if (writes_nothing(&in) && request.stream) return TILEC_OK;
     if (writes_nothing(&in))
         return invocation_refuse(&in, "the outputs are empty, so no kernel would run");
-    struct route route = {&in,
-                          request.target,
-                          .module = ((struct entry *)kernel)->module,
-                          .limit = UINT64_MAX,
-                          .options = &request.options,
-                          .request = &request,
-                          .program = program};
+    struct route route = {&in, request.target, .module = ((struct entry *)kernel)->module,
+                          .limit = UINT64_MAX};
+    if (request.stream) route = route_on(request.stream, kernel, &in);
+    route.options = &request.options;
+    route.request = &request;
+    route.program = program;
     return route_follow(&route);
 }
 

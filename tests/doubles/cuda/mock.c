@@ -253,6 +253,25 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
     return CUDA_SUCCESS;
 }
 
+CUresult cuMemGetInfo(size_t *left, size_t *total) {
+    WORK();
+    *left = *total = 1 << 30;
+    for (int i = 0; i < allocation_count; i++) *left -= allocations[i].bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
+    WORK();
+    REQUIRE(bytes > 0 && flags == CU_MEMHOSTALLOC_PORTABLE);
+    *memory = aligned_alloc(256, (bytes + 255) / 256 * 256);
+    return mock_objects++, CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void *memory) {
+    IN_CONTEXT();
+    return destroy(memory);
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
     WORK();
     REQUIRE(allocation_at(to, bytes) && !real(stream)->capture);

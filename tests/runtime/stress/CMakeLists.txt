@@ -1,6 +1,6 @@
 # Built on demand by tests/runtime/test_stress.py. Only the files whose state threads share are compiled
 # again for ThreadSanitizer: a compilation has all its state to itself.
-set(shared_state "/src/(runtime/|driver/(cache|cpu|cuda|host|tool|vulkan)|ops/core/(functions|library))")
+set(shared_state "/src/(runtime/|driver/(cache|cpu|cuda|host|tool|vulkan)|ops/core/(function|library))")
 set(sources ${core_sources})
 list(FILTER sources INCLUDE REGEX ${shared_state})
 add_executable(stress EXCLUDE_FROM_ALL stress.c ${sources})
