@@ -70,24 +70,44 @@ typedef enum tilec_metric {
 
 /* tools/operations.py writes this part from the declarations in src/ops/. */
 
-/* `o = softmax(q k' scale) v`. G divides H, and D is at most 256. With `causal`, query i sees
- * the keys up to i + S - L. A query that sees none gives zeros. The manual's page on operations
- * defines the other options.
- * Parameters: q: T[..., H, L, D], k: T[..., G, S, D], v: T[..., G, S, D], o: T[..., H, L, D]
+/* `o = softmax(q k' scale) v`. G divides H, and D and V are at most 576. With `causal`, query i
+ * sees the keys up to i + S - L. A query that sees none gives zeros. The manual's page on
+ * attention defines the other options.
+ * Parameters: q: T[..., H, L, D], k: X[..., G, S, D], v: Y[..., G, S, V], o: U[..., H, L, V]
  * Options: scale = 1 / sqrt(D), causal = false, mask: E[..., H, L, S], window = 0, softcap = 0,
- * kv_len: I[...], block_table: J[..., N], lse: f32[..., H, L] */
+ * kv_len: I[...], block_table: J[..., N], lse: f32[..., H, L], sinks: f32[H], slopes: f32[H],
+ * mask_scale: f32[H], q_starts: I[A], k_starts: I[A], k_format = TILEC_NO_FORMAT,
+ * v_format = TILEC_NO_FORMAT, allow_rounding = false */
 TILEC_API tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q,
                                        const tilec_tensor *k, const tilec_tensor *v,
                                        const tilec_tensor *o, const tilec_arg *more, size_t count);
 
 /* Rotary position embedding. Pair k of each vector turns through its position times
  * `frequencies[k]`, which is base^(-2k / dims) by default. The pair is elements k and k + dims /
- * 2, or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied.
- * Parameters: x: T[..., H, L, D], positions: I[..., L], y: T[..., H, L, D]
- * Options: base = 10000, interleaved = false, dims = D, frequencies: f32[F] */
+ * 2, or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied, and the others are
+ * multiplied by `scale`. In place of `positions`, pair k may follow `coordinates[..., axes[k]]`.
+ * Parameters: x: T[..., H, L, D], positions: I[..., L] = NULL, y: T[..., H, L, D]
+ * Options: base = 10000, interleaved = false, dims = D, frequencies: f32[F], scale = 1,
+ * coordinates: I[..., L, A], axes: J[F] */
 TILEC_API tilec_status tilec_rope(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_tensor *positions, const tilec_tensor *y,
                                   const tilec_arg *more, size_t count);
+
+/* Convolution along one axis, as PyTorch's. The channels form C / F groups.
+ * Parameters: x: T[..., C, W], filters: T[O, F, S], y: U[..., O, Q]
+ * Options: bias: V[O], stride = 1, padding = 0, dilation = 1 */
+TILEC_API tilec_status tilec_conv1d(tilec_stream *stream, const tilec_tensor *x,
+                                    const tilec_tensor *filters, const tilec_tensor *y,
+                                    const tilec_arg *more, size_t count);
+
+/* Convolution along two axes, as PyTorch's. The channels form C / F groups. The options that end
+ * in _x give the last axis values of its own.
+ * Parameters: x: T[..., C, H, W], filters: T[O, F, R, S], y: U[..., O, P, Q]
+ * Options: bias: V[O], stride = 1, padding = 0, dilation = 1, stride_x = stride,
+ * padding_x = padding, dilation_x = dilation */
+TILEC_API tilec_status tilec_conv2d(tilec_stream *stream, const tilec_tensor *x,
+                                    const tilec_tensor *filters, const tilec_tensor *y,
+                                    const tilec_arg *more, size_t count);
 
 /* `y = U(x)`. It converts any type to any other, as a kernel's cast does.
  * Parameters: x: T[...], y: U[...] */
@@ -95,69 +115,80 @@ TILEC_API tilec_status tilec_copy(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* `y = a + b`. The inputs broadcast. They may be integers, which wrap.
- * Parameters: a: T[...], b: T[...], y: T[...] */
+ * Parameters: a: T[...], b: V[...], y: U[...] */
 TILEC_API tilec_status tilec_add(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* `y = a - b`. The inputs broadcast. They may be integers, which wrap.
- * Parameters: a: T[...], b: T[...], y: T[...] */
+ * Parameters: a: T[...], b: V[...], y: U[...] */
 TILEC_API tilec_status tilec_sub(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* `y = a b`. The inputs broadcast. They may be integers, which wrap.
- * Parameters: a: T[...], b: T[...], y: T[...] */
+ * Parameters: a: T[...], b: V[...], y: U[...] */
 TILEC_API tilec_status tilec_mul(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* `y = a / b`. The inputs broadcast. They may be integers, whose quotient truncates.
- * Parameters: a: T[...], b: T[...], y: T[...] */
+ * Parameters: a: T[...], b: V[...], y: U[...] */
 TILEC_API tilec_status tilec_div(tilec_stream *stream, const tilec_tensor *a, const tilec_tensor *b,
                                  const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* `y = max(x, 0)`.
- * Parameters: x: T[...], y: T[...] */
+ * Parameters: x: T[...], y: U[...] */
 TILEC_API tilec_status tilec_relu(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* `y = x sigmoid(x)`.
- * Parameters: x: T[...], y: T[...] */
+ * Parameters: x: T[...], y: U[...] */
 TILEC_API tilec_status tilec_silu(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* GELU in its exact form, with erf.
- * Parameters: x: T[...], y: T[...] */
+ * Parameters: x: T[...], y: U[...] */
 TILEC_API tilec_status tilec_gelu(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* GELU in its approximation by tanh.
- * Parameters: x: T[...], y: T[...] */
+ * Parameters: x: T[...], y: U[...] */
 TILEC_API tilec_status tilec_gelu_tanh(tilec_stream *stream, const tilec_tensor *x,
                                        const tilec_tensor *y, const tilec_arg *more, size_t count);
 
 /* `y = silu(gate) up`.
- * Parameters: gate: T[...], up: T[...], y: T[...] */
+ * Parameters: gate: T[...], up: V[...], y: U[...] */
 TILEC_API tilec_status tilec_swiglu(tilec_stream *stream, const tilec_tensor *gate,
                                     const tilec_tensor *up, const tilec_tensor *y,
                                     const tilec_arg *more, size_t count);
 
 /* `y = gelu(gate) up`.
- * Parameters: gate: T[...], up: T[...], y: T[...] */
+ * Parameters: gate: T[...], up: V[...], y: U[...] */
 TILEC_API tilec_status tilec_geglu(tilec_stream *stream, const tilec_tensor *gate,
                                    const tilec_tensor *up, const tilec_tensor *y,
                                    const tilec_arg *more, size_t count);
 
-/* `c = activation(a b + bias)`. The batch axes of a and b broadcast. They may also be 8-bit
- * floats; or i8, with c and bias of i32 and no activation.
- * Parameters: a: T[..., M, K], b: T[..., K, N], c: U[..., M, N]
- * Options: bias: W[N], activation = TILEC_NO_ACTIVATION */
+/* `c[m, s] = a[m, s] w[ids[m, s]]'`, as in a mixture of experts. If X is 1, a token's experts
+ * share its row of a. With a `format`, the rows of w are quantised. An id that names no expert
+ * gives zeros.
+ * Parameters: a: T[M, X, K], w: V[E, N, K], ids: I[M, S], c: U[M, S, N]
+ * Options: format = TILEC_NO_FORMAT, allow_rounding = false */
+TILEC_API tilec_status tilec_matmul_experts(tilec_stream *stream, const tilec_tensor *a,
+                                            const tilec_tensor *w, const tilec_tensor *ids,
+                                            const tilec_tensor *c, const tilec_arg *more,
+                                            size_t count);
+
+/* `c = activation(a b + bias)`. The batch axes of a and b broadcast, and either may be a vector.
+ * They may differ in type. They may also both be 8-bit floats; or i8, with c and bias of i32 and
+ * no activation.
+ * Parameters: a: T[..., M, K], b: V[..., K, N], c: U[..., M, N]
+ * Options: bias: W[N], activation = TILEC_NO_ACTIVATION, allow_rounding = false */
 TILEC_API tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a,
                                     const tilec_tensor *b, const tilec_tensor *c,
                                     const tilec_arg *more, size_t count);
 
-/* `c = a w'`, with `w` decoded as `format` says. Each row of w is K weights as a GGUF file holds
- * them. The manual's page on quantised weights lists the formats.
- * Parameters: a: T[..., M, K], w: u8[N, R], c: U[..., M, N], format
- * Options: allow_rounding = false */
+/* `c = activation(a w' + bias)`, with `w` decoded as `format` says. Each row of w is K weights
+ * as a GGUF file holds them. The batch axes of a and w broadcast.
+ * Parameters: a: T[..., M, K], w: u8[..., N, R], c: U[..., M, N], format
+ * Options: allow_rounding = false, bias: W[N], activation = TILEC_NO_ACTIVATION */
 TILEC_API tilec_status tilec_matmul_quant(tilec_stream *stream, const tilec_tensor *a,
                                           const tilec_tensor *w, const tilec_tensor *c,
                                           tilec_format format, const tilec_arg *more, size_t count);
@@ -176,15 +207,15 @@ TILEC_API tilec_status tilec_dequantize_rows(tilec_stream *stream, const tilec_t
                                              const tilec_arg *more, size_t count);
 
 /* `y = x / sqrt(mean(x x) + eps) weight`. With `residual`, x + residual takes the place of x,
- * and is also written to `total`.
- * Parameters: x: T[..., N], weight: W[N], y: T[..., N]
+ * and is also written to `total`. The weight may be left out.
+ * Parameters: x: T[..., N], weight: W[N] = NULL, y: U[..., N]
  * Options: eps = 1e-6, residual: T[..., N], total: T[..., N] */
 TILEC_API tilec_status tilec_rms_norm(tilec_stream *stream, const tilec_tensor *x,
                                       const tilec_tensor *weight, const tilec_tensor *y,
                                       const tilec_arg *more, size_t count);
 
-/* `y = (x - mean(x)) / sqrt(variance(x) + eps) weight + bias`.
- * Parameters: x: T[..., N], weight: W[N], y: T[..., N]
+/* `y = (x - mean(x)) / sqrt(variance(x) + eps) weight + bias`. The weight may be left out.
+ * Parameters: x: T[..., N], weight: W[N] = NULL, y: U[..., N]
  * Options: bias: W[N], eps = 1e-5 */
 TILEC_API tilec_status tilec_layer_norm(tilec_stream *stream, const tilec_tensor *x,
                                         const tilec_tensor *weight, const tilec_tensor *y,
@@ -204,25 +235,26 @@ TILEC_API tilec_status tilec_sum(tilec_stream *stream, const tilec_tensor *x, co
 
 /* The place of each row's first smallest element. NaN is skipped, and a row with nothing else
  * gives 0.
- * Parameters: x: T[..., N], ids: i64[...] */
+ * Parameters: x: T[..., N], ids: I[...] */
 TILEC_API tilec_status tilec_argmin(tilec_stream *stream, const tilec_tensor *x,
                                     const tilec_tensor *ids, const tilec_arg *more, size_t count);
 
 /* The place of each row's first largest element. NaN is skipped, and a row with nothing else
  * gives 0.
- * Parameters: x: T[..., N], ids: i64[...] */
+ * Parameters: x: T[..., N], ids: I[...] */
 TILEC_API tilec_status tilec_argmax(tilec_stream *stream, const tilec_tensor *x,
                                     const tilec_tensor *ids, const tilec_arg *more, size_t count);
 
-/* `y = softmax(x scale)`. A row of nothing but -inf gives zeros.
+/* `y = softmax(x scale + mask)`. The mask broadcasts, and may be bools that say which elements
+ * count. A row of nothing but -inf gives zeros.
  * Parameters: x: T[..., N], y: T[..., N]
- * Options: scale = 1 */
+ * Options: scale = 1, mask: E[..., N] */
 TILEC_API tilec_status tilec_softmax(tilec_stream *stream, const tilec_tensor *x,
                                      const tilec_tensor *y, const tilec_arg *more, size_t count);
 
-/* `y = log(softmax(x scale))`. A row of nothing but -inf stays so.
+/* `y = log(softmax(x scale + mask))`. A row of nothing but -inf stays so.
  * Parameters: x: T[..., N], y: T[..., N]
- * Options: scale = 1 */
+ * Options: scale = 1, mask: E[..., N] */
 TILEC_API tilec_status tilec_log_softmax(tilec_stream *stream, const tilec_tensor *x,
                                          const tilec_tensor *y, const tilec_arg *more,
                                          size_t count);

@@ -70,7 +70,7 @@ def read_operand(text: str) -> Operand:
         return Operand(name, "", "", rest[macro == "DERIVED"].strip('"'))
     element = rest[0][1] if rest[0][0] == "'" else rest[0].removeprefix("TILEC_").lower()
     axes = ", ".join(re.findall(r"\.\.\.|\w", rest[1]))
-    default = "NULL" if ".optional = true" in rest else ""
+    default = "NULL" if {".optional = true", "MAY_BE_NULL"} & set(rest) else ""
     return Operand(name, "const tilec_tensor *", f"{element}[{axes}]", default)
 
 

@@ -21,36 +21,149 @@ def attention(
     kv_len: Any = None,
     block_table: Any = None,
     lse: Any = None,
+    sinks: Any = None,
+    slopes: Any = None,
+    mask_scale: Any = None,
+    q_starts: Any = None,
+    k_starts: Any = None,
+    k_format: Literal[
+        "none",
+        "q8_0",
+        "q4_0",
+        "q4_k",
+        "q5_k",
+        "q6_k",
+        "q4_1",
+        "q5_0",
+        "q5_1",
+        "q2_k",
+        "q3_k",
+        "q1_0",
+        "q2_0",
+        "tq1_0",
+        "tq2_0",
+        "mxfp4",
+        "nvfp4",
+        "iq4_nl",
+        "iq4_xs",
+        "iq3_s",
+        "iq3_xxs",
+        "iq2_s",
+        "iq2_xs",
+        "iq2_xxs",
+        "iq1_m",
+        "iq1_s",
+    ]
+    | str
+    | None = None,
+    v_format: Literal[
+        "none",
+        "q8_0",
+        "q4_0",
+        "q4_k",
+        "q5_k",
+        "q6_k",
+        "q4_1",
+        "q5_0",
+        "q5_1",
+        "q2_k",
+        "q3_k",
+        "q1_0",
+        "q2_0",
+        "tq1_0",
+        "tq2_0",
+        "mxfp4",
+        "nvfp4",
+        "iq4_nl",
+        "iq4_xs",
+        "iq3_s",
+        "iq3_xxs",
+        "iq2_s",
+        "iq2_xs",
+        "iq2_xxs",
+        "iq1_m",
+        "iq1_s",
+    ]
+    | str
+    | None = None,
+    allow_rounding: bool | None = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
 ) -> Any:
-    """`o = softmax(q k' scale) v`. G divides H, and D is at most 256. With `causal`, query i
-    sees the keys up to i + S - L. A query that sees none gives zeros. The manual's page on
-    operations defines the other options.
+    """`o = softmax(q k' scale) v`. G divides H, and D and V are at most 576. With `causal`,
+    query i sees the keys up to i + S - L. A query that sees none gives zeros. The manual's
+    page on attention defines the other options.
 
-    q: T[..., H, L, D], k: T[..., G, S, D], v: T[..., G, S, D], o: T[..., H, L, D],
-    mask: E[..., H, L, S], kv_len: I[...], block_table: J[..., N], lse: f32[..., H, L]
+    q: T[..., H, L, D], k: X[..., G, S, D], v: Y[..., G, S, V], o: U[..., H, L, V],
+    mask: E[..., H, L, S], kv_len: I[...], block_table: J[..., N], lse: f32[..., H, L],
+    sinks: f32[H], slopes: f32[H], mask_scale: f32[H], q_starts: I[A], k_starts: I[A]
     """
 
 def rope(
     x: _Array,
-    positions: Any,
+    positions: Any = None,
     *,
     y: Any = None,
     base: float | None = None,
     interleaved: bool | None = None,
     dims: int | None = None,
     frequencies: Any = None,
+    scale: float | None = None,
+    coordinates: Any = None,
+    axes: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
     """Rotary position embedding. Pair k of each vector turns through its position times
     `frequencies[k]`, which is base^(-2k / dims) by default. The pair is elements k and k +
-    dims / 2, or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied.
+    dims / 2, or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied, and the
+    others are multiplied by `scale`. In place of `positions`, pair k may follow
+    `coordinates[..., axes[k]]`.
 
-    x: T[..., H, L, D], positions: I[..., L], y: T[..., H, L, D], frequencies: f32[F]
+    x: T[..., H, L, D], positions: I[..., L], y: T[..., H, L, D], frequencies: f32[F],
+    coordinates: I[..., L, A], axes: J[F]
+    """
+
+def conv1d(
+    x: _Array,
+    filters: Any,
+    bias: Any = None,
+    *,
+    y: Any = None,
+    stride: int | None = None,
+    padding: int | None = None,
+    dilation: int | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """Convolution along one axis, as PyTorch's. The channels form C / F groups.
+
+    x: T[..., C, W], filters: T[O, F, S], y: U[..., O, Q], bias: V[O]
+    """
+
+def conv2d(
+    x: _Array,
+    filters: Any,
+    bias: Any = None,
+    *,
+    y: Any = None,
+    stride: int | None = None,
+    padding: int | None = None,
+    dilation: int | None = None,
+    stride_x: int | None = None,
+    padding_x: int | None = None,
+    dilation_x: int | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """Convolution along two axes, as PyTorch's. The channels form C / F groups. The options that
+    end in _x give the last axis values of its own.
+
+    x: T[..., C, H, W], filters: T[O, F, R, S], y: U[..., O, P, Q], bias: V[O]
     """
 
 def copy(
@@ -77,7 +190,7 @@ def add(
 ) -> _Array:
     """`y = a + b`. The inputs broadcast. They may be integers, which wrap.
 
-    a: T[...], b: T[...], y: T[...]
+    a: T[...], b: V[...], y: U[...]
     """
 
 def sub(
@@ -91,7 +204,7 @@ def sub(
 ) -> _Array:
     """`y = a - b`. The inputs broadcast. They may be integers, which wrap.
 
-    a: T[...], b: T[...], y: T[...]
+    a: T[...], b: V[...], y: U[...]
     """
 
 def mul(
@@ -105,7 +218,7 @@ def mul(
 ) -> _Array:
     """`y = a b`. The inputs broadcast. They may be integers, which wrap.
 
-    a: T[...], b: T[...], y: T[...]
+    a: T[...], b: V[...], y: U[...]
     """
 
 def div(
@@ -119,7 +232,7 @@ def div(
 ) -> _Array:
     """`y = a / b`. The inputs broadcast. They may be integers, whose quotient truncates.
 
-    a: T[...], b: T[...], y: T[...]
+    a: T[...], b: V[...], y: U[...]
     """
 
 def relu(
@@ -132,7 +245,7 @@ def relu(
 ) -> _Array:
     """`y = max(x, 0)`.
 
-    x: T[...], y: T[...]
+    x: T[...], y: U[...]
     """
 
 def silu(
@@ -145,7 +258,7 @@ def silu(
 ) -> _Array:
     """`y = x sigmoid(x)`.
 
-    x: T[...], y: T[...]
+    x: T[...], y: U[...]
     """
 
 def gelu(
@@ -158,7 +271,7 @@ def gelu(
 ) -> _Array:
     """GELU in its exact form, with erf.
 
-    x: T[...], y: T[...]
+    x: T[...], y: U[...]
     """
 
 def gelu_tanh(
@@ -171,7 +284,7 @@ def gelu_tanh(
 ) -> _Array:
     """GELU in its approximation by tanh.
 
-    x: T[...], y: T[...]
+    x: T[...], y: U[...]
     """
 
 def swiglu(
@@ -185,7 +298,7 @@ def swiglu(
 ) -> _Array:
     """`y = silu(gate) up`.
 
-    gate: T[...], up: T[...], y: T[...]
+    gate: T[...], up: V[...], y: U[...]
     """
 
 def geglu(
@@ -199,7 +312,55 @@ def geglu(
 ) -> _Array:
     """`y = gelu(gate) up`.
 
-    gate: T[...], up: T[...], y: T[...]
+    gate: T[...], up: V[...], y: U[...]
+    """
+
+def matmul_experts(
+    a: _Array,
+    w: Any,
+    ids: Any,
+    *,
+    c: Any = None,
+    format: Literal[
+        "none",
+        "q8_0",
+        "q4_0",
+        "q4_k",
+        "q5_k",
+        "q6_k",
+        "q4_1",
+        "q5_0",
+        "q5_1",
+        "q2_k",
+        "q3_k",
+        "q1_0",
+        "q2_0",
+        "tq1_0",
+        "tq2_0",
+        "mxfp4",
+        "nvfp4",
+        "iq4_nl",
+        "iq4_xs",
+        "iq3_s",
+        "iq3_xxs",
+        "iq2_s",
+        "iq2_xs",
+        "iq2_xxs",
+        "iq1_m",
+        "iq1_s",
+    ]
+    | str
+    | None = None,
+    allow_rounding: bool | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`c[m, s] = a[m, s] w[ids[m, s]]'`, as in a mixture of experts. If X is 1, a token's
+    experts share its row of a. With a `format`, the rows of w are quantised. An id that names
+    no expert gives zeros.
+
+    a: T[M, X, K], w: V[E, N, K], ids: I[M, S], c: U[M, S, N]
     """
 
 def matmul(
@@ -209,14 +370,16 @@ def matmul(
     *,
     c: Any = None,
     activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str | None = None,
+    allow_rounding: bool | None = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """`c = activation(a b + bias)`. The batch axes of a and b broadcast. They may also be 8-bit
-    floats; or i8, with c and bias of i32 and no activation.
+    """`c = activation(a b + bias)`. The batch axes of a and b broadcast, and either may be a
+    vector. They may differ in type. They may also both be 8-bit floats; or i8, with c and
+    bias of i32 and no activation.
 
-    a: T[..., M, K], b: T[..., K, N], c: U[..., M, N], bias: W[N]
+    a: T[..., M, K], b: V[..., K, N], c: U[..., M, N], bias: W[N]
     """
 
 def matmul_quant(
@@ -254,14 +417,16 @@ def matmul_quant(
     ]
     | str,
     allow_rounding: bool | None = None,
+    bias: Any = None,
+    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str | None = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """`c = a w'`, with `w` decoded as `format` says. Each row of w is K weights as a GGUF file
-    holds them. The manual's page on quantised weights lists the formats.
+    """`c = activation(a w' + bias)`, with `w` decoded as `format` says. Each row of w is K
+    weights as a GGUF file holds them. The batch axes of a and w broadcast.
 
-    a: T[..., M, K], w: u8[N, R], c: U[..., M, N]
+    a: T[..., M, K], w: u8[..., N, R], c: U[..., M, N], bias: W[N]
     """
 
 def quantize_rows(
@@ -351,7 +516,7 @@ def dequantize_rows(
 
 def rms_norm(
     x: Any,
-    weight: Any,
+    weight: Any = None,
     *,
     y: Any = None,
     eps: float | None = None,
@@ -362,14 +527,14 @@ def rms_norm(
     **more: Any,
 ) -> Any:
     """`y = x / sqrt(mean(x x) + eps) weight`. With `residual`, x + residual takes the place of
-    x, and is also written to `total`.
+    x, and is also written to `total`. The weight may be left out.
 
-    x: T[..., N], weight: W[N], y: T[..., N], residual: T[..., N], total: T[..., N]
+    x: T[..., N], weight: W[N], y: U[..., N], residual: T[..., N], total: T[..., N]
     """
 
 def layer_norm(
     x: _Array,
-    weight: Any,
+    weight: Any = None,
     bias: Any = None,
     *,
     y: Any = None,
@@ -378,9 +543,9 @@ def layer_norm(
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """`y = (x - mean(x)) / sqrt(variance(x) + eps) weight + bias`.
+    """`y = (x - mean(x)) / sqrt(variance(x) + eps) weight + bias`. The weight may be left out.
 
-    x: T[..., N], weight: W[N], y: T[..., N], bias: W[N]
+    x: T[..., N], weight: W[N], y: U[..., N], bias: W[N]
     """
 
 def l2_normalize(
@@ -421,7 +586,7 @@ def argmin(
     """The place of each row's first smallest element. NaN is skipped, and a row with nothing
     else gives 0.
 
-    x: T[..., N], ids: i64[...]
+    x: T[..., N], ids: I[...]
     """
 
 def argmax(
@@ -435,7 +600,7 @@ def argmax(
     """The place of each row's first largest element. NaN is skipped, and a row with nothing else
     gives 0.
 
-    x: T[..., N], ids: i64[...]
+    x: T[..., N], ids: I[...]
     """
 
 def softmax(
@@ -443,13 +608,15 @@ def softmax(
     *,
     y: Any = None,
     scale: float | None = None,
+    mask: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """`y = softmax(x scale)`. A row of nothing but -inf gives zeros.
+    """`y = softmax(x scale + mask)`. The mask broadcasts, and may be bools that say which
+    elements count. A row of nothing but -inf gives zeros.
 
-    x: T[..., N], y: T[..., N]
+    x: T[..., N], y: T[..., N], mask: E[..., N]
     """
 
 def log_softmax(
@@ -457,13 +624,14 @@ def log_softmax(
     *,
     y: Any = None,
     scale: float | None = None,
+    mask: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
 ) -> _Array:
-    """`y = log(softmax(x scale))`. A row of nothing but -inf stays so.
+    """`y = log(softmax(x scale + mask))`. A row of nothing but -inf stays so.
 
-    x: T[..., N], y: T[..., N]
+    x: T[..., N], y: T[..., N], mask: E[..., N]
     """
 
 def gather_rows(

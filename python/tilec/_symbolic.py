@@ -7,6 +7,7 @@ depend on.
 """
 
 import ast
+import contextlib
 import operator
 import re
 from collections.abc import Callable
@@ -74,14 +75,17 @@ class _Extents:
     def __init__(self, kernel: Kernel, named: dict[str, Any]) -> None:
         self._is_operation = kernel._is_operation
         self._batches: list[torch.Size] = []
+        self._regular = True  # every tensor has the axes that its parameter names
         self._known = {n: v for n, v in named.items() if isinstance(v, int | torch.SymInt)}
         if "k" in self._known and self._is_operation:
             self._known["K"] = self._known["k"]
+        self._all = [e for v in named.values() if isinstance(v, torch.Tensor) for e in v.shape]
         self._in_outputs = {e for p in kernel.parameters if p.kind == "out" for e in p.extents}
         for parameter in kernel.parameters:
             if isinstance(tensor := named.get(parameter.name), torch.Tensor):
                 for text, extent in zip(parameter.extents[::-1], tensor.shape[::-1], strict=False):
                     self._known.setdefault(text, extent)
+                self._regular &= tensor.ndim >= sum(text != "..." for text in parameter.extents)
                 if parameter.extents[:1] == ("...",):
                     self._batches.append(tensor.shape[: tensor.ndim + 1 - len(parameter.extents)])
 
@@ -90,16 +94,21 @@ class _Extents:
         return next(extent for extent in found if _present(extent) == now)
 
     def _extent(self, text: str, now: int) -> Any:
-        try:
-            return _evaluate(ast.parse(text, mode="eval").body, self._known)
-        except (SyntaxError, _Opaque):
-            # An operation derives an extent from those that its outputs do not show.
-            hidden = self._known.keys() - self._in_outputs
-            for name in hidden if self._is_operation else re.findall(r"\w+", text):
-                operator.index(self._known.get(name, 0))
-            return now
+        with contextlib.suppress(SyntaxError, _Opaque):
+            found = _evaluate(ast.parse(text, mode="eval").body, self._known)
+            if _present(found) == now:
+                return found
+        # An operation derives an extent from those that its outputs do not show.
+        hidden = (self._known.keys() - self._in_outputs) | {text}
+        for name in hidden if self._is_operation else re.findall(r"\w+", text):
+            operator.index(self._known.get(name, 0))
+        return now
 
     def shape(self, parameter: Parameter, now: tuple[int, ...]) -> list[Any]:
+        if not self._regular:
+            for extent in self._all:
+                operator.index(extent)
+            return list(now)
         texts = [text for text in parameter.extents if text != "..."]
         rank = len(now) - len(texts)
         batch = [self._batch_extent(axis - rank, now[axis]) for axis in range(rank)]

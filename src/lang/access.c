@@ -329,9 +329,10 @@ static void check_atomic(struct generator *g, const struct invocation *call,
         gen_fail(g, &call->syntax[0]->place, "'%s' needs an 'inout' tensor, but '%s' is '%s'",
                  call->name, tensor->name, tensor->access == TILEC_PARAM_IN ? "in" : "out");
     bool adds = call->variant == ATOMIC_ADD;
-    if (elem_bytes(tensor->elem) < 4 && !(adds && tensor->elem == TILEC_F16))
+    if (elem_bytes(tensor->elem) < 4 &&
+        !(adds && (tensor->elem == TILEC_F16 || tensor->elem == TILEC_BF16)))
         gen_fail(g, call->place, "'%s' takes %snumbers of 32 or 64 bits, but '%s' has %s",
-                 call->name, adds ? "f16, or " : "", tensor->name, type);
+                 call->name, adds ? "f16, bf16, or " : "", tensor->name, type);
     if (elem_bytes(tensor->elem) == 8 && !target_has(g->kernel->target, HAS_ATOMIC_64))
         gen_exit(g, error_at(TILEC_UNSUPPORTED, call->place, "the target %s has no atomics on %s",
                              g->kernel->target->name, type));

@@ -58,8 +58,7 @@ static struct value chain(struct generator *g, const struct expr *expr) {
 static struct value choice(struct generator *g, const struct expr *expr) {
     struct value test = condition(g, gen_expression(g, expr->parts[0]), "the condition of '?:'");
     g->skips += test.stage == STAGE_COMPILE;
-    if (test.stage == STAGE_COMPILE)
-        return gen_expression(g, expr->parts[value_truth(test) ? 1 : 2]);
+    if (test.stage == STAGE_COMPILE) return gen_results(g, expr->parts[value_truth(test) ? 1 : 2]);
     struct value x = speculate(g, "?:", expr->parts[1]);
     struct value y = speculate(g, "?:", expr->parts[2]);
     if (!value_is_data(x) && !value_is_data(y))

@@ -432,6 +432,9 @@ void gen_end_guard(struct generator *g, struct branch *guard);
 
 /* ---- jump.c ---- */
 
+/* Of a `return` or a declaration: one value, or any number as VALUE_RESULTS. */
+struct value gen_values(struct generator *g, const struct stmt *stmt);
+
 static inline bool flow_may(const struct generator *g, enum way way) {
     return g->frame->flow.ways >> way & 1;
 }

@@ -37,7 +37,7 @@ static struct value result_at(struct value results, int index) {
     return results.kind == VALUE_RESULTS ? results.results.items[index] : results;
 }
 
-static struct value evaluate_results(struct generator *g, const struct stmt *stmt) {
+struct value gen_values(struct generator *g, const struct stmt *stmt) {
     int count = stmt->results.count;
     if (count == 1) return gen_results(g, stmt->results.items[0]);
     struct value *items = NEW_ARRAY(gen_arena(g), struct value, count);
@@ -112,7 +112,7 @@ static struct value merged_results(struct generator *g) {
 /* ---- Jumps and bodies ---- */
 
 void gen_jump(struct generator *g, const struct stmt *stmt) {
-    if (stmt->way == RETURNS) give_results(g, evaluate_results(g, stmt));
+    if (stmt->way == RETURNS) give_results(g, gen_values(g, stmt));
     flow_set(g, 1u << stmt->way);
 }
 

@@ -32,7 +32,8 @@ static void declaration(struct parser *p, struct stmt *stmt, enum local_kind kin
         parse_fail(p, &p->token.place, "a name gets its type from its value, as in 'x = f32(0)'");
     parse_expect(p, TOKEN_ASSIGN);
     stmt->kind = STMT_LET;
-    stmt->value = parse_expression(p);
+    do LIST_PUSH(&p->job->kept, stmt->results, parse_expression(p));
+    while (parse_accept(p, TOKEN_COMMA));
     parse_expect(p, TOKEN_SEMICOLON);
 
     stmt->slot = p->function->locals.count;
@@ -43,8 +44,10 @@ static void declaration(struct parser *p, struct stmt *stmt, enum local_kind kin
                        names.items[i].symbol->text);
         else
             parse_declare(p, names.items[i], kind);
-    if (p->kernel && kind == LOCAL_CONST && is_call_of(stmt->value, "tune"))
-        name_tune(p, names.items[0], stmt->value);
+    for (int i = 0;
+         p->kernel && kind == LOCAL_CONST && i < min_int(names.count, stmt->results.count); i++)
+        if (is_call_of(stmt->results.items[i], "tune"))
+            name_tune(p, names.items[i], stmt->results.items[i]);
 }
 
 /* range = NAME "in" expression ".." expression ["by" expression] */

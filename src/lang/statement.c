@@ -19,8 +19,11 @@ static void declare(struct generator *g, int slot, struct value value) {
 }
 
 static void declaration(struct generator *g, const struct stmt *stmt) {
-    struct value value = gen_results(g, stmt->value);
+    struct value value = gen_values(g, stmt);
     bool several = value.kind == VALUE_RESULTS;
+    if (several && value.results.count && stmt->slot_count == 1 &&
+        local_in(g, stmt->slot)->kind == LOCAL_LET)
+        several = false; /* the name stands for them all */
     int count = several ? value.results.count : 1;
     if (count != stmt->slot_count)
         gen_fail(g, value.place, "this gives %d value%s, for %d name%s", count,

@@ -115,7 +115,7 @@ static tilec_status source_scratch(const tilec_stream *stream, tilec_kernel *ker
 static tilec_status source_compile(tilec_kernel *kernel, const tilec_arg *args, size_t count,
                                    struct request request, struct program *program) {
     struct binding binding;
-    TRY(lang_bind(kernel->signature, args, count, request.stream ? BIND_SHAPES : BIND_SAMPLE,
+    TRY(lang_bind(kernel->signature, args, count, request.stream ? BIND_LAUNCH : BIND_SAMPLE,
                   &binding));
     TRY(views_resolve(NULL, kernel->signature, &binding.call));
     request.signature = kernel->signature;

@@ -14,8 +14,6 @@ static tilec_status visit_launch(struct request request, void *purpose) {
     return call_complete(request.signature, loaded->program.plan, &call, grid);
 }
 
-/* Asking for scratch binds the arguments strictly, where compiling would make up what is missing.
- */
 static tilec_status rehearse(const tilec_stream *stream, const tilec_call *call,
                              enum purpose purpose) {
     tilec_kernel *kernel = call->kernel;

@@ -174,3 +174,18 @@ def test_mistakes(source, words):
 def test_the_limit_on_members():
     with harness.raises(Status.COMPILE_ERROR, "256 members"):
         ctilec.Module(f"enum E {{ {', '.join(f'm{i}' for i in range(257))} }}")
+
+
+def test_several_values_go_under_one_name():
+    source = """
+        fn read(place, scale) { let x, i, WIDTH = place; return x[i +: WIDTH] * scale; }
+        fn ends(x) { return x[0], x[3]; }
+        kernel k(x: in f32[4], y: out f32[2], const swap: bool) {
+            let a, b = ends(x);
+            let a, b = b, a;
+            let place = x, 1, 2;
+            let c, d = swap ? ends(x) : ends(x);
+            y[0 +: 2] = read(place, a - b) + c * d;
+        }"""
+    y = run(harness.open_device("ref"), source, x=np.float32([1, 2, 3, 5]), swap=True)["y"]
+    assert y.tolist() == [13, 17]

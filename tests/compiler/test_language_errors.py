@@ -99,7 +99,9 @@ def test_signatures(source, words):
     let a = @t(1);                          => a function or a type => f32[4, 8]
     let a = @exp(t, t);                     => takes 1 argument, but is given 2
     let a = @sum(t);                        => sum(x, axis)
-    let a = @pair();                        => 2 values, for 1 name
+    var a = @pair();                        => 2 values, for 1 name
+    let a = pair(); y[0] = @a;              => this name stands for 2
+    let a, b = 1, @pair();                  => this call gives 2
     let a, z = @t;                          => 1 value, for 2 names
     let a = 1 + @nothing();                 => this call gives 0
 

@@ -382,6 +382,7 @@ def test_an_expanded_output_is_refused(tensor, plainly):
 @pytest.fixture
 def dirty(monkeypatch):
     empty = torch.empty
+    torch.compiler.reset()  # it lists the functions of torch when it is first imported
     monkeypatch.setattr(torch, "empty", lambda *args, **named: empty(*args, **named).fill_(7))
 
 

@@ -69,7 +69,9 @@ def test_a_check_gives_the_error_of_the_launch_and_loads_nothing():
 def test_prepared_launches_compile_nothing(device):
     device = ctilec.Device(device.name)
     q, cache = normal((1, 2, 1, 32), "f16"), normal((1, 1, 1024, 32), "f16")
-    calls = {"attention": {"q": q, "k": cache, "v": cache}, "softmax": {"x": q}, "relu": {"x": q}}
+    out = np.empty_like(q)
+    calls = {name: {"x": q, "y": out} for name in ("softmax", "relu")}
+    calls["attention"] = {"q": q, "k": cache, "v": cache, "o": out}
     shapes = [
         (ctilec.operation(name), Arguments(**{key: shape_only(it) for key, it in given.items()}))
         for name, given in calls.items()

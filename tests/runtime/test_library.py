@@ -35,6 +35,9 @@ def test_the_header_and_the_manual_are_up_to_date():
     assert operations.MANUAL.read_text() == operations.manual_text(), "run tools/operations.py"
 
 
+DTYPES = {"ids": "i32", "positions": "i32"}
+
+
 def test_the_tool_reads_the_declarations_as_the_compiler_does():
     declared = operations.declared()
     assert [operation.name for operation in declared] == list(NAMES)
@@ -43,7 +46,7 @@ def test_the_tool_reads_the_declarations_as_the_compiler_does():
         operands = operation.parameters + operation.options
         assert [x.name for x in operands] == [param.name for param in kernel.params]
         clashing = {
-            param.name: layout(*[2 + i] * 8, dtype=param.dtype or "f32")
+            param.name: layout(*[2 + i] * 8, dtype=param.dtype or DTYPES.get(param.name, "f32"))
             for i, param in enumerate(kernel.params)
             if param.rank and not param.optional
         }
@@ -100,8 +103,8 @@ HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
             PRODUCT | {"b": zeros(5, 4)},
             "K differs: 'a' is f32[2, 3], but 'b' is f32[5, 4]",
         ),
-        ("matmul", PRODUCT | {"b": zeros(3, 4, dtype="f16")}, "type T differs: 'a' is f32[2, 3]"),
-        ("matmul", PRODUCT | {"b": zeros(3)}, "'b' is f32[3], but must have rank 2 or more"),
+        ("matmul", PRODUCT | {"b": zeros(3, 4, dtype="i8")}, "may be mixed: 'a' is f32[2, 3]"),
+        ("matmul", PRODUCT | {"b": zeros()}, "'b' is f32[], but must have rank 2 or more"),
         ("matmul", PRODUCT | {"c": zeros(5, 2, 4)}, "batch axes differ"),
         ("matmul", PRODUCT | {"c": zeros(2, 4, dtype="u8")}, "must be i32, f16, bf16 or f32"),
         ("matmul", PRODUCT | {"M": 7}, "M is given as 7, but 'a' is f32[2, 3]"),
@@ -115,11 +118,11 @@ HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
         ("attention", HEADS | {"q": zeros(2, 6, 2, 8)}, "'q' is f32[2, 6, 2, 8], but 'k' is"),
         ("attention", HEADS | {"v": zeros(1, 2, 4, 8)}, "the extent S differs"),
         ("attention", HEADS | {"causal": 2}, "'causal' is 2"),
-        ("attention", dict.fromkeys("qkv", zeros(1, 1, 257)), "at most 256, but 'q' is"),
+        ("attention", dict.fromkeys("qkv", zeros(1, 1, 577)), "at most 576, but 'q' is"),
         ("rms_norm", {"x": zeros(2, 3), "weight": zeros(1, 3)}, "must have rank 1;"),
         ("softmax", {"x": zeros(0, 3), "scael": 1.0}, "no argument 'scael'"),
         ("softmax", {"x": zeros(3, dtype="f64")}, "'x' is f64[3], but its type must be"),
-        ("argmax", {"x": zeros(2, 3), "ids": zeros(2, dtype="i32")}, "of type i64"),
+        ("argmax", {"x": zeros(2, 3), "ids": zeros(2, dtype="u8")}, "must be i32 or i64"),
         ("swiglu", {"gate": zeros(2, 3), "up": zeros(3)}, "batch axes differ"),
         ("add", {"a": zeros(2, 3), "b": zeros(2)}, "'a' is f32[2, 3], but 'b' is f32[2]"),
         ("div", dict.fromkeys("ab", zeros(2, dtype="bool")), "'a' is bool[2], but its type must"),
@@ -243,11 +246,12 @@ OPTIONS |= {name: {"format": 1} for name in ("matmul_quant", "quantize_rows", "d
 @pytest.mark.parametrize("name", NAMES)
 def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
     params = [param for param in ctilec.operation(name).params if param.extents]
-    inputs = [p for p in params if p.kind == ctilec.ParamKind.IN and not p.optional]
+    inputs = [p for p in params if p.kind == ctilec.ParamKind.IN]
+    inputs = [p for p in inputs if not p.optional or p.name in ("positions", "weight")]
     outputs = [p.name for p in params if p.kind == ctilec.ParamKind.OUT]
-    dtypes = {"ids": "i32", "positions": "i32"}
-    for empty in [None, *{axis for param in inputs for axis in param.extents} - {"G"}]:
-        sizes = {"...": 2, "K": 32, "R": 34, empty: 0}
+    never_empty = {"conv1d": "CFSW", "conv2d": "CFRSHW", "matmul_experts": "X"}.get(name, "G")
+    for empty in [None, *{axis for param in inputs for axis in param.extents} - set(never_empty)]:
+        sizes = {"...": 2, "K": 32, "R": 3 if name == "conv2d" else 34, "X": 1, empty: 0}
         if name == "quantize_rows":
             sizes = {"N": 32} | sizes
         if name == "matmul_quant" and empty in ("K", "R"):
@@ -255,7 +259,7 @@ def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
         arguments = OPTIONS.get(name, {}) | ({"K": 0} if (name, empty) == ("topk", "N") else {})
         for p in inputs:
             shape = [sizes.get(axis, 3) for axis in p.extents]
-            arguments[p.name] = zeros(*shape, dtype=p.dtype or dtypes.get(p.name, "f32"))
+            arguments[p.name] = zeros(*shape, dtype=p.dtype or DTYPES.get(p.name, "f32"))
         layouts = {k: Tensor.like(None, v) if np.ndim(v) else v for k, v in arguments.items()}
         for output in outputs:
             made = ctilec.operation(name).output(output, **layouts)

@@ -59,7 +59,11 @@ PAGED = HEADS | {"block_table": zeros(1, 5, dtype="i32")}
         ("attention", PAGED | {"k": zeros(2, 3, 8)}, "'k' is f32[2, 3, 8], but with 'block_table'"),
         ("attention", PAGED | {"v": zeros(4, 2, 3, 8)}, "the numbers of pages differ"),
         ("attention", PAGED | {"v": zeros(1, 2, 4, 8)}, "the extent S differs"),
-        ("attention", PAGED | {"v": zeros(1, 2, 3, 8, dtype="f16")}, "the type T differs"),
+        (
+            "attention",
+            PAGED | {"v": zeros(1, 2, 3, 8, dtype="i8")},
+            "its type must be u8, f16, bf16 or f32",
+        ),
         ("attention", PAGED | {"mask": zeros(3)}, "does not broadcast to f32[1, 6, 2, 15]"),
     ],
 )

@@ -1,6 +1,7 @@
 """Kernels that use every operation on every type, for the tests of emitters."""
 
 INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64")
+HALVES = ("f16", "bf16")
 TYPES = ("bool", *INTEGERS, "f8e4m3", "f8e5m2", "f32", "f16", "bf16", "f64")
 
 
@@ -31,9 +32,9 @@ def arithmetic(t):
 
 def atomics(t):
     window = f"x_{t}[0, i +: 128]"
-    names = ["add"] if t == "f16" else ["add", "min", "max", "swap"]
+    names = ["add"] if t in HALVES else ["add", "min", "max", "swap"]
     forms = [f"atomic_{name}({window}, b_{t})" for name in names]
-    return forms if t == "f16" else [*forms, f"atomic_cas({window}, a_{t}, 1)"]
+    return forms if t in HALVES else [*forms, f"atomic_cas({window}, a_{t}, 1)"]
 
 
 WIDE = ("i32", "u32", "i64", "u64", "f32")
@@ -77,7 +78,7 @@ def kernels(types=TYPES):
     return {
         "casts": kernel_of(types, casts, 128),
         "arithmetic": kernel_of(types, {t: arithmetic(t) for t in numbers} | {"bool": LOGIC}, 128),
-        "atomics": kernel_of(types, {t: atomics(t) for t in (*numbers, "f16")}, 128),
+        "atomics": kernel_of(types, {t: atomics(t) for t in (*numbers, *HALVES)}, 128),
         "threads": THREADS,
         "vectors": kernel_of(types, moves, 1024),
         "control": CONTROL if "i64" in types else CONTROL.replace("i64", "i32"),

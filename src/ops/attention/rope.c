@@ -8,6 +8,10 @@ static tilec_status rope_prepare(struct invocation *in) {
     double base = invocation_real(in, "base");
     if (!(base >= 1 && isfinite(base)))
         return invocation_refuse(in, "'base' must be a finite number from 1 up");
+    bool several = invocation_has(in, "coordinates");
+    if (several != invocation_has(in, "axes") ||
+        (!in->is_sample && several == invocation_has(in, "positions")))
+        return invocation_refuse(in, "give either 'positions', or 'coordinates' and 'axes'");
     if (!invocation_knows(in, 'D')) return TILEC_OK;
 
     int64_t size = invocation_value(in, 'D'), dims = invocation_integer(in, "dims", size);
@@ -29,9 +33,12 @@ static tilec_status rope_route(struct route *route) {
 
 /* Rotary position embedding. Pair k of each vector turns through its position times
  * `frequencies[k]`, which is base^(-2k / dims) by default. The pair is elements k and k + dims / 2,
- * or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied. */
-OPERATION(rope, (IN(x, 'T', "...HLD"), IN(positions, 'I', "...L"), OUT(y, 'T', "...HLD")),
+ * or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied, and the others are
+ * multiplied by `scale`. In place of `positions`, pair k may follow `coordinates[..., axes[k]]`. */
+OPERATION(rope,
+          (IN(x, 'T', "...HLD"), IN(positions, 'I', "...L", MAY_BE_NULL), OUT(y, 'T', "...HLD")),
           (REAL(base, 10000), FLAG(interleaved, false), DERIVED(dims, TILEC_I32, "D"),
-           OPTIONAL_IN(frequencies, TILEC_F32, "F")),
+           OPTIONAL_IN(frequencies, TILEC_F32, "F"), REAL(scale, 1),
+           OPTIONAL_IN(coordinates, 'I', "...LA"), OPTIONAL_IN(axes, 'J', "F")),
           .batch_axes = 1, .broadcasts = true, .in_place = true, .prepare = rope_prepare,
           .route = rope_route)

@@ -25,6 +25,9 @@
 #define OUT(name, ...)   (const tilec_tensor *, tilec_tensor_arg, name, TENSOR(TILEC_PARAM_OUT, __VA_ARGS__))
 #define INOUT(name, ...) (const tilec_tensor *, tilec_tensor_arg, name, TENSOR(TILEC_PARAM_INOUT, __VA_ARGS__))
 
+/* A member for an input that may be NULL. */
+#define MAY_BE_NULL .optional = true, .is_usual = true
+
 /* One of the `names`, which the C function takes as a member of an enum. */
 #define CHOSEN(name, c_type, names) (c_type, tilec_integer_arg, name, TILEC_PARAM_CONST, .type = TILEC_I32, .choices = (names))
 

@@ -238,7 +238,7 @@ static tilec_status bind_tensor(struct invocation *in, int index) {
     else if (view->type != operand->type)
         return invocation_refuse(in, "%s, but must have elements of type %s",
                                  describe(in, index).text, tilec_type_name(operand->type));
-    for (int axis = 0; axis < rank; axis++)
+    for (int axis = 0; axis < rank - (int)(in->packed >> index & 1); axis++)
         TRY(bind_letter(in, operand_axes(operand)[axis], view->extents[view->rank - rank + axis],
                         index));
     return TILEC_OK;
@@ -324,6 +324,19 @@ static tilec_status bind_batch(struct invocation *in) {
     return TILEC_OK;
 }
 
+void invocation_imply_axis(struct invocation *in, const char *name, char letter, int later) {
+    struct argument *argument = &in->call.arguments[invocation_index(in, name)];
+    tilec_tensor *view = &argument->view;
+    in->implied |= 1u << (letter - 'A');
+    if (!argument->present || view->rank < later || view->rank == TILEC_MAX_RANK) return;
+    int at = view->rank++;
+    for (; at > view->rank - 1 - later; at--) {
+        view->extents[at] = view->extents[at - 1];
+        view->strides[at] = view->strides[at - 1];
+    }
+    view->extents[at] = view->strides[at] = 1;
+}
+
 tilec_status invocation_broadcast(struct invocation *in, const char *name,
                                   const tilec_tensor *shape) {
     int index = invocation_index(in, name);
@@ -359,8 +372,8 @@ static bool has_batched_tensor(const struct invocation *in) {
  * whose number has no name, come in an ordinary number. */
 static void sample_batch(struct invocation *in) {
     const struct operand *first = in->operation->operands;
-    while (!operand_is_batched(first)) first++;
-    if (operand_rank(first) > 1) return;
+    while (first->name && !operand_is_batched(first)) first++;
+    if (!first->name || operand_rank(first) > 1) return;
     in->batch_rank = 1;
     in->batch[0] = SAMPLE_EXTENT;
 }
@@ -370,7 +383,8 @@ static tilec_status make_missing(struct invocation *in, enum bind_mode mode) {
     for (int i = 0; i < in->call.count; i++) {
         const struct operand *operand = &in->operation->operands[i];
         struct argument *argument = &in->call.arguments[i];
-        if (!operand->axes || operand->optional || argument->present) continue;
+        bool wanted = !operand->optional || (operand->is_usual && in->is_sample);
+        if (!operand->axes || !wanted || argument->present) continue;
         for (const char *axis = operand_axes(operand); *axis; axis++) {
             if (invocation_knows(in, *axis)) continue;
             if (mode != BIND_SAMPLE)
@@ -379,7 +393,7 @@ static tilec_status make_missing(struct invocation *in, enum bind_mode mode) {
                                          *axis, operand->name);
             learn(in, *axis, SAMPLE_EXTENT, -1);
         }
-        TRY(invocation_output(in, i, &argument->view));
+        TRY(invocation_output(in, i, 0, &argument->view));
         argument->present = true;
     }
     return TILEC_OK;
@@ -389,9 +403,10 @@ tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_
                              enum bind_mode mode) {
     const struct operand *operands = in->operation->operands;
     in->call.count = in->signature->count;
-    in->known = in->aside = 0;
+    in->known = in->aside = in->packed = in->implied = 0;
     in->batch_rank = in->count = 0;
     in->passes_on = false;
+    in->is_sample = mode == BIND_SAMPLE;
     for (int i = 0; i < in->call.count; i++) in->call.arguments[i].present = false;
     TRY(take_arguments(in, args, count));
     if (in->operation->set_aside) in->operation->set_aside(in);
@@ -415,7 +430,8 @@ tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_
     return mode == BIND_LAUNCH ? TILEC_OK : make_missing(in, mode);
 }
 
-tilec_status invocation_output(const struct invocation *in, int index, tilec_tensor *tensor) {
+tilec_status invocation_output(const struct invocation *in, int index, uint32_t left_out,
+                               tilec_tensor *tensor) {
     const struct operand *operand = &in->operation->operands[index];
     int batch_rank = operand_is_batched(operand) ? in->batch_rank : 0;
     if (batch_rank + operand_rank(operand) > TILEC_MAX_RANK)
@@ -425,6 +441,7 @@ tilec_status invocation_output(const struct invocation *in, int index, tilec_ten
     if (operand->type_letter) tensor->type = (tilec_type)invocation_value(in, operand->type_letter);
     memcpy(tensor->extents, in->batch, (size_t)batch_rank * sizeof *in->batch);
     for (const char *axis = operand_axes(operand); *axis; axis++)
-        tensor->extents[tensor->rank++] = invocation_value(in, *axis);
+        if (!(left_out >> (*axis - 'A') & 1))
+            tensor->extents[tensor->rank++] = invocation_value(in, *axis);
     return view_make_dense(tensor, NULL);
 }

@@ -99,7 +99,7 @@ static tilec_status operation_output(tilec_kernel *kernel, const tilec_arg *args
                                      int parameter, tilec_tensor *tensor) {
     struct invocation in;
     TRY(bind(kernel, args, count, BIND_SHAPES, &in));
-    return invocation_output(&in, parameter, tensor);
+    return invocation_output(&in, parameter, in.implied, tensor);
 }
 
 static tilec_status operation_scratch(const tilec_stream *stream, tilec_kernel *kernel,
@@ -118,7 +118,7 @@ static tilec_status operation_compile(tilec_kernel *kernel, const tilec_arg *arg
                                       struct request request, struct program *program) {
     struct invocation in;
     struct batch_loop loop;
-    TRY(bind(kernel, args, count, request.stream ? BIND_SHAPES : BIND_SAMPLE, &in));
+    TRY(bind(kernel, args, count, request.stream ? BIND_LAUNCH : BIND_SAMPLE, &in));
     TRY(pass_tensors(NULL, &in, &loop));
     if (writes_nothing(&in) && request.stream) return TILEC_OK;
     if (writes_nothing(&in))
@@ -180,6 +180,8 @@ static tilec_status parse_source(const struct operation *operation, tilec_module
         TRY(module_parse((struct source){file->path, file->text, strlen(file->text)}, library_files,
                          module));
         (*module)->needs_no_compiler = true;
+        if (operation->names_kernel)
+            ((struct signature *)(*module)->kernels[0].signature)->name = operation->name;
         TRY(modules_read_table(module, 1, library_table)); /* while a wrong name is an error */
         for (int i = 0; i < (*module)->count; i++)
             ((struct signature *)(*module)->kernels[i].signature)->of_library = true;

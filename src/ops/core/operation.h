@@ -31,6 +31,7 @@ struct operand {
     const char *axes;
     int length; /* of `axes` */
     bool optional, has_default;
+    bool is_usual; /* it is optional, but a sample of a call has it */
     double default_value;
     unsigned types;             /* what its type letter may be, if not the operation's `types` */
     const char *const *choices; /* the names of an integer's values from 0 up, and then NULL */
@@ -48,7 +49,8 @@ struct operation {
     bool in_place;    /* an output may be the same view as an input */
     char joins_batch; /* an axis that is as good as a batch axis for the tensors that have it */
 
-    const char *file; /* FILE.tile has its kernels; by default NAME.tile */
+    const char *file;  /* FILE.tile has its kernels; by default NAME.tile */
+    bool names_kernel; /* that file has one, which takes the operation's name */
 
     /* Optional: names the tensors to which the declared shapes do not apply in this call. */
     void (*set_aside)(struct invocation *in);
@@ -89,6 +91,7 @@ static inline int operand_rank(const struct operand *operand) {
 struct invocation {
     const struct operation *operation;
     const struct signature *signature;
+    bool is_sample;   /* what is missing will be made up */
     struct call call; /* `present` for each operand, and the tensors' views */
 
     uint32_t known; /* a bit for each letter that has a value */
@@ -97,7 +100,9 @@ struct invocation {
         int operand; /* which gave it, or -1 if it was given by name */
     } letters[LETTERS];
 
-    uint32_t aside; /* a bit for each tensor that has no batch, and whose shape `prepare` checks */
+    uint32_t aside;  /* a bit for each tensor that has no batch, and whose shape `prepare` checks */
+    uint32_t packed; /* and for each whose last axis counts bytes, which `prepare` checks too */
+    uint32_t implied; /* a bit for each letter whose axis the caller's tensors lack */
 
     int batch_rank;
     int64_t batch[TILEC_MAX_RANK];
@@ -113,8 +118,10 @@ struct invocation {
 tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_t count,
                              enum bind_mode mode);
 
-/* The dense view that a bound invocation implies for a tensor. */
-tilec_status invocation_output(const struct invocation *in, int index, tilec_tensor *tensor);
+/* The dense view that a bound invocation implies for a tensor, without the axes of the letters
+ * that have a bit in `left_out`. */
+tilec_status invocation_output(const struct invocation *in, int index, uint32_t left_out,
+                               tilec_tensor *tensor);
 
 static inline bool invocation_knows(const struct invocation *in, char letter) {
     return in->known >> (letter - 'A') & 1;
@@ -126,6 +133,13 @@ static inline int64_t invocation_value(const struct invocation *in, char letter)
 /* Gives a letter a value, which must agree with any that it has. `operand` is the one to blame. */
 tilec_status invocation_learn(struct invocation *in, char letter, int64_t value,
                               const char *operand);
+
+/* Gives a letter this value if it has none. */
+static inline void invocation_assume(struct invocation *in, char letter, int64_t value) {
+    if (invocation_knows(in, letter)) return;
+    in->known |= 1u << (letter - 'A');
+    in->letters[letter - 'A'] = (struct letter){value, -1};
+}
 
 /* Gives a tensor that was set aside the extents of `shape`, as NumPy would, and takes it back. */
 tilec_status invocation_broadcast(struct invocation *in, const char *name,
@@ -141,6 +155,9 @@ static inline bool invocation_has(const struct invocation *in, const char *name)
 static inline void invocation_set_aside(struct invocation *in, const char *name) {
     if (invocation_has(in, name)) in->aside |= 1u << invocation_index(in, name);
 }
+
+/* Gives a tensor an axis of extent 1 for this letter, before its last `later` axes. */
+void invocation_imply_axis(struct invocation *in, const char *name, char letter, int later);
 
 /* Whether the caller gave this operand, and it has the batch axes. */
 static inline bool invocation_is_batched(const struct invocation *in, int index) {

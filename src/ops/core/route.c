@@ -45,6 +45,18 @@ tilec_status route_splits(const struct route *route, double programs, int64_t mo
     return TILEC_OK;
 }
 
+int route_member(const struct route *route, const char *kernel, const char *parameter,
+                 const char *member) {
+    tilec_kernel *found;
+    if (module_find(route->module, kernel, &found) != TILEC_OK) return -1;
+    const struct signature *signature = found->signature;
+    const char *const *members =
+        signature->parameters[lang_find_name(signature, parameter).index].choices;
+    for (int i = 0; members[i]; i++)
+        if (same_name(members[i], member)) return i;
+    return -1;
+}
+
 static tilec_status hold_scratch(struct route *route) {
     tilec_status status = scratch_take(&route->stream->scratch, route->used);
     if (status == TILEC_OK) return TILEC_OK;
@@ -71,7 +83,8 @@ tilec_status route_launch(struct route *route, const char *name, const tilec_arg
     tilec_arg args[MOST_ROUTE_ARGUMENTS];
     for (size_t i = 0; i < count; i++) args[i] = more[i];
     memcpy(args + count, in->args, (size_t)in->count * sizeof *args);
-    struct route_step step = {route->module, name, args, count, count + (size_t)in->count, route->options};
+    struct route_step step = {route->module, name, args, count, count + (size_t)in->count,
+                              route->options};
     if (!route->stream) return bind_by_name(route, &step);
     if (first && route->used) TRY(hold_scratch(route));
     return route->stream->detour ? bind_by_name(route, &step) : relaunch(route->stream, &step);

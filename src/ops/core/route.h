@@ -50,6 +50,10 @@ tilec_status route_choice(const struct route *route, const char *name, int most,
 tilec_status route_splits(const struct route *route, double programs, int64_t most, double words,
                           int64_t *splits);
 
+/* The number of a member of the enum that one of a kernel's parameters has. */
+int route_member(const struct route *route, const char *kernel, const char *parameter,
+                 const char *member);
+
 /* Launches a kernel of the operation's file. It gets `more`, and those of the call's arguments
  * whose names it has and `more` has not. All these names must be string literals. */
 tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,

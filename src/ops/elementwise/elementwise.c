@@ -1,52 +1,75 @@
 /* Elementwise operations. */
 #include "ops/core/declare.h"
 
+/* Floats mix freely, and two kinds of them give f32. */
+static tilec_status binary_prepare(struct invocation *in) {
+    if (!invocation_knows(in, 'T')) return TILEC_OK;
+    int64_t type = invocation_value(in, 'T');
+    for (const char *letter = "VU"; *letter; letter++) {
+        invocation_assume(in, *letter,
+                          *letter == 'U' && invocation_value(in, 'V') != type ? TILEC_F32 : type);
+        int64_t other = invocation_value(in, *letter);
+        if (other != type && !(FLOATS >> type & FLOATS >> other & 1))
+            return invocation_refuse(in, "only floats may differ in type: %s, but %s",
+                                     invocation_origin(in, 'T').text,
+                                     invocation_origin(in, *letter).text);
+    }
+    return TILEC_OK;
+}
+
 /* Transposing copies take square tiles: see kernels/elementwise.tile. */
 static tilec_status elementwise_route(struct route *route) {
     const struct invocation *in = route->in;
+    const struct argument *tensors = in->call.arguments;
     bool crossed = false;
     for (int i = 0; i < in->call.count; i++) {
-        const tilec_tensor *view = &in->call.arguments[i].view;
+        const tilec_tensor *view = &tensors[i].view;
         int last = view->rank - 1;
         crossed |=
             view->extents[last - 1] > 1 && view->strides[last - 1] == 1 && view->strides[last] > 1;
     }
-    return ROUTE_LAUNCH(route, in->operation->name, tilec_integer_arg("crossed", crossed));
+    const char *name = in->operation->name;
+    return ROUTE_LAUNCH(route, name, tilec_tensor_arg("first", &tensors[0].view),
+                        tilec_tensor_arg("second", in->call.count > 2 ? &tensors[1].view : NULL),
+                        tilec_integer_arg("function", route_member(route, name, "function", name)),
+                        tilec_integer_arg("crossed", crossed));
 }
 
 #define ELEMENTWISE                                                                                \
-    .batch_axes = 4, .in_place = true, .file = "elementwise", .route = elementwise_route
-#define ARITHMETIC ELEMENTWISE, .types = FLOATS | INTEGERS, .broadcasts = true
+    .batch_axes = 4, .in_place = true, .file = "elementwise", .names_kernel = true,                \
+    .route = elementwise_route
+#define GATE ELEMENTWISE, .prepare = binary_prepare
+#define ARITHMETIC GATE, .types = FLOATS | INTEGERS, .broadcasts = true
 
 /* `y = U(x)`. It converts any type to any other, as a kernel's cast does. */
 OPERATION(copy, (IN(x, 'T', "..."), OUT(y, 'U', "...")), (), ELEMENTWISE, .types = ALL_TYPES)
 
 /* `y = a + b`. The inputs broadcast. They may be integers, which wrap. */
-OPERATION(add, (IN(a, 'T', "..."), IN(b, 'T', "..."), OUT(y, 'T', "...")), (), ARITHMETIC)
+OPERATION(add, (IN(a, 'T', "..."), IN(b, 'V', "..."), OUT(y, 'U', "...")), (), ARITHMETIC)
 
 /* `y = a - b`. The inputs broadcast. They may be integers, which wrap. */
-OPERATION(sub, (IN(a, 'T', "..."), IN(b, 'T', "..."), OUT(y, 'T', "...")), (), ARITHMETIC)
+OPERATION(sub, (IN(a, 'T', "..."), IN(b, 'V', "..."), OUT(y, 'U', "...")), (), ARITHMETIC)
 
 /* `y = a b`. The inputs broadcast. They may be integers, which wrap. */
-OPERATION(mul, (IN(a, 'T', "..."), IN(b, 'T', "..."), OUT(y, 'T', "...")), (), ARITHMETIC)
+OPERATION(mul, (IN(a, 'T', "..."), IN(b, 'V', "..."), OUT(y, 'U', "...")), (), ARITHMETIC)
 
 /* `y = a / b`. The inputs broadcast. They may be integers, whose quotient truncates. */
-OPERATION(div, (IN(a, 'T', "..."), IN(b, 'T', "..."), OUT(y, 'T', "...")), (), ARITHMETIC)
+OPERATION(div, (IN(a, 'T', "..."), IN(b, 'V', "..."), OUT(y, 'U', "...")), (), ARITHMETIC)
 
 /* `y = max(x, 0)`. */
-OPERATION(relu, (IN(x, 'T', "..."), OUT(y, 'T', "...")), (), ELEMENTWISE)
+OPERATION(relu, (IN(x, 'T', "..."), OUT(y, 'U', "...")), (), ELEMENTWISE)
 
 /* `y = x sigmoid(x)`. */
-OPERATION(silu, (IN(x, 'T', "..."), OUT(y, 'T', "...")), (), ELEMENTWISE)
+OPERATION(silu, (IN(x, 'T', "..."), OUT(y, 'U', "...")), (), ELEMENTWISE)
 
 /* GELU in its exact form, with erf. */
-OPERATION(gelu, (IN(x, 'T', "..."), OUT(y, 'T', "...")), (), ELEMENTWISE)
+OPERATION(gelu, (IN(x, 'T', "..."), OUT(y, 'U', "...")), (), ELEMENTWISE)
 
 /* GELU in its approximation by tanh. */
-OPERATION(gelu_tanh, (IN(x, 'T', "..."), OUT(y, 'T', "...")), (), ELEMENTWISE)
+OPERATION(gelu_tanh, (IN(x, 'T', "..."), OUT(y, 'U', "...")), (), ELEMENTWISE)
 
 /* `y = silu(gate) up`. */
-OPERATION(swiglu, (IN(gate, 'T', "..."), IN(up, 'T', "..."), OUT(y, 'T', "...")), (), ELEMENTWISE)
+OPERATION(swiglu, (IN(gate, 'T', "..."), IN(up, 'V', "..."), OUT(y, 'U', "...")), (), GATE)
 
 /* `y = gelu(gate) up`. */
-OPERATION(geglu, (IN(gate, 'T', "..."), IN(up, 'T', "..."), OUT(y, 'T', "...")), (), ELEMENTWISE)
+OPERATION(geglu, (IN(gate, 'T', "..."), IN(up, 'V', "..."), OUT(y, 'U', "...")), (), GATE)

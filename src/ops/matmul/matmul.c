@@ -1,7 +1,6 @@
 /* The host's side of matmul: which types go together, which kernel, and the split of K. */
 #include "ops/core/declare.h"
 #include "ops/matmul/packing.h"
-#include "ops/matmul/products.h"
 #include "ops/matmul/tiling.h"
 
 #include <math.h>
@@ -22,8 +21,34 @@ static tilec_status check_kind(struct invocation *in, char letter, bool integers
                              invocation_origin(in, 'T').text, invocation_origin(in, letter).text);
 }
 
+/* As in NumPy, a vector is one row on the left and one column on the right, and the result lacks
+ * that axis. */
+static void take_vectors(struct invocation *in) {
+    const struct argument *a = invocation_argument(in, "a"), *b = invocation_argument(in, "b");
+    if (b->present && b->view.rank == 1) {
+        invocation_imply_axis(in, "b", 'N', 0);
+        invocation_imply_axis(in, "c", 'N', 0);
+    }
+    if (a->present && a->view.rank == 1) {
+        invocation_imply_axis(in, "a", 'M', 1);
+        invocation_imply_axis(in, "c", 'M', 1);
+    }
+}
+
+static tilec_status check_operands(struct invocation *in) {
+    int64_t left = invocation_value(in, 'T');
+    invocation_assume(in, 'V', left);
+    int64_t right = invocation_value(in, 'V');
+    if (left == right) return TILEC_OK;
+    invocation_assume(in, 'U', TILEC_F32);
+    if (FLOATS >> left & FLOATS >> right & 1) return TILEC_OK;
+    return invocation_refuse(in, "only f32, f16 and bf16 may be mixed: %s, but %s",
+                             invocation_origin(in, 'T').text, invocation_origin(in, 'V').text);
+}
+
 static tilec_status matmul_prepare(struct invocation *in) {
     if (!invocation_knows(in, 'T')) return TILEC_OK;
+    TRY(check_operands(in));
     bool integers = invocation_value(in, 'T') == TILEC_I8;
     TRY(check_kind(in, 'U', integers));
     TRY(check_kind(in, 'W', integers));
@@ -46,7 +71,7 @@ static tilec_status count_splits(const struct route *route, int width, int64_t *
 static tilec_status plan_tiles(const struct route *route, tilec_type type, struct tiling *tiling) {
     const int64_t *c = route_tensor(route, "c")->extents;
     bool roomy = target_is_roomy(route->target) && unit_for(route, type);
-    if (roomy && c[2] > FEW_ROWS) return choose_tiling(route, tiling);
+    if (roomy && c[2] > FEW_ROWS) return choose_tiling(route, PLAIN_OPERANDS, tiling);
     if (roomy && invocation_value(route->in, 'K') <= SHORT_DEPTH &&
         (double)c[0] * (double)c[1] * (double)c[3] < 0.5 * SKINNY_COLUMNS * route->target->cores) {
         *tiling = (struct tiling){.columns = 16, .splits = 1};
@@ -66,7 +91,8 @@ static tilec_status matmul_route(struct route *route) {
     }
     struct packing packings[2];
     plan_packings(route, packings);
-    TRY(plan_tiles(route, packings[0].operand.type, &tiling));
+    tilec_type type = packings[0].operand.type;
+    TRY(plan_tiles(route, type == packings[1].operand.type ? type : TILEC_F32, &tiling));
 
     tilec_tensor sums;
     if (tiling.splits > 1)
@@ -84,22 +110,15 @@ static tilec_status matmul_route(struct route *route) {
     return tiling.splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
 }
 
-/* In the order of tilec_activation. */
-static const char *const activations[] = {"none", "relu", "silu", "gelu", "gelu_tanh", NULL};
+const char *const activation_names[] = {"none", "relu", "silu", "gelu", "gelu_tanh", NULL};
 
-/* `c = activation(a b + bias)`. The batch axes of a and b broadcast. They may also be 8-bit floats;
- * or i8, with c and bias of i32 and no activation. */
+/* `c = activation(a b + bias)`. The batch axes of a and b broadcast, and either may be a vector.
+ * They may differ in type. They may also both be 8-bit floats; or i8, with c and bias of i32 and no
+ * activation. */
 OPERATION(matmul,
           (IN(a, 'T', "...MK", .types = FLOATS | BYTES),
-           IN(b, 'T', "...KN", .types = FLOATS | BYTES), OUT(c, 'U', "...MN")),
-          (OPTIONAL_IN(bias, 'W', "N"), CHOICE(activation, TILEC_NO_ACTIVATION, activations)),
+           IN(b, 'V', "...KN", .types = FLOATS | BYTES), OUT(c, 'U', "...MN")),
+          (OPTIONAL_IN(bias, 'W', "N"), CHOICE(activation, TILEC_NO_ACTIVATION, activation_names),
+           FLAG(allow_rounding, false)),
           .types = FLOATS | 1 << TILEC_I32, .batch_axes = 2, .broadcasts = true, .joins_batch = 'M',
-          .prepare = matmul_prepare, .route = matmul_route)
-
-/* `c = a w'`, with `w` decoded as `format` says. Each row of w is K weights as a GGUF file holds
- * them. The manual's page on quantised weights lists the formats. */
-OPERATION(matmul_quant,
-          (IN(a, 'T', "...MK"), IN(w, TILEC_U8, "NR"), OUT(c, 'U', "...MN"),
-           CHOSEN(format, tilec_format, format_names)),
-          (FLAG(allow_rounding, false)), .batch_axes = 1, .joins_batch = 'M',
-          .prepare = matmul_quant_prepare, .route = matmul_quant_route)
+          .set_aside = take_vectors, .prepare = matmul_prepare, .route = matmul_route)

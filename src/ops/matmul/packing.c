@@ -61,21 +61,42 @@ static int best_axis(const struct route *route, const struct matrix_unit *unit, 
     return pays && target_is_roomy(route->target) ? 2 + side : -1;
 }
 
+tilec_type operand_type(const struct route *route, tilec_type a, tilec_type b) {
+    if (a == b || (b == TILEC_U8 && a != TILEC_F32)) return a;
+    if (!invocation_integer(route->in, "allow_rounding", false)) return TILEC_F32;
+    tilec_type narrow = b == TILEC_U8    ? (unit_for(route, TILEC_BF16) ? TILEC_BF16 : TILEC_F16)
+                        : a == TILEC_F32 ? b
+                                         : a;
+    return unit_for(route, narrow) ? narrow : TILEC_F32;
+}
+
+void plan_rounding(struct route *route, tilec_type type, struct packing *packing) {
+    const tilec_tensor *a = route_tensor(route, "a");
+    uint64_t used = route->used;
+    if (a->type != type && !view_is_empty(a)) plan_packing(route, "a", type, 3, packing);
+    if (route->used > used && route->used <= route->limit) return;
+    route->used = used;
+    *packing = (struct packing){.operand = *a};
+}
+
 void plan_packings(struct route *route, struct packing packings[2]) {
-    const tilec_tensor *a = route_tensor(route, "a"), *c = route_tensor(route, "c");
-    const struct matrix_unit *unit = unit_for(route, a->type);
+    const tilec_tensor *a = route_tensor(route, "a"), *b = route_tensor(route, "b"),
+                       *c = route_tensor(route, "c");
+    tilec_type common = operand_type(route, a->type, b->type);
+    const struct matrix_unit *unit = unit_for(route, common);
     if (!unit && elem_bytes(a->type) == 1 && a->type != TILEC_I8) unit = unit_for(route, TILEC_F16);
     bool reused = c->extents[2] >= LEAST_REUSE && c->extents[3] >= LEAST_REUSE &&
                   a->extents[3] >= LEAST_REUSE;
     if (reused && route->target->kind == TARGET_GPU) {
-        tilec_type type = unit ? unit->input : a->type;
+        tilec_type type = unit ? unit->input : common;
         plan_packing(route, "a", type, best_axis(route, unit, 0), &packings[0]);
         plan_packing(route, "b", type, best_axis(route, unit, 1), &packings[1]);
         if (route->used <= route->limit) return;
         route->used = 0;
     }
     packings[0] = (struct packing){.operand = *a};
-    packings[1] = (struct packing){.operand = *route_tensor(route, "b")};
+    packings[1] = (struct packing){.operand = *b};
+    if (b->type == common && common != TILEC_F32) plan_rounding(route, common, &packings[0]);
 }
 
 tilec_status pack(struct route *route, const struct packing *packing) {

@@ -16,6 +16,12 @@ struct packing {
 /* The hardware's best unit for the type that the launch's options allow, or NULL. */
 const struct matrix_unit *unit_for(const struct route *route, tilec_type type);
 
+/* As the function of this name in kernels/lib/operands.tile. */
+tilec_type operand_type(const struct route *route, tilec_type a, tilec_type b);
+
+/* Wants a copy of `a` if it has another type than this, and there is room. */
+void plan_rounding(struct route *route, tilec_type type, struct packing *packing);
+
 /* For `a` and `b`. It takes the route's first scratch, or wants no copy where there is no room. */
 void plan_packings(struct route *route, struct packing packings[2]);
 
@@ -23,3 +29,6 @@ tilec_status pack(struct route *route, const struct packing *packing);
 
 /* Whether a unit that only some operands suit can take these as they are. */
 bool go_uncast(const struct route *route, const struct packing packings[2]);
+
+/* In the order of tilec_activation, and then NULL. */
+extern const char *const activation_names[];

@@ -7,18 +7,22 @@
 
 enum {
     STEP = 64, /* of K */
-    MOST_SHARES = 16,
     LAUNCH_NANOSECONDS = 3000,
     BYTES_IN_A_NANOSECOND = 2600,
 };
 
 /* In nanoseconds: a step's product, its loads, and the start and end of a program. */
 static const struct shape {
+    enum operands operands;
     int rows, columns;
     double product, loads, ends;
 } shapes[] = {
-    {128, 256, 660, 585, 1300}, {128, 128, 330, 390, 700}, {64, 256, 380, 330, 4000},
-    {64, 128, 200, 240, 2000},  {64, 64, 190, 190, 1200},
+    {PLAIN_OPERANDS, 128, 256, 660, 585, 1300},  {PLAIN_OPERANDS, 128, 128, 330, 390, 700},
+    {PLAIN_OPERANDS, 64, 256, 380, 330, 4000},   {PLAIN_OPERANDS, 64, 128, 200, 240, 2000},
+    {PLAIN_OPERANDS, 64, 64, 190, 190, 1200},    {DECODED_WEIGHTS, 8, 128, 150, 0, 1500},
+    {DECODED_WEIGHTS, 16, 128, 155, 0, 1500},    {DECODED_WEIGHTS, 32, 128, 175, 0, 1600},
+    {DECODED_WEIGHTS, 64, 128, 220, 0, 2000},    {DECODED_WEIGHTS, 128, 128, 370, 200, 3000},
+    {DECODED_WEIGHTS, 256, 128, 680, 400, 5000},
 };
 
 static double estimate_time(const struct route *route, const struct shape *shape, double splits) {
@@ -29,18 +33,23 @@ static double estimate_time(const struct route *route, const struct shape *shape
 
     double padding = shape->rows > 64 ? 1 - m / (bands * shape->rows) : 0; /* which loads slowly */
     double step = fmax(shape->product, shape->loads * (1 + 1.5 * padding));
-    double reading = 2 * batch * k * (m + n) / BYTES_IN_A_NANOSECOND;
+    bool decodes = shape->operands == DECODED_WEIGHTS;
+    double reading = batch * k * (2 * m + (decodes ? 0.5 : 2) * n) / BYTES_IN_A_NANOSECOND;
     double merging = LAUNCH_NANOSECONDS + 8 * splits * batch * m * n / BYTES_IN_A_NANOSECOND;
-    return fmax(waves * ceil(k / splits / STEP) * step, reading) + waves * shape->ends +
-           (splits > 1 ? merging : 0);
+    return fmax(waves * (decodes ? 4 * ceil(k / splits / (4 * STEP)) : ceil(k / splits / STEP)) *
+                    step,
+                reading) +
+           waves * shape->ends + (splits > 1 ? merging : 0);
 }
 
-tilec_status choose_tiling(const struct route *route, struct tiling *tiling) {
+tilec_status choose_tiling(const struct route *route, enum operands operands,
+                           struct tiling *tiling) {
     const int64_t *c = route_tensor(route, "c")->extents;
     double sums = 4 * (double)c[0] * (double)c[1] * (double)(c[2] * c[3]), least = INFINITY;
     double most = fmin((double)invocation_value(route->in, 'K') / LEAST_SHARE,
                        ((double)route_room(route) - SCRATCH_ALIGNMENT) / sums);
     for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
+        if (shape->operands != operands) continue;
         for (int splits = 1; splits == 1 || splits <= fmin(most, MOST_SHARES); splits++) {
             double time = estimate_time(route, shape, splits);
             if (time < least)

@@ -3,7 +3,10 @@
 
 #include "ops/core/route.h"
 
-enum { LEAST_SHARE = 512 }; /* of K, that makes a program of its own worthwhile */
+enum {
+    LEAST_SHARE = 512, /* of K, that makes a program of its own worthwhile */
+    MOST_SHARES = 16,
+};
 
 /* 0 leaves a side to the kernel. */
 struct tiling {
@@ -11,5 +14,7 @@ struct tiling {
     int64_t splits;
 };
 
-/* For the route of matmul, on a target with matrix units and room for rings of their operands. */
-tilec_status choose_tiling(const struct route *route, struct tiling *tiling);
+/* For a target with tensor cores, and room for a pipeline of their operands. */
+enum operands { PLAIN_OPERANDS, DECODED_WEIGHTS };
+tilec_status choose_tiling(const struct route *route, enum operands operands,
+                           struct tiling *tiling);

@@ -20,11 +20,11 @@ static const struct block_format {
 #include "ops/quants/formats.def"
 };
 
-static tilec_status find_format(const struct invocation *in, const char *name,
+static tilec_status find_format(const struct invocation *in, const char *name, const char *option,
                                 struct block_format *format) {
-    int64_t number = invocation_integer(in, "format", TILEC_NO_FORMAT);
+    int64_t number = invocation_integer(in, option, TILEC_NO_FORMAT);
     *format = formats[number ? number - 1 : 0];
-    return number ? TILEC_OK : invocation_refuse(in, "'format' must say what '%s' holds", name);
+    return number ? TILEC_OK : invocation_refuse(in, "'%s' must say what '%s' holds", option, name);
 }
 
 static bool rows_are_aligned(const tilec_tensor *view, int alignment) {
@@ -34,10 +34,12 @@ static bool rows_are_aligned(const tilec_tensor *view, int alignment) {
     return view->strides[view->rank - 1] == 1 && distances % (uint64_t)alignment == 0;
 }
 
-tilec_status quants_count(const struct invocation *in, const char *name, int64_t *weights) {
+/* Checks that a tensor has rows of a format, and gives how many weights each holds. */
+static tilec_status count_weights(const struct invocation *in, const char *name, const char *option,
+                                  int64_t *weights) {
     const tilec_tensor *view = &invocation_argument(in, name)->view;
     struct block_format format;
-    TRY(find_format(in, name, &format));
+    TRY(find_format(in, name, option, &format));
     if (view->type != TILEC_U8)
         return invocation_refuse(in,
                                  "'%s' is %s, but with a 'format' must have elements of type u8",
@@ -57,7 +59,7 @@ tilec_status quants_count(const struct invocation *in, const char *name, int64_t
 /* With no weights either, as for tilec_emit, a row is one block. */
 static tilec_status learn_bytes(struct invocation *in, const char *name, char weights, char bytes) {
     struct block_format format;
-    TRY(find_format(in, name, &format));
+    TRY(find_format(in, name, "format", &format));
     if (!invocation_knows(in, weights)) TRY(invocation_learn(in, weights, format.weights, name));
     int64_t count = invocation_value(in, weights);
     if (count % format.weights)
@@ -69,12 +71,51 @@ static tilec_status learn_bytes(struct invocation *in, const char *name, char we
 tilec_status quants_learn(struct invocation *in, const char *name, char weights, char bytes) {
     if (!invocation_has(in, name)) return learn_bytes(in, name, weights, bytes);
     int64_t count = 0;
-    TRY(quants_count(in, name, &count));
+    TRY(count_weights(in, name, "format", &count));
     if (!invocation_knows(in, weights) || invocation_value(in, weights) == count)
         return invocation_learn(in, weights, count, name);
     return invocation_refuse(in, "%s, whose rows hold %" PRId64 " weights of %s, but %s",
                              invocation_origin(in, bytes).text, count,
                              format_names[invocation_integer(in, "format", 0)],
+                             invocation_origin(in, weights).text);
+}
+
+void quants_note(struct invocation *in, const char *name, const char *option) {
+    const struct argument *argument = invocation_argument(in, name);
+    if (invocation_integer(in, option, TILEC_NO_FORMAT) ||
+        (argument->present && argument->view.type == TILEC_U8))
+        in->packed |= 1u << invocation_index(in, name);
+}
+
+/* For tilec_emit, which may give a format and no tensor. */
+static tilec_status make_up(struct invocation *in, const char *name, const char *option,
+                            char weights) {
+    int index = invocation_index(in, name);
+    const struct operand *operand = &in->operation->operands[index];
+    struct argument *argument = &in->call.arguments[index];
+    struct block_format format;
+    TRY(find_format(in, name, option, &format));
+    invocation_assume(in, operand->type_letter, TILEC_U8);
+    for (const char *axis = operand_axes(operand); *axis; axis++) invocation_assume(in, *axis, 256);
+    TRY(invocation_output(in, index, 0, &argument->view));
+    argument->view.extents[argument->view.rank - 1] =
+        invocation_value(in, weights) / format.weights * format.bytes;
+    argument->present = true;
+    return view_make_dense(&argument->view, NULL);
+}
+
+tilec_status quants_settle(struct invocation *in, const char *name, const char *option,
+                           char weights) {
+    const struct argument *argument = invocation_argument(in, name);
+    if (!(in->packed >> invocation_index(in, name) & 1)) return TILEC_OK;
+    if (!argument->present) TRY(make_up(in, name, option, weights));
+    int64_t count = 0;
+    TRY(count_weights(in, name, option, &count));
+    if (!invocation_knows(in, weights) || invocation_value(in, weights) == count)
+        return invocation_learn(in, weights, count, name);
+    return invocation_refuse(in, "'%s' is %s, whose rows hold %" PRId64 " weights of %s, but %s",
+                             name, view_text(&argument->view).text, count,
+                             format_names[invocation_integer(in, option, 0)],
                              invocation_origin(in, weights).text);
 }
 

@@ -7,9 +7,11 @@
 /* In the order of tilec_format, and then NULL. */
 extern const char *const format_names[];
 
-/* Checks that a u8 tensor has rows of the call's `format`, and gives how many weights each holds.
- */
-tilec_status quants_count(const struct invocation *in, const char *name, int64_t *weights);
+/* For a tensor that has plain numbers, or blocks if an option names a format. The first goes in an
+ * operation's `set_aside`. The second goes in `prepare`, and learns the letter of the last axis. */
+void quants_note(struct invocation *in, const char *name, const char *option);
+tilec_status quants_settle(struct invocation *in, const char *name, const char *option,
+                           char weights);
 
 /* Relates two letters: the weights in a row of the tensor, and its bytes. The tensor gives both. If
  * it is left out, the weights give the bytes. */

@@ -26,6 +26,11 @@ static tilec_status find_extreme(struct route *route, bool is_largest) {
     return route_launch(route, "argmax_from_parts", args, 2);
 }
 
+static tilec_status assume_wide_ids(struct invocation *in) {
+    invocation_assume(in, 'I', TILEC_I64);
+    return TILEC_OK;
+}
+
 static tilec_status argmin_route(struct route *route) { return find_extreme(route, false); }
 static tilec_status argmax_route(struct route *route) { return find_extreme(route, true); }
 
@@ -34,10 +39,10 @@ OPERATION(sum, (IN(x, 'T', "...N"), OUT(y, 'U', "...")), (), .batch_axes = 2, .r
 
 /* The place of each row's first smallest element. NaN is skipped, and a row with nothing else gives
  * 0. */
-OPERATION(argmin, (IN(x, 'T', "...N"), OUT(ids, TILEC_I64, "...")), (), .batch_axes = 2,
-          .file = "argmax", .route = argmin_route)
+OPERATION(argmin, (IN(x, 'T', "...N"), OUT(ids, 'I', "...")), (), .batch_axes = 2,
+          .prepare = assume_wide_ids, .file = "argmax", .route = argmin_route)
 
 /* The place of each row's first largest element. NaN is skipped, and a row with nothing else gives
  * 0. */
-OPERATION(argmax, (IN(x, 'T', "...N"), OUT(ids, TILEC_I64, "...")), (), .batch_axes = 2,
-          .route = argmax_route)
+OPERATION(argmax, (IN(x, 'T', "...N"), OUT(ids, 'I', "...")), (), .batch_axes = 2,
+          .prepare = assume_wide_ids, .route = argmax_route)

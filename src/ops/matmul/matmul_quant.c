@@ -1,0 +1,64 @@
+/* The host's side of matmul_quant: which kernel, its tiles, and the split of K. */
+#include "ops/core/declare.h"
+#include "ops/matmul/packing.h"
+#include "ops/matmul/tiling.h"
+#include "ops/quants/formats.h"
+
+#include <math.h>
+
+enum {
+    SINGLE_ROWS = 3, /* up to here, decoding once for each row costs less than making tiles */
+    TILE_SIDE = 64,
+};
+
+static tilec_status matmul_quant_prepare(struct invocation *in) {
+    TRY(quants_assume(in, "w", TILEC_Q4_K));
+    return quants_learn(in, "w", 'K', 'R');
+}
+
+static tilec_status plan_tiles(const struct route *route, tilec_type type, struct tiling *tiling) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    if (route->target->kind != TARGET_GPU)
+        return route_choice(route, "SPLITS", MOST_SHARES, &tiling->splits);
+    if (target_has(route->target, HAS_BOX_COPY) && unit_for(route, type))
+        return choose_tiling(route, DECODED_WEIGHTS, tiling);
+    double batch = (double)c[0] * (double)c[1];
+    return route_splits(route,
+                        batch * ceil((double)c[2] / TILE_SIDE) * ceil((double)c[3] / TILE_SIDE),
+                        invocation_value(route->in, 'K') / LEAST_SHARE,
+                        batch * (double)(c[2] * c[3]), &tiling->splits);
+}
+
+static tilec_status matmul_quant_route(struct route *route) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    tilec_type type = operand_type(route, route_tensor(route, "a")->type, TILEC_U8);
+    bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
+                           target_has(route->target, HAS_BOX_COPY) && unit_for(route, type);
+    if (c[2] <= (tiles_are_cheap ? 1 : SINGLE_ROWS))
+        return route_launch(route, "matmul_quant_row", NULL, 0);
+
+    struct packing packing;
+    struct tiling tiling = {.splits = 1};
+    plan_rounding(route, type, &packing);
+    TRY(plan_tiles(route, type, &tiling));
+    tilec_tensor sums;
+    if (tiling.splits > 1)
+        sums = ROUTE_SCRATCH(route, TILEC_F32, c[0], c[1], tiling.splits, c[2], c[3]);
+    tilec_arg split[] = {tilec_integer_arg("SPLITS", tiling.splits),
+                         tilec_tensor_arg("sums", tiling.splits > 1 ? &sums : NULL)};
+    TRY(pack(route, &packing));
+    TRY(ROUTE_LAUNCH(route, "matmul_quant", split[0], split[1],
+                     tilec_tensor_arg("a", &packing.operand),
+                     tilec_integer_arg("rows", tiling.rows)));
+    return tiling.splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
+}
+
+/* `c = activation(a w' + bias)`, with `w` decoded as `format` says. Each row of w is K weights as a
+ * GGUF file holds them. The batch axes of a and w broadcast. */
+OPERATION(matmul_quant,
+          (IN(a, 'T', "...MK"), IN(w, TILEC_U8, "...NR"), OUT(c, 'U', "...MN"),
+           CHOSEN(format, tilec_format, format_names)),
+          (FLAG(allow_rounding, false), OPTIONAL_IN(bias, 'W', "N"),
+           CHOICE(activation, TILEC_NO_ACTIVATION, activation_names)),
+          .batch_axes = 2, .broadcasts = true, .joins_batch = 'M', .prepare = matmul_quant_prepare,
+          .route = matmul_quant_route)
