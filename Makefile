@@ -20,7 +20,7 @@ SANITIZED = conformance c fuzz compiler/test_language.py compiler/test_language_
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo metal-standin tools test test-missed sanitize fuzz lint reference format bench clean
+.PHONY: all demo metal-standin ggml chat tools test test-missed sanitize fuzz lint reference format bench clean
 
 all:
 	$(call build,build)
@@ -30,6 +30,27 @@ demo: all
 
 metal-standin: all
 	cmake --build build -j $(JOBS) --target metal-standin
+
+# llama.cpp itself is built as it comes. docs/llama-cpp.md says how to build for another copy of it.
+LLAMA = .tools/llama.cpp
+LLAMA_PROGRAMS = llama-completion llama-bench llama-batched-bench llama-perplexity llama-quantize \
+                 test-backend-ops test-llama-archs
+LLAMA_OPTIONS = -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_SERVER=OFF \
+                -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_USE_PREBUILT_UI=OFF \
+                -DGGML_METAL=OFF -DGGML_BLAS=OFF -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON
+
+ggml:
+	tools/get-llama-cpp.sh
+	$(call build,build,-DTILEC_GGML=$(CURDIR)/$(LLAMA)) --target ggml-tilec
+	cmake -S $(LLAMA) -B build/ggml --log-level=ERROR $(LLAMA_OPTIONS) $(LLAMA_FLAGS)
+	cmake --build build/ggml -j $(JOBS) --target $(LLAMA_PROGRAMS)
+
+# llama.cpp's converter needs PyTorch, which `tools` installs only where there is conda.
+chat: all ggml tools
+	python3 -c 'import torch' 2>/dev/null || python3 -m pip install torch
+	python3 tools/gguf_model.py build/ggml/SmolLM2-360M-Instruct-Q4_K_M.gguf
+	GGML_BACKEND_PATH=build/ggml/libggml-tilec.so TILEC_DEVICE=$${TILEC_DEVICE:-$$(build/tilec devices | cut -d' ' -f1 | head -1)} \
+	    build/ggml/bin/llama-completion -m build/ggml/SmolLM2-360M-Instruct-Q4_K_M.gguf -cnv
 
 tools:
 	tools/install-tools.sh

@@ -5,13 +5,30 @@ import numpy as np
 
 from compare import Array
 
+# Where a block has its f16 factors, if not in its first four bytes.
+FACTORS = {"q6_k": 208, "q3_k": 108, "q2_k": 80, "tq1_0": 52, "tq2_0": 64}
 
-def random_weights(name: str, rows: int, depth: int) -> tuple[Array, Array]:
-    """The bytes and the weights. For formats whose factors come first."""
-    kind, random = gguf.GGMLQuantizationType[name.upper()], np.random.default_rng(0)
+
+def random_blocks(name: str, rows: int, depth: int, scale: float = 1e-3, seed: int = 0) -> Array:
+    """Rows of random codes, with factors of about this size."""
+    kind, random = gguf.GGMLQuantizationType[name.upper()], np.random.default_rng(seed)
     weights, size = gguf.GGML_QUANT_SIZES[kind]
     blocks = random.integers(0, 256, (rows, depth // weights, size), np.uint8)
-    factors = random.normal(0, 1e-3, (*blocks.shape[:2], 2))
-    blocks[..., :4] = factors.astype(np.float16).view(np.uint8)
-    w = blocks.reshape(rows, -1)
-    return w, gguf.quants.dequantize(w, kind)
+    at = FACTORS.get(name, 0)
+    count = min(2, (size - at) // 2)
+    factors = random.normal(0, scale, (*blocks.shape[:2], count))
+    blocks[..., at : at + 2 * count] = factors.astype(np.float16).view(np.uint8)
+    if name == "mxfp4":
+        blocks[..., 0] = 127 + int(np.log2(scale))
+    return blocks.reshape(rows, -1)
+
+
+def values_of(name: str, w: Array) -> Array:
+    values: Array = gguf.quants.dequantize(w, gguf.GGMLQuantizationType[name.upper()])
+    return values
+
+
+def random_weights(name: str, rows: int, depth: int) -> tuple[Array, Array]:
+    """The bytes and the weights."""
+    w = random_blocks(name, rows, depth)
+    return w, values_of(name, w)

@@ -28,8 +28,8 @@ static unsigned features_for(enum op op) {
     if (op == OP_COPY || op == OP_COPY_COMMIT || op == OP_COPY_WAIT) return HAS_ASYNC_COPY;
     bool for_boxes = op == OP_SIGNAL_INIT || op == OP_SIGNAL_ARRIVE || op == OP_SIGNAL_WAIT ||
                      op == OP_BOX_LOAD || op == OP_BOX_STORE || op == OP_BOX_WAIT ||
-                     op == OP_ASYNC_FENCE || op == OP_ROLE || op == OP_REGION ||
-                     op == OP_SUBGROUP_BARRIER;
+                     op == OP_BOX_PREFETCH || op == OP_ASYNC_FENCE || op == OP_ROLE ||
+                     op == OP_REGION || op == OP_SUBGROUP_BARRIER;
     return for_boxes ? HAS_BOX_COPY : 0;
 }
 

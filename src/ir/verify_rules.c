@@ -468,6 +468,7 @@ static void check_own_rule(const struct verifier *v) {
         check_scalar(v, 1, node->op == OP_SIGNAL_ARRIVE ? TILEC_BOOL : TILEC_I32);
         break;
     case OP_REGION:
+    case OP_BOX_PREFETCH:
     case OP_BOX_LOAD:
     case OP_BOX_STORE: check_box_access(v); break;
     default: check(v, op_is(node->op, THREADS) && !node->arg_count, "a leaf stands in a block");

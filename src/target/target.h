@@ -34,6 +34,9 @@ enum feature {
     HAS_F16_PAIRS = 1 << 24, /* add, sub and mul of two at once, with OP_HALVES and OP_PICK_BYTES */
     HAS_BF16_PAIRS = 1 << 25,
     HAS_ATOMIC_BF16_ADD = 1 << 26,
+    /* Programmatic dependent launch: a kernel may start before the one before it has ended, and
+     * waits for that before it touches a tensor. With it comes OP_BOX_PREFETCH. */
+    HAS_EARLY_LAUNCH = 1 << 27,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the

@@ -103,7 +103,7 @@ HEADS = {"q": zeros(1, 6, 2, 8), "k": zeros(1, 2, 3, 8), "v": zeros(1, 2, 3, 8)}
             PRODUCT | {"b": zeros(5, 4)},
             "K differs: 'a' is f32[2, 3], but 'b' is f32[5, 4]",
         ),
-        ("matmul", PRODUCT | {"b": zeros(3, 4, dtype="i8")}, "may be mixed: 'a' is f32[2, 3]"),
+        ("matmul", PRODUCT | {"b": zeros(3, 4, dtype="i8")}, "only as b: 'a' is f32[2, 3]"),
         ("matmul", PRODUCT | {"b": zeros()}, "'b' is f32[], but must have rank 2 or more"),
         ("matmul", PRODUCT | {"c": zeros(5, 2, 4)}, "batch axes differ"),
         ("matmul", PRODUCT | {"c": zeros(2, 4, dtype="u8")}, "must be i32, f16, bf16 or f32"),

@@ -62,7 +62,7 @@ PAGED = HEADS | {"block_table": zeros(1, 5, dtype="i32")}
         (
             "attention",
             PAGED | {"v": zeros(1, 2, 3, 8, dtype="i8")},
-            "its type must be u8, f16, bf16 or f32",
+            "its type must be u8, f8e4m3, f8e5m2, f16, bf16 or f32",
         ),
         ("attention", PAGED | {"mask": zeros(3)}, "does not broadcast to f32[1, 6, 2, 15]"),
     ],

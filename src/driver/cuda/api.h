@@ -25,10 +25,25 @@ struct CUuserObject_st;
     X(unsigned, blockDimX) X(unsigned, blockDimY) X(unsigned, blockDimZ)                           \
     X(unsigned, sharedMemBytes)                                                                    \
     X(void **, kernelParams) X(void **, extra) X(struct CUkern_st *, kern) X(struct CUctx_st *, ctx)
+
+#define CUDA_LAUNCH_MEMBERS(X)                                                                     \
+    X(unsigned, gridDimX) X(unsigned, gridDimY) X(unsigned, gridDimZ)                              \
+    X(unsigned, blockDimX) X(unsigned, blockDimY) X(unsigned, blockDimZ)                           \
+    X(unsigned, sharedMemBytes) X(struct CUstream_st *, hStream)                                   \
+    X(struct CUlaunchAttribute_st *, attrs) X(unsigned, numAttrs)
+
+#define CUDA_EDGE_MEMBERS(X) X(unsigned char, from_port) X(unsigned char, to_port) X(unsigned char, type)
 /* clang-format on */
 struct CUDA_KERNEL_NODE_PARAMS_v2_st;
+struct CUlaunchConfig_st;
+struct CUlaunchAttribute_st;
+struct CUgraphEdgeData_st;
+
+enum { CUDA_ATTRIBUTE_VALUE_OFFSET = 8, CUDA_ATTRIBUTE_BYTES = 72, CUDA_EDGE_BYTES = 8 };
 
 enum { CUDA_TENSOR_MAP_BYTES = 128, CUDA_TENSOR_MAP_ALIGNMENT = 128 };
+
+enum { CUDA_PROGRAMMATIC_PORT = 1 }; /* of a kernel node */
 
 enum { CUDA_STREAM_PER_THREAD = 2 }; /* a stream's handle */
 
@@ -53,6 +68,8 @@ enum { CUDA_STREAM_PER_THREAD = 2 }; /* a stream's handle */
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                           \
     X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                                        \
     X(CU_GRAPH_USER_OBJECT_MOVE, 1)                                                                \
+    X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                                    \
+    X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)                                                    \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                                                                  \
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                                                       \
     X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
@@ -132,6 +149,11 @@ enum { CUDA_STREAM_PER_THREAD = 2 }; /* a stream's handle */
     X(cuGraphAddKernelNode_v2, false, struct CUgraphNode_st **node, struct CUgraph_st *graph,      \
       struct CUgraphNode_st *const *after, size_t count,                                           \
       const struct CUDA_KERNEL_NODE_PARAMS_v2_st *launch)                                          \
+    X(cuGraphAddDependencies_v2, false, struct CUgraph_st *graph,                                  \
+      struct CUgraphNode_st *const *from, struct CUgraphNode_st *const *to,                        \
+      const struct CUgraphEdgeData_st *edges, size_t count)                                        \
+    X(cuLaunchKernelEx, false, const struct CUlaunchConfig_st *launch,                             \
+      struct CUfunc_st *function, void **parameters, void **extra)                                 \
     X(cuGraphExecKernelNodeSetParams_v2, false, struct CUgraphExec_st *executable,                 \
       struct CUgraphNode_st *node, const struct CUDA_KERNEL_NODE_PARAMS_v2_st *launch)             \
     X(cuTensorMapEncodeTiled, false, struct CUtensorMap_st *map, unsigned type, uint32_t rank,     \

@@ -241,9 +241,10 @@ static tilec_status find_entry(struct device *device, const struct plan *plan,
         CUDA_CALL(device, cuModuleGetFunction(&code->function, code->module, name));
     free(name);
     TRY(status);
-    return CUDA_CALL(device, cuFuncSetAttribute(code->function,
-                                                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                                plan->shared_bytes));
+    return CUDA_CALL(device, cuFuncSetAttribute(
+                                 code->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                 max_int(plan->shared_bytes,
+                                         plan->boxes.count ? cuda_lone_shared_bytes(device) : 0)));
 }
 
 static tilec_status load(struct device *device, struct program *program, void **loaded) {

@@ -10,10 +10,24 @@
 enum { CUDA_CONSTANTS(CONSTANT) };
 #undef CONSTANT
 
-struct CUDA_KERNEL_NODE_PARAMS_v2_st {
 #define MEMBER(type, name) type name;
+struct CUDA_KERNEL_NODE_PARAMS_v2_st {
     CUDA_KERNEL_NODE_MEMBERS(MEMBER)
+};
+struct CUlaunchConfig_st {
+    CUDA_LAUNCH_MEMBERS(MEMBER)
+};
+struct CUgraphEdgeData_st {
+    CUDA_EDGE_MEMBERS(MEMBER)
+    unsigned char reserved[CUDA_EDGE_BYTES - 3];
+};
 #undef MEMBER
+
+struct CUlaunchAttribute_st {
+    unsigned id;
+    _Alignas(CUDA_ATTRIBUTE_VALUE_OFFSET) int value[(CUDA_ATTRIBUTE_BYTES -
+                                                     CUDA_ATTRIBUTE_VALUE_OFFSET) /
+                                                    sizeof(int)];
 };
 
 struct cuda_api {
@@ -22,7 +36,7 @@ struct cuda_api {
 #undef FUNCTION
 };
 
-enum { CUDA_12 = 12000 };
+enum { CUDA_12 = 12000, CUDA_12_3 = 12030 };
 
 struct cuda_device {
     struct device base;
@@ -40,6 +54,11 @@ static inline struct cuda_device *cuda_of(struct device *device) {
 tilec_status cuda_count(int *count);
 tilec_status cuda_open(int index, const char *arch, struct device **device);
 void cuda_close(struct device *device);
+
+/* More than half of what a multiprocessor has. */
+static inline int cuda_lone_shared_bytes(const struct device *device) {
+    return device->target.shared_bytes / 2 + 1024;
+}
 
 struct cuda_stream {
     struct CUstream_st *handle; /* NULL is the legacy default stream */

@@ -60,6 +60,19 @@ static tilec_status encode_map(struct device *device, const struct box *box,
                     CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 
+/* Graphs, and the capture of a stream, know of programmatic dependent launch from CUDA 12.3 on. */
+static bool launches_early(struct device *device) {
+    return target_has(&device->target, HAS_EARLY_LAUNCH) && cuda_of(device)->version >= CUDA_12_3 &&
+           !getenv("NO_PDL");
+}
+
+/* Groups that start early take any place that is free, so two could share a multiprocessor while
+ * others stay idle. Where each can have its own, a pipelined kernel leaves no room for a second. */
+static int shared_bytes_for(struct device *device, const struct plan *plan, int64_t groups) {
+    bool spreads = plan->boxes.count && groups <= device->target.cores && launches_early(device);
+    return max_int(plan->shared_bytes, spreads ? cuda_lone_shared_bytes(device) : 0);
+}
+
 /* The driver copies as many bytes of each value as the entry declares, which are its low ones. */
 static tilec_status pack(struct device *device, const struct plan *plan,
                          const struct cuda_code *code, const struct call *call,
@@ -75,15 +88,16 @@ static tilec_status pack(struct device *device, const struct plan *plan,
         packed->parameters[count++] = &packed->maps[i];
     }
 
+    int64_t groups = plan_groups(plan, call, device->target.cores);
     packed->launch = (struct CUDA_KERNEL_NODE_PARAMS_v2_st){
         .func = code->function,
-        .gridDimX = (unsigned)plan_groups(plan, call, device->target.cores),
+        .gridDimX = (unsigned)groups,
         .gridDimY = 1,
         .gridDimZ = 1,
         .blockDimX = (unsigned)plan->threads,
         .blockDimY = 1,
         .blockDimZ = 1,
-        .sharedMemBytes = (unsigned)plan->shared_bytes,
+        .sharedMemBytes = (unsigned)shared_bytes_for(device, plan, groups),
         .kernelParams = count ? packed->parameters : NULL,
     };
     return TILEC_OK;
@@ -95,6 +109,22 @@ static tilec_status launch(struct device *device, void *stream, const struct pla
                            const struct cuda_code *code, const struct call *call) {
     struct packed packed;
     TRY(pack(device, plan, code, call, &packed));
+    if (launches_early(device)) {
+        struct CUlaunchAttribute_st early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                             {1}};
+        struct CUlaunchConfig_st config = {packed.launch.gridDimX,
+                                           1,
+                                           1,
+                                           packed.launch.blockDimX,
+                                           1,
+                                           1,
+                                           packed.launch.sharedMemBytes,
+                                           cuda_stream_of(stream),
+                                           &early,
+                                           1};
+        return CUDA_INSIDE(
+            device, cuLaunchKernelEx(&config, code->function, packed.launch.kernelParams, NULL));
+    }
     return CUDA_INSIDE(device,
                        cuLaunchKernel(code->function, packed.launch.gridDimX, 1, 1,
                                       packed.launch.blockDimX, 1, 1, packed.launch.sharedMemBytes,
@@ -122,6 +152,20 @@ void cuda_graph_destroy(struct device *device, void *opened) {
     free(graph);
 }
 
+static tilec_status add_node(struct device *device, struct graph *graph, size_t index,
+                             const struct packed *packed) {
+    struct CUgraphNode_st **node = &graph->nodes[index].node,
+                          **before = index ? &graph->nodes[index - 1].node : NULL;
+    bool early = before && launches_early(device);
+    TRY(CUDA_INSIDE(device, cuGraphAddKernelNode_v2(node, graph->source, early ? NULL : before,
+                                                    before && !early, &packed->launch)));
+    struct CUgraphEdgeData_st edge = {CUDA_PROGRAMMATIC_PORT,
+                                      .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    return early ? CUDA_INSIDE(device,
+                               cuGraphAddDependencies_v2(graph->source, before, node, &edge, 1))
+                 : TILEC_OK;
+}
+
 static tilec_status set_node(struct device *device, struct graph *graph, size_t index,
                              const struct dispatch *dispatch) {
     struct node_state *state = &graph->nodes[index];
@@ -131,9 +175,7 @@ static tilec_status set_node(struct device *device, struct graph *graph, size_t 
         TRY(CUDA_INSIDE(device, cuGraphExecKernelNodeSetParams_v2(graph->executable, state->node,
                                                                   &packed.launch)));
     else
-        TRY(CUDA_INSIDE(device, cuGraphAddKernelNode_v2(&state->node, graph->source,
-                                                        index ? &state[-1].node : NULL, index > 0,
-                                                        &packed.launch)));
+        TRY(add_node(device, graph, index, &packed));
     state->stamp = dispatch->stamp;
     return TILEC_OK;
 }

@@ -97,7 +97,9 @@ void ptx_global_load(struct printer *p, const struct node *node) {
     const char *address = global_address(p, node, 0, node->at.imm), *guard = guard_of(p, node);
     ptx_define(p, node);
     if (*guard) ptx_move(p, node, node->args[2]);
-    bool constant = tensor_is_constant(access_tensor(p->kernel, node));
+    /* A kernel that starts early may see the one before it still writing its inputs. */
+    bool constant = tensor_is_constant(access_tensor(p->kernel, node)) &&
+                    !target_has(p->kernel->target, HAS_EARLY_LAUNCH);
     ptx_line(p, "%sld.global%s.%s %s, %s", guard, constant ? ".nc" : "",
              access_suffix(p, node->type), access_data(p, node), address);
 }
@@ -213,15 +215,30 @@ static const char *box_address(struct printer *p, const struct node *node, int f
     return text.data;
 }
 
+static const char *evict_first(struct printer *p) {
+    if (p->evict_first) return p->evict_first;
+    p->evict_first = ptx_register(p, DOUBLE_WORDS);
+    ptx_prologue_line(p, "createpolicy.fractional.L2::evict_first.b64 %s, 1.0", p->evict_first);
+    return p->evict_first;
+}
+
 void ptx_box_copy(struct printer *p, const struct node *node) {
-    int rank = p->kernel->plan->boxes.items[node->at.imm].rank;
+    const struct box *described = &p->kernel->plan->boxes.items[node->at.imm];
+    int rank = described->rank;
     const char *box = box_address(p, node, node->arg_count - rank);
+    const char *hint = described->streamed ? ".L2::cache_hint" : "";
+    const char *policy = described->streamed ? arena_printf(p->arena, ", %s", evict_first(p)) : "";
+    if (node->op == OP_BOX_PREFETCH) {
+        ptx_line(p, "cp.async.bulk.prefetch.tensor.%dd.L2.global%s %s%s", rank, hint, box, policy);
+        return;
+    }
     const char *shared = shared_address(p, node->args[0], node->at.array, 0);
     if (node->op == OP_BOX_LOAD) {
         ptx_line(p,
-                 "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes "
-                 "%s, %s, %s",
-                 rank, shared, box, shared_address(p, node->args[1], node->at.signals, 0));
+                 "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s "
+                 "%s, %s, %s%s",
+                 rank, hint, shared, box, shared_address(p, node->args[1], node->at.signals, 0),
+                 policy);
         return;
     }
     ptx_line(p, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s", rank, box, shared);

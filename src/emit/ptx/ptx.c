@@ -214,7 +214,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_SHARED_LOAD:                        ptx_shared_load(p, node); break;
     case OP_GLOBAL_STORE: case OP_SHARED_STORE: ptx_store(p, node); break;
     case OP_MATRIX_LOAD: case OP_MATRIX_STORE:  ptx_matrix_move(p, node); break;
-    case OP_BOX_LOAD: case OP_BOX_STORE:        ptx_box_copy(p, node); break;
+    case OP_BOX_LOAD: case OP_BOX_STORE: case OP_BOX_PREFETCH: ptx_box_copy(p, node); break;
     case OP_SIGNAL_INIT: case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: ptx_signal(p, node); break;
 
     case OP_COPY:        ptx_copy(p, node); break;
@@ -305,6 +305,35 @@ static void print_entry(const struct printer *p, struct text *out) {
     text_puts(out, "    ret;\n}\n");
 }
 
+static void note_access(struct node *node, void *found) {
+    *(bool *)found |=
+        op_is(node->op, IN_TENSOR) || node->op == OP_BOX_LOAD || node->op == OP_BOX_STORE;
+}
+
+static bool touches_a_tensor(struct node *node) {
+    bool found = false;
+    note_access(node, &found);
+    for (int i = 0; node->control && i < 2 && node->control->blocks[i]; i++)
+        ir_walk(node->control->blocks[i], note_access, &found);
+    return found;
+}
+
+/* A kernel lets the next one start at once, and waits for the one before as late as it can. It must
+ * not end without that wait, or the next would not wait for the one before either. */
+static void print_body(struct printer *p) {
+    bool must_wait = target_has(p->kernel->target, HAS_EARLY_LAUNCH);
+    p->block = p->kernel->body;
+    p->depth++;
+    if (must_wait) ptx_prologue_line(p, "griddepcontrol.launch_dependents");
+    EACH_NODE(node, p->kernel->body) {
+        if (must_wait && (touches_a_tensor(node) || node->op == OP_ROLE || !node->next)) {
+            ptx_line(p, "griddepcontrol.wait");
+            must_wait = false;
+        }
+        if (is_needed(p, node)) print_node(p, node);
+    }
+}
+
 void emit_ptx(struct kernel *kernel, struct text *out) {
     struct arena *arena = &kernel->job->scratch;
     struct printer p = {
@@ -320,6 +349,6 @@ void emit_ptx(struct kernel *kernel, struct text *out) {
     };
     mark_needed(&p, kernel->body);
     ptx_coalesce(&p);
-    print_block(&p, kernel->body);
+    print_body(&p);
     print_entry(&p, out);
 }

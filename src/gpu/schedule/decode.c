@@ -15,6 +15,10 @@
 
 enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10 };
 
+/* A product whose other side is this narrow was tiled so because that is all of it. Then no other
+ * program reads the same bytes. */
+enum { FEW_SHARERS = 64 };
+
 struct decoding {
     struct kernel *kernel;
     const struct uses *uses;
@@ -113,7 +117,7 @@ static struct region *place_load(struct decoding *d, const struct node *load) {
 /* Either all of a block's computed operands stay in registers or none does, since they may share
  * loads. The block is then as if it had not been looked at. */
 static void plan_block(struct decoding *d, const struct block *block) {
-    int first_region = d->region_count, bytes = 0;
+    int first_region = d->region_count, bytes = 0, sharers = 0;
     bool works = true;
     for (struct node *node = block->last; node; node = node->prev)
         if (d->origins[node->id] == OF_LOADS)
@@ -121,6 +125,7 @@ static void plan_block(struct decoding *d, const struct block *block) {
     EACH_NODE(node, block) {
         int side = d->sides[node->id] - 1;
         if (side >= 0) works &= d->in_operand[node->args[side]->id];
+        if (side >= 0) sharers = max_int(sharers, type_extent(node->type, 1 - side));
         if (!d->in_operand[node->id]) continue;
         if (node->op == OP_LOAD) works &= (d->of_loads[node->id] = place_load(d, node)) != NULL;
         for (int i = 0; node->op != OP_LOAD && i < node->arg_count; i++) {
@@ -133,6 +138,8 @@ static void plan_block(struct decoding *d, const struct block *block) {
         works &= region_bytes(d->kernel, &d->regions[i]) > 0;
         bytes += region_bytes(d->kernel, &d->regions[i]);
     }
+    for (int i = first_region; i < d->region_count; i++)
+        d->regions[i].streamed = sharers <= FEW_SHARERS;
     if (works && bytes <= d->kernel->target->shared_bytes / 3) return;
     d->region_count = first_region;
     EACH_NODE(node, block) d->sides[node->id] = 0, d->of_loads[node->id] = NULL;

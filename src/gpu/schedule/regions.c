@@ -164,7 +164,8 @@ int region_bytes(const struct kernel *kernel, const struct region *region) {
 
 static int add_box(struct kernel *kernel, const struct region *region) {
     const struct tensor *base = base_of(kernel, region);
-    struct box box = {base->argument, base->rank, .element_bytes = box_element(kernel, region)};
+    struct box box = {base->argument, base->rank, .element_bytes = box_element(kernel, region),
+                      .streamed = region->streamed};
     for (int axis = 0, others = 1 + (region->row_axis >= 0); axis < base->rank; axis++) {
         int at = axis == base->facts.unit_axis ? 0 : axis == region->row_axis ? 1 : others++;
         box.axes[at] = axis;

@@ -23,6 +23,7 @@ struct region {
     int read_bytes;     /* by all the loads together, in a row */
 
     struct node *offset; /* once it has been made: of the corner in the array */
+    bool streamed;       /* as in struct box */
     int array;
 };
 

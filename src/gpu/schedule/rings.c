@@ -12,9 +12,11 @@
 #include "gpu/schedule/schedule.h"
 #include "ir/spread.h"
 #include "passes/passes.h"
+#include <stdlib.h> /*EXP*/
 
 enum {
-    LATENCY_BYTES = 192 << 10, /* in flight, with which a core seldom waits for memory */
+    LATENCY_BYTES = 192 << 10,  /* in flight, with which a core seldom waits for memory */
+    PREFETCH_BYTES = 128 << 10, /* for each core, which together fill a third of the L2 cache */
     MAX_RINGS = 12,
     PRODUCER_REGISTERS = 32, /* at least */
     SIGNAL_BYTES = 8,
@@ -44,6 +46,7 @@ struct rings {
     struct ring items[MAX_RINGS + MAX_REGIONS];
     int count;
     int deepest, stage_bytes; /* of the loads in the innermost loops */
+    int region_bytes;         /* of one of each region */
     int signals;              /* the array */
 };
 
@@ -110,6 +113,7 @@ static void consider_load(struct node *load, void *data) {
         ring.last_use = last_product_of(kernel, load);
         ring.array = load->at.array;
         ring.bytes = kernel->arrays.items[ring.array].bytes;
+        rings->region_bytes += ring.bytes;
     } else if (load->op == OP_LOAD && rings->count < MAX_RINGS &&
                producer_can_load(kernel, rings->needs_workers, load) &&
                find_consumers(rings->uses, load).only_teams) {
@@ -307,6 +311,13 @@ static void copy_region(struct rewriter *r, const struct node *region, struct at
     ir_effect(&r->b, OP_BOX_LOAD, at, 2 + region->arg_count, args);
 }
 
+static bool drop_effect(struct rewriter *r, const struct node *node, const struct ring *ring) {
+    if (node->op == OP_STORE) return true;
+    if (!ring && node->op != OP_ATOMIC) return false;
+    return rewrite_as(r, node,
+                      ir_broadcast(&r->b, ir_const(&r->b, node->type.elem, 0), node->type));
+}
+
 static bool produce(struct rewriter *r, struct node *node) {
     struct builder *b = &r->b;
     const struct rings *rings = r->data;
@@ -326,9 +337,31 @@ static bool produce(struct rewriter *r, struct node *node) {
                                                            full);
         if (ring == leader + leader->members - 1) advance(b, leader, slot);
     }
-    if (node->op == OP_STORE) return true;
-    if (!ring && node->op != OP_ATOMIC) return false;
-    return rewrite_as(r, node, ir_broadcast(b, ir_const(b, node->type.elem, 0), node->type));
+    return drop_effect(r, node, ring);
+}
+
+/* ---- Ahead of the kernel before ---- */
+
+/* A third copy of the body asks the L2 cache for the first regions, while the previous kernel still
+ * runs. That is safe whatever that kernel writes. Its innermost loops stop after a few iterations,
+ * and the others after one. */
+static bool prefetch(struct rewriter *r, struct node *node) {
+    struct builder *b = &r->b;
+    const struct rings *rings = r->data;
+    if (node->op == OP_REGION) {
+        struct attrs at = {.imm = node->at.imm};
+        ir_effect(b, OP_BOX_PREFETCH, at, node->arg_count, rewritten_args(r, node, 0));
+    }
+    if (node->op == OP_FOR) {
+        struct node **args = rewritten_args(r, node, 0);
+        bool innermost = ir_loop_depth(node) + 1 == rings->deepest;
+        struct node *reach = ir_binary_imm(
+            b, OP_MUL, args[2], innermost ? max_int(PREFETCH_BYTES / rings->region_bytes, 1) : 1);
+        struct node *high = ir_binary(b, OP_MIN, args[1], ir_binary(b, OP_ADD, args[0], reach));
+        rewrite_copy(r, node)->args[1] = high;
+        return true;
+    }
+    return drop_effect(r, node, ring_of(rings, node));
 }
 
 /* ---- The workers ---- */
@@ -499,6 +532,12 @@ void pass_rings(struct kernel *kernel) {
     struct rewriter r = rewrite_begin(kernel, NULL, &rings);
     struct builder *b = &r.b;
     start_signals(b, &rings);
+    if (rings.region_bytes && target_has(kernel->target, HAS_EARLY_LAUNCH) &&
+        !getenv("NO_PREFETCH")) {
+        ir_begin_if(b, ir_binary_imm(b, OP_EQ, thread_number(b, OP_THREAD), kernel->workers));
+        copy_body(&r, prefetch);
+        ir_end(b, NO_ARGS);
+    }
 
     ir_begin_role(b, producer);
     ir_begin_if(b, ir_binary_imm(b, OP_EQ, thread_number(b, OP_SUBGROUP), producer.first));

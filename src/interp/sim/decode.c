@@ -140,6 +140,7 @@ static handler *handler_for(const struct decoder *d, const struct node *node) {
     case OP_SIGNAL_ARRIVE: return sim_signal_arrive;
     case OP_SIGNAL_WAIT: return sim_signal_wait;
     case OP_ASYNC_FENCE: return sim_async_fence;
+    case OP_BOX_PREFETCH: return sim_box_prefetch;
     case OP_BOX_LOAD: return sim_box_load;
     case OP_BOX_STORE: return sim_box_store;
     case OP_TEAM_MMA: return sim_team_mma;

@@ -279,6 +279,8 @@ void sim_box_load(struct subgroup *s, const struct instruction *in) {
     }
 }
 
+void sim_box_prefetch(struct subgroup *s, const struct instruction *in) { (void)s, (void)in; }
+
 void sim_box_store(struct subgroup *s, const struct instruction *in) {
     EACH_ACTIVE_LANE(lane, s, in) {
         struct accessor by = sim_accessor(s, in, BOX_STORING, s->first_thread + lane);

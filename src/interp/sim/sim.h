@@ -211,7 +211,7 @@ handler sim_identity, sim_elect, sim_vector, sim_halves, sim_pick_bytes, sim_var
 /* ---- memory.c ---- */
 
 handler sim_global_load, sim_global_store, sim_global_atomic, sim_shared_load, sim_shared_store,
-    sim_shared_atomic, sim_copy, sim_box_load, sim_box_store;
+    sim_shared_atomic, sim_copy, sim_box_load, sim_box_prefetch, sim_box_store;
 
 /* Both check an access at an offset in the accessor's array, and return its bytes. */
 const uint8_t *sim_read_shared(const struct accessor *by, int64_t offset, int bytes);

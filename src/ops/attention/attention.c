@@ -124,14 +124,12 @@ static tilec_status attention_prepare(struct invocation *in) {
     return TILEC_OK;
 }
 
-#define CACHE_TYPES .types = FLOATS | 1 << TILEC_U8
-
 /* `o = softmax(q k' scale) v`. G divides H, and D and V are at most 576. With `causal`, query i
  * sees the keys up to i + S - L. A query that sees none gives zeros. The manual's page on attention
  * defines the other options. */
 OPERATION(attention,
-          (IN(q, 'T', "...HLD"), IN(k, 'X', "...GSD", CACHE_TYPES),
-           IN(v, 'Y', "...GSV", CACHE_TYPES), OUT(o, 'U', "...HLV")),
+          (IN(q, 'T', "...HLD"), IN(k, 'X', "...GSD", .types = STORED_TYPES),
+           IN(v, 'Y', "...GSV", .types = STORED_TYPES), OUT(o, 'U', "...HLV")),
           (DERIVED(scale, TILEC_F32, "1 / sqrt(D)"), FLAG(causal, false),
            OPTIONAL_IN(mask, 'E', "...HLS", .types = FLOATS | 1 << TILEC_BOOL), INTEGER(window, 0),
            REAL(softcap, 0), OPTIONAL_IN(kv_len, 'I', "..."), OPTIONAL_IN(block_table, 'J', "...N"),

@@ -64,7 +64,7 @@ static tilec_status experts_route(struct route *route) {
  * its row of a. With a `format`, the rows of w are quantised. An id that names no expert gives
  * zeros. */
 OPERATION(matmul_experts,
-          (IN(a, 'T', "MXK"), IN(w, 'V', "ENK", .types = FLOATS | 1 << TILEC_U8),
-           IN(ids, 'I', "MS"), OUT(c, 'U', "MSN")),
+          (IN(a, 'T', "MXK"), IN(w, 'V', "ENK", .types = STORED_TYPES), IN(ids, 'I', "MS"),
+           OUT(c, 'U', "MSN")),
           (CHOICE(format, TILEC_NO_FORMAT, format_names), FLAG(allow_rounding, false)),
           .set_aside = note_format, .prepare = experts_prepare, .route = experts_route)

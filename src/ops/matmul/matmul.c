@@ -41,8 +41,8 @@ static tilec_status check_operands(struct invocation *in) {
     int64_t right = invocation_value(in, 'V');
     if (left == right) return TILEC_OK;
     invocation_assume(in, 'U', TILEC_F32);
-    if (FLOATS >> left & FLOATS >> right & 1) return TILEC_OK;
-    return invocation_refuse(in, "only f32, f16 and bf16 may be mixed: %s, but %s",
+    if (FLOATS >> left & 1 && right != TILEC_I8) return TILEC_OK;
+    return invocation_refuse(in, "only floats may be mixed, and 8-bit ones only as b: %s, but %s",
                              invocation_origin(in, 'T').text, invocation_origin(in, 'V').text);
 }
 

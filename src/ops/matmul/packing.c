@@ -62,11 +62,11 @@ static int best_axis(const struct route *route, const struct matrix_unit *unit, 
 }
 
 tilec_type operand_type(const struct route *route, tilec_type a, tilec_type b) {
-    if (a == b || (b == TILEC_U8 && a != TILEC_F32)) return a;
+    if (a == b || (elem_bytes(b) == 1 && a != TILEC_F32)) return a;
     if (!invocation_integer(route->in, "allow_rounding", false)) return TILEC_F32;
-    tilec_type narrow = b == TILEC_U8    ? (unit_for(route, TILEC_BF16) ? TILEC_BF16 : TILEC_F16)
-                        : a == TILEC_F32 ? b
-                                         : a;
+    tilec_type narrow = elem_bytes(b) == 1 ? (unit_for(route, TILEC_BF16) ? TILEC_BF16 : TILEC_F16)
+                        : a == TILEC_F32   ? b
+                                           : a;
     return unit_for(route, narrow) ? narrow : TILEC_F32;
 }
 
@@ -96,7 +96,7 @@ void plan_packings(struct route *route, struct packing packings[2]) {
     }
     packings[0] = (struct packing){.operand = *a};
     packings[1] = (struct packing){.operand = *b};
-    if (b->type == common && common != TILEC_F32) plan_rounding(route, common, &packings[0]);
+    if (a->type == TILEC_F32) plan_rounding(route, common, &packings[0]);
 }
 
 tilec_status pack(struct route *route, const struct packing *packing) {

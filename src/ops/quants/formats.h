@@ -4,6 +4,9 @@
 #include "ops/core/operation.h"
 #include "tilec_ops.h"
 
+/* What weights and caches may be stored as. u8 is for blocks. */
+enum { STORED_TYPES = FLOATS | 1 << TILEC_F8E4M3 | 1 << TILEC_F8E5M2 | 1 << TILEC_U8 };
+
 /* In the order of tilec_format, and then NULL. */
 extern const char *const format_names[];
 

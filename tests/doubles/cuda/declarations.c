@@ -32,3 +32,23 @@ _Static_assert(sizeof(CUDA_KERNEL_NODE_PARAMS_v2) == sizeof(struct ours), "a ker
 _Static_assert(sizeof(CUtensorMap) == CUDA_TENSOR_MAP_BYTES, "a tensor map's size on the host");
 _Static_assert(sizeof(CUtensorMap) == PTX_TENSOR_MAP_BYTES, "a tensor map's size in a kernel");
 _Static_assert(CUDA_TENSOR_MAP_ALIGNMENT % _Alignof(CUtensorMap) == 0, "a tensor map's alignment");
+
+#define SAME_PLACE(theirs, mine, name)                                                             \
+    _Static_assert(offsetof(theirs, name) == offsetof(struct mine, name), #name);
+struct launch {
+    CUDA_LAUNCH_MEMBERS(DECLARE)
+};
+#define IN_A_LAUNCH(type, name) SAME_PLACE(CUlaunchConfig, launch, name)
+CUDA_LAUNCH_MEMBERS(IN_A_LAUNCH)
+struct edge {
+    CUDA_EDGE_MEMBERS(DECLARE)
+};
+#define IN_AN_EDGE(type, name) SAME_PLACE(CUgraphEdgeData, edge, name)
+CUDA_EDGE_MEMBERS(IN_AN_EDGE)
+_Static_assert(sizeof(CUlaunchConfig) == sizeof(struct launch) &&
+                   sizeof(CUgraphEdgeData) == CUDA_EDGE_BYTES,
+               "sizes");
+_Static_assert(sizeof(CUlaunchAttribute) == CUDA_ATTRIBUTE_BYTES &&
+                   offsetof(CUlaunchAttribute, value) == CUDA_ATTRIBUTE_VALUE_OFFSET,
+               "an attribute");
+_Static_assert(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC == CUDA_PROGRAMMATIC_PORT, "the port");

@@ -76,6 +76,7 @@ struct CUgraph_st {
         char *parameters; /* as JSON */
         unsigned groups, shared_bytes;
     } nodes[MAX_NODES];
+    int edges;
 };
 struct CUgraphExec_st {
     CUgraph source;
@@ -517,10 +518,36 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
     return *graph = make(sizeof **graph), CUDA_SUCCESS;
 }
 
+/* A kernel that starts early must wait for the one before it. */
+static bool can_start_early(CUfunction function) {
+    return mock_version >= 12030 && strstr(function->code, "griddepcontrol.wait");
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters,
+                          void **extra) {
+    REQUIRE(c->numAttrs == 1 &&
+            c->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+            can_start_early(function));
+    return cuLaunchKernel(function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX,
+                          c->blockDimY, c->blockDimZ, c->sharedMemBytes, c->hStream, parameters,
+                          extra);
+}
+
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                const CUgraphEdgeData *edges, size_t count) {
+    WORK();
+    REQUIRE(count == 1 && *to == *from + 1 && can_start_early((*to)->function));
+    REQUIRE(edges->from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC && !edges->to_port &&
+            edges->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+    graph->edges++;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS *launch) {
     WORK();
-    REQUIRE(mock_version >= 12000 && graph->count < MAX_NODES && count == (graph->count > 0));
+    REQUIRE(mock_version >= 12000 && graph->count < MAX_NODES && count <= (graph->count > 0));
+    graph->edges += (int)count;
     *node = &graph->nodes[graph->count++];
     REQUIRE(!count || *after == *node - 1);
     return fill_node(*node, launch);
@@ -543,7 +570,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
 /* The executable takes over the user's objects, so it must be the last to go. */
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned long long flags) {
     WORK();
-    REQUIRE(!flags);
+    REQUIRE(!flags && graph->edges == graph->count - 1); /* one chain */
     *made = make(sizeof **made);
     **made = (struct CUgraphExec_st){graph, *graph};
     for (int i = 0; i < graph->count; i++)

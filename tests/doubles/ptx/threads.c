@@ -276,7 +276,7 @@ STEP(copy_box) {
         uint8_t *far = inside ? ptx_global(t, in, address, size) : (uint8_t[8]){0};
         memcpy(loads ? near : far, loads ? far : near, size);
     }
-    if (loads) count_down(signal_at(t, in, in->count - 1), 0, (int64_t)(count * size));
+    if (loads) count_down(signal_at(t, in, 2 + (int)map->rank), 0, (int64_t)(count * size));
 }
 
 /* ---- Control ---- */
@@ -347,6 +347,8 @@ const struct row ptx_thread_rows[] = {
     {"mbarrier.try_wait.parity.", signal_wait, 0},
     {"fence.", nothing, 0},
     {"prefetch.", nothing, 0},
+    {"griddepcontrol.", nothing, 0},
+    {"createpolicy.", nothing, 0},
     {"bra.", branch, 0},
     {"ret.", end, 0},
     {0},

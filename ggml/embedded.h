@@ -1,0 +1,15 @@
+/* What the build puts into the library. */
+#pragma once
+
+#include <ggml.h>
+
+/* All of kernels/, as one module. */
+extern const char kernel_source[];
+
+/* The ggml whose headers were compiled: its version, and its enums. The last member has no name. */
+struct member {
+    int value;
+    const char *name;
+};
+extern const char built_version[];
+extern const struct member built_ops[], built_unary_ops[], built_glu_ops[], built_types[];
