@@ -31,13 +31,15 @@ demo: all
 metal-standin: all
 	cmake --build build -j $(JOBS) --target metal-standin
 
-# llama.cpp itself is built as it comes. docs/llama-cpp.md says how to build for another copy of it.
+# Only a llama.cpp that loads its back ends (GGML_BACKEND_DL) always looks at GGML_BACKEND_PATH.
 LLAMA = .tools/llama.cpp
 LLAMA_PROGRAMS = llama-completion llama-bench llama-batched-bench llama-perplexity llama-quantize \
                  test-backend-ops test-llama-archs
 LLAMA_OPTIONS = -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_SERVER=OFF \
                 -DLLAMA_BUILD_APP=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_USE_PREBUILT_UI=OFF \
-                -DGGML_METAL=OFF -DGGML_BLAS=OFF -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON
+                -DGGML_METAL=OFF -DGGML_BLAS=OFF -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON \
+                -DGGML_BACKEND_DL=ON -DGGML_NATIVE=OFF -DCMAKE_C_FLAGS=-march=native \
+                -DCMAKE_CXX_FLAGS=-march=native
 
 ggml:
 	tools/get-llama-cpp.sh

@@ -51,7 +51,7 @@ class Side:
 
     def logits(self, program: Path, model: Path) -> tuple[np.ndarray, float]:
         """With the MiB of the device's buffers, as llama.cpp reports them."""
-        done = self.run(program, model, self.device)
+        done = self.run(program, model, self.device, self.programs)
         sizes = re.findall(rf"{self.device} \w+ +buffer size = +([\d.]+)", done.stderr.decode())
         return np.frombuffer(done.stdout, np.float32).reshape(BATCHES, -1), sum(map(float, sizes))
 
@@ -75,9 +75,8 @@ def compare(ours: Side, theirs: Side, checker: Path, model: Path, works: list[st
         s.logits(checker, model) for s in (ours, theirs)
     )
     error = (np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
-    print(
-        f"{model.stem}: logits differ by {error:.2g}; buffers of {our_memory:.0f} and {their_memory:.0f} MiB"
-    )
+    memory = f"buffers of {our_memory:.0f} and {their_memory:.0f} MiB"
+    print(f"{model.stem}: logits differ by {error:.2g}; {memory}")
     for work in works if error <= TOLERANCE else []:
         rates = [side.tokens_a_second(model, work) for side in (ours, theirs)]
         print(

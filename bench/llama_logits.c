@@ -1,6 +1,6 @@
 /* Writes a model's logits for fixed tokens to standard output, for bench/llama.py to compare.
  *
- *     llama_logits MODEL DEVICE
+ *     llama_logits MODEL DEVICE BACK-END-FOLDER
  *
  * The batches are a prompt, single tokens, and a few at once, since each takes other kernels. */
 #include <llama.h>
@@ -8,8 +8,8 @@
 
 int main(int argc, char **argv) {
     static const int batches[] = {200, 1, 1, 1, 8, 32, 1};
-    if (argc != 3) return 2;
-    ggml_backend_load_all();
+    if (argc != 4) return 2;
+    ggml_backend_load_all_from_path(argv[3]);
     ggml_backend_dev_t devices[] = {ggml_backend_dev_by_name(argv[2]), NULL};
     struct llama_model_params wanted = llama_model_default_params();
     wanted.devices = devices;

@@ -43,6 +43,7 @@ struct pytorch {
 struct package {
     PyObject *array_class, *type_class, *ndarray_class;
     PyObject *plain_value, *choose_stream, *allocate;
+    PyObject *entered, *borrow; /* of _devices.py */
     PyObject *exchanges; /* DLPack's table of C functions, by the classes that may use theirs */
     PyObject *view_name, *lane_name; /* of attributes */
     PyObject *dlpack_name, *dlpack_keywords;

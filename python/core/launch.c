@@ -27,21 +27,44 @@ static const struct operand *find_leader(const struct call *call) {
 }
 
 /* What decides for the package: a tilec.Array, a GPU's number with its current stream, or None. */
-static PyObject *describe_leader(const struct operand *leader) {
+static PyObject *describe_leader(const struct operand *leader, void *native) {
     if (!leader) Py_RETURN_NONE;
     if (leader->own) return Py_NewRef(leader->object);
-    void *native = NULL;
-    if (leader->exchange &&
-        leader->exchange->current_work_stream(DL_CUDA, leader->guest.place, &native))
-        return NULL;
     return Py_BuildValue("iK", leader->guest.place, (unsigned long long)(uintptr_t)native);
 }
 
+/* These two are the usual way through the package's `choose_stream`, with no Python code to run. */
+static bool is_none_entered(const struct package *package) {
+    PyObject *entered = PyObject_CallNoArgs(package->entered);
+    bool none = entered && PyTuple_Size(entered) == 0;
+    Py_XDECREF(entered);
+    return none;
+}
+
+static PyObject *borrow_stream(const struct package *package, int place, void *native) {
+    PyObject *number = PyLong_FromLong(place), *handle = PyLong_FromVoidPtr(native);
+    PyObject *stream = number && handle ? PyObject_CallFunctionObjArgs(package->borrow, number,
+                                                                       handle, Py_None, NULL)
+                                        : NULL;
+    Py_XDECREF(number);
+    Py_XDECREF(handle);
+    return stream;
+}
+
 static PyObject *choose_stream(const struct call *call, PyObject *device, PyObject *stream) {
-    PyObject *leader = describe_leader(find_leader(call));
+    const struct package *package = call->package;
+    const struct operand *first = find_leader(call);
+    void *native = NULL;
+    if (first && !first->own && first->exchange &&
+        first->exchange->current_work_stream(DL_CUDA, first->guest.place, &native))
+        return NULL;
+    if (first && !first->own && device == Py_None && stream == Py_None && is_none_entered(package))
+        return borrow_stream(package, first->guest.place, native);
+
+    PyObject *leader = describe_leader(first, native);
     if (!leader) return NULL;
     PyObject *chosen =
-        PyObject_CallFunctionObjArgs(call->package->choose_stream, leader, device, stream, NULL);
+        PyObject_CallFunctionObjArgs(package->choose_stream, leader, device, stream, NULL);
     Py_DECREF(leader);
     return chosen;
 }

@@ -30,8 +30,9 @@ bool refuse(const char *format, ...) {
 
 static PyObject *connect_package(PyObject *module, PyObject *args) {
     struct package *p = PyModule_GetState(module);
-    if (!PyArg_ParseTuple(args, "OOOOOOO", &p->array_class, &p->type_class, &p->ndarray_class,
-                          &p->plain_value, &p->choose_stream, &p->allocate, &p->exchanges))
+    if (!PyArg_ParseTuple(args, "OOOOOOO(OO)", &p->array_class, &p->type_class, &p->ndarray_class,
+                          &p->plain_value, &p->choose_stream, &p->allocate, &p->exchanges,
+                          &p->entered, &p->borrow))
         return NULL;
     PyObject *constants =
         Py_BuildValue("NNN{s(ii)}O", p->view_name = PyUnicode_InternFromString("_view"),

@@ -23,6 +23,7 @@ def connect(
     choose_stream: Callable[..., Any],
     allocate: Callable[..., Any],
     exchanges: dict[type, object],
+    streams: tuple[Callable[..., Any], Callable[..., Any]],
     /,
 ) -> None: ...
 def connect_pytorch(*members: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _arrays, _core, _guests
 from ._arrays import Array
-from ._devices import Device, Stream, choose_stream
+from ._devices import Device, Stream, _entered, borrow, choose_stream
 from ._errors import ArgumentError
 from ._layout import Shape
 from ._parameters import Parameter
@@ -59,7 +59,16 @@ def _clear_now(array: Array) -> None:
         stream.wait()
 
 
-_core.connect(Array, Type, np.ndarray, plain_value, choose_stream, allocate, _guests.EXCHANGES)
+_core.connect(
+    Array,
+    Type,
+    np.ndarray,
+    plain_value,
+    choose_stream,
+    allocate,
+    _guests.EXCHANGES,
+    (_entered.get, borrow),
+)
 
 
 def _overlaps_itself(array: np.ndarray[Any, Any]) -> bool:

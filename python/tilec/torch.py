@@ -94,8 +94,8 @@ class _Registered(CustomOp):
         _by_token[token] = self
 
     def _allocate(self, named: Named) -> list[torch.Tensor]:
-        tensors = (value.device for value in named.values() if isinstance(value, torch.Tensor))
-        where = next(tensors, None if self._has_tensor else named.pop("device", None))
+        given = None if self._has_tensor else named.pop("device", None)
+        where = next((it.device for it in named.values() if isinstance(it, torch.Tensor)), given)
         forms = _symbolic.output_forms(self._kernel, self._fixed | named)
         return [torch.empty(shape, dtype=torch_type(t), device=where) for t, shape in forms]
 

@@ -41,12 +41,13 @@ static bool scale(struct linear *form, int64_t factor) {
     return true;
 }
 
-/* Masks and shifts work on each step alone where no sum carries. */
+/* Masks and shifts work on each step alone where no sum carries. To a shift, only the carries out
+ * of the bits that it drops matter. */
 static bool pick_bits(struct linear *form, int32_t mask, int shift) {
-    int32_t all = form->constant;
+    int32_t all = form->constant, matter = mask == -1 ? (int32_t)((1U << shift) - 1) : -1;
     if (form->scalar || all < 0) return false;
     for (int bit = 0; bit < MAX_TILE_BITS; bit++) {
-        if (all & form->steps[bit]) return false;
+        if (all & form->steps[bit] & matter) return false;
         all |= form->steps[bit];
         form->steps[bit] = (form->steps[bit] & mask) >> shift;
     }

@@ -84,12 +84,18 @@ uint64_t formula_value(const struct formula *formula, const struct call *call) {
     return value;
 }
 
-bool formula_reads(const struct formula *formula, const uint8_t axes[MAX_ARGUMENTS]) {
+static void note_reads(const struct formula *formula, uint8_t axes[MAX_ARGUMENTS]) {
     for (int i = 0; i < formula->steps.count; i++) {
         const struct param *param = &formula->steps.items[i].param;
-        if (param->kind == PARAM_EXTENT && axes[param->argument] >> param->axis & 1) return true;
+        if (param->kind == PARAM_EXTENT) axes[param->argument] |= (uint8_t)(1 << param->axis);
     }
-    return false;
+}
+
+void plan_note_reads(const struct plan *plan, uint8_t axes[MAX_ARGUMENTS]) {
+    for (int i = 0; i < plan->guards.count; i++) note_reads(plan->guards.items[i].formula, axes);
+    for (int i = 0; i < plan->requirements.count; i++)
+        note_reads(plan->requirements.items[i].formula, axes);
+    for (int axis = 0; axis < plan->grid_axes; axis++) note_reads(plan->grid[axis], axes);
 }
 
 bool guards_hold(const struct plan *plan, const struct call *call) {

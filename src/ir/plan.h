@@ -64,9 +64,6 @@ struct formula;
 int formula_steps(const struct formula *formula);
 uint64_t formula_value(const struct formula *formula, const struct call *call);
 
-/* Whether it depends on one of these extents: a bit for each axis of each argument. */
-bool formula_reads(const struct formula *formula, const uint8_t axes[MAX_ARGUMENTS]);
-
 /* A `const` that was computed from extents. The code suits only calls that give the same value. */
 struct guard {
     const struct formula *formula;
@@ -164,6 +161,7 @@ struct plan {
 
     int threads;          /* on a GPU: in a group */
     int shared_bytes;     /* on a GPU: for a group */
+    bool has_loops;       /* so that a group may run for long; only PTX sets this */
     bool persistent;      /* on a GPU: any number of groups share the programs among them */
     size_t scratch_bytes; /* on a CPU: for a thread */
 };
@@ -176,3 +174,6 @@ static inline int32_t plan_groups(const struct plan *plan, const struct call *ca
     for (int axis = 0; axis < MAX_GRID_AXES; axis++) programs *= call->grid_count[axis];
     return plan->persistent && cores < programs ? cores : programs;
 }
+
+/* Sets a bit for each axis of each argument whose extent the guards, requirements or grid read. */
+void plan_note_reads(const struct plan *plan, uint8_t axes[MAX_ARGUMENTS]);

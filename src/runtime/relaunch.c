@@ -15,7 +15,7 @@
 
 enum {
     KEPT = 16,
-    KEY_WORDS = 5 + 3 * MOST_ROUTE_ARGUMENTS,
+    KEY_WORDS = 5 + 2 * MOST_ROUTE_ARGUMENTS,
     NAMED_EXTENTS = 64, /* of a kernel whose bindings are reused */
 };
 
@@ -37,6 +37,7 @@ struct kept_launch {
     const struct row *row;
     const struct loaded *loaded;
     int32_t grid[MAX_GRID_AXES];
+    uint8_t planned_axes[MAX_ARGUMENTS]; /* see plan_note_reads */
 };
 
 struct relaunches {
@@ -55,13 +56,12 @@ static void make_key(const struct route_step *step, struct key *key) {
     *word++ = (uint64_t)options->flags << 32 | (uint32_t)options->optimization;
     for (const tilec_arg *arg = step->args; arg < step->args + step->count; arg++) {
         const tilec_tensor *tensor = arg->value.tensor;
-        *word++ = (uintptr_t)arg->name;
-        *word++ = arg->kind;
+        *word++ = (uintptr_t)arg->name ^ (uint64_t)arg->kind << 60;
         *word++ = arg->kind == TILEC_ARG_TYPE     ? arg->value.type
                   : arg->kind != TILEC_ARG_TENSOR ? arg->value.unsigned_integer
                   : tensor                        ? (uint64_t)tensor->rank << 32 | tensor->type
                                                   : 0;
-        hash = (hash << 7 | hash >> 57) + word[-3] + word[-1];
+        hash = (hash << 7 | hash >> 57) + word[-2] + word[-1];
     }
     key->length = (int)(word - key->words);
     key->hash = (hash + key->words[0] + key->words[1]) << 1 | 1;
@@ -116,8 +116,7 @@ static tilec_status bind_anew(const tilec_device *device, const struct route_ste
 /* ---- Reusing a binding ---- */
 
 struct changes {
-    bool facts;
-    uint8_t axes[MAX_ARGUMENTS];   /* a bit for each whose extent has changed */
+    bool plan;                     /* it may no longer hold */
     uint64_t names;                /* a bit for each of those extents */
     int64_t values[NAMED_EXTENTS]; /* that they now have */
 };
@@ -131,22 +130,30 @@ static bool put_tensor(struct kept_launch *kept, int index, const tilec_tensor *
                        struct changes *changes) {
     const struct parameter_syntax *detail = &kept->kernel->signature->syntax->details.items[index];
     struct argument *argument = &kept->binding.call.arguments[index];
+    if (view_is_empty(view)) return false;
+    uint64_t address = view->buffer->memory.address + view->offset;
+    bool alike = (address ^ argument->address) % 16 == 0;
     for (int axis = 0; axis < view->rank; axis++) {
         int64_t extent = view->extents[axis];
-        if (extent <= 0 || extent > INT32_MAX) return false;
+        if (extent > INT32_MAX) return false;
+        alike &= extent == 1 || view->strides[axis] == argument->view.strides[axis];
         if (extent == argument->view.extents[axis]) continue;
+        alike = false;
         int name = detail->extents[axis].name;
         if (name < 0 || name >= NAMED_EXTENTS || kept->given_extents >> name & 1) return false;
-        changes->axes[index] |= (uint8_t)(1 << axis);
+        changes->plan |= kept->planned_axes[index] >> axis & 1;
         changes->names |= UINT64_C(1) << name;
         changes->values[name] = extent;
     }
+    argument->view.buffer = view->buffer;
+    argument->view.offset = view->offset;
+    argument->memory = view->buffer->memory.handle;
+    argument->address = address;
+    if (alike && !argument->facts.aliased) return true;
     struct facts before = argument->facts;
     argument->view = *view;
-    argument->memory = view->buffer->memory.handle;
-    argument->address = view->buffer->memory.address + view->offset;
     argument_find_facts(argument);
-    changes->facts |= !same_facts(before, argument->facts);
+    changes->plan |= !same_facts(before, argument->facts);
     return true;
 }
 
@@ -182,9 +189,8 @@ static bool works_in_place(const struct kept_launch *kept) {
 
 static bool rebind(const struct route_step *step, struct kept_launch *kept,
                    struct changes *changes) {
-    changes->facts = false;
+    changes->plan = false;
     changes->names = 0;
-    memset(changes->axes, 0, sizeof changes->axes);
     for (int i = 0; i < kept->tensor_count; i++)
         if (!put_tensor(kept, kept->tensors[i].parameter,
                         step->args[kept->tensors[i].argument].value.tensor, changes))
@@ -194,22 +200,16 @@ static bool rebind(const struct route_step *step, struct kept_launch *kept,
 
 static bool plan_holds(const struct kept_launch *kept, const struct target *target,
                        const struct changes *changes) {
-    const struct plan *plan = kept->loaded->program.plan;
-    if (changes->facts || plan->views.count) return false;
-    if (!changes->names) return true;
-    for (int i = 0; i < plan->guards.count; i++)
-        if (formula_reads(plan->guards.items[i].formula, changes->axes)) return false;
-    for (int i = 0; i < plan->requirements.count; i++)
-        if (formula_reads(plan->requirements.items[i].formula, changes->axes)) return false;
-    for (int axis = 0; axis < plan->grid_axes; axis++)
-        if (formula_reads(plan->grid[axis], changes->axes)) return false;
-    return table_find(kept->kernel->table, target, &kept->binding) == kept->row;
+    if (changes->plan || kept->loaded->program.plan->views.count) return false;
+    return !changes->names || table_find(kept->kernel->table, target, &kept->binding) == kept->row;
 }
 
 static tilec_status plan_anew(tilec_device *device, const tilec_compile_options *options,
                               struct kept_launch *kept) {
     kept->row = table_find(kept->kernel->table, &device->opened->target, &kept->binding);
     TRY(variant_get(device, kept->kernel, &kept->binding, options, TO_RUN, &kept->loaded));
+    memset(kept->planned_axes, 0, sizeof kept->planned_axes);
+    plan_note_reads(kept->loaded->program.plan, kept->planned_axes);
     return call_complete(kept->kernel->signature, kept->loaded->program.plan, &kept->binding.call,
                          kept->grid);
 }

@@ -94,7 +94,7 @@ def product_instructions(target, dtype):
 def test_streaming_kernels_move_16_bytes_at_a_time(assemble, name, dtype, target):
     code = emit_case(STREAMING[name], target, dtype)
     assert assemble(code, target) == 0
-    assert "ld.global.nc.v4.b32" in code
+    assert re.search(r"ld\.global(\.nc)?\.v4\.b32", code)
     assert "st.global.v4.b32" in code or name == "argmax"
 
 

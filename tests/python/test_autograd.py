@@ -382,7 +382,6 @@ def test_an_expanded_output_is_refused(tensor, plainly):
 @pytest.fixture
 def dirty(monkeypatch):
     empty = torch.empty
-    torch.compiler.reset()  # it lists the functions of torch when it is first imported
     monkeypatch.setattr(torch, "empty", lambda *args, **named: empty(*args, **named).fill_(7))
 
 
@@ -418,7 +417,7 @@ def test_an_operations_default_is_not_guessed(tensor):
     assert gradient(lambda x: softmax(x, scale=2), x) == [2, 2]
     with no_gradient("needs the value of 'scale'"):
         gradient(softmax, x)
-    with pytest.raises(RuntimeError, match="positional"):
+    with pytest.raises(RuntimeError, match=r"positional|Position: 1"):
         softmax(x, -1)
 
 

@@ -55,7 +55,7 @@ kernels = tilec.compile(SOURCE)
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 # One on the host, and one whose memory is its own.
-ELSEWHERE = harness.STOOD_IN[0] if harness.HAS_STANDIN else "sim:sm_80"
+ELSEWHERE = harness.STOOD_IN[0] if (harness.BUILD / "metal-standin.so").exists() else "sim:sm_80"
 DEVICES = harness.chosen_devices() or ["ref", ELSEWHERE]
 everywhere = pytest.mark.parametrize("where", DEVICES)
 

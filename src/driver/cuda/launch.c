@@ -19,6 +19,7 @@ struct packed {
     uint64_t values[MAX_VALUES];
     void *parameters[MAX_VALUES];
     struct CUDA_KERNEL_NODE_PARAMS_v2_st launch;
+    bool early; /* it may start before the previous kernel has ended */
 };
 
 /* Copies only move bits, and fill with zeros, so the size is all that matters of a type. */
@@ -61,15 +62,23 @@ static tilec_status encode_map(struct device *device, const struct box *box,
 }
 
 /* Graphs, and the capture of a stream, know of programmatic dependent launch from CUDA 12.3 on. */
-static bool launches_early(struct device *device) {
-    return target_has(&device->target, HAS_EARLY_LAUNCH) && cuda_of(device)->version >= CUDA_12_3 &&
-           !getenv("NO_PDL");
+static bool can_launch_early(struct device *device) {
+    return target_has(&device->target, HAS_EARLY_LAUNCH) && cuda_of(device)->version >= CUDA_12_3;
 }
 
-/* Groups that start early take any place that is free, so two could share a multiprocessor while
- * others stay idle. Where each can have its own, a pipelined kernel leaves no room for a second. */
+/* Groups that start early take any place that is free, so some multiprocessors get more than their
+ * share. That matters where a few waves of long groups would otherwise be spread evenly. */
+static bool launches_early(struct device *device, const struct plan *plan, int64_t groups) {
+    enum { THREADS_IN_MANY_WAVES = 8192 }; /* for each multiprocessor */
+    int64_t cores = device->target.cores;
+    return can_launch_early(device) &&
+           (!plan->has_loops || plan->boxes.count || groups <= 2 * cores ||
+            groups * plan->threads >= cores * THREADS_IN_MANY_WAVES);
+}
+
+/* Where each group can have a multiprocessor, a pipelined kernel leaves no room for a second. */
 static int shared_bytes_for(struct device *device, const struct plan *plan, int64_t groups) {
-    bool spreads = plan->boxes.count && groups <= device->target.cores && launches_early(device);
+    bool spreads = plan->boxes.count && groups <= device->target.cores && can_launch_early(device);
     return max_int(plan->shared_bytes, spreads ? cuda_lone_shared_bytes(device) : 0);
 }
 
@@ -89,6 +98,7 @@ static tilec_status pack(struct device *device, const struct plan *plan,
     }
 
     int64_t groups = plan_groups(plan, call, device->target.cores);
+    packed->early = launches_early(device, plan, groups);
     packed->launch = (struct CUDA_KERNEL_NODE_PARAMS_v2_st){
         .func = code->function,
         .gridDimX = (unsigned)groups,
@@ -109,7 +119,7 @@ static tilec_status launch(struct device *device, void *stream, const struct pla
                            const struct cuda_code *code, const struct call *call) {
     struct packed packed;
     TRY(pack(device, plan, code, call, &packed));
-    if (launches_early(device)) {
+    if (packed.early) {
         struct CUlaunchAttribute_st early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                              {1}};
         struct CUlaunchConfig_st config = {packed.launch.gridDimX,
@@ -156,7 +166,7 @@ static tilec_status add_node(struct device *device, struct graph *graph, size_t 
                              const struct packed *packed) {
     struct CUgraphNode_st **node = &graph->nodes[index].node,
                           **before = index ? &graph->nodes[index - 1].node : NULL;
-    bool early = before && launches_early(device);
+    bool early = before && packed->early;
     TRY(CUDA_INSIDE(device, cuGraphAddKernelNode_v2(node, graph->source, early ? NULL : before,
                                                     before && !early, &packed->launch)));
     struct CUgraphEdgeData_st edge = {CUDA_PROGRAMMATIC_PORT,

@@ -42,9 +42,8 @@ static bool may_fuse(const struct printer *p, const struct node *product) {
 static const char *instruction_of(const struct printer *p, const struct node *node) {
     tilec_type type = node->type.elem;
     if (!elem_is_float(type)) return instructions[node->op].integer;
-    if (node->type.rank)
-        return node->op == OP_MUL ? "mul.rn" : node->op == OP_ADD ? "add.rn" : "sub.rn";
     if (node->op == OP_MUL && may_fuse(p, node)) return "mul";
+    if (node->type.rank) return node->op == OP_MUL ? "mul.rn" : node->op == OP_ADD ? "add" : "sub";
     return type == TILEC_F32 ? instructions[node->op].f32 : instructions[node->op].f64;
 }
 

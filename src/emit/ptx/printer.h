@@ -39,6 +39,7 @@ struct printer {
 
     /* Registers that the prologue sets, or NULL. */
     const char **tensors, **boxes;
+    bool has_loops;
     const char *evict_first; /* the cache policy, once it has been made */
     const char *subgroup, *shared_base, *shared_descriptor;
 };

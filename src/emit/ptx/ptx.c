@@ -120,6 +120,7 @@ static void print_for(struct printer *p, const struct node *node) {
     ptx_line(p, "setp.ge.s%d %s, %s, %s", bits, empty, counter, high);
     ptx_line(p, "@%s bra $done%d", empty, node->id);
     ptx_label(p, "loop", node);
+    p->has_loops = true;
     print_block(p, body);
     if (ir_equals(node->args[2], 1)) {
         ptx_line(p, "add.s%d %s, %s, 1", bits, counter, counter);
@@ -135,6 +136,7 @@ static void print_for(struct printer *p, const struct node *node) {
 
 static void print_while(struct printer *p, const struct node *node) {
     ptx_label(p, "loop", node);
+    p->has_loops = true;
     print_block(p, node->control->blocks[0]);
     ptx_line(p, "bra $loop%d", node->id);
     ptx_label(p, "done", node);
@@ -350,5 +352,6 @@ void emit_ptx(struct kernel *kernel, struct text *out) {
     mark_needed(&p, kernel->body);
     ptx_coalesce(&p);
     print_body(&p);
+    kernel->plan->has_loops = p.has_loops;
     print_entry(&p, out);
 }

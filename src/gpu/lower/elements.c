@@ -1,12 +1,13 @@
 /* Arithmetic on each element. Beside the plain case, there is what makes decoding cheap:
  *   - f16 and bf16 are computed in pairs;
  *   - a few bits of a word become a float with no shift or conversion: they stay where they are,
- *     under the exponent that makes the lowest of them worth 1, and that power of two is
- * subtracted;
+ *     under the exponent that makes the lowest of them worth 1, and that power of two is taken off;
+ *   - a constant table is converted once, and not each entry that is read;
  *   - a shift by a linear count is one for the thread, and then a constant one, which the last
  *     point absorbs. */
 #include "gpu/linear.h"
 #include "gpu/lower/lower.h"
+#include "ir/range.h"
 
 /* ---- Fields ---- */
 
@@ -28,6 +29,26 @@ static struct node *without_word_casts(struct node *x) {
 
 static bool has_constant(const struct node *x, enum op op) {
     return x->op == op && x->args[1]->op == OP_CONST;
+}
+
+/* The bits of a word that may be set. */
+static uint32_t possible_bits(const struct kernel *kernel, struct node *x, int depth) {
+    x = without_word_casts(x);
+    if (x->op == OP_CONST) return (uint32_t)x->at.imm;
+    if (!depth || !is_word(x)) return UINT32_MAX;
+    if (x->op == OP_AND)
+        return possible_bits(kernel, x->args[0], depth - 1) &
+               possible_bits(kernel, x->args[1], depth - 1);
+    if (x->op == OP_OR)
+        return possible_bits(kernel, x->args[0], depth - 1) |
+               possible_bits(kernel, x->args[1], depth - 1);
+    if (x->op == OP_SHR && x->type.elem == TILEC_U32 && ir_known_zeros(kernel, x->args[1]) >= 3) {
+        uint32_t bits = possible_bits(kernel, x->args[0], depth - 1);
+        return bits | bits >> 8 | bits >> 16 | bits >> 24;
+    }
+    return has_constant(x, OP_SHL)
+               ? possible_bits(kernel, x->args[0], depth - 1) << x->args[1]->at.imm % 32
+               : UINT32_MAX;
 }
 
 /* A byte that no word was cut down to costs an instruction to widen, so it counts only if asked. */
@@ -58,6 +79,9 @@ static bool find_field(struct builder *b, struct node *x, bool any_byte, struct 
     if (has_constant(x, OP_SHR) && x->args[1]->at.imm <= (uint64_t)(32 - field->width))
         field->shift = (int)x->args[1]->at.imm, x = x->args[0];
     field->word = ir_cast(b, TILEC_U32, x);
+    while (!is_signed && field->width > 1 &&
+           !(possible_bits(b->kernel, x, 5) >> (field->shift + field->width - 1) & 1))
+        field->width--;
     if (is_signed) {
         field->word = ir_binary_imm(b, OP_XOR, field->word, 0x80808080U << field->shift % 8);
         field->addend -= 128;
@@ -97,28 +121,84 @@ static struct node *field_as_f32(struct builder *b, struct node *x) {
     return ir_binary(b, OP_SUB, placed, ir_const(b, TILEC_F32, excess));
 }
 
+static struct node *as_pair(struct builder *b, tilec_type type, struct node *word) {
+    return ir_node(b, OP_HALVES, vector_type(type, 2), NO_ATTRS, ARGS(word));
+}
+
+static struct node *pick_bytes(struct builder *b, struct node **words, uint64_t picks) {
+    return ir_node(b, OP_PICK_BYTES, scalar_type(TILEC_U32), (struct attrs){.imm = picks}, 2,
+                   words);
+}
+
+/* A bf16 has room for only seven bits of a signed byte. The sign bit lies just where it turns 128
+ * into 256, so it goes into the number that is subtracted. */
+static struct node *bytes_as_bf16(struct builder *b, struct node *const x[2]) {
+    enum { ONE_TWENTY_EIGHT = 0x43004300 };
+    struct node *words[2];
+    uint64_t picks = 0;
+    for (int i = 0; i < 2; i++) {
+        struct field field;
+        if (!find_field(b, x[i], true, &field) || field.width != 8 || field.addend != -128)
+            return NULL;
+        if (field.shift % 8) shift_field(b, &field, field.shift % 8);
+        picks |= (uint64_t)(4 * i + field.shift / 8) * 0x11 << 8 * i;
+        words[i] = field.word;
+    }
+    struct node *both = pick_bytes(b, words, picks);
+    struct node *low = under_exponent(b, both, 0x7f807f80, ONE_TWENTY_EIGHT | 0x007f007f);
+    struct node *sign = ir_binary_imm(b, OP_XOR, ir_binary_imm(b, OP_AND, both, 0x00800080),
+                                      ONE_TWENTY_EIGHT | 0x00800080);
+    return ir_binary(b, OP_SUB, as_pair(b, TILEC_BF16, low), as_pair(b, TILEC_BF16, sign));
+}
+
 /* The byte in which each field starts goes to the bottom of its half. */
 static struct node *fields_as_pair(struct builder *b, tilec_type type, struct node *const x[2]) {
     int fraction = narrow_fraction_bits(type);
+    struct field fields[2];
     struct node *words[2], *excesses[2];
     uint64_t kept = 0, picks = 0;
     for (int i = 0; i < 2; i++) {
-        struct field field;
+        if (!find_field(b, x[i], true, &fields[i])) return NULL;
+        if (fields[i].width > fraction) return bytes_as_bf16(b, x);
+    }
+    /* Fields that lie alike, but too high in their bytes, are shifted together. */
+    int place = fields[0].shift % 8, top = place + max_int(fields[0].width, fields[1].width);
+    int together = place == fields[1].shift % 8 && top > fraction && top <= 8 ? place : 0;
+    for (int i = 0; i < 2; i++) {
+        struct field field = fields[i];
         uint64_t own, excess;
-        if (!find_field(b, x[i], true, &field) || field.width > fraction) return NULL;
-        if (field.shift % 8 + field.width > min_int(8, fraction))
+        if (!together && field.shift % 8 + field.width > min_int(8, fraction))
             shift_field(b, &field, field.shift % 8);
         picks |= (uint64_t)(4 * i + field.shift / 8) * 0x11 << 8 * i;
-        field.shift %= 8;
+        field.shift = field.shift % 8 - together;
         if (!plant(field, type, fraction, &own, &excess)) return NULL;
         kept |= own << 16 * i;
         words[i] = field.word, excesses[i] = ir_const(b, type, excess);
     }
-    struct node *both =
-        ir_node(b, OP_PICK_BYTES, scalar_type(TILEC_U32), (struct attrs){.imm = picks}, 2, words);
+    struct node *both = ir_binary_imm(b, OP_SHR, pick_bytes(b, words, picks), together);
     both = under_exponent(b, both, (uint64_t)(0x7fff >> fraction << fraction) * 0x10001, kept);
-    struct node *pair = ir_node(b, OP_HALVES, vector_type(type, 2), NO_ATTRS, ARGS(both));
-    return ir_binary(b, OP_SUB, pair, ir_vector(b, 2, excesses));
+    return ir_binary(b, OP_SUB, as_pair(b, type, both), ir_vector(b, 2, excesses));
+}
+
+/* A table of integers that are only wanted as floats is a table of those floats. */
+static struct node *entry_as(struct builder *b, tilec_type type, struct node *x) {
+    while (x->op == OP_CAST && elem_is_integer(x->args[0]->type.elem) &&
+           elem_bytes(x->args[0]->type.elem) <= 4) {
+        struct range own = ir_range(x), inner = ir_range(x->args[0]);
+        if (own.low != inner.low || own.high != inner.high) return NULL;
+        x = x->args[0];
+    }
+    if (x->op != OP_LOOKUP) return NULL;
+    const struct constants *table = x->at.table;
+    uint64_t *entries = NEW_ARRAY(&b->kernel->job->scratch, uint64_t, table->count);
+    for (int i = 0; i < table->count; i++)
+        entries[i] = number_cast(type, x->type.elem, table->words[i]);
+    return ir_lookup(b, TILEC_U32, table->count, entries, x->args[0]);
+}
+
+static struct node *entries_as_pair(struct builder *b, tilec_type type, struct node *const x[2]) {
+    struct node *words[] = {entry_as(b, type, x[0]), entry_as(b, type, x[1])};
+    return words[0] && words[1] ? as_pair(b, type, pick_bytes(b, words, 0x5410)) : NULL;
 }
 
 /* ---- Tiles ---- */
@@ -145,9 +225,11 @@ static struct node *make_pair(struct lowering *l, const struct node *old,
     tilec_type type = old->type.elem;
     struct node *args[2];
     if (!target_has_pairs(l->kernel->target, type)) return NULL;
-    if (old->op == OP_CAST && elem_is_integer(old->args[0]->type.elem))
-        return fields_as_pair(
-            l->b, type, (struct node *[]){operands->registers[reg], operands->registers[second]});
+    if (old->op == OP_CAST && elem_is_integer(old->args[0]->type.elem)) {
+        struct node *integers[] = {operands->registers[reg], operands->registers[second]};
+        struct node *pair = entries_as_pair(l->b, type, integers);
+        return pair ? pair : fields_as_pair(l->b, type, integers);
+    }
     if (op_table[old->op].rule == RULE_OWN) return NULL;
     for (int i = 0; i < 2; i++)
         args[i] = ir_vector(l->b, ARGS(operands[i].registers[reg], operands[i].registers[second]));
@@ -158,9 +240,12 @@ static struct node *make_one(struct lowering *l, const struct node *old,
                              const struct tile *operands, int reg) {
     struct node *args[3] = {0}, *made = NULL;
     for (int i = 0; i < old->arg_count; i++) args[i] = operands[i].registers[reg];
-    if (old->op == OP_CAST && old->type.elem == TILEC_F32 &&
-        elem_is_integer(old->args[0]->type.elem))
-        made = field_as_f32(l->b, args[0]);
+    if (old->op == OP_CAST && elem_is_float(old->type.elem) && elem_bytes(old->type.elem) <= 4 &&
+        elem_is_integer(old->args[0]->type.elem)) {
+        made = entry_as(l->b, TILEC_F32, args[0]);
+        made = made ? ir_bitcast(l->b, TILEC_F32, made) : field_as_f32(l->b, args[0]);
+        if (made) made = ir_cast(l->b, old->type.elem, made);
+    }
     return made
                ? made
                : ir_node(l->b, old->op, scalar_type(old->type.elem), old->at, old->arg_count, args);

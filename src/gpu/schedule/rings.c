@@ -12,7 +12,6 @@
 #include "gpu/schedule/schedule.h"
 #include "ir/spread.h"
 #include "passes/passes.h"
-#include <stdlib.h> /*EXP*/
 
 enum {
     LATENCY_BYTES = 192 << 10,  /* in flight, with which a core seldom waits for memory */
@@ -532,8 +531,7 @@ void pass_rings(struct kernel *kernel) {
     struct rewriter r = rewrite_begin(kernel, NULL, &rings);
     struct builder *b = &r.b;
     start_signals(b, &rings);
-    if (rings.region_bytes && target_has(kernel->target, HAS_EARLY_LAUNCH) &&
-        !getenv("NO_PREFETCH")) {
+    if (rings.region_bytes && target_has(kernel->target, HAS_EARLY_LAUNCH)) {
         ir_begin_if(b, ir_binary_imm(b, OP_EQ, thread_number(b, OP_THREAD), kernel->workers));
         copy_body(&r, prefetch);
         ir_end(b, NO_ARGS);

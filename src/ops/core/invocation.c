@@ -7,9 +7,19 @@
 
 enum { SAMPLE_EXTENT = 128 };
 
+/* A call looks up dozens of names, mostly literals, so where each was last found is tried first. */
 int invocation_index(const struct invocation *in, const char *name) {
-    for (int i = 0; i < in->signature->count; i++)
-        if (same_name(in->operation->operands[i].name, name)) return i;
+    static _Atomic uint8_t guesses[251];
+    _Atomic uint8_t *guess = &guesses[(uintptr_t)name % sizeof guesses];
+    const struct operand *operands = in->operation->operands;
+    int last = atomic_load_explicit(guess, memory_order_relaxed);
+    if (operands[last].name == name) return last;
+    for (int i = 0; i < in->signature->count; i++) {
+        if (!same_name(operands[i].name, name)) continue;
+        if (operands[i].name == name)
+            atomic_store_explicit(guess, (uint8_t)i, memory_order_relaxed);
+        return i;
+    }
     return -1;
 }
 
@@ -420,13 +430,16 @@ tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_
         else if (!may_lack)
             return invocation_refuse(in, "the tensor '%s' is missing", operands[i].name);
     }
-    for (int i = 0; i < in->call.count; i++)
-        if (operands[i].type_letter && invocation_knows(in, operands[i].type_letter))
-            TRY(settle_type(in, &operands[i]));
+    uint32_t settled = 0;
+    for (int i = 0; i < in->call.count; i++) {
+        if (!operands[i].type_letter || !invocation_knows(in, operands[i].type_letter)) continue;
+        TRY(settle_type(in, &operands[i]));
+        settled |= 1u << i;
+    }
     TRY(bind_batch(in));
     if (in->operation->prepare) TRY(in->operation->prepare(in));
     for (int i = 0; i < in->call.count; i++)
-        if (operands[i].type_letter) TRY(settle_type(in, &operands[i]));
+        if (operands[i].type_letter && !(settled >> i & 1)) TRY(settle_type(in, &operands[i]));
     return mode == BIND_LAUNCH ? TILEC_OK : make_missing(in, mode);
 }
 

@@ -34,8 +34,8 @@ static tilec_status matmul_quant_route(struct route *route) {
     tilec_type type = operand_type(route, route_tensor(route, "a")->type, TILEC_U8);
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
                            target_has(route->target, HAS_BOX_COPY) && unit_for(route, type);
-    if (c[2] <= (tiles_are_cheap ? 1 : SINGLE_ROWS))
-        return route_launch(route, "matmul_quant_row", NULL, 0);
+    int single_rows = !tiles_are_cheap ? SINGLE_ROWS : route_tensor(route, "a")->type != type;
+    if (c[2] <= single_rows) return route_launch(route, "matmul_quant_row", NULL, 0);
 
     struct packing packing;
     struct tiling tiling = {.splits = 1};

@@ -503,6 +503,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     REQUIRE(real(stream)->card == card() && (!capture || capture->count < MAX_NODES));
     CUDA_KERNEL_NODE_PARAMS launch = {function, grid_x,       grid_y,     grid_z, group_x, group_y,
                                       group_z,  shared_bytes, parameters, extra,  NULL,    NULL};
+    if (capture) capture->edges = capture->count;
     if (capture) return fill_node(&capture->nodes[capture->count++], &launch);
     struct CUgraphNode_st node = {0};
     CUresult result = fill_node(&node, &launch);
@@ -570,7 +571,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
 /* The executable takes over the user's objects, so it must be the last to go. */
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *made, CUgraph graph, unsigned long long flags) {
     WORK();
-    REQUIRE(!flags && graph->edges == graph->count - 1); /* one chain */
+    REQUIRE(!flags && graph->edges >= graph->count - 1); /* one chain */
     *made = make(sizeof **made);
     **made = (struct CUgraphExec_st){graph, *graph};
     for (int i = 0; i < graph->count; i++)

@@ -461,7 +461,7 @@ def test_each_call_of_a_replay_fails_in_turn():
         assert 0x3FC00000 in last_launch()["parameters"]
         if not failed:
             break
-    assert count == 5
+    assert count == 6
 
 
 # ---- The caller's own captures ----
