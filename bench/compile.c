@@ -32,19 +32,19 @@ static const char start_of_kernel[] =
 
 static const char rest_of_head[] =
     "    let query = q[b, h, i +: 128, 0 +: 128];\n"
-    "    var top = full(f32, -inf, 128, 1);\n"
-    "    var mass = zeros(f32, 128, 1);\n"
+    "    var row_max = full(f32, -inf, 128, 1);\n"
+    "    var row_sum = zeros(f32, 128, 1);\n"
     "    var sums = zeros(f32, 128, 128);\n"
     "    for j in 0..(causal ? i + 128 : L) by 64 {\n"
     "        let seen = !causal || j + iota(64) <= reshape(i + iota(128), 128, 1);\n"
     "        let s = seen ? dot(query, transpose(k[b, h, j +: 64, 0 +: 128])) : -inf;\n"
-    "        let next = max(top, amax(s, 1));\n"
+    "        let next = max(row_max, amax(s, 1));\n"
     "        let p = exp(s - next);\n"
-    "        mass = mass * exp(top - next) + sum(p, 1);\n"
-    "        sums = sums * exp(top - next) + dot(bf16(p), v[b, h, j +: 64, 0 +: 128]);\n"
-    "        top = next;\n"
+    "        row_sum = row_sum * exp(row_max - next) + sum(p, 1);\n"
+    "        sums = sums * exp(row_max - next) + dot(bf16(p), v[b, h, j +: 64, 0 +: 128]);\n"
+    "        row_max = next;\n"
     "    }\n"
-    "    o[b, h, i +: 128, 0 +: 128] = bf16(sums / mass);\n";
+    "    o[b, h, i +: 128, 0 +: 128] = bf16(sums / row_sum);\n";
 
 struct round {
     double seconds;

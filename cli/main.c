@@ -61,7 +61,7 @@ static const char help[] =
     "  --tolerance X  how far tune lets a result differ, as a share of the largest around it\n"
     "  --debug        put names and source lines in the code, for a GPU's own tools\n"
     "  --fast-math    let arithmetic be reordered or coarser, and taken to be finite\n"
-    "  --tf32         let a dot of f32 keep only 11 bits of each operand, for a matrix unit\n"
+    "  --tf32         let a dot of f32 keep only 11 bits of each operand, for tensor cores\n"
     "  --dropped      run reports the stores that fall outside their tensor\n"
     "  --profile      run, bench and search show the device's time in each kernel\n"
     "  --trace FILE   they save each launch's times, as JSON that Perfetto opens\n"

@@ -142,16 +142,16 @@ static tilec_status launch_attention(tilec_stream *stream, const struct workload
 /* Rows are counted through all heads. The scores are small enough for exp as they are. */
 static double expected_attention(const struct workload *w, int64_t at) {
     int64_t length = w->out.tensor.extents[2], size = w->out.tensor.extents[3], query = at / size;
-    double mass = 0, sum = 0;
+    double weights = 0, sum = 0;
     for (int64_t key = query - query % length; key <= query; key++) {
         double score = 0;
         for (int64_t d = 0; d < size; d++)
             score += element(&w->in[0], query * size + d) * element(&w->in[1], key * size + d);
         double weight = exp(score / sqrt((double)size));
-        mass += weight;
+        weights += weight;
         sum += weight * element(&w->in[2], key * size + at % size);
     }
-    return sum / mass;
+    return sum / weights;
 }
 
 static struct workload attention(struct demo *demo) {

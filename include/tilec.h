@@ -419,7 +419,7 @@ enum tilec_compile_flag {
     TILEC_FAST_MATH = 2,     /* arithmetic may be reordered or coarser, and taken to be finite */
     TILEC_TRUNCATE_BF16 = 4, /* a cast to bf16 that is only stored may truncate, which is biased */
     TILEC_REPORT_DROPPED_STORES = 8, /* a store or an atomic outside its tensor prints a line */
-    TILEC_TF32 = 16 /* a dot of f32 may keep only 11 bits of each operand, for a matrix unit */
+    TILEC_TF32 = 16 /* a dot of f32 may keep only 11 bits of each operand, for tensor cores */
 };
 
 typedef enum tilec_optimization {

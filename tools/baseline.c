@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "driver/cpu/cpu.h"
 #include "ops/core/operation.h"
+#include "plan/formula.h"
 
 #include <stdio.h>
 #include <stdlib.h>

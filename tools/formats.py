@@ -114,7 +114,7 @@ def files() -> dict[Path, str]:
     return {
         ROWS: replaced(ROWS, "enum Format {", "\n}", "\n" + language_enum()),
         header: replaced(header, "TILEC_NO_FORMAT = 0,\n", "\n}", c_enum()),
-        manual: replaced(manual, "---|\n", "\n\n", manual_table()),
+        manual: replaced(manual, "|---" * 6 + "|\n", "\n\n", manual_table()),
         ROOT / "src/ops/quants/formats.def": c_table(),
         ROOT / "kernels/lib/quants_codebooks.tile": codebooks(),
     }

@@ -7,6 +7,7 @@
 #include "gpu/passes.h"
 #include "ir/threads.h"
 #include "passes/passes.h"
+#include "plan/formula.h"
 #include "target/vulkan.h"
 
 #include <stdlib.h>
@@ -37,15 +38,15 @@ static const struct pass {
     {"split",      pass_split,      GPU},
     {"order",      pass_order,      GPU | WHOLE},
     {"persist",    pass_persist,    GPU},
-    {"rings",      pass_rings,      GPU},
+    {"specialise",      pass_specialise,      GPU},
     {"pipeline",   pass_pipeline,   GPU},
     {"stage",      pass_stage,      GPU},
-    {"box_stores", pass_box_stores, GPU},
+    {"tma_stores", pass_tma_stores, GPU},
     {"lower",      pass_lower,      GPU},
     {"pack",       pass_pack,       GPU},
     {"barriers",   pass_barriers,   GPU},
     {"batch",      pass_batch,      GPU},
-    {"late",       pass_late,       GPU},
+    {"overlap",       pass_overlap,       GPU},
     {"expand",     pass_expand,     CPU | GPU | WHOLE},
     {"prune",      pass_prune,      CPU | GPU | WHOLE},
 };

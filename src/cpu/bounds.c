@@ -119,14 +119,14 @@ static void hand_on(struct search *s, const struct node *from, const struct node
     if (value->is_needed) note_need(s, to, value->needed, value->multiplied);
 }
 
-/* What is on a shelf serves other programs too, with other bounds. */
+/* What is in a panel cache serves other programs too, with other bounds. */
 static void need_factors(struct search *s, const struct node *dot) {
     hand_on(s, dot, dot->args[2]);
     for (int side = 0; side < 2; side++) {
         const struct value *operand = value_of(s->l, dot->args[side]);
         const struct buffer *buffer = side ? operand->panels : operand->buffer;
         struct bound bounds[2] = {0};
-        if (!buffer || !buffer->shelves) bounds[side] = value_of(s->l, dot)->needed[side];
+        if (!buffer || !buffer->caches) bounds[side] = value_of(s->l, dot)->needed[side];
         note_need(s, dot->args[side], bounds, true);
     }
 }

@@ -106,7 +106,7 @@ static void assign_block(struct lowering *l, const struct block *block) {
 
 static size_t bytes_of(const struct lowering *l, const struct buffer *buffer) {
     size_t tiles = buffer->loop ? (size_t)value_of(l, buffer->loop)->batch : 1;
-    if (buffer->shelves) tiles += (size_t)(buffer->shelves->count * buffer->shelves->capacity);
+    if (buffer->caches) tiles += (size_t)(buffer->caches->count * buffer->caches->capacity);
     size_t bytes = tiles * (size_t)(type_count(buffer->type) * stored_bytes(buffer->type.elem));
     return (bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES;
 }

@@ -27,9 +27,9 @@ enum {
     LINE_BYTES = 64, /* of a cache */
 };
 
-/* Keeps the tiles that a loop packs, for the thread's later programs. A shelf holds those of one
- * run of the loop, and is good for any run with the same keys. */
-struct shelves {
+/* Keeps the tiles that a loop packs, for the thread's later programs. A panel cache holds those of
+ * one run of the loop, and is good for any run with the same keys. */
+struct panel_caches {
     int count;    /* 1, or GROUP_COLUMNS: then the place on the grid's last axis picks one */
     int capacity; /* tiles on each */
     int cached;   /* of those, how many to keep where each would serve only a few programs */
@@ -46,9 +46,9 @@ struct buffer {
     int free_at;     /* of the last value that was put in it */
 
     /* For a product's operand that `loop` makes: iterations take turns in a ring of tiles, which
-     * the shelves follow. */
+     * the panel caches follow. */
     const struct node *loop;
-    struct shelves *shelves;
+    struct panel_caches *caches;
 };
 
 /* On an axis of a tile, the coordinates c for which start + c < limit. Both are i32 scalars. A NULL

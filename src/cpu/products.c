@@ -2,7 +2,7 @@
  *
  * One that only adds to a carried tile is deferred: a few iterations' operands wait in rings, and
  * one pass over the accumulator then takes them all, so that K runs deep whatever the tiles' size.
- * And an operand that neighbouring programs would pack alike is kept on shelves. */
+ * And an operand that neighbouring programs would pack alike is kept in panel caches. */
 #include "cpu/cpu.h"
 #include "ir/rewrite.h"
 #include "ir/uses.h"
@@ -10,10 +10,10 @@
 enum {
     DEPTH_BYTES = 1024, /* along K in one pass, so that a panel stays in the first-level cache */
     MAX_BATCH = 16,
-    SHELF_BYTES = 4 << 20,
-    CACHED_SHELF_BYTES = 256 << 10, /* more go out to memory, which costs a packing or two */
-    MAX_SHELF_TILES = 1 << 12,
-    MAX_SHELVED = 4,                /* operands in a kernel */
+    CACHE_BYTES = 4 << 20,
+    SMALL_CACHE_BYTES = 256 << 10, /* more go out to memory, which costs a packing or two */
+    MAX_CACHE_TILES = 1 << 12,
+    MAX_CACHED_OPERANDS = 4,        /* operands in a kernel */
     MAX_TRACED = 512,               /* nodes behind an operand */
     UNSTEADY = 1U << MAX_GRID_AXES, /* beside a bit for each axis of the grid */
 };
@@ -78,13 +78,13 @@ struct blocking cpu_blocking(const struct target *target, struct type result) {
     return blocking;
 }
 
-/* ---- Shelves ---- */
+/* ---- Panel caches ---- */
 
 struct planner {
     struct lowering *l;
     const struct uses *uses;
     unsigned *varies; /* by node id: the axes of the grid that it depends on, and UNSTEADY */
-    int shelved;
+    int cached_operands;
 };
 
 static bool repeats_its_value(const struct kernel *kernel, const struct node *node) {
@@ -105,7 +105,7 @@ static void find_variation(struct node *node, void *data) {
 
 struct trace {
     const struct node *loop;
-    struct shelves *shelves;
+    struct panel_caches *caches;
     unsigned varies;
     int count;
     const struct node *seen[MAX_TRACED];
@@ -125,7 +125,7 @@ static void trace_keys(struct planner *p, struct trace *trace, struct node *node
     bool in_sight = node->op == OP_PROGRAM || !ir_is_inside(node, body);
     if (in_sight && !node->type.rank && !elem_is_float(node->type.elem)) {
         trace->varies |= varies_with(p, node);
-        LIST_PUSH(p->l->arena, trace->shelves->keys, node);
+        LIST_PUSH(p->l->arena, trace->caches->keys, node);
         return;
     }
     for (int i = 0; i < node->arg_count; i++) trace_keys(p, trace, node->args[i]);
@@ -136,34 +136,34 @@ static bool is_in_loop(const struct node *node) {
     return owner && (owner->op != OP_IF || is_in_loop(owner));
 }
 
-static struct shelves *plan_shelves(struct planner *p, const struct node *loop,
-                                    struct node *operand) {
-    struct shelves *shelves = NEW(p->l->arena, struct shelves);
-    struct trace trace = {.loop = loop, .shelves = shelves};
+static struct panel_caches *plan_panel_caches(struct planner *p, const struct node *loop,
+                                              struct node *operand) {
+    struct panel_caches *caches = NEW(p->l->arena, struct panel_caches);
+    struct trace trace = {.loop = loop, .caches = caches};
     trace_keys(p, &trace, operand);
     trace_keys(p, &trace, loop->args[0]);
     trace_keys(p, &trace, loop->args[2]);
-    shelves->capacity = min_int(SHELF_BYTES / type_bytes(operand->type), MAX_SHELF_TILES);
-    shelves->cached = min_int(CACHED_SHELF_BYTES / type_bytes(operand->type), shelves->capacity);
-    if (trace.varies & UNSTEADY || shelves->keys.count > MAX_KEYS || !shelves->capacity ||
-        p->shelved == MAX_SHELVED)
+    caches->capacity = min_int(CACHE_BYTES / type_bytes(operand->type), MAX_CACHE_TILES);
+    caches->cached = min_int(SMALL_CACHE_BYTES / type_bytes(operand->type), caches->capacity);
+    if (trace.varies & UNSTEADY || caches->keys.count > MAX_KEYS || !caches->capacity ||
+        p->cached_operands == MAX_CACHED_OPERANDS)
         return NULL;
 
     int last = p->l->kernel->plan->grid_axes - 1;
-    shelves->count = 1;
+    caches->count = 1;
     if (is_in_loop(loop)) {
-        shelves->axis = -1;
+        caches->axis = -1;
     } else if (last >= 0 && !(trace.varies >> last & 1)) {
-        shelves->axis = last;
+        caches->axis = last;
     } else if (last >= 1 && !(trace.varies >> (last - 1) & 1)) {
-        shelves->axis = last - 1;
-        shelves->count = GROUP_COLUMNS;
+        caches->axis = last - 1;
+        caches->count = GROUP_COLUMNS;
         p->l->grouped = true;
     } else {
         return NULL;
     }
-    p->shelved++;
-    return shelves;
+    p->cached_operands++;
+    return caches;
 }
 
 /* ---- Rings ---- */
@@ -180,16 +180,17 @@ static void make_ring(struct planner *p, const struct node *dot, int side) {
     struct value *value = value_of(p->l, operand), *owner = value_of(p->l, loop);
     if (side == 1 ? value->panels->loop != NULL : value->buffer != NULL) return;
 
-    /* A product cannot be skipped when its result is found on a shelf: it may have rings too. */
-    struct shelves *shelves =
-        side == 0 && operand->op == OP_DOT ? NULL : plan_shelves(p, loop, operand);
-    if (!shelves && !cpu_is_deferred(p->l, dot)) return;
+    /* A product cannot be skipped when its result is found in a panel cache: it may have rings too.
+     */
+    struct panel_caches *caches =
+        side == 0 && operand->op == OP_DOT ? NULL : plan_panel_caches(p, loop, operand);
+    if (!caches && !cpu_is_deferred(p->l, dot)) return;
     if (side == 0) value->buffer = cpu_new_buffer(p->l, operand->type, 0, 0);
     struct buffer *buffer = side == 0 ? value->buffer : value->panels;
     buffer->loop = loop;
-    buffer->shelves = shelves;
-    buffer->from = shelves ? 0 : owner->time;
-    buffer->until = buffer->free_at = shelves ? INT32_MAX : owner->end;
+    buffer->caches = caches;
+    buffer->from = caches ? 0 : owner->time;
+    buffer->until = buffer->free_at = caches ? INT32_MAX : owner->end;
     LIST_PUSH(p->l->arena, owner->rings, buffer);
 }
 

@@ -106,8 +106,9 @@ struct layout layout_mapped(const struct layout *layout, const struct index_map 
 /* ---- Whole tiles in shared memory ----
  *
  * A tile lies in panels, each with every row's next 128 bytes along the fast axis, swizzled so that
- * a column of 16-byte pieces falls in different banks. Box copies and team products expect this.
- * For units that load their own fragments, it has whole rows with padding between them instead. */
+ * a column of 16-byte pieces falls in different banks. TMA copies and warpgroup products expect
+ * this. For units that load their own fragments, it has whole rows with padding between them
+ * instead. */
 
 struct panels {
     int row_bytes, rows;

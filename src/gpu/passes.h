@@ -11,10 +11,10 @@ void pass_divide(struct kernel *kernel);     /* how many threads, and which unit
 void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */
 void pass_order(struct kernel *kernel);      /* which group runs which program */
 void pass_persist(struct kernel *kernel);    /* a group runs one program after another */
-void pass_rings(struct kernel *kernel);      /* a producer feeds products by box copies */
+void pass_specialise(struct kernel *kernel); /* a producer feeds products by TMA copies */
 void pass_pipeline(struct kernel *kernel);   /* other operands are loaded iterations ahead */
 void pass_stage(struct kernel *kernel);      /* the rest go to shared memory when they are due */
-void pass_box_stores(struct kernel *kernel); /* products' results leave by box copies */
+void pass_tma_stores(struct kernel *kernel); /* products' results leave by TMA copies */
 
 /* In place of all the others but `order`, where the device keeps tiles whole. */
 void pass_whole(struct kernel *kernel);
@@ -23,4 +23,4 @@ void pass_lower(struct kernel *kernel);    /* tiles become each thread's registe
 void pass_pack(struct kernel *kernel);     /* arrays get their offsets */
 void pass_barriers(struct kernel *kernel); /* the hazards that remain get barriers */
 void pass_batch(struct kernel *kernel);    /* loads move up beside each other */
-void pass_late(struct kernel *kernel);     /* a product starts behind the next iteration's first */
+void pass_overlap(struct kernel *kernel);  /* a product starts behind the next iteration's first */

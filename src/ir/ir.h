@@ -88,8 +88,8 @@ static inline bool op_is(enum op op, unsigned flags) { return op_table[op].flags
 /* Min and max of floats skip NaN. A compare-and-swap compares bits. */
 enum atomic { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_SWAP, ATOMIC_CAS };
 
-/* Where a team's product finds its operands in shared memory. An operand is rows of `swizzle` bytes
- * (32, 64 or 128; see swizzle_offset), and its offset is that of its first element.
+/* Where a warpgroup's product finds its operands in shared memory. An operand is rows of `swizzle`
+ * bytes (32, 64 or 128; see swizzle_offset), and its offset is that of its first element.
  *   - A row runs along k, and each 8 rows are `block_bytes` after the last; or,
  *   - `transposed`, a row runs along m or n and goes on `panel_bytes` later, and each 8 values of k
  *     are `block_bytes` after the last. */
@@ -102,10 +102,10 @@ struct product {
     } a, b;
 };
 
-/* When a team's product in a loop is waited for. One that only feeds the next iteration is
- * deferred: it runs on until another has started, or the loop has ended. A late one may also start
- * after the next iteration's first, and runs on until a `team_wait` for all. */
-enum start { START_AND_WAIT, START_DEFERRED, START_LATE };
+/* When a warpgroup's product in a loop is waited for. One that only feeds the next iteration is
+ * deferred: it runs on until another has started, or the loop has ended. An overlapped one may also
+ * start after the next iteration's first, and runs on until a `wgmma_wait` for all. */
+enum start { START_AND_WAIT, START_DEFERRED, START_OVERLAPPED };
 
 /* Constants in the code, which a kernel indexes at run time. Their count is a power of two. */
 struct constants {
@@ -121,7 +121,7 @@ struct attrs {
     const int32_t *steps;
     const struct constants *table;
     int site;
-    int16_t array, signals;
+    int16_t array, mbarriers;
     int16_t first, count;
     int printed; /* of a store to the log: 1 + the site whose elements it writes, or 0 */
     uint8_t tensor, axis;
@@ -224,10 +224,10 @@ struct array {
     int fast_axis;
     int pitch; /* the elements from one row to the next; 0 for swizzled panels */
 
-    bool ordered; /* whoever made it also made the barriers and waits that order its accesses */
-    bool untyped; /* it holds bytes, which accesses of any type may read */
-    bool signals; /* it holds signals */
-    bool lasting; /* it is used in the background at any time, so nothing else may lie there */
+    bool ordered;   /* whoever made it also made the barriers and waits that order its accesses */
+    bool untyped;   /* it holds bytes, which accesses of any type may read */
+    bool mbarriers; /* it holds mbarriers */
+    bool lasting;   /* it is used in the background at any time, so nothing else may lie there */
 };
 
 enum level {
@@ -259,7 +259,7 @@ struct kernel {
     tilec_compile_options options;
     struct hints hints;
     bool backed_off; /* the first choices of tiles did not fit */
-    bool lenient;    /* no choice of tiles fits well, so put up with spills and short rings */
+    bool lenient;    /* no choice of tiles fits well, so put up with spills and short pipelines */
     bool uneven;     /* programs take longer or shorter along the grid's last axis */
     enum level level;
     int group_size; /* of a thread kernel, and else 0: see threads.h */
@@ -333,6 +333,3 @@ static inline uint64_t ir_evaluate_node(const struct node *node, const uint64_t 
     return ir_evaluate(node->op, node->type.elem, node->args[node->arg_count - 1]->type.elem,
                        operands);
 }
-
-/* The formula for a scalar made of constants, params and EACH operations; else NULL. */
-const struct formula *ir_formula(struct kernel *kernel, struct node *node);

@@ -1,5 +1,5 @@
 /* What the host needs to launch a compiled kernel. A plan lies in its job's kept arena and has no
- * pointer into the IR, so it outlives it. */
+ * pointer into the IR, so it outlives it. src/plan/ works out its values for a call. */
 #pragma once
 
 #include "base/job.h"
@@ -31,11 +31,6 @@ struct argument {
     struct facts facts;
 };
 
-bool view_is_empty(const tilec_tensor *view);
-
-/* From its view and address. It leaves `aliased` false. */
-void argument_find_facts(struct argument *argument);
-
 /* One dispatch: the arguments in the signature's order, and the part of the grid to run. */
 struct call {
     int count;
@@ -57,12 +52,8 @@ struct param {
     int argument, axis;
 };
 
-uint64_t param_value(const struct param *param, const struct call *call);
-
 /* A scalar that the host works out from a call: an extent, a scalar, or arithmetic on them. */
 struct formula;
-int formula_steps(const struct formula *formula);
-uint64_t formula_value(const struct formula *formula, const struct call *call);
 
 /* A `const` that was computed from extents. The code suits only calls that give the same value. */
 struct guard {
@@ -96,12 +87,8 @@ struct derived_view {
     struct facts facts;
 };
 
-/* Sets the facts even if it fails. */
-tilec_status view_derive(const struct derived_view *view, const struct call *call,
-                         struct argument *derived);
-
-/* How the copy engine sees a tensor, with the unit axis first. In shared memory a box is dense in
- * that order, and then each 16 bytes move as swizzle_offset says. */
+/* A TMA tensor map: how the copy engine sees a tensor, with the unit axis first. In shared memory a
+ * box is dense in that order, and then each 16 bytes move as swizzle_offset says. */
 struct box {
     int argument;
     int rank;
@@ -166,14 +153,9 @@ struct plan {
     size_t scratch_bytes; /* on a CPU: for a thread */
 };
 
-bool guards_hold(const struct plan *plan, const struct call *call);
-
 /* How many groups a GPU starts for a dispatch. */
 static inline int32_t plan_groups(const struct plan *plan, const struct call *call, int cores) {
     int32_t programs = 1;
     for (int axis = 0; axis < MAX_GRID_AXES; axis++) programs *= call->grid_count[axis];
     return plan->persistent && cores < programs ? cores : programs;
 }
-
-/* Sets a bit for each axis of each argument whose extent the guards, requirements or grid read. */
-void plan_note_reads(const struct plan *plan, uint8_t axes[MAX_ARGUMENTS]);

@@ -83,7 +83,7 @@ static void print_attributes(const struct printer *p, const struct node *node) {
     if (at->imm) text_printf(out, " imm=%lld", (long long)at->imm);
     if (at->count) text_printf(out, " count=%d", at->count);
     if (at->first) text_printf(out, " first=%d", at->first);
-    if (at->start) text_puts(out, at->start == START_LATE ? " late" : " deferred");
+    if (at->start) text_puts(out, at->start == START_OVERLAPPED ? " overlapped" : " deferred");
     if (at->held) text_puts(out, " held");
     if (at->computed) text_puts(out, " computed");
     if (at->continues) text_puts(out, " continues");
@@ -151,7 +151,7 @@ void ir_print(const struct kernel *kernel, struct text *out) {
         if (array->tile.elem)
             text_printf(out, " of %s fast_axis=%d", type_of(&p, array->tile), array->fast_axis);
         if (array->pitch) text_printf(out, " pitch=%d", array->pitch);
-        text_puts(out, array->signals ? " of signals\n" : "\n");
+        text_puts(out, array->mbarriers ? " of mbarriers\n" : "\n");
     }
     text_printf(out, "kernel %s", kernel->plan->name);
     if (kernel->plan->threads) text_printf(out, " threads=%d", kernel->plan->threads);

@@ -26,11 +26,11 @@ static unsigned features_for(enum op op) {
     if (op == OP_PICK_BYTES) return HAS_F16_PAIRS;
     if (op == OP_MATRIX_STORE) return HAS_MATRIX_STORE;
     if (op == OP_COPY || op == OP_COPY_COMMIT || op == OP_COPY_WAIT) return HAS_ASYNC_COPY;
-    bool for_boxes = op == OP_SIGNAL_INIT || op == OP_SIGNAL_ARRIVE || op == OP_SIGNAL_WAIT ||
-                     op == OP_BOX_LOAD || op == OP_BOX_STORE || op == OP_BOX_WAIT ||
-                     op == OP_BOX_PREFETCH || op == OP_ASYNC_FENCE || op == OP_ROLE ||
+    bool for_boxes = op == OP_MBARRIER_INIT || op == OP_MBARRIER_ARRIVE || op == OP_MBARRIER_WAIT ||
+                     op == OP_TMA_LOAD || op == OP_TMA_STORE || op == OP_TMA_WAIT ||
+                     op == OP_TMA_PREFETCH || op == OP_ASYNC_FENCE || op == OP_ROLE ||
                      op == OP_REGION || op == OP_SUBGROUP_BARRIER;
-    return for_boxes ? HAS_BOX_COPY : 0;
+    return for_boxes ? HAS_TMA : 0;
 }
 
 static void check_level(const struct verifier *v) {
@@ -90,15 +90,14 @@ static void check_node(struct verifier *v, const struct node *node) {
     check_level(v);
     if (op_table[node->op].operands >= 0) check_count(v, op_table[node->op].operands);
 
-    bool takes_variable = node->op == OP_GET || node->op == OP_SET || node->op == OP_TEAM_MMA;
+    bool takes_variable = node->op == OP_GET || node->op == OP_SET || node->op == OP_WGMMA;
     for (int i = 0; i < node->arg_count; i++) {
         const struct node *arg = node->args[i];
         check(v, arg->op == OP_CONST || arg->op == OP_PARAM || v->visible[arg->id] == arg,
               "an operand is not defined before it, in a block that it can see");
         check(v, arg->type.elem, "an operand has no value");
-        check(
-            v, (arg->op == OP_VARIABLE) == (takes_variable && i == 0),
-            "a variable is the first operand of `get`, `set` and `team_mma`, and of nothing else");
+        check(v, (arg->op == OP_VARIABLE) == (takes_variable && i == 0),
+              "a variable is the first operand of `get`, `set` and `wgmma`, and of nothing else");
     }
     bool gives_value = op_is(node->op, PURE | READS) || node->op == OP_ATOMIC ||
                        node->op == OP_GLOBAL_ATOMIC || node->op == OP_SHARED_ATOMIC ||

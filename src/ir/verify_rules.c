@@ -227,31 +227,31 @@ static void check_fragment_access(const struct verifier *v) {
           "the rows must be aligned as the unit asks");
 }
 
-static void check_signal(const struct verifier *v, int index, int array) {
+static void check_mbarrier(const struct verifier *v, int index, int array) {
     check_scalar(v, index, TILEC_I32);
-    check(v, array_of(v, array)->signals, "a signal must lie in an array of signals");
+    check(v, array_of(v, array)->mbarriers, "an mbarrier must lie in an array of mbarriers");
 }
 
 static void check_box_access(const struct verifier *v) {
     const struct node *node = v->node;
     const struct plan *plan = v->kernel->plan;
     check(v, node->at.imm < (uint64_t)plan->boxes.count, "there is no such box");
-    int others = node->op == OP_BOX_LOAD ? 2 : node->op == OP_BOX_STORE;
+    int others = node->op == OP_TMA_LOAD ? 2 : node->op == OP_TMA_STORE;
     check_count(v, others + plan->boxes.items[node->at.imm].rank);
     for (int i = 0; i < node->arg_count; i++) check_scalar(v, i, TILEC_I32);
-    if (node->op == OP_BOX_LOAD) check_signal(v, 1, node->at.signals);
+    if (node->op == OP_TMA_LOAD) check_mbarrier(v, 1, node->at.mbarriers);
 }
 
 static struct type fragment_type(tilec_type elem, const struct fragment *fragment) {
     return vector_type(elem, 1 << fragment->register_bits);
 }
 
-static const struct matrix_unit *check_unit(const struct verifier *v, bool team) {
+static const struct matrix_unit *check_unit(const struct verifier *v, bool warpgroup) {
     const struct target *target = v->kernel->target;
     const struct matrix_unit *unit = v->node->at.unit;
     bool found = false;
     for (int i = 0; i < target->unit_count; i++) found |= unit == &target->units[i];
-    check(v, found && (unit->team > 1) == team, "the target has no such matrix unit");
+    check(v, found && (unit->subgroups > 1) == warpgroup, "the target has no such matrix unit");
     return unit;
 }
 
@@ -275,7 +275,7 @@ static void check_shared_operand(const struct verifier *v, int index,
           "an operand's steps are multiples of 16 bytes");
 }
 
-static void check_team_mma(const struct verifier *v) {
+static void check_wgmma(const struct verifier *v) {
     const struct matrix_unit *unit = check_unit(v, true);
     const struct product *product = v->node->at.product;
     check(v,
@@ -453,24 +453,24 @@ static void check_own_rule(const struct verifier *v) {
     case OP_FRAGMENT_LOAD:
     case OP_FRAGMENT_STORE: check_fragment_access(v); break;
     case OP_MMA: check_mma(v); break;
-    case OP_TEAM_MMA: check_team_mma(v); break;
+    case OP_WGMMA: check_wgmma(v); break;
     case OP_COPY:
         check_permission(v, true, false);
         for (int i = 0; i < 3; i++) check_scalar(v, i, i == 1 ? TILEC_I64 : TILEC_I32);
         break;
-    case OP_SIGNAL_INIT:
-        check_signal(v, 0, node->at.array);
-        check(v, node->at.count > 0, "a signal needs at least one arrival");
+    case OP_MBARRIER_INIT:
+        check_mbarrier(v, 0, node->at.array);
+        check(v, node->at.count > 0, "an mbarrier needs at least one arrival");
         break;
-    case OP_SIGNAL_ARRIVE:
-    case OP_SIGNAL_WAIT:
-        check_signal(v, 0, node->at.array);
-        check_scalar(v, 1, node->op == OP_SIGNAL_ARRIVE ? TILEC_BOOL : TILEC_I32);
+    case OP_MBARRIER_ARRIVE:
+    case OP_MBARRIER_WAIT:
+        check_mbarrier(v, 0, node->at.array);
+        check_scalar(v, 1, node->op == OP_MBARRIER_ARRIVE ? TILEC_BOOL : TILEC_I32);
         break;
     case OP_REGION:
-    case OP_BOX_PREFETCH:
-    case OP_BOX_LOAD:
-    case OP_BOX_STORE: check_box_access(v); break;
+    case OP_TMA_PREFETCH:
+    case OP_TMA_LOAD:
+    case OP_TMA_STORE: check_box_access(v); break;
     default: check(v, op_is(node->op, THREADS) && !node->arg_count, "a leaf stands in a block");
     }
 }

@@ -1,10 +1,11 @@
 /* What the host decides: constants, requirements, tuning and the device's properties. */
 #include "lang/generator.h"
+#include "plan/formula.h"
 
 #include <inttypes.h>
 
 const struct formula *gen_formula(struct generator *g, struct node *node) {
-    const struct formula *formula = ir_formula(g->kernel, node);
+    const struct formula *formula = formula_of(g->kernel, node);
     gen_grow(g, g->b.place, formula_steps(formula));
     return formula;
 }

@@ -1,5 +1,6 @@
 /* The built-in functions that read the same bits as another type. All are little-endian. */
 #include "lang/generator.h"
+#include "plan/views.h"
 
 #include <string.h>
 

@@ -5,6 +5,7 @@
  * axis, and serves only once. How far each runs is known at a launch, so the plan gets them as
  * formulas. The pass changes no IR, and takes it as the front end made it. */
 #include "passes/passes.h"
+#include "plan/formula.h"
 
 enum { MOST_COUNTERS = 32, LONGEST_BOUND = 64 };
 
@@ -59,7 +60,7 @@ static bool declare_loop(struct finding *f, struct node *loop) {
         !is_positive(loop->args[2], &term.step))
         return false;
     term.type = loop->args[1]->type.elem;
-    term.end = ir_formula(f->kernel, loop->args[1]);
+    term.end = formula_of(f->kernel, loop->args[1]);
     return term.end && declare(f, OP_FOR, (intptr_t)loop->control->blocks[0]->args[0], term);
 }
 

@@ -4,6 +4,7 @@
  * some of them changed, and the dispatches that came of them. Making one is an ordinary launch on
  * the recorder, which hands its dispatches here and not to the driver. So a changed step is checked
  * like any launch, and may take another variant or another route. */
+#include "plan/views.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>

@@ -1,4 +1,6 @@
 /* The calls that take a kernel and its arguments: launching, asking for an output, and emitting. */
+#include "plan/formula.h"
+#include "plan/views.h"
 #include "runtime/runtime.h"
 
 #include <inttypes.h>

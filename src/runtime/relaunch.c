@@ -8,6 +8,8 @@
  * Whatever is at all odd is bound anew, so every error comes from there. */
 #include "compile/table.h"
 #include "lang/syntax.h"
+#include "plan/formula.h"
+#include "plan/views.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>

@@ -5,6 +5,8 @@
  * The lists are shared state (see lock.h). Compiling, loading and unloading are done outside the
  * lock, so two threads may make the same variant; the later one is then thrown away. */
 #include "compile/table.h"
+#include "plan/formula.h"
+#include "plan/views.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>

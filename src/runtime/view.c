@@ -1,4 +1,5 @@
 /* Views of buffers. The checks here are what keeps a kernel inside its arguments' memory. */
+#include "plan/views.h"
 #include "runtime/runtime.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
 /* The option `zeroed`: outputs get zeros first, unless the kernel is sure to write all of them. */
+#include "plan/formula.h"
 #include "runtime/runtime.h"
 
 /* ---- Whether a launch fills a tensor ---- */

@@ -11,14 +11,14 @@ enum { FIRST_TENSOR_FAMILY = 10 };
 
 /* A lane holds two neighbours in a row. */
 #define PAIRS {1, {{0, 1}}, {{0, 2}, {1, 0}, {2, 0}, {0, 4}, {4, 0}}}
-#define SIMDGROUP(type) {type, TILEC_F32, .m = 8, .n = 8, .k = 8, .max_n = 8, .team = 1,           \
+#define SIMDGROUP(type) {type, TILEC_F32, .m = 8, .n = 8, .k = 8, .max_n = 8, .subgroups = 1,           \
     .a = PAIRS, .b = PAIRS, .c = PAIRS, .row_alignment = 4}
 
 /* In each block of 16 x 16, a lane holds four neighbours in each of two rows. */
 #define QUAD_LANES {{0, 4}, {1, 0}, {2, 0}, {0, 8}, {4, 0}}
 #define ONE_BLOCK  {3, {{0, 1}, {0, 2}, {8, 0}},          QUAD_LANES}
 #define TWO_BLOCKS {4, {{0, 1}, {0, 2}, {8, 0}, {0, 16}}, QUAD_LANES}
-#define MATMUL2D(type) {type, TILEC_F32, .m = 16, .n = 32, .k = 16, .max_n = 32, .team = 1,        \
+#define MATMUL2D(type) {type, TILEC_F32, .m = 16, .n = 32, .k = 16, .max_n = 32, .subgroups = 1,        \
     .a = ONE_BLOCK, .b = TWO_BLOCKS, .c = TWO_BLOCKS}
 
 /* clang-format on */

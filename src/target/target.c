@@ -13,19 +13,19 @@
 /* NVIDIA's fragments are built of 8 x 8 blocks in which a lane holds two neighbours in a row. */
 #define NV_ROWS      {0, 2}, {0, 4}, {1, 0}, {2, 0}, {4, 0}
 #define NV_COLUMNS   {2, 0}, {4, 0}, {0, 1}, {0, 2}, {0, 4}
-#define NV_TEAM_ROWS NV_ROWS, {16, 0}, {32, 0}
+#define NV_WARPGROUP_ROWS NV_ROWS, {16, 0}, {32, 0}
 
-#define WGMMA(type) {type, TILEC_F32, .m = 64, .n = 8, .k = 16, .max_n = 256, .team = 4,           \
-    .a = {3, {{0, 1}, {8, 0}, {0, 8}}, {NV_TEAM_ROWS}},                                            \
-    .c = {2, {{0, 1}, {8, 0}},         {NV_TEAM_ROWS}}}
+#define WGMMA(type) {type, TILEC_F32, .m = 64, .n = 8, .k = 16, .max_n = 256, .subgroups = 4,           \
+    .a = {3, {{0, 1}, {8, 0}, {0, 8}}, {NV_WARPGROUP_ROWS}},                                            \
+    .c = {2, {{0, 1}, {8, 0}},         {NV_WARPGROUP_ROWS}}}
 #define WGMMA_ALONG_K(type, sum, depth, flag) {type, sum, .m = 64, .n = 8, .k = (depth),           \
-    .max_n = 256, .team = 4, .c = {2, {{0, 1}, {8, 0}}, {NV_TEAM_ROWS}},                           \
+    .max_n = 256, .subgroups = 4, .c = {2, {{0, 1}, {8, 0}}, {NV_WARPGROUP_ROWS}},                           \
     .along_k = true, .loose = (flag) == TILEC_FAST_MATH, .permission = (flag)}
-#define MMA_K16(type) {type, TILEC_F32, .m = 16, .n = 8, .k = 16, .max_n = 8, .team = 1,           \
+#define MMA_K16(type) {type, TILEC_F32, .m = 16, .n = 8, .k = 16, .max_n = 8, .subgroups = 1,           \
     .a = {3, {{0, 1}, {8, 0}, {0, 8}}, {NV_ROWS}},                                                 \
     .b = {2, {{1, 0}, {8, 0}},         {NV_COLUMNS}},                                              \
     .c = {2, {{0, 1}, {8, 0}},         {NV_ROWS}}}
-#define MMA_K8(type) {type, TILEC_F32, .m = 16, .n = 8, .k = 8, .max_n = 8, .team = 1,             \
+#define MMA_K8(type) {type, TILEC_F32, .m = 16, .n = 8, .k = 8, .max_n = 8, .subgroups = 1,             \
     .a = {2, {{0, 1}, {8, 0}},         {NV_ROWS}},                                                 \
     .b = {1, {{1, 0}},                 {NV_COLUMNS}},                                              \
     .c = {2, {{0, 1}, {8, 0}},         {NV_ROWS}}}
@@ -43,7 +43,7 @@ enum {
             HAS_SHARED_ALIASING | HAS_F16_PAIRS,
     SM_80 = SM_75 | HAS_BF16_CASTS | HAS_ASYNC_COPY,
     SM_89 = SM_80 | HAS_F8_CASTS,
-    SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_BOX_COPY | HAS_BF16_PAIRS | HAS_ATOMIC_BF16_ADD |
+    SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_TMA | HAS_BF16_PAIRS | HAS_ATOMIC_BF16_ADD |
             HAS_EARLY_LAUNCH,
     METAL = HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING,
 };

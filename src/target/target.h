@@ -18,7 +18,7 @@ enum feature {
     HAS_MATRIX_LOAD = 1 << 8,  /* OP_MATRIX_LOAD */
     HAS_MATRIX_STORE = 1 << 9, /* OP_MATRIX_STORE */
     HAS_ASYNC_COPY = 1 << 10,  /* OP_COPY */
-    HAS_BOX_COPY = 1 << 11,    /* OP_BOX_LOAD and OP_BOX_STORE, with signals and roles */
+    HAS_TMA = 1 << 11,         /* OP_TMA_LOAD and OP_TMA_STORE, with mbarriers and roles */
     /* Shared memory can be read as any type. Without this, only arrays with elements of one size
      * ever lie in the same place, and each size has a stretch of its own. */
     HAS_SHARED_ALIASING = 1 << 12,
@@ -35,12 +35,13 @@ enum feature {
     HAS_BF16_PAIRS = 1 << 25,
     HAS_ATOMIC_BF16_ADD = 1 << 26,
     /* Programmatic dependent launch: a kernel may start before the one before it has ended, and
-     * waits for that before it touches a tensor. With it comes OP_BOX_PREFETCH. */
+     * waits for that before it touches a tensor. With it comes OP_TMA_PREFETCH. */
     HAS_EARLY_LAUNCH = 1 << 27,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the
- * bits that are set in the register's number and in the thread's, counted within its team. */
+ * bits that are set in the register's number and in the thread's, counted among those that run it.
+ */
 struct fragment {
     int register_bits;
     struct cell {
@@ -48,15 +49,15 @@ struct fragment {
     } registers[6], threads[7];
 };
 
-/* An instruction for c[m, n] += a[m, k] * b[k, n], which a team of subgroups runs together.
+/* A tensor-core instruction for c[m, n] += a[m, k] * b[k, n], which `subgroups` run together.
  *
- * A team of one has all three in registers (OP_MMA). A larger team reads b, and perhaps a, from
- * shared memory while its threads go on (OP_TEAM_MMA). Its n is any power of two up to max_n,
- * and each doubling adds a register bit to c. */
+ * One subgroup has all three in registers (OP_MMA). Several are a warpgroup, which reads b, and
+ * perhaps a, from shared memory while its threads go on (OP_WGMMA). Its n is any power of two up to
+ * max_n, and each doubling adds a register bit to c. */
 struct matrix_unit {
     tilec_type input, accumulator;
     int m, n, k, max_n;
-    int team;
+    int subgroups;
     struct fragment a, b, c;
 
     /* Its fragments are objects of the target's language, which OP_FRAGMENT_LOAD and
@@ -127,7 +128,7 @@ static inline bool target_has_pairs(const struct target *target, tilec_type type
 /* Of f16 or bf16. */
 static inline int narrow_fraction_bits(tilec_type type) { return type == TILEC_F16 ? 10 : 7; }
 
-/* Whether shared memory has room for rings of large tiles. */
+/* Whether shared memory has room for pipelines of large tiles. */
 static inline bool target_is_roomy(const struct target *target) {
     return target->shared_bytes > 64 * 1024;
 }

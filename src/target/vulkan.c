@@ -72,7 +72,7 @@ static bool at_end(const char *text) { return !*text || *text == '+'; }
 static bool add_unit(struct target *target, const char *text) {
     static const tilec_type inputs[] = {TILEC_F16, TILEC_BF16,   TILEC_I8,
                                         TILEC_U8,  TILEC_F8E4M3, TILEC_F8E5M2};
-    struct matrix_unit unit = {.team = 1, .row_alignment = FRAGMENT_ROW_ALIGNMENT};
+    struct matrix_unit unit = {.subgroups = 1, .row_alignment = FRAGMENT_ROW_ALIGNMENT};
     for (int i = 0; i < COUNT_OF(inputs) && !unit.input; i++)
         if (take_word(&text, tilec_type_name(inputs[i]))) unit.input = inputs[i];
     if (!unit.input || target->unit_count == MAX_UNITS) return false;

@@ -1,4 +1,5 @@
 #include "tune/copies.h"
+#include "plan/views.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -79,9 +79,9 @@ int rig_array(struct rig *r, tilec_type elem, int bytes) {
     return ir_add_array(r->kernel, (struct array){elem, bytes, 1024, .offset = offset});
 }
 
-int rig_signals(struct rig *r, int count) {
+int rig_mbarriers(struct rig *r, int count) {
     int array = rig_array(r, TILEC_U64, 8 * count);
-    r->kernel->arrays.items[array].signals = true;
+    r->kernel->arrays.items[array].mbarriers = true;
     return array;
 }
 

@@ -31,7 +31,7 @@ void rig_line(struct rig *r, int line);
 /* A row-major `inout` matrix on the test's own memory; and an array, after the earlier ones. */
 int rig_tensor(struct rig *r, tilec_type elem, void *data, int rows, int columns, int pitch);
 int rig_array(struct rig *r, tilec_type elem, int bytes);
-int rig_signals(struct rig *r, int count);
+int rig_mbarriers(struct rig *r, int count);
 
 /* A value of thread IR with no operands: OP_THREAD, OP_GROUP, OP_SUBGROUP or OP_ELECT. */
 struct node *rig_id(struct rig *r, enum op op);

@@ -356,7 +356,7 @@ TEST(order_passes_through_named_barriers) {
     assert_clean(simulate(relay, RIGHT));
     assert_fault(simulate(relay, ARRIVES_EARLY),
                  "thread 64 writes byte 0 of shared0, with no "
-                 "barrier or signal after thread 0's `shared_load`");
+                 "barrier or mbarrier after thread 0's `shared_load`");
     assert_fault(simulate(relay, READER_LEFT_OUT), "after thread 0's `shared_load`");
     assert_fault(simulate(relay, ARRIVES_TWICE), "arrives at barrier 1 again");
 }
@@ -433,41 +433,41 @@ TEST(copies_run_until_their_wait) {
     assert_fault(simulate(copy_twice, NO_COMMIT), "with no wait for thread 0's `copy`");
     assert_fault(simulate(copy_twice, WAITS_FOR_TOO_FEW), "with no wait for thread 0's `copy`");
     assert_fault(simulate(copy_twice, NO_FIRST_BARRIER),
-                 "no barrier or signal after thread 1's `copy`");
+                 "no barrier or mbarrier after thread 1's `copy`");
     assert_fault(simulate(copy_twice, LEFT_RUNNING), "still running when the group ends");
 }
 
-/* ---- Signals ---- */
+/* ---- mbarriers ---- */
 
 enum { ONE_LANE_ARRIVES = NO_SECOND_BARRIER + 1, WRONG_PARITY, TOO_MANY_ARRIVALS };
 
 static void hand_over(struct rig *r) {
     int array = rig_array(r, TILEC_I32, 4 * 32), out = add_output(r);
-    struct attrs at = {.array = (int16_t)rig_signals(r, 1)};
+    struct attrs at = {.array = (int16_t)rig_mbarriers(r, 1)};
     struct node *thread = rig_id(r, OP_THREAD);
     bool alone = r->variant == ONE_LANE_ARRIVES, crowded = r->variant == TOO_MANY_ARRIVALS;
     ir_begin_if(r->b, IMM(EQ, thread, 0));
-    ir_effect(r->b, OP_SIGNAL_INIT, AT(.array = at.array, .count = alone || crowded ? 1 : 32),
+    ir_effect(r->b, OP_MBARRIER_INIT, AT(.array = at.array, .count = alone || crowded ? 1 : 32),
               ARGS(I32(0)));
     END();
     if (r->variant != NO_FIRST_BARRIER) DO(BARRIER);
     in_subgroup(r, 0);
     rig_store_shared(r, array, thread, IMM(MUL, thread, 3));
-    ir_effect(r->b, OP_SIGNAL_ARRIVE, AT(.array = at.array, .imm = crowded),
+    ir_effect(r->b, OP_MBARRIER_ARRIVE, AT(.array = at.array, .imm = crowded),
               ARGS(I32(0), alone ? IMM(EQ, thread, 0) : ir_bool(r->b, true)));
     END();
     in_subgroup(r, 1);
-    ir_effect(r->b, OP_SIGNAL_WAIT, at, ARGS(I32(0), I32(r->variant == WRONG_PARITY)));
+    ir_effect(r->b, OP_MBARRIER_WAIT, at, ARGS(I32(0), I32(r->variant == WRONG_PARITY)));
     rig_store(r, out, thread, rig_load_shared(r, array, IMM(SUB, thread, 32), 1));
     END();
 }
 
-TEST(a_signal_releases_only_the_threads_that_arrive) {
+TEST(an_mbarrier_releases_only_the_threads_that_arrive) {
     assert_clean(simulate(hand_over, RIGHT));
     for (int lane = 0; lane < 32; lane++) assert_int_equal(output[32 + lane], 3 * lane);
-    assert_fault(simulate(hand_over, NO_FIRST_BARRIER), "thread 0's `signal_init`");
+    assert_fault(simulate(hand_over, NO_FIRST_BARRIER), "thread 0's `mbarrier_init`");
     assert_fault(simulate(hand_over, ONE_LANE_ARRIVES), "data race: thread 33 reads");
     assert_fault(simulate(hand_over, WRONG_PARITY), "whose phase 1 lacks 32 arrivals");
     assert_fault(simulate(hand_over, TOO_MANY_ARRIVALS),
-                 "thread 1 arrives at a signal that has all");
+                 "thread 1 arrives at an mbarrier that has all");
 }

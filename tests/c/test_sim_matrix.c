@@ -1,4 +1,4 @@
-/* The simulator's models of matrix instructions and box copies. Kernels here spell out the vendors'
+/* The simulator's models of matrix instructions and TMA copies. Kernels here spell out the vendors'
  * register maps and swizzles as index arithmetic, and so share nothing with the targets' tables. */
 #include "check.h"
 #include "rig.h"
@@ -174,7 +174,7 @@ TEST(opaque_fragments_work_only_as_wholes) {
     };
     for (int i = 0; i < COUNT_OF(units); i++) {
         opaque = units[i];
-        opaque.team = 1, opaque.row_alignment = 16;
+        opaque.subgroups = 1, opaque.row_alignment = 16;
         unit_make_opaque(&opaque, 32);
         for (int variant = RIGHT; variant <= COLUMN_MAJOR; variant++) {
             assert_clean(rig_simulate("vulkan1.2+subgroup32", 32, object_product, variant));
@@ -234,7 +234,7 @@ TEST(matrix_accesses_move_blocks_of_eight) {
     }
 }
 
-/* ---- A team's product, from panels that threads lay out themselves ---- */
+/* ---- A warpgroup's product, from panels that threads lay out themselves ---- */
 
 enum { PANEL_ROWS = 64, A_TRANSPOSED = 1, B_TRANSPOSED = 2, A_IN_REGISTERS = 4, SWIZZLE_SHIFT = 3 };
 
@@ -285,16 +285,16 @@ static void panel_product(struct rig *r) {
         struct node *x = in_registers
                              ? load_fragment(r, whole(r, TILEC_BF16, a), nvidia_index, 8 * step, 8)
                              : I32(step_offset(&at.product->a, step));
-        DO(TEAM_FENCE);
-        ir_effect(r->b, OP_TEAM_MMA, at,
+        DO(WGMMA_FENCE);
+        ir_effect(r->b, OP_WGMMA, at,
                   ARGS(sums, x, I32(step_offset(&at.product->b, step)), ir_bool(r->b, step > 0)));
     }
-    DO(TEAM_COMMIT);
-    DO(TEAM_WAIT);
+    DO(WGMMA_COMMIT);
+    DO(WGMMA_WAIT);
     store_fragment(r, whole(r, TILEC_F32, c), nvidia_index, ir_get(r->b, sums));
 }
 
-TEST(team_products_read_swizzled_panels) {
+TEST(warpgroup_products_read_swizzled_panels) {
     for (int variant = 0; variant < 3 << SWIZZLE_SHIFT; variant++) {
         if (variant & A_TRANSPOSED && variant & A_IN_REGISTERS) continue;
         assert_clean(rig_simulate("sm_90a", 128, panel_product, variant));
@@ -303,7 +303,8 @@ TEST(team_products_read_swizzled_panels) {
     }
 }
 
-/* ---- A whole matmul: a producer fills a ring with boxes, and a team stores its result as one ----
+/* ---- A whole matmul: a producer fills a pipeline with boxes, and a warpgroup stores its result as
+ * one ----
  */
 
 enum {
@@ -313,11 +314,11 @@ enum {
     EARLY_RELEASE,
     TOO_MANY_BYTES,
     TOO_FEW_BYTES,
-    NO_TEAM_FENCE,
+    NO_WGMMA_FENCE,
     EARLY_READ,
     NO_STORE_FENCE,
     NO_STORE_BARRIER,
-    NO_BOX_WAIT,
+    NO_TMA_WAIT,
     EARLY_REUSE,
     ASKEW_IN_SHARED,
     ASKEW_START,
@@ -331,8 +332,8 @@ enum {
 enum { ROWS = 50, COLUMNS = 43, DEPTH = 201, STEPS = 4, STAGES = 2, PANEL_BYTES = 64 * 128 };
 enum { FULL = 0, EMPTY = 8 * STAGES };
 
-struct ring {
-    int16_t panels, signals, result;
+struct pipeline {
+    int16_t panels, mbarriers, result;
     struct node *slot, *lap, *step;
 };
 
@@ -344,71 +345,72 @@ static uint64_t add_box(struct rig *r, void *data, int rows, int columns) {
     return (uint64_t)r->kernel->plan->boxes.count - 1;
 }
 
-static void begin_steps(struct rig *r, struct ring *ring) {
-    ring->step =
+static void begin_steps(struct rig *r, struct pipeline *pipeline) {
+    pipeline->step =
         ir_begin_for(r->b, I32(0), I32(STEPS), I32(1), NO_ARGS)->control->blocks[0]->args[0];
-    ring->slot = IMM(REM, ring->step, STAGES);
-    ring->lap = IMM(AND, IMM(DIV, ring->step, STAGES), 1);
+    pipeline->slot = IMM(REM, pipeline->step, STAGES);
+    pipeline->lap = IMM(AND, IMM(DIV, pipeline->step, STAGES), 1);
 }
 
-static struct node *signal_of(struct rig *r, const struct ring *ring, int which) {
-    return IMM(ADD, IMM(MUL, ring->slot, 8), which);
+static struct node *mbarrier_of(struct rig *r, const struct pipeline *pipeline, int which) {
+    return IMM(ADD, IMM(MUL, pipeline->slot, 8), which);
 }
 
-static struct node *panel_of(struct rig *r, const struct ring *ring, int which, int offset) {
-    return IMM(ADD, IMM(MUL, ring->slot, 2 * PANEL_BYTES), which * PANEL_BYTES + offset);
+static struct node *panel_of(struct rig *r, const struct pipeline *pipeline, int which,
+                             int offset) {
+    return IMM(ADD, IMM(MUL, pipeline->slot, 2 * PANEL_BYTES), which * PANEL_BYTES + offset);
 }
 
-static void produce(struct rig *r, struct ring ring) {
+static void produce(struct rig *r, struct pipeline pipeline) {
     uint64_t boxes[] = {add_box(r, a, ROWS, DEPTH), add_box(r, b, COLUMNS, DEPTH)};
     int bytes = 2 * PANEL_BYTES + (r->variant == TOO_MANY_BYTES ? 16 : 0) -
                 (r->variant == TOO_FEW_BYTES ? PANEL_BYTES : 0);
     ir_begin_if(r->b, rig_id(r, OP_ELECT));
-    begin_steps(r, &ring);
+    begin_steps(r, &pipeline);
     if (r->variant != NO_EMPTY_WAIT)
-        ir_effect(r->b, OP_SIGNAL_WAIT, AT(.array = ring.signals),
-                  ARGS(signal_of(r, &ring, EMPTY), IMM(XOR, ring.lap, 1)));
-    ir_effect(r->b, OP_SIGNAL_ARRIVE, AT(.array = ring.signals, .imm = (uint64_t)bytes),
-              ARGS(signal_of(r, &ring, FULL), ir_bool(r->b, true)));
-    struct node *k = IMM(ADD, IMM(MUL, ring.step, 64), r->variant == ASKEW_START ? 4 : 0);
+        ir_effect(r->b, OP_MBARRIER_WAIT, AT(.array = pipeline.mbarriers),
+                  ARGS(mbarrier_of(r, &pipeline, EMPTY), IMM(XOR, pipeline.lap, 1)));
+    ir_effect(r->b, OP_MBARRIER_ARRIVE, AT(.array = pipeline.mbarriers, .imm = (uint64_t)bytes),
+              ARGS(mbarrier_of(r, &pipeline, FULL), ir_bool(r->b, true)));
+    struct node *k = IMM(ADD, IMM(MUL, pipeline.step, 64), r->variant == ASKEW_START ? 4 : 0);
     for (int i = 0; i < 2; i++)
-        ir_effect(r->b, OP_BOX_LOAD,
-                  AT(.imm = boxes[i], .array = ring.panels, .signals = ring.signals),
-                  ARGS(panel_of(r, &ring, i, r->variant == ASKEW_IN_SHARED ? 64 : 0),
-                       signal_of(r, &ring, FULL), k, I32(0)));
+        ir_effect(r->b, OP_TMA_LOAD,
+                  AT(.imm = boxes[i], .array = pipeline.panels, .mbarriers = pipeline.mbarriers),
+                  ARGS(panel_of(r, &pipeline, i, r->variant == ASKEW_IN_SHARED ? 64 : 0),
+                       mbarrier_of(r, &pipeline, FULL), k, I32(0)));
     END();
     END();
 }
 
-static struct node *consume(struct rig *r, struct ring ring) {
-    struct shared_operand operand = operand_in(ring.panels, 128, false);
+static struct node *consume(struct rig *r, struct pipeline pipeline) {
+    struct shared_operand operand = operand_in(pipeline.panels, 128, false);
     struct attrs at = product_of(r, (struct product){64, operand, operand});
     struct node *sums = ir_node(r->b, OP_VARIABLE, vector_type(TILEC_F32, 32), NO_ATTRS, NO_ARGS);
-    begin_steps(r, &ring);
+    begin_steps(r, &pipeline);
     if (r->variant != NO_FULL_WAIT)
-        ir_effect(r->b, OP_SIGNAL_WAIT, AT(.array = ring.signals),
-                  ARGS(signal_of(r, &ring, FULL), ring.lap));
-    if (r->variant != NO_TEAM_FENCE) DO(TEAM_FENCE);
+        ir_effect(r->b, OP_MBARRIER_WAIT, AT(.array = pipeline.mbarriers),
+                  ARGS(mbarrier_of(r, &pipeline, FULL), pipeline.lap));
+    if (r->variant != NO_WGMMA_FENCE) DO(WGMMA_FENCE);
     for (int i = 0; i < 4; i++)
-        ir_effect(r->b, OP_TEAM_MMA, at,
-                  ARGS(sums, panel_of(r, &ring, 0, 32 * i), panel_of(r, &ring, 1, 32 * i),
-                       BINARY(LT, I32(-i), ring.step)));
-    DO(TEAM_COMMIT);
+        ir_effect(r->b, OP_WGMMA, at,
+                  ARGS(sums, panel_of(r, &pipeline, 0, 32 * i), panel_of(r, &pipeline, 1, 32 * i),
+                       BINARY(LT, I32(-i), pipeline.step)));
+    DO(WGMMA_COMMIT);
     if (r->variant == EARLY_READ) ir_get(r->b, sums);
-    ir_effect(r->b, OP_TEAM_WAIT, AT(.imm = r->variant == EARLY_RELEASE), NO_ARGS);
+    ir_effect(r->b, OP_WGMMA_WAIT, AT(.imm = r->variant == EARLY_RELEASE), NO_ARGS);
     if (r->variant == FENCED_READ || r->variant == UNFENCED_READ) {
-        ir_node(r->b, OP_SHARED_LOAD, scalar_type(TILEC_BF16), AT(.array = ring.panels),
-                ARGS(panel_of(r, &ring, 0, 0)));
+        ir_node(r->b, OP_SHARED_LOAD, scalar_type(TILEC_BF16), AT(.array = pipeline.panels),
+                ARGS(panel_of(r, &pipeline, 0, 0)));
         if (r->variant == FENCED_READ) DO(ASYNC_FENCE);
         DO(SUBGROUP_BARRIER);
     }
-    ir_effect(r->b, OP_SIGNAL_ARRIVE, AT(.array = ring.signals),
-              ARGS(signal_of(r, &ring, EMPTY), rig_id(r, OP_ELECT)));
+    ir_effect(r->b, OP_MBARRIER_ARRIVE, AT(.array = pipeline.mbarriers),
+              ARGS(mbarrier_of(r, &pipeline, EMPTY), rig_id(r, OP_ELECT)));
     END();
     return ir_get(r->b, sums);
 }
 
-static void write_panel(struct rig *r, struct ring ring, struct node *sums) {
+static void write_panel(struct rig *r, struct pipeline pipeline, struct node *sums) {
     struct node *thread = rig_id(r, OP_THREAD), *lane = IMM(REM, thread, 32);
     struct node *line = BINARY(ADD, IMM(MUL, IMM(DIV, thread, 32), 16), IMM(REM, lane, 16));
     for (int step = 0; step < 4; step++) {
@@ -416,60 +418,61 @@ static void write_panel(struct rig *r, struct ring ring, struct node *sums) {
         for (int i = 0; i < 8; i++)
             narrow[i] = ir_cast(r->b, TILEC_BF16, ir_extract(r->b, sums, 8 * step + i));
         struct node *chunk = BINARY(XOR, IMM(ADD, IMM(DIV, lane, 16), 2 * step), IMM(REM, lane, 8));
-        ir_effect(r->b, OP_MATRIX_STORE, AT(.array = ring.result),
+        ir_effect(r->b, OP_MATRIX_STORE, AT(.array = pipeline.result),
                   ARGS(BINARY(ADD, IMM(MUL, line, 128), IMM(MUL, chunk, 16)),
                        ir_vector(r->b, 8, narrow)));
     }
 }
 
-static void store_result(struct rig *r, struct ring ring, struct node *sums) {
-    write_panel(r, ring, sums);
+static void store_result(struct rig *r, struct pipeline pipeline, struct node *sums) {
+    write_panel(r, pipeline, sums);
     if (r->variant != NO_STORE_FENCE) DO(ASYNC_FENCE);
     if (r->variant != NO_STORE_BARRIER)
         ir_effect(r->b, OP_BARRIER, AT(.imm = 1, .count = 128), NO_ARGS);
     ir_begin_if(r->b, IMM(EQ, rig_id(r, OP_THREAD), 0));
-    ir_effect(r->b, OP_BOX_STORE,
-              AT(.imm = add_box(r, halves, ROWS, COLUMNS), .array = ring.result),
+    ir_effect(r->b, OP_TMA_STORE,
+              AT(.imm = add_box(r, halves, ROWS, COLUMNS), .array = pipeline.result),
               ARGS(I32(0), I32(0), I32(r->variant == NEGATIVE_STORE ? -1 : 0)));
-    if (r->variant != NO_BOX_WAIT && r->variant != EARLY_REUSE) DO(BOX_WAIT);
+    if (r->variant != NO_TMA_WAIT && r->variant != EARLY_REUSE) DO(TMA_WAIT);
     END();
-    if (r->variant == NO_BOX_WAIT) return;
+    if (r->variant == NO_TMA_WAIT) return;
     ir_effect(r->b, OP_BARRIER, AT(.imm = 1, .count = 128), NO_ARGS);
-    write_panel(r, ring, sums);
+    write_panel(r, pipeline, sums);
 }
 
-static void ring_matmul(struct rig *r) {
+static void pipeline_matmul(struct rig *r) {
     fill(TILEC_BF16, false, true);
-    struct ring ring = {.panels = (int16_t)rig_array(r, TILEC_BF16, 2 * STAGES * PANEL_BYTES)};
-    ring.result = (int16_t)rig_array(r, TILEC_BF16, PANEL_BYTES);
-    ring.signals = (int16_t)rig_signals(r, 2 * STAGES);
+    struct pipeline pipeline = {.panels =
+                                    (int16_t)rig_array(r, TILEC_BF16, 2 * STAGES * PANEL_BYTES)};
+    pipeline.result = (int16_t)rig_array(r, TILEC_BF16, PANEL_BYTES);
+    pipeline.mbarriers = (int16_t)rig_mbarriers(r, 2 * STAGES);
     ir_begin_if(r->b, IMM(EQ, rig_id(r, OP_THREAD), 0));
     for (int i = 0; i < 2 * STAGES; i++)
-        ir_effect(r->b, OP_SIGNAL_INIT, AT(.array = ring.signals, .count = i < STAGES ? 1 : 4),
-                  ARGS(I32(8 * i)));
+        ir_effect(r->b, OP_MBARRIER_INIT,
+                  AT(.array = pipeline.mbarriers, .count = i < STAGES ? 1 : 4), ARGS(I32(8 * i)));
     if (r->variant != NO_INIT_FENCE) DO(ASYNC_FENCE);
     END();
     DO(BARRIER);
     ir_begin_role(r->b, AT(.first = 0, .count = 4));
-    store_result(r, ring, consume(r, ring));
+    store_result(r, pipeline, consume(r, pipeline));
     END();
     ir_begin_role(r->b, AT(.first = 4, .count = 1));
-    produce(r, ring);
+    produce(r, pipeline);
     END();
     r->call.grid_count[0] = 2;
 }
 
-static tilec_status run_ring(int variant) {
-    return rig_simulate("sm_90a", 160, ring_matmul, variant);
+static tilec_status run_pipeline(int variant) {
+    return rig_simulate("sm_90a", 160, pipeline_matmul, variant);
 }
 
 TEST(a_stage_that_threads_read_needs_a_fence_before_its_next_copy) {
-    assert_clean(run_ring(FENCED_READ));
-    assert_fault(run_ring(UNFENCED_READ), "missing fence");
+    assert_clean(run_pipeline(FENCED_READ));
+    assert_fault(run_pipeline(UNFENCED_READ), "missing fence");
 }
 
 TEST(boxes_fill_with_zeros_and_clip) {
-    assert_clean(run_ring(RIGHT));
+    assert_clean(run_pipeline(RIGHT));
     for (int m = 0; m < 64; m++)
         for (int n = 0; n < 64; n++)
             assert_int_equal(halves[m][n],
@@ -478,30 +481,31 @@ TEST(boxes_fill_with_zeros_and_clip) {
                                  : 0xffff);
 }
 
-TEST(a_ring_needs_each_of_its_waits) {
-    assert_fault(run_ring(NO_EMPTY_WAIT), "data race: thread 159 writes byte 0 of shared0");
-    assert_fault(run_ring(NO_FULL_WAIT), "with no wait for `box_load`");
-    assert_fault(run_ring(EARLY_RELEASE), "subgroup 0's `team_mma`");
-    assert_fault(run_ring(TOO_MANY_BYTES), "whose phase 0 lacks 0 arrivals and 16 bytes");
-    assert_fault(run_ring(TOO_FEW_BYTES), "with no wait for `box_load`");
-    assert_fault(run_ring(EARLY_READ), "touches a variable, with no wait for `team_mma`");
-    assert_fault(run_ring(NO_STORE_BARRIER),
-                 "no barrier or signal after subgroup 0's `matrix_store`");
-    assert_fault(run_ring(NO_BOX_WAIT), "still running when the group ends");
-    assert_fault(run_ring(EARLY_REUSE), "with no wait for thread 0's `box_store`");
+TEST(a_pipeline_needs_each_of_its_waits) {
+    assert_fault(run_pipeline(NO_EMPTY_WAIT), "data race: thread 159 writes byte 0 of shared0");
+    assert_fault(run_pipeline(NO_FULL_WAIT), "with no wait for `tma_load`");
+    assert_fault(run_pipeline(EARLY_RELEASE), "subgroup 0's `wgmma`");
+    assert_fault(run_pipeline(TOO_MANY_BYTES), "whose phase 0 lacks 0 arrivals and 16 bytes");
+    assert_fault(run_pipeline(TOO_FEW_BYTES), "with no wait for `tma_load`");
+    assert_fault(run_pipeline(EARLY_READ), "touches a variable, with no wait for `wgmma`");
+    assert_fault(run_pipeline(NO_STORE_BARRIER),
+                 "no barrier or mbarrier after subgroup 0's `matrix_store`");
+    assert_fault(run_pipeline(NO_TMA_WAIT), "still running when the group ends");
+    assert_fault(run_pipeline(EARLY_REUSE), "with no wait for thread 0's `tma_store`");
 }
 
-TEST(a_ring_needs_each_of_its_fences) {
-    assert_fault(run_ring(NO_INIT_FENCE), "no `async_fence` after thread 0's `signal_init`");
-    assert_fault(run_ring(NO_TEAM_FENCE), "since its last `team_fence`");
-    assert_fault(run_ring(NO_STORE_FENCE), "no `async_fence` after subgroup 0's `matrix_store`");
+TEST(a_pipeline_needs_each_of_its_fences) {
+    assert_fault(run_pipeline(NO_INIT_FENCE), "no `async_fence` after thread 0's `mbarrier_init`");
+    assert_fault(run_pipeline(NO_WGMMA_FENCE), "since its last `wgmma_fence`");
+    assert_fault(run_pipeline(NO_STORE_FENCE),
+                 "no `async_fence` after subgroup 0's `matrix_store`");
 }
 
 TEST(boxes_keep_the_hardware_rules) {
-    assert_fault(run_ring(ASKEW_IN_SHARED), "not a multiple of 128");
-    assert_fault(run_ring(ASKEW_START), "its start on the unit axis");
-    assert_fault(run_ring(ASKEW_TENSOR), "its tensor is not aligned");
-    assert_fault(run_ring(ASKEW_PITCH), "its tensor's strides");
-    assert_fault(run_ring(LONG_SIDE), "a side is not from 1 to 256");
-    assert_fault(run_ring(NEGATIVE_STORE), "a negative coordinate");
+    assert_fault(run_pipeline(ASKEW_IN_SHARED), "not a multiple of 128");
+    assert_fault(run_pipeline(ASKEW_START), "its start on the unit axis");
+    assert_fault(run_pipeline(ASKEW_TENSOR), "its tensor is not aligned");
+    assert_fault(run_pipeline(ASKEW_PITCH), "its tensor's strides");
+    assert_fault(run_pipeline(LONG_SIDE), "a side is not from 1 to 256");
+    assert_fault(run_pipeline(NEGATIVE_STORE), "a negative coordinate");
 }

@@ -1,6 +1,7 @@
 /* Tables of tuned choices: their format, and which row a compilation gets. */
 #include "check.h"
 #include "compile/table.h"
+#include "plan/formula.h"
 
 #include <stddef.h>
 #include <stdio.h>

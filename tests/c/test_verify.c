@@ -142,14 +142,14 @@ enum {
     OTHER_ELEMENT,
     NO_SUCH_ARRAY,
     PARTIAL_BARRIER,
-    NOT_A_SIGNAL,
+    NOT_AN_MBARRIER,
     NO_FEATURE,
     OVERLAPPING_ROLES,
     AFTER_ROLES,
 };
 
 static void thread_kernel(struct rig *r) {
-    int array = rig_array(r, TILEC_F32, 4096), signals = rig_signals(r, 1);
+    int array = rig_array(r, TILEC_F32, 4096), mbarriers = rig_mbarriers(r, 1);
     struct node *thread = rig_id(r, OP_THREAD), *vector = rig_load_shared(r, array, thread, 4);
     struct node *variable = ir_variable(r->b, thread);
     int carried = r->variant == CARRIES;
@@ -159,7 +159,7 @@ static void thread_kernel(struct rig *r) {
     ir_end(r->b, carried, &thread);
     ir_effect(r->b, OP_BARRIER, AT(.imm = 1, .count = r->variant == PARTIAL_BARRIER ? 48 : 64),
               NO_ARGS);
-    ir_effect(r->b, OP_SIGNAL_WAIT, AT(.array = (int16_t)signals), ARGS(I32(0), I32(1)));
+    ir_effect(r->b, OP_MBARRIER_WAIT, AT(.array = (int16_t)mbarriers), ARGS(I32(0), I32(1)));
 
     FLAW(VECTOR_ARITHMETIC, BINARY(MUL, vector, vector));
     FLAW(STRAY_TEST, ir_effect(r->b, OP_TEST, NO_ATTRS, ARGS(ir_bool(r->b, true))));
@@ -167,8 +167,8 @@ static void thread_kernel(struct rig *r) {
     FLAW(WIDE_ACCESS, vector->type = vector_type(TILEC_F32, 8));
     FLAW(OTHER_ELEMENT, vector->type.elem = TILEC_I32);
     FLAW(NO_SUCH_ARRAY, vector->at.array = 2);
-    FLAW(NOT_A_SIGNAL, r->kernel->arrays.items[signals].signals = false);
-    FLAW(NO_FEATURE, r->target.features &= ~(unsigned)HAS_BOX_COPY);
+    FLAW(NOT_AN_MBARRIER, r->kernel->arrays.items[mbarriers].mbarriers = false);
+    FLAW(NO_FEATURE, r->target.features &= ~(unsigned)HAS_TMA);
 
     ir_begin_role(r->b, AT(.first = 0, .count = r->variant == OVERLAPPING_ROLES ? 4 : 3));
     END();
@@ -188,7 +188,7 @@ TEST(flaws_in_thread_ir_are_named) {
         {OTHER_ELEMENT, "its array's element type"},
         {NO_SUCH_ARRAY, "no such array"},
         {PARTIAL_BARRIER, "whole subgroups"},
-        {NOT_A_SIGNAL, "an array of signals"},
+        {NOT_AN_MBARRIER, "an array of mbarriers"},
         {NO_FEATURE, "the target lacks"},
         {OVERLAPPING_ROLES, "must not overlap"},
         {AFTER_ROLES, "the last nodes"},

@@ -124,7 +124,7 @@ def test_products_that_share_a_loop(device, dtype, wide, tiles):
 
 
 @pytest.mark.few_devices
-def test_a_loop_that_outgrows_its_shelves(device):
+def test_a_loop_that_outgrows_its_caches(device):
     check_gated(device, "f32", "f32", (2, 2, 1), (1, 5, 11, 4096 + 37))
     check_gated(device, "f32", "f32", (64, 64, 64), (1, 70, 70, 1024 + 200))  # for few programs
 

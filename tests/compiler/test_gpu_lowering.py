@@ -57,11 +57,11 @@ BRANCHING = {
 
 
 @pytest.mark.parametrize("name", VARIATIONS | BRANCHING)
-def test_variations_are_fed_by_box_copies(name):
+def test_variations_are_fed_by_tma_copies(name):
     text = ir((VARIATIONS | BRANCHING)[name], "sm_90a")
-    assert count(text, "box_load") >= 2
-    assert count(text, "team_mma") >= 4
-    assert count(text, "box_store")
+    assert count(text, "tma_load") >= 2
+    assert count(text, "wgmma") >= 4
+    assert count(text, "tma_store")
     assert not re.search(r"global_(load|store) [abuc]\b", text)
 
 
@@ -79,7 +79,7 @@ def test_a_bias_is_loaded_where_the_accumulator_lies():
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
 def test_attention_keeps_its_probabilities_in_registers(target):
-    text = ir(harness.KERNELS / "attend.tile", target, "box_stores", T=BF16, D=128)
+    text = ir(harness.KERNELS / "attend.tile", target, "tma_stores", T=BF16, D=128)
     loop = text[text.rindex(" = for ") : text.rindex("yield")]
     assert count(loop, "dot") == 2
     assert not count(loop, "stage")
@@ -89,7 +89,7 @@ def test_attention_skips_its_mask_multiplies_late_and_takes_turns():
     arguments = {"T": BF16, "D": 128, "CAUSAL": True}
     text = ir(harness.KERNELS / "attend.tile", "sm_90a", "skip_masks", **arguments)
     assert re.search(r"f32\[128, 128\] = if ", text)
-    assert " late" in ir(harness.KERNELS / "attend.tile", "sm_90a", "rings", **arguments)
+    assert " overlapped" in ir(harness.KERNELS / "attend.tile", "sm_90a", "specialise", **arguments)
     assert count(ir(harness.KERNELS / "attend.tile", "sm_90a", **arguments), "arrive")
 
 
@@ -97,7 +97,7 @@ def test_a_row_reduction_needs_one_barrier():
     assert count(ir(harness.KERNELS / "rms.tile", "sm_90a", T=BF16, N=4096), "barrier") == 1
 
 
-def test_the_epilogue_reuses_the_rings_memory_unless_the_group_persists():
+def test_the_epilogue_reuses_the_stages_memory_unless_the_group_persists():
     for result, ends in (("f32", {131072, 196608}), ("bf16", {98304, 163840, 212992})):
         text = ir("matmul", "sm_90a", T=BF16, U=ctilec.TYPES[result], M=4096, N=4096, K=4096)
         arrays = re.findall(r"(\d+) bytes at (\d+) of b?f", text)
@@ -107,18 +107,18 @@ def test_the_epilogue_reuses_the_rings_memory_unless_the_group_persists():
 
 @pytest.mark.parametrize("name", VARIATIONS)
 def test_groups_persist_unless_a_length_is_loaded(name):
-    text = ir(VARIATIONS[name], "sm_90a", "rings")
+    text = ir(VARIATIONS[name], "sm_90a", "specialise")
     assert bool(count(text, "groups")) == (name != "loaded bound")
 
 
-def test_a_lone_team_does_not_wait_for_its_product():
-    assert " deferred" in ir(VARIATIONS["epilogue"].replace("128", "64"), "sm_90a", "rings")
+def test_a_lone_warpgroup_does_not_wait_for_its_product():
+    assert " deferred" in ir(VARIATIONS["epilogue"].replace("128", "64"), "sm_90a", "specialise")
 
 
 def test_loose_units_are_for_fast_math_alone():
     source = product(f"acc += dot({A}, {B});").replace("in bf16", "in f8e4m3")
-    assert not count(ir(source, "sm_90a"), "team_mma")
-    assert count(ir(source, "sm_90a", options={"flags": ctilec.FAST_MATH}), "team_mma")
+    assert not count(ir(source, "sm_90a"), "wgmma")
+    assert count(ir(source, "sm_90a", options={"flags": ctilec.FAST_MATH}), "wgmma")
 
 
 @pytest.mark.parametrize(("target", "tile"), [("sm_90a", "128, 128"), ("apple8", "64, 64")])
@@ -203,5 +203,5 @@ def test_a_block_format_is_copied_raw_and_decoded_in_registers(seed):
     arguments, _ = decoder.inputs(seed)
     placed = {name: harness.open_device("ref").tensor(x) for name, x in arguments.items()}
     text = ir(decoder.source(), "sm_90a", "stage", **placed)
-    assert count(text, "box_load") >= 2
+    assert count(text, "tma_load") >= 2
     assert not count(text, "(load|stage)")

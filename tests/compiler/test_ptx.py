@@ -133,7 +133,7 @@ def test_other_layouts_assemble(assemble, a, b, target):
         (8, 2048, {}, 384),
     ],
 )
-def test_small_heads_get_four_teams_where_that_pays(assemble, heads, length, more, threads):
+def test_small_heads_get_four_warpgroups_where_that_pays(assemble, heads, length, more, threads):
     case = "attention", dict.fromkeys("qkv", (1, heads, length, 64)), more
     code = emit_case(case, "sm_90a", "bf16")
     assert f".maxntid {threads}," in code

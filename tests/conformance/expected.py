@@ -83,11 +83,11 @@ def _weights(scores, error):
     seen = scores > -np.inf
     top = np.max(scores, -1, keepdims=True, initial=-np.inf)
     weights = np.exp(scores - np.where(top == -np.inf, 0, top))
-    mass = np.sum(weights, -1, keepdims=True)
+    total = np.sum(weights, -1, keepdims=True)
     error = error + 4 * ULP * np.abs(np.where(seen, scores, 0))  # scaling and shifting
     worst = np.max(np.where(seen, error, 0), -1, keepdims=True, initial=0)
     relative = 2 * worst + 4 * FUNCTION + scores.shape[-1] * ULP + 2 * DIVIDE
-    return weights / np.where(mass == 0, 1, mass), relative
+    return weights / np.where(total == 0, 1, total), relative
 
 
 def softmax(x, scale=1.0):
@@ -123,7 +123,7 @@ def _scores(q, k, *, scale=None, causal=False, mask=None, window=0, softcap=0, k
 
 
 def attention(q, k, v, **options):
-    """The weights are rounded to the inputs' type before they meet v, as matrix units need."""
+    """The weights are rounded to the inputs' type before they meet v, as tensor cores need."""
     info, v = ml_dtypes.finfo(q.dtype), _for_each_head(q, v)
     weights, relative = _weights(*_scores(q, k, **options))
     relative = relative + float(info.eps) / 2 + k.shape[-2] * ULP

@@ -15,7 +15,7 @@ FLOATS = ("f8e4m3", "f8e5m2", "f16", "bf16", "f32", "f64")
 INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64")
 LIBRARY_TYPES = ("f32", "f16", "bf16")
 
-ULP = 2.0**-23  # of f32, relative. Matrix units truncate, so a sum may lose this much at each term
+ULP = 2.0**-23  # of f32, relative. Tensor cores truncate, so a sum may lose this much at each term
 DIVIDE = 4 * ULP  # also sqrt
 FUNCTION = 3e-5
 SMALLEST_NORMAL = 2.0**-126  # of f32; a device may flush what is smaller

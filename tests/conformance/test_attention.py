@@ -79,7 +79,7 @@ def test_scores_too_large_to_have_a_fraction(device):
 
 @pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a")
 @pytest.mark.parametrize(("dtype", "causal"), [("f16", False), ("bf16", True)])
-def test_attention_round_the_ring(device, dtype, causal):
+def test_attention_through_the_stages(device, dtype, causal):
     check_attention(device, dtype, (1, 1, 256, 128), (1, 1, 1152, 128), causal=causal)
 
 

@@ -71,7 +71,7 @@ def test_matmul_shapes_and_layouts(device, dtype, a, b, layouts):
 
 @pytest.mark.devices("ref", "cpu*", "cuda*", "vulkan*", "sim:sm_80", "sim:sm_90a")
 @pytest.mark.parametrize(("dtype", "for_b"), [("bf16", "dense"), ("f16", "columns")])
-def test_matmul_round_the_ring(device, dtype, for_b):
+def test_matmul_through_the_stages(device, dtype, for_b):
     check_matmul(device, dtype, (256, 576), (576, 512), f"dense {for_b} dense")
 
 

@@ -77,7 +77,7 @@ def test_linear_layouts(device, dtype, sizes, layouts):
     ],
     ids=["128x256", "128x128", "256x64", "64x64"],
 )
-def test_linear_round_the_ring(device, dtype, sizes, tiles, stages):
+def test_linear_through_the_stages(device, dtype, sizes, tiles, stages):
     check_linear(device, dtype, sizes, options={"stages": stages}, **tiles)
 
 
@@ -176,5 +176,5 @@ def test_attend_shapes_and_layouts(device, dtype, sizes, causal, layouts):
     ],
     ids=["full", "causal", "small tiles"],
 )
-def test_attend_round_the_ring(device, dtype, sizes, causal, tiles):
+def test_attend_through_the_stages(device, dtype, sizes, causal, tiles):
     check_attend(device, dtype, sizes, causal, **tiles)

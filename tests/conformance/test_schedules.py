@@ -64,7 +64,7 @@ def test_a_late_product_behind_two_others(device, depth, stages):
     assert_same(c, np.stack([own, faded, top]))
 
 
-def test_two_teams_take_turns_when_the_first_product_has_a_computed_operand(device):
+def test_two_warpgroups_take_turns_when_the_first_product_has_a_computed_operand(device):
     """The barrier for that operand may not stand inside a turn."""
     source = """
         kernel p(q: in f16[128, 16], k: in f16[48, 16], v: in f16[48, 16], o: out f32[128, 16]) {

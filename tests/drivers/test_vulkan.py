@@ -49,7 +49,7 @@ SETUPS = {
     "opaque": (8, "vulkan:0:-probe-shared_layout", 80),
     "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 80),
 }
-SLOW_TO_COMPILE = "topk or round_the_ring or large_tiles or test_search"  # up to a minute each
+SLOW_TO_COMPILE = "topk or through_the_stages or large_tiles or test_search"  # up to a minute each
 
 
 @pytest.mark.parametrize("setup", SETUPS)

@@ -16,6 +16,7 @@ LAYERS = [
     ["emit"],
     ["lang", "gpu", "cpu", "interp"],
     ["passes"],
+    ["plan"],
     ["ir"],
     ["target"],
     ["base"],

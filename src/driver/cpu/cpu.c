@@ -3,6 +3,7 @@
 
 #include "driver/host.h"
 #include "interp/interp.h"
+#include "plan/formula.h"
 
 #include <stdlib.h>
 #include <string.h>

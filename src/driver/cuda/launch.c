@@ -2,6 +2,7 @@
  * quickest launch, and a node that changes is set in place. */
 #include "driver/cuda/device.h"
 #include "emit/ptx/ptx.h"
+#include "plan/formula.h"
 
 #include <stdlib.h>
 

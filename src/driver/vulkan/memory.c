@@ -16,10 +16,10 @@ struct piece {
 };
 
 /* A slab with its pieces, in the order of their addresses. */
-struct shelf {
+struct chunk {
     struct slab slab;
     struct piece *pieces;
-    struct shelf *next;
+    struct chunk *next;
 };
 
 static uint64_t aligned(uint64_t bytes) { return (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT; }
@@ -93,29 +93,29 @@ void slab_destroy(struct vulkan *vulkan, struct slab *slab) {
 
 /* ---- Pieces ---- */
 
-static void destroy_shelf(struct vulkan *vulkan, struct shelf *shelf) {
-    slab_destroy(vulkan, &shelf->slab);
-    free(shelf);
+static void destroy_chunk(struct vulkan *vulkan, struct chunk *chunk) {
+    slab_destroy(vulkan, &chunk->slab);
+    free(chunk);
 }
 
 /* Into the first gap that is wide enough. */
-static bool put_on_shelf(struct shelf *shelf, struct piece *piece) {
-    uint64_t start = aligned(shelf->slab.address), end = shelf->slab.address + shelf->slab.bytes;
-    struct piece **link = &shelf->pieces;
+static bool place_in_chunk(struct chunk *chunk, struct piece *piece) {
+    uint64_t start = aligned(chunk->slab.address), end = chunk->slab.address + chunk->slab.bytes;
+    struct piece **link = &chunk->pieces;
     for (; *link && (*link)->address - start < piece->bytes; link = &(*link)->next)
         start = (*link)->address + (*link)->bytes;
     if (!*link && end - start < piece->bytes) return false;
-    *piece = (struct piece){&shelf->slab, start, piece->bytes, *link};
+    *piece = (struct piece){&chunk->slab, start, piece->bytes, *link};
     *link = piece;
     return true;
 }
 
-/* Takes an empty shelf off the list, unless it is one of the first `kept` such that are shared. */
-static struct shelf *take_empty(struct heap *heap, int kept) {
-    for (struct shelf **link = &heap->shelves, *shelf; (shelf = *link); link = &shelf->next) {
-        if (shelf->pieces || (shelf->slab.bytes == SHARED_SLAB_BYTES && kept-- > 0)) continue;
-        *link = shelf->next;
-        return shelf;
+/* Takes an empty chunk off the list, unless it is one of the first `kept` such that are shared. */
+static struct chunk *take_empty(struct heap *heap, int kept) {
+    for (struct chunk **link = &heap->chunks, *chunk; (chunk = *link); link = &chunk->next) {
+        if (chunk->pieces || (chunk->slab.bytes == SHARED_SLAB_BYTES && kept-- > 0)) continue;
+        *link = chunk->next;
+        return chunk;
     }
     return NULL;
 }
@@ -123,27 +123,27 @@ static struct shelf *take_empty(struct heap *heap, int kept) {
 /* Where memory is short, the spare slab goes, and the new one is no larger than it must be. */
 static tilec_status place(struct vulkan *vulkan, struct piece *piece) {
     struct heap *heap = &vulkan->heap;
-    for (struct shelf *shelf = heap->shelves; shelf; shelf = shelf->next)
-        if (put_on_shelf(shelf, piece)) return TILEC_OK;
+    for (struct chunk *chunk = heap->chunks; chunk; chunk = chunk->next)
+        if (place_in_chunk(chunk, piece)) return TILEC_OK;
 
-    struct shelf *shelf = calloc(1, sizeof *shelf);
-    if (!shelf) return vulkan_out_of_memory();
+    struct chunk *chunk = calloc(1, sizeof *chunk);
+    if (!chunk) return vulkan_out_of_memory();
     uint64_t least = piece->bytes + ALIGNMENT;
     uint64_t bytes = piece->bytes <= SHARED_SLAB_BYTES / 2 ? SHARED_SLAB_BYTES : least;
-    tilec_status status = slab_create(vulkan, bytes, ON_DEVICE, &shelf->slab);
+    tilec_status status = slab_create(vulkan, bytes, ON_DEVICE, &chunk->slab);
     if (status == TILEC_OUT_OF_MEMORY) {
-        struct shelf *spare = take_empty(heap, 0);
-        if (spare) destroy_shelf(vulkan, spare);
-        status = slab_create(vulkan, least, ON_DEVICE, &shelf->slab);
+        struct chunk *spare = take_empty(heap, 0);
+        if (spare) destroy_chunk(vulkan, spare);
+        status = slab_create(vulkan, least, ON_DEVICE, &chunk->slab);
     }
     if (status != TILEC_OK) {
-        free(shelf);
+        free(chunk);
         return status;
     }
-    *piece = (struct piece){&shelf->slab, aligned(shelf->slab.address), piece->bytes, NULL};
-    shelf->pieces = piece;
-    shelf->next = heap->shelves;
-    heap->shelves = shelf;
+    *piece = (struct piece){&chunk->slab, aligned(chunk->slab.address), piece->bytes, NULL};
+    chunk->pieces = piece;
+    chunk->next = heap->chunks;
+    heap->chunks = chunk;
     return TILEC_OK;
 }
 
@@ -175,12 +175,12 @@ void vulkan_release(struct device *device, struct memory memory) {
     struct heap *heap = &vulkan_of(device)->heap;
     struct piece *piece = memory.handle;
     pthread_mutex_lock(&heap->lock);
-    struct piece **link = &((struct shelf *)piece->slab)->pieces;
+    struct piece **link = &((struct chunk *)piece->slab)->pieces;
     while (*link != piece) link = &(*link)->next;
     *link = piece->next;
-    struct shelf *empty = take_empty(heap, 1);
+    struct chunk *empty = take_empty(heap, 1);
     pthread_mutex_unlock(&heap->lock);
-    if (empty) destroy_shelf(vulkan_of(device), empty);
+    if (empty) destroy_chunk(vulkan_of(device), empty);
     free(piece);
 }
 
@@ -202,8 +202,8 @@ tilec_status vulkan_borrow(struct device *device, tilec_memory native, uint64_t 
 }
 
 void heap_close(struct vulkan *vulkan) {
-    struct shelf *spare = take_empty(&vulkan->heap, 0);
-    if (spare) destroy_shelf(vulkan, spare);
+    struct chunk *spare = take_empty(&vulkan->heap, 0);
+    if (spare) destroy_chunk(vulkan, spare);
     slab_destroy(vulkan, &vulkan->heap.staging);
 }
 

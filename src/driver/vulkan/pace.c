@@ -5,6 +5,7 @@
  * too long for a batch is timed too, unless one much like it has been. So a fast GPU times each
  * kernel once or twice, and then never cuts a launch up. */
 #include "driver/vulkan/vulkan.h"
+#include "plan/formula.h"
 
 #include <math.h>
 

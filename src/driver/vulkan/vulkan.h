@@ -102,7 +102,7 @@ struct slab {
 
 struct heap {
     pthread_mutex_t lock;
-    struct shelf *shelves;
+    struct chunk *chunks;
     uint64_t max_bytes; /* of one allocation */
 
     pthread_mutex_t staging_lock;

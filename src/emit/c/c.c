@@ -249,8 +249,8 @@ static void declare_buffers(struct emitter *e) {
         c_line(e, "%s *const %s%d = (%s *)(scratch + %zu); /* %s */", type,
                buffer->loop ? "ring" : "t", buffer->id, type, buffer->offset,
                type_text(e->arena, buffer->type));
-        if (buffer->shelves)
-            c_line(e, "struct shelf shelves%d[%d] = {0};", buffer->id, buffer->shelves->count);
+        if (buffer->caches)
+            c_line(e, "struct panel_cache caches%d[%d] = {0};", buffer->id, buffer->caches->count);
     }
     c_line(e, "u32 *const strip = (u32 *)(scratch + %zu);", e->l->scratch_bytes);
 }

@@ -428,14 +428,14 @@ INLINE i64 advance(i64 counter, i64 step, i64 end) {
 }
 
 /* The packed tiles of a loop's first `filled` iterations, when it ran with these keys. */
-struct shelf {
+struct panel_cache {
     u64 filled, keys[MAX_KEYS];
 };
 
-/* A shelf is emptied when one of its keys changes. */
-INLINE void label_shelf(struct shelf *shelf, int which, u64 key) {
-    if (shelf->keys[which] != key) shelf->filled = 0;
-    shelf->keys[which] = key;
+/* A panel cache is emptied when one of its keys changes. */
+INLINE void label_cache(struct panel_cache *cache, int which, u64 key) {
+    if (cache->keys[which] != key) cache->filled = 0;
+    cache->keys[which] = key;
 }
 
 /* ---- Prefetching. Addresses are integers here, since they may lie outside every object. ---- */

@@ -22,10 +22,12 @@ static const struct buffer *operand_buffer(const struct emitter *e, const struct
     return side ? value->panels : value->buffer;
 }
 
-/* The operand's buffer if the loop that the product stands in takes it from shelves, else NULL. */
-static const struct buffer *shelved(const struct emitter *e, const struct node *dot, int side) {
+/* The operand's buffer if the loop that the product stands in takes it from panel caches, else
+ * NULL. */
+static const struct buffer *cached_operand(const struct emitter *e, const struct node *dot,
+                                           int side) {
     const struct buffer *buffer = operand_buffer(e, dot, side);
-    return buffer->shelves && buffer->loop == dot->block->owner ? buffer : NULL;
+    return buffer->caches && buffer->loop == dot->block->owner ? buffer : NULL;
 }
 
 static void put_step(struct text *out, const struct product_shape *p, int rows, int step) {
@@ -106,7 +108,7 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
     const struct blocking *blocking = &p.blocking;
     p.native = elem == TILEC_F32 && blocking->lanes == e->lanes;
     for (int side = 0; side < 2; side++)
-        p.fetches[side] = shelved(e, dot, side) || value_of(e->l, dot)->sources[side];
+        p.fetches[side] = cached_operand(e, dot, side) || value_of(e->l, dot)->sources[side];
     if (!elem_is_float(elem)) elem = elem_unsigned(elem_bytes(elem));
 
     struct text *out = &e->functions;
@@ -130,17 +132,18 @@ static void put_function(struct emitter *e, const struct node *dot, bool adds) {
 
 /* ---- Calling it ---- */
 
-/* The next call's operand is yet to be packed from a tensor, or follows this one's on a shelf. */
+/* The next call's operand is yet to be packed from a tensor, or follows this one's in a panel
+ * cache. */
 static const char *next_operand(struct emitter *e, const struct node *dot, int side) {
     const struct node *source = value_of(e->l, dot)->sources[side];
     const char *window = source ? c_next_window(e, source) : "(struct fetch){0}";
-    const struct buffer *buffer = shelved(e, dot, side);
+    const struct buffer *buffer = cached_operand(e, dot, side);
     if (!buffer) return window;
 
     int id = buffer->id, batch = value_of(e->l, buffer->loop)->batch;
     int bytes = (cpu_is_deferred(e->l, dot) ? batch : 1) * type_bytes(buffer->type);
     return FORMAT(
-        e, "packs%d ? %s : rows_to_fetch((u64)(t%d + %d), turn%d + 1 < shelf%d->filled, %d, 0)", id,
+        e, "packs%d ? %s : rows_to_fetch((u64)(t%d + %d), turn%d + 1 < cache%d->filled, %d, 0)", id,
         window, id, type_count(buffer->type), buffer->loop->id, id, bytes);
 }
 
@@ -178,7 +181,7 @@ void c_dot(struct emitter *e, struct node *dot) {
            id, to->id, id, id, id, batch, needed_part(e, dot));
 }
 
-/* ---- Rings and shelves ---- */
+/* ---- Rings and panel caches ---- */
 
 static const char *count_programs(struct emitter *e) {
     const char *product = "(i64)count0";
@@ -187,21 +190,21 @@ static const char *count_programs(struct emitter *e) {
     return product;
 }
 
-static void choose_shelf(struct emitter *e, const struct buffer *buffer) {
-    const struct shelves *shelves = buffer->shelves;
+static void choose_cache(struct emitter *e, const struct buffer *buffer) {
+    const struct panel_caches *caches = buffer->caches;
     int id = buffer->id;
     const char *which =
-        shelves->count == 1 ? "0" : FORMAT(e, "program%d %% %d", shelves->axis + 1, shelves->count);
+        caches->count == 1 ? "0" : FORMAT(e, "program%d %% %d", caches->axis + 1, caches->count);
     c_line(e, "const u64 which%d = %s;", id, which);
-    c_line(e, "struct shelf *const shelf%d = &shelves%d[which%d];", id, id, id);
-    if (shelves->axis < 0)
-        c_line(e, "const u64 room%d = %d;", id, shelves->capacity);
+    c_line(e, "struct panel_cache *const cache%d = &caches%d[which%d];", id, id, id);
+    if (caches->axis < 0)
+        c_line(e, "const u64 room%d = %d;", id, caches->capacity);
     else
         c_line(e, "const u64 room%d = count%d == 1 ? 0 : %s < %d * (i64)threads ? %d : %d;", id,
-               shelves->axis, count_programs(e), FEW_PROGRAMS, shelves->cached, shelves->capacity);
-    for (int i = 0; i < shelves->keys.count; i++)
-        c_line(e, "label_shelf(shelf%d, %d, (u64)%s);", id, i,
-               c_scalar(e, shelves->keys.items[i]).text);
+               caches->axis, count_programs(e), FEW_PROGRAMS, caches->cached, caches->capacity);
+    for (int i = 0; i < caches->keys.count; i++)
+        c_line(e, "label_cache(cache%d, %d, (u64)%s);", id, i,
+               c_scalar(e, caches->keys.items[i]).text);
 }
 
 void c_before_loop(struct emitter *e, const struct node *loop) {
@@ -211,7 +214,7 @@ void c_before_loop(struct emitter *e, const struct node *loop) {
         c_line(e, "const void *lefts%d[%d], *rights%d[%d];", id, value->batch, id, value->batch);
     }
     for (int i = 0; i < value->rings.count; i++)
-        if (value->rings.items[i]->shelves) choose_shelf(e, value->rings.items[i]);
+        if (value->rings.items[i]->caches) choose_cache(e, value->rings.items[i]);
 }
 
 void c_after_loop(struct emitter *e, const struct node *loop) {
@@ -225,23 +228,24 @@ void c_after_loop(struct emitter *e, const struct node *loop) {
     }
 }
 
-/* A shelf takes the tiles of a loop's first iterations, and the ring those that it has no room for.
+/* A panel cache takes the tiles of a loop's first iterations, and the ring those that it has no
+ * room for.
  */
 void c_before_filling(struct emitter *e, const struct buffer *buffer) {
     if (!buffer || !buffer->loop) return;
     int id = buffer->id, batch = value_of(e->l, buffer->loop)->batch;
     const char *turn = FORMAT(e, "turn%d", buffer->loop->id);
     const char *slot = FORMAT(e, "%s %% %d", turn, batch);
-    if (buffer->shelves)
+    if (buffer->caches)
         slot = FORMAT(e, "(%s < room%d ? %d + which%d * %d + %s : %s)", turn, id, batch, id,
-                      buffer->shelves->capacity, turn, slot);
+                      buffer->caches->capacity, turn, slot);
     c_line(e, "%s *const t%d = ring%d + %s * %d;", c_type(e, buffer->type.elem, false), id, id,
            slot, type_count(buffer->type));
-    if (!buffer->shelves) return;
-    c_line(e, "const int packs%d = %s >= shelf%d->filled;\nif (packs%d) {", id, turn, id, id);
+    if (!buffer->caches) return;
+    c_line(e, "const int packs%d = %s >= cache%d->filled;\nif (packs%d) {", id, turn, id, id);
 }
 
 void c_after_filling(struct emitter *e, const struct buffer *buffer) {
-    if (!buffer || !buffer->shelves) return;
-    c_line(e, "shelf%d->filled += turn%d < room%d;\n}", buffer->id, buffer->loop->id, buffer->id);
+    if (!buffer || !buffer->caches) return;
+    c_line(e, "cache%d->filled += turn%d < room%d;\n}", buffer->id, buffer->loop->id, buffer->id);
 }

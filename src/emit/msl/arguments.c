@@ -1,6 +1,7 @@
 /* The struct of params, on which the text and its launcher agree. */
 #include "base/bits.h"
 #include "emit/msl/msl.h"
+#include "plan/formula.h"
 
 int msl_lay_out(const struct plan *plan, const struct call *call, void *block) {
     int end = 0, alignment = 1;

@@ -146,12 +146,12 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_STAGE: case OP_SLOT: case OP_FETCH:
     case OP_TAKE: case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_MATRIX_LOAD:
     case OP_GROUPS:
-    case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_SIGNAL_INIT:
+    case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_MBARRIER_INIT:
     case OP_REGION: case OP_PEEK: case OP_HALVES: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
-    case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: case OP_ASYNC_FENCE: case OP_BOX_LOAD:
-    case OP_BOX_PREFETCH:
-    case OP_BOX_STORE: case OP_BOX_WAIT: case OP_TEAM_MMA: case OP_TEAM_FENCE: case OP_TEAM_COMMIT:
-    case OP_TEAM_WAIT:
+    case OP_MBARRIER_ARRIVE: case OP_MBARRIER_WAIT: case OP_ASYNC_FENCE: case OP_TMA_LOAD:
+    case OP_TMA_PREFETCH:
+    case OP_TMA_STORE: case OP_TMA_WAIT: case OP_WGMMA: case OP_WGMMA_FENCE: case OP_WGMMA_COMMIT:
+    case OP_WGMMA_WAIT:
         fail(p->kernel->job, TILEC_INTERNAL_ERROR, node->place, "MSL has no form for '%s'",
              op_table[node->op].text);
     }

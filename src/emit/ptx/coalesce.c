@@ -108,13 +108,13 @@ static void trace_node(struct coalescer *c, const struct node *node, uint64_t *l
         }
         return;
     }
-    const struct node *written = node->op == OP_TEAM_MMA ? node->args[0] : node;
+    const struct node *written = node->op == OP_WGMMA ? node->args[0] : node;
     int first = c->first_slots[written->id];
     for (int slot = first; first && slot < first + type_count(written->type); slot++) {
         if (node->op != OP_VARIABLE) note_write(c, live, slot, 0);
         put(live, slot, false);
     }
-    bool overwrites = node->op == OP_TEAM_MMA && ir_equals(node->args[3], 0);
+    bool overwrites = node->op == OP_WGMMA && ir_equals(node->args[3], 0);
     for (int i = overwrites; i < node->arg_count && node->op != OP_EXTRACT; i++)
         for (int j = 0; j < type_count(node->args[i]->type); j++)
             put(live, slot_of(c, node->args[i], j), true);

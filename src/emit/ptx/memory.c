@@ -175,21 +175,21 @@ void ptx_copy(struct printer *p, const struct node *node) {
         ptx_line(p, "cp.async.cg.shared.global %s, %s, 16, %s", to, from, ptx_operand(p, node, 2));
 }
 
-void ptx_signal(struct printer *p, const struct node *node) {
-    const char *signal = shared_address(p, node->args[0], node->at.array, 0);
-    if (node->op == OP_SIGNAL_INIT) {
-        ptx_line(p, "mbarrier.init.shared::cta.b64 %s, %d", signal, node->at.count);
-    } else if (node->op == OP_SIGNAL_WAIT) {
+void ptx_mbarrier(struct printer *p, const struct node *node) {
+    const char *mbarrier = shared_address(p, node->args[0], node->at.array, 0);
+    if (node->op == OP_MBARRIER_INIT) {
+        ptx_line(p, "mbarrier.init.shared::cta.b64 %s, %d", mbarrier, node->at.count);
+    } else if (node->op == OP_MBARRIER_WAIT) {
         const char *over = ptx_register(p, PREDICATES);
         ptx_label(p, "wait", node);
-        ptx_line(p, "mbarrier.try_wait.parity.shared::cta.b64 %s, %s, %s", over, signal,
+        ptx_line(p, "mbarrier.try_wait.parity.shared::cta.b64 %s, %s, %s", over, mbarrier,
                  ptx_operand(p, node, 1));
         ptx_line(p, "@!%s bra $wait%d", over, node->id);
     } else if (node->at.imm) {
         ptx_line(p, "%smbarrier.arrive.expect_tx.shared::cta.b64 _, %s, %d", guard_of(p, node),
-                 signal, (int)node->at.imm);
+                 mbarrier, (int)node->at.imm);
     } else {
-        ptx_line(p, "%smbarrier.arrive.shared::cta.b64 _, %s", guard_of(p, node), signal);
+        ptx_line(p, "%smbarrier.arrive.shared::cta.b64 _, %s", guard_of(p, node), mbarrier);
     }
 }
 
@@ -201,7 +201,7 @@ static const char *box_address(struct printer *p, const struct node *node, int f
         *map = ptx_register(p, DOUBLE_WORDS);
         ptx_prologue_line(p, "mov.u64 %s, box%d", param, (int)node->at.imm);
         ptx_prologue_line(p, "cvta.param.u64 %s, %s", *map, param);
-        /* The first subgroup is busy with the signals, so the second fetches the map. */
+        /* The first subgroup is busy with the mbarriers, so the second fetches the map. */
         const char *thread = ptx_register(p, WORDS), *fetches = ptx_register(p, PREDICATES);
         ptx_prologue_line(p, "mov.u32 %s, %%tid.x", thread);
         ptx_prologue_line(p, "setp.eq.u32 %s, %s, 32", fetches, thread);
@@ -222,22 +222,22 @@ static const char *evict_first(struct printer *p) {
     return p->evict_first;
 }
 
-void ptx_box_copy(struct printer *p, const struct node *node) {
+void ptx_tma_copy(struct printer *p, const struct node *node) {
     const struct box *described = &p->kernel->plan->boxes.items[node->at.imm];
     int rank = described->rank;
     const char *box = box_address(p, node, node->arg_count - rank);
     const char *hint = described->streamed ? ".L2::cache_hint" : "";
     const char *policy = described->streamed ? arena_printf(p->arena, ", %s", evict_first(p)) : "";
-    if (node->op == OP_BOX_PREFETCH) {
+    if (node->op == OP_TMA_PREFETCH) {
         ptx_line(p, "cp.async.bulk.prefetch.tensor.%dd.L2.global%s %s%s", rank, hint, box, policy);
         return;
     }
     const char *shared = shared_address(p, node->args[0], node->at.array, 0);
-    if (node->op == OP_BOX_LOAD) {
+    if (node->op == OP_TMA_LOAD) {
         ptx_line(p,
                  "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes%s "
                  "%s, %s, %s%s",
-                 rank, hint, shared, box, shared_address(p, node->args[1], node->at.signals, 0),
+                 rank, hint, shared, box, shared_address(p, node->args[1], node->at.mbarriers, 0),
                  policy);
         return;
     }
@@ -292,7 +292,7 @@ static const char *descriptor(struct printer *p, const struct shared_operand *op
 }
 
 /* The two literal ones scale a and b. An a in registers has no flag for being transposed. */
-void ptx_team_mma(struct printer *p, const struct node *node) {
+void ptx_wgmma(struct printer *p, const struct node *node) {
     const struct matrix_unit *unit = node->at.unit;
     const struct product *product = node->at.product;
     bool in_registers = product->a.array < 0;

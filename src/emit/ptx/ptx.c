@@ -8,7 +8,7 @@
 
 #include <stdlib.h>
 
-enum { SUBGROUP = 32, TEAM = 4 * SUBGROUP };
+enum { SUBGROUP = 32, WARPGROUP = 4 * SUBGROUP };
 
 /* ---- Some operands are folded into their user, so pure nodes are printed only if needed ---- */
 
@@ -20,12 +20,12 @@ static bool is_shared_offset(const struct node *node, int operand) {
     case OP_MATRIX_LOAD:
     case OP_MATRIX_STORE:
     case OP_COPY:
-    case OP_SIGNAL_INIT:
-    case OP_SIGNAL_ARRIVE:
-    case OP_SIGNAL_WAIT:
-    case OP_BOX_STORE: return operand == 0;
-    case OP_BOX_LOAD: return operand <= 1;
-    case OP_TEAM_MMA: return operand == 2 || (operand == 1 && node->at.product->a.array >= 0);
+    case OP_MBARRIER_INIT:
+    case OP_MBARRIER_ARRIVE:
+    case OP_MBARRIER_WAIT:
+    case OP_TMA_STORE: return operand == 0;
+    case OP_TMA_LOAD: return operand <= 1;
+    case OP_WGMMA: return operand == 2 || (operand == 1 && node->at.product->a.array >= 0);
     default: return false;
     }
 }
@@ -157,7 +157,7 @@ static void print_if(struct printer *p, const struct node *node) {
 
 /* What each thread starts with when one group has a multiprocessor to itself. */
 static int launch_registers(const struct kernel *kernel) {
-    return kernel->target->group_registers / round_up(kernel->plan->threads, TEAM) / 8 * 8;
+    return kernel->target->group_registers / round_up(kernel->plan->threads, WARPGROUP) / 8 * 8;
 }
 
 static void print_role(struct printer *p, const struct node *node) {
@@ -216,19 +216,19 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_SHARED_LOAD:                        ptx_shared_load(p, node); break;
     case OP_GLOBAL_STORE: case OP_SHARED_STORE: ptx_store(p, node); break;
     case OP_MATRIX_LOAD: case OP_MATRIX_STORE:  ptx_matrix_move(p, node); break;
-    case OP_BOX_LOAD: case OP_BOX_STORE: case OP_BOX_PREFETCH: ptx_box_copy(p, node); break;
-    case OP_SIGNAL_INIT: case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: ptx_signal(p, node); break;
+    case OP_TMA_LOAD: case OP_TMA_STORE: case OP_TMA_PREFETCH: ptx_tma_copy(p, node); break;
+    case OP_MBARRIER_INIT: case OP_MBARRIER_ARRIVE: case OP_MBARRIER_WAIT: ptx_mbarrier(p, node); break;
 
     case OP_COPY:        ptx_copy(p, node); break;
     case OP_COPY_COMMIT: ptx_line(p, "cp.async.commit_group"); break;
     case OP_COPY_WAIT:   ptx_line(p, "cp.async.wait_group %d", (int)node->at.imm); break;
     case OP_ASYNC_FENCE: ptx_line(p, "fence.proxy.async.shared::cta"); break;
-    case OP_BOX_WAIT:    ptx_line(p, "cp.async.bulk.wait_group.read 0"); break;
+    case OP_TMA_WAIT:    ptx_line(p, "cp.async.bulk.wait_group.read 0"); break;
     case OP_MMA:         ptx_mma(p, node); break;
-    case OP_TEAM_MMA:    ptx_team_mma(p, node); break;
-    case OP_TEAM_FENCE:  ptx_line(p, "wgmma.fence.sync.aligned"); break;
-    case OP_TEAM_COMMIT: ptx_line(p, "wgmma.commit_group.sync.aligned"); break;
-    case OP_TEAM_WAIT:   ptx_line(p, "wgmma.wait_group.sync.aligned %d", (int)node->at.imm); break;
+    case OP_WGMMA:    ptx_wgmma(p, node); break;
+    case OP_WGMMA_FENCE:  ptx_line(p, "wgmma.fence.sync.aligned"); break;
+    case OP_WGMMA_COMMIT: ptx_line(p, "wgmma.commit_group.sync.aligned"); break;
+    case OP_WGMMA_WAIT:   ptx_line(p, "wgmma.wait_group.sync.aligned %d", (int)node->at.imm); break;
 
     case OP_CONST: case OP_PARAM: case OP_BLOCK_ARG: case OP_RESULT:
     case OP_EXP: case OP_LOG: case OP_LOG2: case OP_SIN: case OP_COS: case OP_TANH: case OP_ERF:
@@ -309,7 +309,7 @@ static void print_entry(const struct printer *p, struct text *out) {
 
 static void note_access(struct node *node, void *found) {
     *(bool *)found |=
-        op_is(node->op, IN_TENSOR) || node->op == OP_BOX_LOAD || node->op == OP_BOX_STORE;
+        op_is(node->op, IN_TENSOR) || node->op == OP_TMA_LOAD || node->op == OP_TMA_STORE;
 }
 
 static bool touches_a_tensor(struct node *node) {

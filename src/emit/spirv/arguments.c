@@ -1,6 +1,7 @@
 /* The block of arguments, on which a module and its launcher agree. */
 #include "base/bits.h"
 #include "emit/spirv/spirv.h"
+#include "plan/formula.h"
 
 static tilec_type passed_as(const struct param *param) {
     return elem_bytes(param->type) == 8 ? TILEC_U64 : TILEC_U32;

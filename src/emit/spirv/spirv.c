@@ -226,10 +226,10 @@ static void write_operation(struct emitter *e, const struct node *node) {
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT:
     case OP_REGION: case OP_PEEK: case OP_HALVES: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
-    case OP_SIGNAL_INIT: case OP_SIGNAL_ARRIVE: case OP_SIGNAL_WAIT: case OP_ASYNC_FENCE:
-    case OP_BOX_LOAD: case OP_BOX_STORE: case OP_BOX_WAIT: case OP_BOX_PREFETCH:
-    case OP_TEAM_MMA: case OP_TEAM_FENCE:
-    case OP_TEAM_COMMIT: case OP_TEAM_WAIT:
+    case OP_MBARRIER_INIT: case OP_MBARRIER_ARRIVE: case OP_MBARRIER_WAIT: case OP_ASYNC_FENCE:
+    case OP_TMA_LOAD: case OP_TMA_STORE: case OP_TMA_WAIT: case OP_TMA_PREFETCH:
+    case OP_WGMMA: case OP_WGMMA_FENCE:
+    case OP_WGMMA_COMMIT: case OP_WGMMA_WAIT:
         fail(e->kernel->job, TILEC_INTERNAL_ERROR, node->place, "SPIR-V has no form for '%s'",
              op_table[node->op].text);
     }

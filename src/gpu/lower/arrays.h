@@ -7,7 +7,7 @@
 static inline int arrays_touched(const struct node *node, int arrays[2]) {
     int count = 0;
     if (op_is(node->op, IN_ARRAY)) arrays[count++] = node->at.array;
-    if (node->op != OP_TEAM_MMA) return count;
+    if (node->op != OP_WGMMA) return count;
     if (node->at.product->a.array >= 0) arrays[count++] = node->at.product->a.array;
     arrays[count++] = node->at.product->b.array;
     return count;

@@ -45,7 +45,7 @@ static void add_all(const struct hazards *h, struct accesses *set, const struct 
 /* Adds what the node touches, and all that is in it. */
 static void collect(const struct hazards *h, struct accesses *set, const struct node *node) {
     enum op op = node->op;
-    bool reads = op_is(op, READS) || op == OP_TEAM_MMA || op == OP_BOX_STORE;
+    bool reads = op_is(op, READS) || op == OP_WGMMA || op == OP_TMA_STORE;
     int arrays[2];
     for (int i = arrays_touched(node, arrays); i--;)
         add(h, set, (struct access){arrays[i], -1, 0, !reads});

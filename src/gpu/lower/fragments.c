@@ -1,14 +1,14 @@
-/* The layouts of a product. A unit's fragment takes the first register and thread bits, teams take
- * the top bits of M and N, and what is left is more registers. Multiply-adds are the same with a
- * fragment of one element. */
+/* The layouts of a product. A unit's fragment takes the first register and thread bits, warpgroups
+ * take the top bits of M and N, and what is left is more registers. Multiply-adds are the same with
+ * a fragment of one element. */
 #include "gpu/lower/assign.h"
 
 static uint32_t cell_index(struct type type, struct cell cell) {
     return (uint32_t)cell.row << type.bits[1] | cell.column;
 }
 
-static int team_bits(const struct kernel *kernel, const struct matrix_unit *unit) {
-    return lane_bits(kernel) + log2_of((uint64_t)unit->team);
+static int warpgroup_bits(const struct kernel *kernel, const struct matrix_unit *unit) {
+    return lane_bits(kernel) + log2_of((uint64_t)unit->subgroups);
 }
 
 static void place_fragment(const struct kernel *kernel, const struct matrix_unit *unit,
@@ -17,7 +17,7 @@ static void place_fragment(const struct kernel *kernel, const struct matrix_unit
     layout->register_bits = fragment->register_bits;
     for (int i = 0; i < fragment->register_bits; i++)
         layout->registers[i] = cell_index(type, fragment->registers[i]);
-    for (int i = 0; i < team_bits(kernel, unit); i++)
+    for (int i = 0; i < warpgroup_bits(kernel, unit); i++)
         layout->threads[i] = cell_index(type, fragment->threads[i]);
 }
 
@@ -63,7 +63,7 @@ struct layout product_layout(const struct kernel *kernel, const struct node *dot
     struct layout layout = layout_uniform(kernel);
     place_fragment(kernel, unit, &unit->c, type, &layout);
     if (unit->row_alignment) layout.unit = unit;
-    int next = team_bits(kernel, unit);
+    int next = warpgroup_bits(kernel, unit);
     for (int axis = 0; axis < 2; axis++)
         for (int bit = type.bits[axis] - dot->at.split[axis]; bit < type.bits[axis]; bit++)
             layout.threads[next++] = 1U << (type_shift(type, axis) + bit);

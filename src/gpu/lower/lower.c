@@ -196,7 +196,7 @@ static void lower_control(struct lowering *l, const struct node *old) {
     for (int i = 0; i < count; i++) {
         struct layout layout = home_layout(l, control->results[i]);
         if (is_deferred(old, i)) {
-            variables[i] = make_team_variables(l, loop_next(old, i));
+            variables[i] = make_warpgroup_variables(l, loop_next(old, i));
             l->running[loop_next(old, i)->id] = &variables[i];
             defers = true;
         } else {
@@ -216,18 +216,18 @@ static void lower_control(struct lowering *l, const struct node *old) {
             if (!is_deferred(old, i)) assign(l, &variables[i], block->last->args[i]);
     }
     ir_end(l->b, NO_ARGS);
-    if (defers) ir_effect(l->b, OP_TEAM_WAIT, NO_ATTRS, NO_ARGS);
+    if (defers) ir_effect(l->b, OP_WGMMA_WAIT, NO_ATTRS, NO_ARGS);
     for (int i = 0; i < count; i++) define(l, control->results[i], get_variables(l, &variables[i]));
 }
 
-/* A node of a loop whose product runs on: that product, or the wait for a late one. */
+/* A node of a loop whose product runs on: that product, or the wait for an overlapped one. */
 static void lower_running(struct lowering *l, struct node *node) {
     const struct node *loop = node->block->owner;
     int i = 0;
     while (!is_deferred(loop, i)) i++;
     struct node *carried = loop_carried(loop, i);
     const struct tile *variables = l->running[loop_next(loop, i)->id];
-    if (node->op == OP_TEAM_WAIT) {
+    if (node->op == OP_WGMMA_WAIT) {
         rewrite_copy(&l->r, node);
         define(l, carried, get_variables(l, variables));
         return;
@@ -246,7 +246,7 @@ static void lower_stage(struct lowering *l, struct node *stage) {
 
 static bool lower_node(struct rewriter *r, struct node *old) {
     struct lowering *l = r->data;
-    if (old->op == OP_TEAM_WAIT || old->at.start) {
+    if (old->op == OP_WGMMA_WAIT || old->at.start) {
         lower_running(l, old);
         return true;
     }

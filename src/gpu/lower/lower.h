@@ -123,7 +123,7 @@ void lower_store(struct lowering *l, struct node *store);
 void lower_fetch(struct lowering *l, struct node *fetch);
 void lower_patch(struct lowering *l, struct node *patch);
 struct tile lower_dot(struct lowering *l, struct node *dot);
-struct tile make_team_variables(struct lowering *l, const struct node *dot);
+struct tile make_warpgroup_variables(struct lowering *l, const struct node *dot);
 void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables);
 struct tile lower_reduce(struct lowering *l, struct node *reduce);
 struct tile lower_take(struct lowering *l, struct node *take);

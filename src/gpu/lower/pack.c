@@ -1,6 +1,6 @@
 /* Gives each array an offset, so that arrays which are not live together share memory. An array is
  * live from its first access to its last, and through every loop that it does not start in. The
- * producer's role stands before the workers', so a ring is live from the start, as it must be.
+ * producer's role stands before the workers', so a pipeline is live from the start, as it must be.
  *
  * Two arrays that take turns in a loop need more barriers if they share memory, so they do that
  * only where there is no room otherwise. */

@@ -6,7 +6,7 @@
 
 enum {
     WORKING_REGISTERS = 40, /* for addresses and counters */
-    FRAGMENT_REGISTERS = 8, /* for operands, except a team's, which stay in shared memory */
+    FRAGMENT_REGISTERS = 8, /* for operands, except a warpgroup's, which stay in shared memory */
     MAX_ELEMENT_BITS = 10,  /* a thread's part of one tile; more makes code of absurd length */
 };
 
@@ -83,7 +83,7 @@ void check_registers(const struct kernel *kernel, const struct home *homes) {
         int now = p.lives[dot->id].start, needed = WORKING_REGISTERS + registers_of(&p, dot);
         if (dot->at.computed)
             needed += (type_bytes(dot->args[0]->type) << dot->at.split[1]) / kernel->workers / 4;
-        if (!is_team_product(dot)) needed += FRAGMENT_REGISTERS;
+        if (!is_warpgroup_product(dot)) needed += FRAGMENT_REGISTERS;
         for (int j = 0; j < p.tiles.count; j++) {
             const struct node *tile = p.tiles.items[j];
             const struct life *life = &p.lives[tile->id];

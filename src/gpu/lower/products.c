@@ -1,4 +1,4 @@
-/* The three forms of `dot`: multiply-adds, a subgroup's matrix unit, and a team's. */
+/* The three forms of `dot`: multiply-adds, a subgroup's matrix unit, and a warpgroup's. */
 #include "gpu/lower/lower.h"
 
 enum {
@@ -101,12 +101,12 @@ static struct tile multiply_by_threads(struct lowering *l, struct node *dot) {
 
 /* ---- A subgroup's unit ---- */
 
-/* The offset in shared memory of the rows or columns that this thread's team has. */
-static struct node *team_offset(struct lowering *l, const struct node *dot, int side,
-                                const struct shared_tile *shared) {
+/* The offset in shared memory of the rows or columns that this thread's warpgroup has. */
+static struct node *warpgroup_offset(struct lowering *l, const struct node *dot, int side,
+                                     const struct shared_tile *shared) {
     struct layout layout = operand_layout(l->kernel, dot, side, 1);
     uint32_t *bases = layout.threads + lane_bits(l->kernel), unused = 0;
-    for (int i = 0; 1 << i < dot->at.unit->team; i++) bases[i] = 0;
+    for (int i = 0; 1 << i < dot->at.unit->subgroups; i++) bases[i] = 0;
     struct node *own = offset_at_run_time(l->b, shared, thread_number(l->b, OP_SUBGROUP), bases,
                                           layout.thread_bits - lane_bits(l->kernel), &unused);
     return ir_binary(l->b, OP_ADD, own, shared->base);
@@ -127,7 +127,7 @@ static struct tile load_fragments(struct lowering *l, struct node *dot, int side
                        .transposed = element_offset(&shared, 1) == (uint32_t)shared.pitch};
     struct type type = packed_type(array->elem, 1 << operand_fragment(dot, side)->register_bits);
     struct node *offset =
-        ir_binary(l->b, OP_ADD, team_offset(l, dot, side, &shared),
+        ir_binary(l->b, OP_ADD, warpgroup_offset(l, dot, side, &shared),
                   ir_binary_imm(l->b, OP_MUL, first,
                                 element_offset(&shared, operand_index(dot, side, 0, 1))));
     struct tile tile = new_tile(l, layout);
@@ -182,17 +182,17 @@ static struct tile multiply_by_subgroups(struct lowering *l, struct node *dot) {
     return multiply_in_turns(l, dot, rolled ? dot->at.unit->k : depth_of(dot), add_by_subgroups);
 }
 
-/* ---- A team's unit ---- */
+/* ---- A warpgroup's unit ---- */
 
-/* An operand as a team reads it. */
-struct team_operand {
+/* An operand as a warpgroup reads it. */
+struct warpgroup_operand {
     struct shared_operand form;
     struct index_map offsets;
-    struct node *start; /* in shared memory, the offset of this team's rows or columns */
+    struct node *start; /* in shared memory, the offset of this warpgroup's rows or columns */
 };
 
-static struct team_operand describe_operand(struct lowering *l, struct node *dot, int side) {
-    if (!is_in_shared(dot->args[side])) return (struct team_operand){.form.array = -1};
+static struct warpgroup_operand describe_operand(struct lowering *l, struct node *dot, int side) {
+    if (!is_in_shared(dot->args[side])) return (struct warpgroup_operand){.form.array = -1};
     struct shared_tile shared = shared_tile_of(l, dot->args[side]);
     const struct array *array = &l->kernel->arrays.items[shared.array];
     struct panels panels = array_panels(array);
@@ -200,16 +200,17 @@ static struct team_operand describe_operand(struct lowering *l, struct node *dot
     struct shared_operand form = {shared.array, panels.swizzle, 8 * panels.row_bytes,
                                   panels.rows * panels.row_bytes,
                                   .transposed = along_k != (uint32_t)elem_bytes(array->elem)};
-    return (struct team_operand){form, shared.offsets, team_offset(l, dot, side, &shared)};
+    return (struct warpgroup_operand){form, shared.offsets,
+                                      warpgroup_offset(l, dot, side, &shared)};
 }
 
 /* Each instruction's two operands, for the results at `index`. */
 static void gather_operands(struct lowering *l, struct node *dot,
-                            const struct team_operand operands[2], uint32_t index,
+                            const struct warpgroup_operand operands[2], uint32_t index,
                             struct node **args) {
     for (int k = 0; k < depth_of(dot); k += dot->at.unit->k) {
         for (int side = 0; side < 2; side++) {
-            const struct team_operand *operand = &operands[side];
+            const struct warpgroup_operand *operand = &operands[side];
             if (operand->start) {
                 uint32_t offset = map_index(&operand->offsets, operand_index(dot, side, index, k));
                 *args++ = ir_binary_imm(l->b, OP_ADD, operand->start, offset);
@@ -222,17 +223,17 @@ static void gather_operands(struct lowering *l, struct node *dot,
 }
 
 /* The columns of one instruction. A loose unit's sums need registers beside the true ones. */
-static int team_columns(const struct node *dot) {
+static int warpgroup_columns(const struct node *dot) {
     const struct matrix_unit *unit = dot->at.unit;
     return min_int(unit->max_n >> unit->loose, type_extent(dot->type, 1) >> dot->at.split[1]);
 }
 
 static int piece_size(const struct node *dot) {
-    return team_columns(dot) / dot->at.unit->n << dot->at.unit->c.register_bits;
+    return warpgroup_columns(dot) / dot->at.unit->n << dot->at.unit->c.register_bits;
 }
 
 /* A variable for each instruction's piece of the result. */
-struct tile make_team_variables(struct lowering *l, const struct node *dot) {
+struct tile make_warpgroup_variables(struct lowering *l, const struct node *dot) {
     struct layout layout = product_layout(l->kernel, dot);
     struct tile variables = new_tile(l, &layout);
     struct type type = vector_type(dot->type.elem, piece_size(dot));
@@ -249,10 +250,10 @@ static void run_batch(struct lowering *l, struct node *dot, const struct tile *v
                       int end, bool fresh, int running) {
     struct builder *b = l->b;
     struct arena *arena = &l->kernel->job->scratch;
-    const struct team_operand operands[2] = {describe_operand(l, dot, 0),
-                                             describe_operand(l, dot, 1)};
+    const struct warpgroup_operand operands[2] = {describe_operand(l, dot, 0),
+                                                  describe_operand(l, dot, 1)};
     struct product *product = NEW(arena, struct product);
-    *product = (struct product){team_columns(dot), operands[0].form, operands[1].form};
+    *product = (struct product){warpgroup_columns(dot), operands[0].form, operands[1].form};
 
     int size = piece_size(dot), steps = depth_of(dot) / dot->at.unit->k;
     int count = (end - first) / size * steps;
@@ -262,13 +263,13 @@ static void run_batch(struct lowering *l, struct node *dot, const struct tile *v
                         layout_element(&variables->layout, first + i / steps * size),
                         &args[(ptrdiff_t)2 * i]);
 
-    ir_effect(b, OP_TEAM_FENCE, NO_ATTRS, NO_ARGS);
+    ir_effect(b, OP_WGMMA_FENCE, NO_ATTRS, NO_ARGS);
     for (int i = 0; i < count; i++, args += 2)
-        ir_effect(b, OP_TEAM_MMA, (struct attrs){.unit = dot->at.unit, .product = product},
+        ir_effect(b, OP_WGMMA, (struct attrs){.unit = dot->at.unit, .product = product},
                   ARGS(variables->registers[first + i / steps * size], args[0], args[1],
                        ir_bool(b, !fresh || i % steps)));
-    ir_effect(b, OP_TEAM_COMMIT, (struct attrs){.start = dot->at.start}, NO_ARGS);
-    ir_effect(b, OP_TEAM_WAIT, (struct attrs){.imm = (uint64_t)running}, NO_ARGS);
+    ir_effect(b, OP_WGMMA_COMMIT, (struct attrs){.start = dot->at.start}, NO_ARGS);
+    ir_effect(b, OP_WGMMA_WAIT, (struct attrs){.imm = (uint64_t)running}, NO_ARGS);
 }
 
 void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables) {
@@ -277,7 +278,7 @@ void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile 
 
 /* A loose unit starts each piece afresh, and the threads add it to the sums. */
 static struct tile multiply_loosely(struct lowering *l, struct node *dot) {
-    struct tile sums = initial_sums(l, dot), variables = make_team_variables(l, dot);
+    struct tile sums = initial_sums(l, dot), variables = make_warpgroup_variables(l, dot);
     for (int first = 0, size = piece_size(dot); first < layout_count(&sums.layout); first += size) {
         run_batch(l, dot, &variables, first, first + size, true, 0);
         struct node *piece = ir_get(l->b, variables.registers[first]),
@@ -288,9 +289,9 @@ static struct tile multiply_loosely(struct lowering *l, struct node *dot) {
     return sums;
 }
 
-static struct tile multiply_by_teams(struct lowering *l, struct node *dot) {
+static struct tile multiply_by_warpgroups(struct lowering *l, struct node *dot) {
     if (dot->at.unit->loose) return multiply_loosely(l, dot);
-    struct tile variables = make_team_variables(l, dot);
+    struct tile variables = make_warpgroup_variables(l, dot);
     bool fresh = ir_equals(dot->args[2], 0);
     if (!fresh) set_variables(l, &variables, initial_sums(l, dot));
     run_batch(l, dot, &variables, 0, layout_count(&variables.layout), fresh, 0);
@@ -299,5 +300,6 @@ static struct tile multiply_by_teams(struct lowering *l, struct node *dot) {
 
 struct tile lower_dot(struct lowering *l, struct node *dot) {
     if (!dot->at.unit) return multiply_by_threads(l, dot);
-    return is_team_product(dot) ? multiply_by_teams(l, dot) : multiply_by_subgroups(l, dot);
+    return is_warpgroup_product(dot) ? multiply_by_warpgroups(l, dot)
+                                     : multiply_by_subgroups(l, dot);
 }

@@ -69,11 +69,12 @@ static bool suits_tensor_cores(const struct kernel *kernel, const struct node *d
     int threads = kernel->options.threads;
     for (const struct matrix_unit *unit = target->units; unit < target->units + target->unit_count;
          unit++) {
-        if (unit->team == 1 || unit->along_k || unit->input != dot->args[0]->type.elem) continue;
+        if (unit->subgroups == 1 || unit->along_k || unit->input != dot->args[0]->type.elem)
+            continue;
         return (!threads ||
-                (threads >= unit->team * target->subgroup && threads < target->max_threads)) &&
+                (threads >= unit->subgroups * target->subgroup && threads < target->max_threads)) &&
                type_extent(dot->type, side) >= unit->m &&
-               type_extent(dot->type, 1 - side) >= least_team_columns(kernel, dot, 1 - side) &&
+               type_extent(dot->type, 1 - side) >= least_warpgroup_columns(kernel, dot, 1 - side) &&
                type_extent(dot->args[0]->type, 1) >= unit->k;
     }
     return false;
@@ -166,7 +167,7 @@ static struct node *load_part(struct rewriter *r, struct node *operand, int axis
     return ir_node(b, OP_LOAD, type, operand->at, operand->arg_count, args);
 }
 
-/* The parts take turns in one ring, so only an operand that will have one is cut. */
+/* The parts take turns in one pipeline, so only an operand that will have one is cut. */
 static int part_depth(const struct decoding *d, const struct node *dot, int loaded_side) {
     struct node *operand = dot->args[loaded_side], *load = untransposed(operand);
     int whole = type_extent(dot->args[0]->type, 1);
@@ -201,7 +202,7 @@ static bool rebuild(struct rewriter *r, struct node *old) {
 }
 
 void pass_decode(struct kernel *kernel) {
-    if (!target_has(kernel->target, HAS_BOX_COPY) || kernel->group_size || kernel->lenient) return;
+    if (!target_has(kernel->target, HAS_TMA) || kernel->group_size || kernel->lenient) return;
     struct decoding d = {kernel, .origins = NODE_TABLE(kernel, enum origin),
                          .sides = NODE_TABLE(kernel, int8_t)};
     ir_walk(kernel->body, find_origin, &d);

@@ -1,11 +1,11 @@
 /* Divides the work: chooses how many threads share a program's tiles, and for each product a
- * matrix unit and how its teams split the result. Every later pass builds on these choices. */
+ * matrix unit and how its warpgroups split the result. Every later pass builds on these choices. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
 
 enum {
     USUAL_THREADS = 256,
-    TEAM_SPLIT_N = 64, /* teams part at whole panels */
+    WARPGROUP_SPLIT_N = 64, /* warpgroups part at whole panels */
 };
 
 struct survey {
@@ -14,9 +14,9 @@ struct survey {
     LIST(struct node *) dots;
     int largest; /* elements in any tile */
 
-    /* One product feeds another, as in attention. Then teams take whole rows, so that the first
-     * result is the second's operand where it lies, and a row's reduction stays in a subgroup.
-     * The same spares two teams from computing one operand. */
+    /* One product feeds another, as in attention. Then warpgroups take whole rows, so that the
+     * first result is the second's operand where it lies, and a row's reduction stays in a
+     * subgroup. The same spares two warpgroups from computing one operand. */
     bool by_rows;
 };
 
@@ -41,10 +41,10 @@ static const struct matrix_unit *best_unit(const struct kernel *kernel, const st
     struct type a = dot->args[0]->type;
     for (int i = 0; i < target->unit_count; i++) {
         const struct matrix_unit *unit = &target->units[i];
-        int least_n = unit->team == 1    ? unit->n
-                      : dot->at.computed ? least_team_columns(kernel, dot, 1)
-                                         : 16;
-        if (unit->input == a.elem && unit->team * target->subgroup <= threads &&
+        int least_n = unit->subgroups == 1 ? unit->n
+                      : dot->at.computed   ? least_warpgroup_columns(kernel, dot, 1)
+                                           : 16;
+        if (unit->input == a.elem && unit->subgroups * target->subgroup <= threads &&
             unit->m <= type_extent(a, 0) && unit->k <= type_extent(a, 1) &&
             least_n <= type_extent(dot->type, 1) && is_usable(kernel, unit, dot))
             return unit;
@@ -57,12 +57,13 @@ static int threads_for_product(const struct survey *survey, const struct node *d
     const struct target *target = survey->kernel->target;
     const struct matrix_unit *unit = best_unit(survey->kernel, dot, target->max_threads);
     int elements = type_count(dot->type), rows = type_extent(dot->type, 0);
-    bool roomy = unit && unit->team == 1 && target->thread_registers > 128;
+    bool roomy = unit && unit->subgroups == 1 && target->thread_registers > 128;
     int threads = max_int(min_int(elements / 8, USUAL_THREADS / 2), elements / (roomy ? 128 : 64));
     if (unit) {
-        int team = unit->team * target->subgroup, for_all_rows = rows / unit->m * team;
+        int warpgroup = unit->subgroups * target->subgroup,
+            for_all_rows = rows / unit->m * warpgroup;
         if (survey->by_rows) threads = for_all_rows;
-        threads = max_int(threads, team);
+        threads = max_int(threads, warpgroup);
     }
     return min_int(threads, USUAL_THREADS);
 }
@@ -83,15 +84,16 @@ static int choose_threads(const struct survey *survey) {
     return max_int(target->subgroup, min_int(threads, target->max_threads));
 }
 
-/* Halves the longer side of each team's share until no teams are left, or nothing to give them. */
+/* Halves the longer side of each warpgroup's share until no warpgroups are left, or nothing to give
+ * them. */
 static void split_product(const struct survey *survey, struct node *dot) {
     const struct kernel *kernel = survey->kernel;
     const struct matrix_unit *unit = dot->at.unit;
     int m = type_extent(dot->type, 0), n = type_extent(dot->type, 1);
-    int least_n = unit->team > 1 ? TEAM_SPLIT_N : unit->n;
-    bool rows_first = survey->by_rows || unit->team > 1;
-    for (int teams = kernel->workers / kernel->target->subgroup / unit->team; teams > 1;
-         teams /= 2) {
+    int least_n = unit->subgroups > 1 ? WARPGROUP_SPLIT_N : unit->n;
+    bool rows_first = survey->by_rows || unit->subgroups > 1;
+    for (int warpgroups = kernel->workers / kernel->target->subgroup / unit->subgroups;
+         warpgroups > 1; warpgroups /= 2) {
         if (m > unit->m && (rows_first || m >= n || n <= least_n))
             m /= 2, dot->at.split[0]++;
         else if (n > least_n)
@@ -102,7 +104,7 @@ static void split_product(const struct survey *survey, struct node *dot) {
 /* A left operand from outside the loop. Holding it saves reads, and above all shared memory. */
 static bool should_hold(const struct kernel *kernel, const struct node *dot) {
     const struct node *left = dot->args[0];
-    if (dot->at.unit->team > 1 || ir_loop_depth(left) >= ir_loop_depth(dot)) return false;
+    if (dot->at.unit->subgroups > 1 || ir_loop_depth(left) >= ir_loop_depth(dot)) return false;
     if (target_has(kernel->target, HAS_SLOW_COMPILER)) return false;
     if (kernel->hints.operands) return kernel->hints.operands == OPERANDS_HELD;
     int registers = (type_bytes(left->type) << dot->at.split[1]) / kernel->workers / 4;
@@ -123,7 +125,7 @@ void pass_divide(struct kernel *kernel) {
         dot->at.unit = best_unit(kernel, dot, kernel->workers);
         bool has_unit = target_matrix_support(target, dot->args[0]->type.elem);
         if (!dot->at.unit && has_unit && kernel->backed_off && !kernel->lenient)
-            fail(kernel->job, TILEC_TOO_LARGE, dot->place, "these choices lose the matrix unit");
+            fail(kernel->job, TILEC_TOO_LARGE, dot->place, "these choices lose the tensor cores");
         if (!dot->at.unit) continue;
         split_product(&survey, dot);
         dot->at.held = should_hold(kernel, dot);

@@ -1,15 +1,15 @@
 /* Keeps a group on its core for one program after another, where a group has the core to itself
  * and a producer to feed it. The producer then loads the next program's first operands while the
- * workers finish the last, and a result leaves by a box copy behind their backs.
+ * workers finish the last, and a result leaves by a TMA copy behind their backs.
  *
- * Programs are dealt out in turn, so they should take about equally long. Where a loop grows along
- * the grid's last axis, a group takes them in pairs, one from each end. Where a length comes from
- * memory, the hardware's own dealing is better, and nothing changes. */
+ * Programs are scheduled statically, round robin, so they should take about equally long. Where a
+ * loop grows along the grid's last axis, a group takes them in pairs, one from each end. Where a
+ * length comes from memory, the hardware's own scheduler is better, and nothing changes. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
 #include "ir/spread.h"
 
-enum { LEAST_RING_BYTES = 128 << 10 }; /* with less in flight, loads would fall behind */
+enum { LEAST_PIPELINE_BYTES = 128 << 10 }; /* with less in flight, loads would fall behind */
 
 static int is_loaded(const struct kernel *kernel, const struct node *node, const uint8_t *levels,
                      int inherited) {
@@ -30,14 +30,14 @@ static void survey_node(struct node *node, void *data) {
 static bool should_persist(const struct kernel *kernel) {
     const struct target *target = kernel->target;
     if (!kernel->plan->grid_axes || kernel->lenient || kernel->options.stages == 1 ||
-        kernel->workers <= target->units[0].team * target->subgroup)
+        kernel->workers <= target->units[0].subgroups * target->subgroup)
         return false;
-    int stage = ring_stage_bytes(kernel);
+    int stage = tma_stage_bytes(kernel);
     if (!stage) return false;
 
-    int64_t stages = 1 + (spare_shared_bytes(kernel) - box_store_bytes(kernel)) / stage;
+    int64_t stages = 1 + (spare_shared_bytes(kernel) - tma_store_bytes(kernel)) / stage;
     if (stages < max_int(2, kernel->options.stages) ||
-        stages * stage < min_int(LEAST_RING_BYTES, RING_STAGES * stage))
+        stages * stage < min_int(LEAST_PIPELINE_BYTES, LEAST_TMA_STAGES * stage))
         return false;
     struct survey survey = {ir_spread(kernel, is_loaded), false};
     ir_walk(kernel->body, survey_node, &survey);
@@ -57,7 +57,7 @@ static struct node *from_both_ends(struct builder *b, struct node *number) {
 
 /* Opens the loop, and returns the number of each turn's program. A round deals each group a hand
  * of one or two. */
-static struct node *deal_programs(struct builder *b) {
+static struct node *schedule_programs(struct builder *b) {
     const struct kernel *kernel = b->kernel;
     int hand = kernel->uneven ? 2 : 1;
     struct node *total = ir_const(b, TILEC_U32, 1);
@@ -87,7 +87,7 @@ static bool replace_group(struct rewriter *r, struct node *node) {
 void pass_persist(struct kernel *kernel) {
     if (!should_persist(kernel)) return;
     struct rewriter r = rewrite_begin(kernel, replace_group, NULL);
-    r.data = deal_programs(&r.b);
+    r.data = schedule_programs(&r.b);
     rewrite_block(&r, r.old_body);
     ir_end(&r.b, NO_ARGS);
     ir_end_body(&r.b);

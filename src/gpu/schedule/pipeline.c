@@ -1,6 +1,6 @@
 /* Loads a `for` loop's operands ahead of the products that use them, in the workers themselves.
  *
- * With asynchronous copies, each operand has a ring of stages, and an iteration goes:
+ * With asynchronous copies, each operand has several stages, and an iteration goes:
  *     wait for its own copies; barrier; start the copies for the slot just freed; compute.
  * Any other operand rides round the loop in registers, one iteration early:
  *     put it in shared memory; barrier; load the next; compute.
@@ -23,9 +23,9 @@ struct feed {
 struct pipeline {
     const struct node *loop;
     LIST(struct feed) feeds;
-    int stages;        /* in the rings of copies; 0 if there are none */
+    int stages;        /* in the pipelines of copies; 0 if there are none */
     bool riders_apart; /* they must share memory, so each goes there only when it is due */
-    bool feeds_teams;
+    bool feeds_warpgroups;
 };
 
 struct pipelines {
@@ -60,7 +60,7 @@ static bool can_copy(const struct kernel *kernel, const struct node *load) {
            ir_equals(access_value(kernel, load, 0), 0);
 }
 
-static void make_rings(const struct pipelines *all, struct pipeline *pipeline) {
+static void make_pipelines(const struct pipelines *all, struct pipeline *pipeline) {
     struct kernel *kernel = all->kernel;
     struct feed *feeds = pipeline->feeds.items, *end = feeds + pipeline->feeds.count;
     int copied = 0;
@@ -78,7 +78,7 @@ static void make_rings(const struct pipelines *all, struct pipeline *pipeline) {
         int slots = feed->rides ? 1 : stages;
         feed->array =
             add_tile_array(kernel, feed->load->type, fast < 0 ? 1 : fast, slots, slots > 1);
-        pipeline->feeds_teams |= find_consumers(all->uses, feed->load).some_teams;
+        pipeline->feeds_warpgroups |= find_consumers(all->uses, feed->load).some_warpgroups;
         feeds[pipeline->feeds.count++] = *feed;
     }
 }
@@ -97,7 +97,7 @@ static void plan_loop(struct node *loop, void *data) {
         if (node->type.rank && find_consumers(all->uses, node).only_products)
             LIST_PUSH(arena, pipeline->feeds, (struct feed){.load = node});
     }
-    if (pipeline->feeds.count) make_rings(all, pipeline);
+    if (pipeline->feeds.count) make_pipelines(all, pipeline);
     if (pipeline->feeds.count) all->for_loops[loop->id] = pipeline;
 }
 
@@ -166,13 +166,13 @@ static struct feed *feed_of(const struct pipeline *pipeline, const struct node *
 }
 
 static void let_all_see(struct builder *b, const struct pipeline *pipeline) {
-    if (pipeline->feeds_teams) ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
+    if (pipeline->feeds_warpgroups) ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
     workers_barrier(b);
 }
 
 /* Returns the slot that this iteration reads. `last` is a variable with the one before it. */
-static struct node *turn_rings(struct rewriter *r, const struct pipeline *pipeline,
-                               struct node *counter, struct node *last) {
+static struct node *turn_pipelines(struct rewriter *r, const struct pipeline *pipeline,
+                                   struct node *counter, struct node *last) {
     struct builder *b = &r->b;
     struct node *freed = ir_get(b, last), *slot = next_slot(b, freed, pipeline->stages);
     ir_set(b, last, slot);
@@ -203,7 +203,7 @@ static void build_body(struct rewriter *r, const struct pipeline *pipeline, stru
     struct builder *b = &r->b;
     const struct block *body = pipeline->loop->control->blocks[0];
     struct node *counter = b->block->args[0],
-                *slot = pipeline->stages ? turn_rings(r, pipeline, counter, last) : NULL;
+                *slot = pipeline->stages ? turn_pipelines(r, pipeline, counter, last) : NULL;
     for (struct node *node = body->first; node->next; node = node->next) {
         struct feed *feed = feed_of(pipeline, node);
         b->place = node->place;

@@ -1,6 +1,6 @@
 #include "gpu/schedule/schedule.h"
 
-/* Left free when rings are sized: for signals, alignment and reductions. */
+/* Left free when pipelines are sized: for mbarriers, alignment and reductions. */
 enum { RESERVED_BYTES = 2048 };
 
 /* ---- Products ---- */
@@ -31,7 +31,7 @@ bool lies_along_k(const struct kernel *kernel, const struct node *dot, int side)
 }
 
 /* A row of an operand in shared memory has 32 bytes or more. */
-int least_team_columns(const struct kernel *kernel, const struct node *dot, int side) {
+int least_warpgroup_columns(const struct kernel *kernel, const struct node *dot, int side) {
     return lies_along_k(kernel, dot, side) ? 8 : 16;
 }
 
@@ -43,15 +43,15 @@ bool operand_needs_shared(const struct node *dot, int side, const bool *from_pro
 }
 
 struct consumers find_consumers(const struct uses *uses, const struct node *tile) {
-    struct consumers all = {.only_products = true, .only_teams = true};
+    struct consumers all = {.only_products = true, .only_warpgroups = true};
     for (int i = 0; i < uses[tile->id].users.count; i++) {
         const struct node *user = uses[tile->id].users.items[i];
-        bool team = is_team_product(user);
-        struct consumers one = {user->op == OP_DOT && user->args[2] != tile, team, team};
+        bool warpgroup = is_warpgroup_product(user);
+        struct consumers one = {user->op == OP_DOT && user->args[2] != tile, warpgroup, warpgroup};
         if (user->op == OP_TRANSPOSE) one = find_consumers(uses, user);
         all.only_products &= one.only_products;
-        all.some_teams |= one.some_teams;
-        all.only_teams &= one.only_teams;
+        all.some_warpgroups |= one.some_warpgroups;
+        all.only_warpgroups &= one.only_warpgroups;
     }
     return all;
 }
@@ -152,7 +152,8 @@ static void count_operands(struct node *node, void *data) {
 int64_t spare_shared_bytes(const struct kernel *kernel) {
     struct demand demand = {kernel, find_products_results(kernel), NODE_TABLE(kernel, bool), 0};
     ir_walk(kernel->body, count_operands, &demand);
-    if (kernel->plan->persistent) demand.bytes += box_store_bytes(kernel); /* beside the rings */
+    if (kernel->plan->persistent)
+        demand.bytes += tma_store_bytes(kernel); /* beside the pipelines */
     return kernel->target->shared_bytes - RESERVED_BYTES - demand.bytes;
 }
 

@@ -17,12 +17,12 @@ static inline int own_loop_depth(const struct kernel *kernel, const struct node 
 
 /* ---- Products ---- */
 
-static inline bool is_team_product(const struct node *node) {
-    return node->op == OP_DOT && node->at.unit && node->at.unit->team > 1;
+static inline bool is_warpgroup_product(const struct node *node) {
+    return node->op == OP_DOT && node->at.unit && node->at.unit->subgroups > 1;
 }
 
-/* The fewest columns that a team's product can have with this operand on its right. */
-int least_team_columns(const struct kernel *kernel, const struct node *dot, int side);
+/* The fewest columns that a warpgroup's product can have with this operand on its right. */
+int least_warpgroup_columns(const struct kernel *kernel, const struct node *dot, int side);
 
 /* Whether the operand is a window whose rows run along k. It keeps that direction in shared memory.
  */
@@ -46,9 +46,9 @@ const bool *find_products_results(const struct kernel *kernel);
 /* Whether an operand of a product, 0 or 1, is read from shared memory. */
 bool operand_needs_shared(const struct node *dot, int side, const bool *from_product);
 
-/* Whether the tile's only uses are as such operands, and whether some or all are teams'. */
+/* Whether the tile's only uses are as such operands, and whether some or all are warpgroups'. */
 struct consumers {
-    bool only_products, some_teams, only_teams;
+    bool only_products, some_warpgroups, only_warpgroups;
 };
 struct consumers find_consumers(const struct uses *uses, const struct node *tile);
 
@@ -77,7 +77,7 @@ struct node *slot_offset(struct builder *b, int index, struct node *slot);
 /* About what one of those takes. */
 int tile_bytes(const struct kernel *kernel, struct type tile);
 
-/* Puts a tile in an array of its own. `asynchronous`: a team or a box copy will read it. */
+/* Puts a tile in an array of its own. `asynchronous`: a warpgroup or a TMA copy will read it. */
 struct node *stage_tile(struct builder *b, struct node *tile, int fast_axis, bool asynchronous);
 
 /* What is left when every operand has room for one copy. It may be negative. */
@@ -86,18 +86,18 @@ int64_t spare_shared_bytes(const struct kernel *kernel);
 /* How many stages of that size to have. */
 int choose_stages(const struct kernel *kernel, int stage_bytes, int preferred);
 
-/* The slot after this one in a ring. */
+/* The slot after this one in a pipeline. */
 struct node *next_slot(struct builder *b, struct node *slot, int slots);
 
 void workers_barrier(struct builder *b);
 
-/* ---- Box copies ---- */
+/* ---- TMA copies ---- */
 
-enum { RING_STAGES = 4 }; /* that `rings` takes at least, if there is room */
+enum { LEAST_TMA_STAGES = 4 }; /* that `specialise` takes at least, if there is room */
 
 enum { MAX_BOX_AXES = 5, MAX_BOX_SIDE = 256, MAX_REGIONS = 4 };
 
-bool fits_boxes(const struct kernel *kernel, const struct node *access);
+bool fits_tma(const struct kernel *kernel, const struct node *access);
 
 /* The box's index in the plan, to which it is added if it is new. */
 int find_box(struct kernel *kernel, const struct box *box);
@@ -107,11 +107,12 @@ const uint8_t *find_what_needs_workers(const struct kernel *kernel);
 bool producer_can_load(const struct kernel *kernel, const uint8_t *needs_workers,
                        const struct node *load);
 
-/* The shared memory that the pass `rings` will take for each stage, and `box_stores` in all. */
-int ring_stage_bytes(const struct kernel *kernel);
-int box_store_bytes(const struct kernel *kernel);
+/* The shared memory that the pass `specialise` will take for each stage, and `tma_stores` in all.
+ */
+int tma_stage_bytes(const struct kernel *kernel);
+int tma_store_bytes(const struct kernel *kernel);
 
 /* Emits the copies between an old access's window and the tile at `offset` in at.array.
- * `signal` is the offset of a load's signal, and NULL for a store. */
+ * `mbarrier` is the offset of a load's mbarrier, and NULL for a store. */
 void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, struct node *offset,
-                struct node *signal);
+                struct node *mbarrier);

@@ -1,4 +1,4 @@
-/* Puts in shared memory each operand that a product reads from there and that no ring brings. A
+/* Puts in shared memory each operand that a product reads from there and that no pipeline brings. A
  * tile is staged once, in its own block, just before the first product or loop that needs it. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
@@ -12,7 +12,7 @@ struct staging {
     struct staged {
         struct node *tile;
         struct staged *next; /* that is due before the same node */
-        bool for_teams;
+        bool for_warpgroups;
         struct node *copy;
     } * tiles;           /* by the tile's id */
     struct staged **due; /* by the id of the node that they go before */
@@ -28,7 +28,7 @@ static void note_operands(struct node *dot, void *data) {
         if (!needs_staging(staging, dot, side)) continue;
         struct node *tile = untransposed(dot->args[side]);
         struct staged *staged = &staging->tiles[tile->id];
-        staged->for_teams |= is_team_product(dot);
+        staged->for_warpgroups |= is_warpgroup_product(dot);
         if (staged->tile) continue;
         struct staged **list = &staging->due[ir_ancestor_in(dot, tile->block)->id];
         while (*list) list = &(*list)->next;
@@ -58,8 +58,8 @@ static bool stage_operands(struct rewriter *r, struct node *node) {
     const struct staging *staging = r->data;
     for (struct staged *staged = staging->due[node->id]; staged; staged = staged->next) {
         int axis = loaded_axis(staging->kernel, staged->tile, 0);
-        staged->copy =
-            stage_tile(&r->b, rewritten(r, staged->tile), axis < 0 ? 1 : axis, staged->for_teams);
+        staged->copy = stage_tile(&r->b, rewritten(r, staged->tile), axis < 0 ? 1 : axis,
+                                  staged->for_warpgroups);
     }
     if (node->op != OP_DOT) return false;
     struct node **args = rewritten_args(r, node, 0);

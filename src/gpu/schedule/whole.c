@@ -6,6 +6,7 @@
  * inside, in which their loads have [imm] 1. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
+#include "plan/formula.h"
 
 enum {
     FEW_THREADS = 128,
@@ -37,7 +38,7 @@ static void guard_rows(struct builder *b, const struct tensor *tensor, int axis)
     struct node *holds = ir_binary(b, OP_AND, near, ir_binary(b, OP_LE, length, stride));
     struct kernel *kernel = b->kernel;
     LIST_PUSH(&kernel->job->kept, kernel->plan->guards,
-              (struct guard){ir_formula(kernel, holds), true});
+              (struct guard){formula_of(kernel, holds), true});
 }
 
 /* Nothing orders two accesses, so a tensor is either constant or stored to in one place. */

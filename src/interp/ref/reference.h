@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
+#include "plan/formula.h"
 
 struct reference {
     const struct kernel *kernel;

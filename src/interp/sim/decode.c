@@ -70,7 +70,7 @@ static void survey(struct node *node, void *data) {
     enum op op = node->op;
     if (op == OP_GLOBAL_LOAD || op == OP_GLOBAL_STORE || op == OP_GLOBAL_ATOMIC)
         d->tensor_uses[node->at.tensor] |= 1U << (op - OP_GLOBAL_LOAD);
-    if (op == OP_TEAM_MMA && !d->values[node->args[0]->id].status)
+    if (op == OP_WGMMA && !d->values[node->args[0]->id].status)
         d->values[node->args[0]->id].status = new_register(d, 1);
 }
 
@@ -85,13 +85,13 @@ static void link_to_last_user(struct node *node, void *data) {
 static void survey_memory(struct decoder *d) {
     const struct kernel *kernel = d->kernel;
     struct sim_code *code = d->code;
-    code->grain = SIGNAL_BYTES;
-    code->first_signal = NEW_ARRAY(&d->job->kept, int, kernel->arrays.count);
+    code->grain = MBARRIER_BYTES;
+    code->first_mbarrier = NEW_ARRAY(&d->job->kept, int, kernel->arrays.count);
     for (int i = 0; i < kernel->arrays.count; i++) {
         const struct array *array = &kernel->arrays.items[i];
-        code->first_signal[i] = code->signal_count;
-        if (array->signals)
-            code->signal_count += array->bytes / SIGNAL_BYTES;
+        code->first_mbarrier[i] = code->mbarrier_count;
+        if (array->mbarriers)
+            code->mbarrier_count += array->bytes / MBARRIER_BYTES;
         else if (array->elem)
             code->grain = min_int(code->grain, elem_bytes(array->elem));
     }
@@ -99,7 +99,7 @@ static void survey_memory(struct decoder *d) {
     for (int i = 0; i < kernel->tensors.count; i++)
         code->watched[i] =
             kernel->tensors.items[i].facts.aliased || count_ones(d->tensor_uses[i]) > 1;
-    code->activities = target_has(kernel->target, HAS_BOX_COPY)     ? BOX_LOADING
+    code->activities = target_has(kernel->target, HAS_TMA)          ? TMA_LOADING
                        : target_has(kernel->target, HAS_ASYNC_COPY) ? COPYING + 1
                                                                     : ACCESSING + 1;
 }
@@ -136,20 +136,20 @@ static handler *handler_for(const struct decoder *d, const struct node *node) {
     case OP_FRAGMENT_STORE: return sim_fragment_store;
     case OP_MMA: return sim_mma;
     case OP_COPY: return sim_copy;
-    case OP_SIGNAL_INIT: return sim_signal_init;
-    case OP_SIGNAL_ARRIVE: return sim_signal_arrive;
-    case OP_SIGNAL_WAIT: return sim_signal_wait;
+    case OP_MBARRIER_INIT: return sim_mbarrier_init;
+    case OP_MBARRIER_ARRIVE: return sim_mbarrier_arrive;
+    case OP_MBARRIER_WAIT: return sim_mbarrier_wait;
     case OP_ASYNC_FENCE: return sim_async_fence;
-    case OP_BOX_PREFETCH: return sim_box_prefetch;
-    case OP_BOX_LOAD: return sim_box_load;
-    case OP_BOX_STORE: return sim_box_store;
-    case OP_TEAM_MMA: return sim_team_mma;
-    case OP_TEAM_FENCE: return sim_team_fence;
+    case OP_TMA_PREFETCH: return sim_tma_prefetch;
+    case OP_TMA_LOAD: return sim_tma_load;
+    case OP_TMA_STORE: return sim_tma_store;
+    case OP_WGMMA: return sim_wgmma;
+    case OP_WGMMA_FENCE: return sim_wgmma_fence;
     case OP_COPY_COMMIT:
-    case OP_TEAM_COMMIT: return sim_commit;
+    case OP_WGMMA_COMMIT: return sim_commit;
     case OP_COPY_WAIT:
-    case OP_BOX_WAIT:
-    case OP_TEAM_WAIT: return sim_wait;
+    case OP_TMA_WAIT:
+    case OP_WGMMA_WAIT: return sim_wait;
     default:
         if (op_is(node->op, EACH)) return sim_arithmetic(node);
         fail(d->job, TILEC_INTERNAL_ERROR, node->place, "the simulator cannot run `%s`",

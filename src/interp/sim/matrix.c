@@ -1,5 +1,6 @@
 /* The matrix instructions. Products gather their operands into row-major matrices of f32, by the
- * fragment maps of the target's unit. Each subgroup of a team computes its own band of rows. */
+ * fragment maps of the target's unit. Each subgroup of a warpgroup computes its own band of rows.
+ */
 #include "interp/sim/sim.h"
 
 enum { MAX_ELEMENTS = 32 * 256 }; /* in any matrix of one subgroup's product */
@@ -94,7 +95,7 @@ static void place(struct placement *p, const struct subgroup *s, const struct no
                   int which) {
     const struct matrix_unit *unit = node->at.unit;
     const struct fragment *fragment = which == A ? &unit->a : which == B ? &unit->b : &unit->c;
-    p->rows = which == B ? unit->k : unit->m / unit->team;
+    p->rows = which == B ? unit->k : unit->m / unit->subgroups;
     p->columns = which == A ? unit->k : node->at.product ? node->at.product->n : unit->n;
     if (p->rows * p->columns > MAX_ELEMENTS)
         sim_fault(s->machine, node, "the simulator has no room for so large a fragment");
@@ -217,7 +218,7 @@ void sim_mma(struct subgroup *s, const struct instruction *in) {
     multiply(s, in->node, a, b, row(s, in->result));
 }
 
-/* ---- Teams ---- */
+/* ---- Warpgroups ---- */
 
 /* The words of a variable's status: the batch of its last product, and how many fences the subgroup
  * had passed when anything else last touched it. */
@@ -259,23 +260,24 @@ static void read_operand(struct accessor by, const struct instruction *in, int i
     }
 }
 
-void sim_team_mma(struct subgroup *s, const struct instruction *in) {
+void sim_wgmma(struct subgroup *s, const struct instruction *in) {
     const struct matrix_unit *unit = in->node->at.unit;
     const struct product *product = in->node->at.product;
     struct accessor by = sim_accessor(s, in, MULTIPLYING, subgroup_actor(s));
     uint32_t *status = row(s, in->status), *variable = row(s, in->operands[0]);
     sim_require_whole(s, in);
-    if (status[FENCES_AT_TOUCH] == s->team_fences)
-        sim_fault(s->machine, in->node,
-                  "missing fence: subgroup %d has touched the variable since its last `team_fence`",
-                  s->index);
+    if (status[FENCES_AT_TOUCH] == s->wgmma_fences)
+        sim_fault(
+            s->machine, in->node,
+            "missing fence: subgroup %d has touched the variable since its last `wgmma_fence`",
+            s->index);
 
     float a[MAX_ELEMENTS] = {0}, b[MAX_ELEMENTS] = {0};
-    int rows = unit->m / unit->team;
+    int rows = unit->m / unit->subgroups;
     if (product->a.array < 0)
         gather_input(s, in, 1, A, a);
     else
-        read_operand(by, in, 1, s->index % unit->team * rows, rows, a);
+        read_operand(by, in, 1, s->index % unit->subgroups * rows, rows, a);
     read_operand(by, in, 2, 0, product->n, b);
     if (!uniform_operand(s, in, 3)) memset(variable, 0, register_bytes(s, in->node->args[0]->type));
     multiply(s, in->node, a, b, variable);
@@ -283,9 +285,9 @@ void sim_team_mma(struct subgroup *s, const struct instruction *in) {
     sim_start_background(&by);
 }
 
-void sim_team_fence(struct subgroup *s, const struct instruction *in) {
+void sim_wgmma_fence(struct subgroup *s, const struct instruction *in) {
     sim_require_whole(s, in);
-    s->team_fences++;
+    s->wgmma_fences++;
 }
 
 void sim_touch_accumulator(struct subgroup *s, const struct instruction *in) {
@@ -296,5 +298,5 @@ void sim_touch_accumulator(struct subgroup *s, const struct instruction *in) {
     if (status[LAST_BATCH] > m->retired[entry])
         sim_fault(m, in->node, "data race: subgroup %d touches a variable, with no wait for %s",
                   s->index, sim_node_text(m, m->latest[entry].node));
-    status[FENCES_AT_TOUCH] = s->team_fences;
+    status[FENCES_AT_TOUCH] = s->wgmma_fences;
 }

@@ -260,30 +260,30 @@ static int transfer_box(const struct accessor *by, const struct instruction *in,
     struct transfer t = {by,
                          box,
                          argument,
-                         in->node->op == OP_BOX_LOAD,
+                         in->node->op == OP_TMA_LOAD,
                          elem_bytes(argument->view.type),
                          .offset = first};
     for (int i = 0; i < box->rank; i++)
         t.start[i] = operand_i32(s, in, in->node->arg_count - box->rank + i, lane);
     const char *rule = broken_rule(&t);
-    if (rule) sim_fault(m, in->node, "illegal box in thread %d: %s", by->actor, rule);
+    if (rule) sim_fault(m, in->node, "illegal TMA box in thread %d: %s", by->actor, rule);
     transfer_rows(&t, box->rank - 1, argument_start(argument));
     sim_start_background(by);
     return (int)(t.offset - first);
 }
 
-void sim_box_load(struct subgroup *s, const struct instruction *in) {
+void sim_tma_load(struct subgroup *s, const struct instruction *in) {
     EACH_ACTIVE_LANE(lane, s, in) {
-        struct accessor by = sim_begin_box_load(s, in, lane);
-        sim_end_box_load(&by, transfer_box(&by, in, lane));
+        struct accessor by = sim_begin_tma_load(s, in, lane);
+        sim_end_tma_load(&by, transfer_box(&by, in, lane));
     }
 }
 
-void sim_box_prefetch(struct subgroup *s, const struct instruction *in) { (void)s, (void)in; }
+void sim_tma_prefetch(struct subgroup *s, const struct instruction *in) { (void)s, (void)in; }
 
-void sim_box_store(struct subgroup *s, const struct instruction *in) {
+void sim_tma_store(struct subgroup *s, const struct instruction *in) {
     EACH_ACTIVE_LANE(lane, s, in) {
-        struct accessor by = sim_accessor(s, in, BOX_STORING, s->first_thread + lane);
+        struct accessor by = sim_accessor(s, in, TMA_STORING, s->first_thread + lane);
         transfer_box(&by, in, lane);
     }
 }

@@ -1,4 +1,4 @@
-/* Barriers, signals, fences and waits, and the order that they make. A thread releases its own
+/* Barriers, mbarriers, fences and waits, and the order that they make. A thread releases its own
  * accesses, and all that its subgroup has acquired; what one thread acquires, its subgroup has. */
 #include "interp/sim/sim.h"
 
@@ -17,14 +17,14 @@ static void join(const struct machine *m, uint32_t *restrict clock, const uint32
 
 void sim_create_clocks(struct machine *m) {
     m->actor_count = m->thread_count + m->subgroup_count;
-    m->entry_count = m->code->activities * m->actor_count + m->code->signal_count;
+    m->entry_count = m->code->activities * m->actor_count + m->code->mbarrier_count;
     m->now = new_clock(m);
     m->retired = new_clock(m);
     m->latest = NEW_ARRAY(&m->job->scratch, struct access, m->entry_count);
-    m->signals = NEW_ARRAY(&m->job->scratch, struct signal, m->code->signal_count);
+    m->mbarriers = NEW_ARRAY(&m->job->scratch, struct mbarrier, m->code->mbarrier_count);
     for (int i = 0; i < m->subgroup_count; i++) m->subgroups[i].seen = new_clock(m);
-    for (int i = 0; i < m->code->signal_count; i++)
-        m->signals[i] = (struct signal){.gathered = new_clock(m), .released = new_clock(m)};
+    for (int i = 0; i < m->code->mbarrier_count; i++)
+        m->mbarriers[i] = (struct mbarrier){.gathered = new_clock(m), .released = new_clock(m)};
 }
 
 void sim_reset_clocks(struct machine *m) {
@@ -45,7 +45,7 @@ bool sim_is_ordered(const struct accessor *by, const struct access *earlier) {
     /* A subgroup's lanes are not ordered among themselves, so only a thread follows itself. */
     if (by->actor >= m->thread_count) return false;
     if (entry == entry_of(m, ACCESSING, by->actor)) return true;
-    return entry < entry_of(m, BOX_LOADING, 0) && entry % m->actor_count == by->actor &&
+    return entry < entry_of(m, TMA_LOADING, 0) && entry % m->actor_count == by->actor &&
            m->retired[entry] >= earlier->time;
 }
 
@@ -71,7 +71,7 @@ static void arrive_at_barrier(struct subgroup *s, const struct node *node,
     }
 
     /* Only on a target with roles may subgroups meet at different places in the code. */
-    bool has_roles = target_has(m->kernel->target, HAS_BOX_COPY);
+    bool has_roles = target_has(m->kernel->target, HAS_TMA);
     if (expected != barrier->expected || (!has_roles && node != barrier->node))
         sim_fault(m, node, "divergence: thread %d meets others at a different barrier, %s",
                   s->first_thread, sim_node_text(m, barrier->node));
@@ -111,110 +111,112 @@ void sim_subgroup_barrier(struct subgroup *s, const struct instruction *in) {
     release_actor(s->machine, subgroup_actor(s), s->seen);
 }
 
-/* ---- Signals ---- */
+/* ---- mbarriers ---- */
 
-static int loads_entry(const struct machine *m, const struct signal *signal) {
-    return entry_of(m, BOX_LOADING, (int)(signal - m->signals));
+static int loads_entry(const struct machine *m, const struct mbarrier *mbarrier) {
+    return entry_of(m, TMA_LOADING, (int)(mbarrier - m->mbarriers));
 }
 
-static struct signal *signal_at(const struct accessor *by, int offset) {
+static struct mbarrier *mbarrier_at(const struct accessor *by, int offset) {
     const struct machine *m = by->subgroup->machine;
-    return &m->signals[m->code->first_signal[by->access.array] + offset / SIGNAL_BYTES];
+    return &m->mbarriers[m->code->first_mbarrier[by->access.array] + offset / MBARRIER_BYTES];
 }
 
-/* Making a signal counts as a write, and each use as a read, so uses must be ordered after it. */
-static struct signal *use_signal(const struct accessor *by, int offset) {
-    sim_read_shared(by, offset, SIGNAL_BYTES);
-    return signal_at(by, offset);
+/* Making an mbarrier counts as a write, and each use as a read, so uses must be ordered after it.
+ */
+static struct mbarrier *use_mbarrier(const struct accessor *by, int offset) {
+    sim_read_shared(by, offset, MBARRIER_BYTES);
+    return mbarrier_at(by, offset);
 }
 
-static void end_phase_if_complete(struct machine *m, struct signal *signal) {
-    if (signal->missing_arrivals || signal->missing_bytes) return;
-    int entry = loads_entry(m, signal);
-    signal->gathered[entry] = m->now[entry]++;
-    memcpy(signal->released, signal->gathered, clock_bytes(m));
-    signal->missing_arrivals = signal->arrivals;
-    signal->phase++;
+static void end_phase_if_complete(struct machine *m, struct mbarrier *mbarrier) {
+    if (mbarrier->missing_arrivals || mbarrier->missing_bytes) return;
+    int entry = loads_entry(m, mbarrier);
+    mbarrier->gathered[entry] = m->now[entry]++;
+    memcpy(mbarrier->released, mbarrier->gathered, clock_bytes(m));
+    mbarrier->missing_arrivals = mbarrier->arrivals;
+    mbarrier->phase++;
     for (int i = 0; i < m->subgroup_count; i++)
-        if (m->subgroups[i].state == AT_SIGNAL) m->subgroups[i].state = RUNNING;
+        if (m->subgroups[i].state == AT_MBARRIER) m->subgroups[i].state = RUNNING;
 }
 
-void sim_signal_init(struct subgroup *s, const struct instruction *in) {
+void sim_mbarrier_init(struct subgroup *s, const struct instruction *in) {
     struct machine *m = s->machine;
     EACH_ACTIVE_LANE(lane, s, in) {
         struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
         int offset = operand_i32(s, in, 0, lane);
-        sim_write_shared(&by, offset, SIGNAL_BYTES);
-        struct signal *signal = signal_at(&by, offset);
-        *signal = (struct signal){in->node->at.count, in->node->at.count,
-                                  .gathered = signal->gathered, .released = signal->released};
-        memset(signal->gathered, 0, clock_bytes(m));
-        memset(signal->released, 0, clock_bytes(m));
+        sim_write_shared(&by, offset, MBARRIER_BYTES);
+        struct mbarrier *mbarrier = mbarrier_at(&by, offset);
+        *mbarrier =
+            (struct mbarrier){in->node->at.count, in->node->at.count,
+                              .gathered = mbarrier->gathered, .released = mbarrier->released};
+        memset(mbarrier->gathered, 0, clock_bytes(m));
+        memset(mbarrier->released, 0, clock_bytes(m));
     }
 }
 
-void sim_signal_arrive(struct subgroup *s, const struct instruction *in) {
+void sim_mbarrier_arrive(struct subgroup *s, const struct instruction *in) {
     struct machine *m = s->machine;
-    struct signal *last = NULL;
+    struct mbarrier *last = NULL;
     int together = 0; /* lanes that have arrived at `last` */
     EACH_ACTIVE_LANE(lane, s, in) {
         if (!operand_i32(s, in, 1, lane)) continue;
         struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
-        struct signal *signal = use_signal(&by, operand_i32(s, in, 0, lane));
-        if (!together || signal != last) {
-            join(m, signal->gathered, s->seen);
-            last = signal;
+        struct mbarrier *mbarrier = use_mbarrier(&by, operand_i32(s, in, 0, lane));
+        if (!together || mbarrier != last) {
+            join(m, mbarrier->gathered, s->seen);
+            last = mbarrier;
             together = 0;
         }
-        release_actor(m, by.actor, signal->gathered);
-        if (++together == s->thread_count) release_actor(m, subgroup_actor(s), signal->gathered);
+        release_actor(m, by.actor, mbarrier->gathered);
+        if (++together == s->thread_count) release_actor(m, subgroup_actor(s), mbarrier->gathered);
 
-        if (signal->missing_arrivals == 0)
-            sim_fault(m, in->node, "thread %d arrives at a signal that has all its %d arrivals",
-                      by.actor, signal->arrivals);
-        signal->missing_arrivals--;
-        signal->missing_bytes += (int64_t)in->node->at.imm;
-        end_phase_if_complete(m, signal);
+        if (mbarrier->missing_arrivals == 0)
+            sim_fault(m, in->node, "thread %d arrives at an mbarrier that has all its %d arrivals",
+                      by.actor, mbarrier->arrivals);
+        mbarrier->missing_arrivals--;
+        mbarrier->missing_bytes += (int64_t)in->node->at.imm;
+        end_phase_if_complete(m, mbarrier);
     }
 }
 
-void sim_signal_wait(struct subgroup *s, const struct instruction *in) {
+void sim_mbarrier_wait(struct subgroup *s, const struct instruction *in) {
     struct machine *m = s->machine;
-    const struct signal *last = NULL;
+    const struct mbarrier *last = NULL;
     EACH_ACTIVE_LANE(lane, s, in) {
         struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
-        const struct signal *signal = use_signal(&by, operand_i32(s, in, 0, lane));
+        const struct mbarrier *mbarrier = use_mbarrier(&by, operand_i32(s, in, 0, lane));
         int parity = operand_i32(s, in, 1, lane);
         if (parity != 0 && parity != 1)
             sim_fault(m, in->node, "thread %d waits for a parity of %d", by.actor, parity);
-        if (signal->phase % 2 == (uint32_t)parity) {
-            s->state = AT_SIGNAL;
-            s->awaited = signal;
+        if (mbarrier->phase % 2 == (uint32_t)parity) {
+            s->state = AT_MBARRIER;
+            s->awaited = mbarrier;
             s->next = in;
             return;
         }
-        if (signal == last) continue;
-        last = signal;
-        join(m, s->seen, signal->released);
-        m->retired[loads_entry(m, signal)] = signal->released[loads_entry(m, signal)];
+        if (mbarrier == last) continue;
+        last = mbarrier;
+        join(m, s->seen, mbarrier->released);
+        m->retired[loads_entry(m, mbarrier)] = mbarrier->released[loads_entry(m, mbarrier)];
     }
 }
 
-struct accessor sim_begin_box_load(struct subgroup *s, const struct instruction *in, int lane) {
+struct accessor sim_begin_tma_load(struct subgroup *s, const struct instruction *in, int lane) {
     struct machine *m = s->machine;
     struct accessor by = sim_accessor(s, in, ACCESSING, s->first_thread + lane);
     by.needs_fence = true;
-    by.access.array = in->node->at.signals;
-    int entry = loads_entry(m, use_signal(&by, operand_i32(s, in, 1, lane)));
+    by.access.array = in->node->at.mbarriers;
+    int entry = loads_entry(m, use_mbarrier(&by, operand_i32(s, in, 1, lane)));
     by.access = (struct access){in->node, m->now[entry], (uint16_t)entry, in->node->at.array};
     return by;
 }
 
-void sim_end_box_load(const struct accessor *by, int bytes) {
+void sim_end_tma_load(const struct accessor *by, int bytes) {
     struct machine *m = by->subgroup->machine;
-    struct signal *signal = &m->signals[by->access.entry - entry_of(m, BOX_LOADING, 0)];
-    signal->missing_bytes -= bytes;
-    end_phase_if_complete(m, signal);
+    struct mbarrier *mbarrier = &m->mbarriers[by->access.entry - entry_of(m, TMA_LOADING, 0)];
+    mbarrier->missing_bytes -= bytes;
+    end_phase_if_complete(m, mbarrier);
 }
 
 /* ---- Work in the background ---- */
@@ -233,7 +235,7 @@ void sim_async_fence(struct subgroup *s, const struct instruction *in) {
 
 void sim_commit(struct subgroup *s, const struct instruction *in) {
     struct machine *m = s->machine;
-    if (in->node->op == OP_TEAM_COMMIT) {
+    if (in->node->op == OP_WGMMA_COMMIT) {
         sim_require_whole(s, in);
         m->now[entry_of(m, MULTIPLYING, subgroup_actor(s))]++;
         return;
@@ -253,7 +255,7 @@ static uint32_t retire(struct machine *m, int entry, uint64_t running) {
 void sim_wait(struct subgroup *s, const struct instruction *in) {
     struct machine *m = s->machine;
     const struct node *node = in->node;
-    if (node->op == OP_TEAM_WAIT) {
+    if (node->op == OP_WGMMA_WAIT) {
         sim_require_whole(s, in);
         int entry = entry_of(m, MULTIPLYING, subgroup_actor(s));
         s->seen[entry] = retire(m, entry, node->at.imm);
@@ -261,8 +263,8 @@ void sim_wait(struct subgroup *s, const struct instruction *in) {
     }
     EACH_ACTIVE_LANE(lane, s, in) {
         int entry =
-            entry_of(m, node->op == OP_COPY_WAIT ? COPYING : BOX_STORING, s->first_thread + lane);
-        if (node->op == OP_BOX_WAIT) m->now[entry]++;
+            entry_of(m, node->op == OP_COPY_WAIT ? COPYING : TMA_STORING, s->first_thread + lane);
+        if (node->op == OP_TMA_WAIT) m->now[entry]++;
         retire(m, entry, node->at.imm);
     }
 }

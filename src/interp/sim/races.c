@@ -34,7 +34,7 @@ void sim_create_history(struct machine *m) {
     struct history *h = m->history = NEW(&m->job->scratch, struct history);
     h->chunk_count = round_up(m->kernel->plan->shared_bytes, CHUNK_BYTES) / CHUNK_BYTES;
     h->chunks = NEW_ARRAY(&m->job->scratch, struct chunk, h->chunk_count);
-    h->slot_count = m->subgroup_count * (m->code->activities > BOX_STORING ? 2 : 1);
+    h->slot_count = m->subgroup_count * (m->code->activities > TMA_STORING ? 2 : 1);
     h->grain_bits = log2_of((uint64_t)m->code->grain);
     if (h->slot_count > SIM_MAX_SUBGROUPS)
         fail(m->job, TILEC_UNSUPPORTED, m->kernel->place,
@@ -66,7 +66,7 @@ static _Noreturn void report_race(const struct accessor *by, const char *verb, c
     struct accessor ordinary = *by;
     ordinary.needs_fence = false;
     const char *other = sim_node_text(m, earlier->node);
-    if (earlier->entry < entry_of(m, BOX_LOADING, 0))
+    if (earlier->entry < entry_of(m, TMA_LOADING, 0))
         other = arena_printf(&m->job->scratch, "%s's %s",
                              sim_actor_text(m, earlier->entry % m->actor_count), other);
 
@@ -75,7 +75,7 @@ static _Noreturn void report_race(const struct accessor *by, const char *verb, c
                   sim_actor_text(m, by->actor), verb, where, other);
     bool running = earlier->entry >= m->actor_count && m->retired[earlier->entry] < earlier->time;
     sim_fault(m, by->access.node, "data race: %s %s %s, %s %s", sim_actor_text(m, by->actor), verb,
-              where, running ? "with no wait for" : "with no barrier or signal after", other);
+              where, running ? "with no wait for" : "with no barrier or mbarrier after", other);
 }
 
 /* Stands for `old` and this access, both by one subgroup. Where neither follows the other, that is

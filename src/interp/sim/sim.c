@@ -1,5 +1,6 @@
 /* Runs a call's groups in the simulator, and words what goes wrong. */
 #include "interp/sim/sim.h"
+#include "plan/formula.h"
 
 /* ---- Reports ---- */
 

@@ -13,7 +13,7 @@ enum {
     MAX_LANES = 128,
     BARRIER_COUNT = 16,
     CHUNK_BYTES = 16, /* the most that a thread moves at once */
-    SIGNAL_BYTES = 8,
+    MBARRIER_BYTES = 8,
 };
 
 /* ---- Code ---- */
@@ -46,29 +46,30 @@ struct sim_code {
     const struct kernel *kernel;
     LIST(struct instruction) instructions;
     LIST(struct leaf) leaves;
-    int width;         /* of a row */
-    int words;         /* in a subgroup's registers */
-    int activities;    /* how many of them the clocks need, besides BOX_LOADING */
-    int grain;         /* the bytes of the smallest element in shared memory */
-    int signal_count;  /* in all arrays */
-    int *first_signal; /* by array */
-    bool *watched;     /* by tensor: its accesses could race */
+    int width;           /* of a row */
+    int words;           /* in a subgroup's registers */
+    int activities;      /* how many of them the clocks need, besides TMA_LOADING */
+    int grain;           /* the bytes of the smallest element in shared memory */
+    int mbarrier_count;  /* in all arrays */
+    int *first_mbarrier; /* by array */
+    bool *watched;       /* by tensor: its accesses could race */
 };
 
 /* ---- Order ----
  *
  * An actor is a thread, or a subgroup that acts as one. A clock has an entry for each activity of
- * each actor, and one for the box loads on each signal. It holds the time up to which that entry's
- * accesses are known to be over. Time moves on when an actor releases, fences or closes a batch. */
+ * each actor, and one for the TMA loads on each mbarrier. It holds the time up to which that
+ * entry's accesses are known to be over. Time moves on when an actor releases, fences or closes a
+ * batch. */
 
 enum activity {
     ACCESSING,
     COPYING,
     FENCED_ACCESSING, /* these two lag behind those above until an async_fence */
     FENCED_COPYING,
-    BOX_STORING,
+    TMA_STORING,
     MULTIPLYING,
-    BOX_LOADING,
+    TMA_LOADING,
 };
 
 struct access {
@@ -93,7 +94,7 @@ struct barrier {
     uint32_t *clock;
 };
 
-struct signal {
+struct mbarrier {
     int arrivals, missing_arrivals;
     int64_t missing_bytes;
     uint32_t phase;
@@ -110,10 +111,10 @@ struct subgroup {
     int width; /* of a row */
     uint32_t *registers;
     const struct instruction *next;
-    enum { RUNNING, AT_BARRIER, AT_SIGNAL, FINISHED } state;
-    const struct signal *awaited;
+    enum { RUNNING, AT_BARRIER, AT_MBARRIER, FINISHED } state;
+    const struct mbarrier *awaited;
     uint32_t *seen; /* a clock */
-    uint32_t team_fences;
+    uint32_t wgmma_fences;
 };
 
 struct machine {
@@ -132,7 +133,7 @@ struct machine {
     uint32_t *retired;     /* by entry: the time up to which its own actor knows them to be over */
     struct access *latest; /* by entry, for the asynchronous activities */
     struct barrier barriers[BARRIER_COUNT];
-    struct signal *signals;
+    struct mbarrier *mbarriers;
     struct history *history;
 };
 
@@ -178,7 +179,7 @@ static inline struct accessor sim_accessor(struct subgroup *s, const struct inst
     return (struct accessor){
         s,
         actor,
-        activity >= BOX_STORING,
+        activity >= TMA_STORING,
         {in->node, s->machine->now[entry], (uint16_t)entry, in->node->at.array}};
 }
 
@@ -211,7 +212,7 @@ handler sim_identity, sim_elect, sim_vector, sim_halves, sim_pick_bytes, sim_var
 /* ---- memory.c ---- */
 
 handler sim_global_load, sim_global_store, sim_global_atomic, sim_shared_load, sim_shared_store,
-    sim_shared_atomic, sim_copy, sim_box_load, sim_box_prefetch, sim_box_store;
+    sim_shared_atomic, sim_copy, sim_tma_load, sim_tma_prefetch, sim_tma_store;
 
 /* Both check an access at an offset in the accessor's array, and return its bytes. */
 const uint8_t *sim_read_shared(const struct accessor *by, int64_t offset, int bytes);
@@ -223,15 +224,15 @@ int64_t sim_swizzled(const struct accessor *by, int64_t offset, int swizzle);
 /* ---- matrix.c ---- */
 
 handler sim_matrix_load, sim_matrix_store, sim_fragment_load, sim_fragment_store, sim_mma,
-    sim_team_mma, sim_team_fence;
+    sim_wgmma, sim_wgmma_fence;
 
 /* For each declaration, `get` and `set` of a variable that has a status. */
 void sim_touch_accumulator(struct subgroup *s, const struct instruction *in);
 
 /* ---- order.c ---- */
 
-handler sim_barrier, sim_subgroup_barrier, sim_signal_init, sim_signal_arrive, sim_signal_wait,
-    sim_async_fence, sim_commit, sim_wait;
+handler sim_barrier, sim_subgroup_barrier, sim_mbarrier_init, sim_mbarrier_arrive,
+    sim_mbarrier_wait, sim_async_fence, sim_commit, sim_wait;
 
 void sim_create_clocks(struct machine *m);
 void sim_reset_clocks(struct machine *m);
@@ -243,9 +244,9 @@ bool sim_is_ordered(const struct accessor *by, const struct access *earlier);
 void sim_start_background(const struct accessor *by);
 void sim_check_background_is_over(const struct machine *m);
 
-/* A box load's accessor; and the arrival of its bytes at its signal. */
-struct accessor sim_begin_box_load(struct subgroup *s, const struct instruction *in, int lane);
-void sim_end_box_load(const struct accessor *by, int bytes);
+/* A TMA load's accessor; and the arrival of its bytes at its mbarrier. */
+struct accessor sim_begin_tma_load(struct subgroup *s, const struct instruction *in, int lane);
+void sim_end_tma_load(const struct accessor *by, int bytes);
 
 /* ---- races.c ---- */
 

@@ -6,7 +6,7 @@
 
 enum {
     SHORT_LENGTH = 64, /* up to this many queries, a group's heads share tiles of as many rows */
-    LEAST_SHARE = 256, /* keys that make a program of their own worthwhile */
+    LEAST_SPLIT = 256, /* keys that make a program of their own worthwhile */
     TALL_ROWS = 256,
     SQUARE = 64, /* as in attention.tile */
 };
@@ -76,7 +76,7 @@ tilec_status attention_route(struct route *route) {
     if (is_short) {
         double programs = (double)batch * (double)groups * ceil((double)group_rows / SHORT_LENGTH);
         double words = (double)batch * (double)heads * (double)length * (double)(size + 2);
-        TRY(route_splits(route, programs, keys_in_reach(route, length) / LEAST_SHARE, words,
+        TRY(route_splits(route, programs, keys_in_reach(route, length) / LEAST_SPLIT, words,
                          &splits));
     } else if (invocation_has(in, "mask")) {
         TRY(survey_mask(route, &survey));

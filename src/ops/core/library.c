@@ -1,5 +1,6 @@
 /* The NULL module: each operation as a tilec_kernel. */
 #include "ops/core/route.h"
+#include "plan/views.h"
 
 #include <stdlib.h>
 

@@ -65,7 +65,7 @@ static tilec_status count_splits(const struct route *route, int width, int64_t *
     double batch = (double)c[0] * (double)c[1];
     return route_splits(
         route, batch * ceil((double)c[2] / SKINNY_ROWS) * ceil((double)c[3] / width),
-        invocation_value(route->in, 'K') / LEAST_SHARE, batch * (double)(c[2] * c[3]), splits);
+        invocation_value(route->in, 'K') / LEAST_SPLIT, batch * (double)(c[2] * c[3]), splits);
 }
 
 static tilec_status plan_tiles(const struct route *route, tilec_type type, struct tiling *tiling) {

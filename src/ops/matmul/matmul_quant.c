@@ -19,13 +19,13 @@ static tilec_status matmul_quant_prepare(struct invocation *in) {
 static tilec_status plan_tiles(const struct route *route, tilec_type type, struct tiling *tiling) {
     const int64_t *c = route_tensor(route, "c")->extents;
     if (route->target->kind != TARGET_GPU)
-        return route_choice(route, "SPLITS", MOST_SHARES, &tiling->splits);
-    if (target_has(route->target, HAS_BOX_COPY) && unit_for(route, type))
+        return route_choice(route, "SPLITS", MOST_SPLITS, &tiling->splits);
+    if (target_has(route->target, HAS_TMA) && unit_for(route, type))
         return choose_tiling(route, DECODED_WEIGHTS, tiling);
     double batch = (double)c[0] * (double)c[1];
     return route_splits(route,
                         batch * ceil((double)c[2] / TILE_SIDE) * ceil((double)c[3] / TILE_SIDE),
-                        invocation_value(route->in, 'K') / LEAST_SHARE,
+                        invocation_value(route->in, 'K') / LEAST_SPLIT,
                         batch * (double)(c[2] * c[3]), &tiling->splits);
 }
 
@@ -33,7 +33,7 @@ static tilec_status matmul_quant_route(struct route *route) {
     const int64_t *c = route_tensor(route, "c")->extents;
     tilec_type type = operand_type(route, route_tensor(route, "a")->type, TILEC_U8);
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
-                           target_has(route->target, HAS_BOX_COPY) && unit_for(route, type);
+                           target_has(route->target, HAS_TMA) && unit_for(route, type);
     int single_rows = !tiles_are_cheap ? SINGLE_ROWS : route_tensor(route, "a")->type != type;
     if (c[2] <= single_rows) return route_launch(route, "matmul_quant_row", NULL, 0);
 

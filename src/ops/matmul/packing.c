@@ -1,4 +1,5 @@
 #include "ops/matmul/packing.h"
+#include "plan/views.h"
 
 enum {
     LEAST_REUSE = 256,  /* of M, N and K, that pays for a copy */

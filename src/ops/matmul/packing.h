@@ -1,5 +1,5 @@
 /* Where each element of a product's operand is used many times, it pays to copy it first to where a
- * GPU can be fed fastest: aligned, in a type that the matrix unit takes, and the way round that it
+ * GPU can be fed fastest: aligned, in a type that the tensor cores take, and the way round that it
  * needs. */
 #pragma once
 

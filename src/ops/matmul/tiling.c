@@ -46,15 +46,15 @@ tilec_status choose_tiling(const struct route *route, enum operands operands,
                            struct tiling *tiling) {
     const int64_t *c = route_tensor(route, "c")->extents;
     double sums = 4 * (double)c[0] * (double)c[1] * (double)(c[2] * c[3]), least = INFINITY;
-    double most = fmin((double)invocation_value(route->in, 'K') / LEAST_SHARE,
+    double most = fmin((double)invocation_value(route->in, 'K') / LEAST_SPLIT,
                        ((double)route_room(route) - SCRATCH_ALIGNMENT) / sums);
     for (const struct shape *shape = shapes; shape < shapes + COUNT_OF(shapes); shape++) {
         if (shape->operands != operands) continue;
-        for (int splits = 1; splits == 1 || splits <= fmin(most, MOST_SHARES); splits++) {
+        for (int splits = 1; splits == 1 || splits <= fmin(most, MOST_SPLITS); splits++) {
             double time = estimate_time(route, shape, splits);
             if (time < least)
                 least = time, *tiling = (struct tiling){shape->rows, shape->columns, splits};
         }
     }
-    return route_choice(route, "SPLITS", MOST_SHARES, &tiling->splits);
+    return route_choice(route, "SPLITS", MOST_SPLITS, &tiling->splits);
 }

@@ -4,8 +4,8 @@
 #include "ops/core/route.h"
 
 enum {
-    LEAST_SHARE = 512, /* of K, that makes a program of its own worthwhile */
-    MOST_SHARES = 16,
+    LEAST_SPLIT = 512, /* of K, that makes a program of its own worthwhile */
+    MOST_SPLITS = 16,
 };
 
 /* 0 leaves a side to the kernel. */

@@ -1,5 +1,7 @@
 #include "ops/quants/formats.h"
 
+#include "plan/views.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -6,6 +6,7 @@
  * meet each chunk in several batches, with a report after each. */
 #include "ops/core/operation.h"
 #include "ops/search/search.h"
+#include "plan/views.h"
 #include "tilec_ops.h"
 
 #include <inttypes.h>

@@ -130,7 +130,7 @@ static uint64_t *claim(struct thread *t, const struct instruction *in, int opera
 }
 
 /* (sums, a as 4 registers or a descriptor, b, whether to add, scales, whether transposed) */
-STEP(multiply_in_team) {
+STEP(multiply_in_warpgroup) {
     struct product p = {size_after(in, 'n'), size_after(in, 'k'), {{0}}, {{0}}};
     int a = p.n / 2, b = a + (in->operands[a].bits == 64 ? 1 : 4);
     bool has_flags = in->types[1].bits == 16;
@@ -150,17 +150,17 @@ STEP(multiply_in_team) {
     }
 }
 
-STEP(team_fence) {
+STEP(wgmma_fence) {
     (void)in;
     EACH_LANE warp[lane].fences++;
 }
 
-STEP(team_commit) {
+STEP(wgmma_commit) {
     (void)in;
     EACH_LANE warp[lane].committed++;
 }
 
-STEP(team_wait) {
+STEP(wgmma_wait) {
     int over = warp->committed - (int)GET(0, 0);
     EACH_LANE if (over > warp[lane].retired) warp[lane].retired = over;
 }
@@ -175,10 +175,10 @@ const struct row ptx_warp_rows[] = {
     {"ldmatrix.", move_matrices, true},
     {"stmatrix.", move_matrices, false},
     {"mma.sync.", multiply, 0},
-    {"wgmma.mma_async.", multiply_in_team, 0},
-    {"wgmma.fence.", team_fence, 0},
-    {"wgmma.commit_group.", team_commit, 0},
-    {"wgmma.wait_group.", team_wait, 0},
+    {"wgmma.mma_async.", multiply_in_warpgroup, 0},
+    {"wgmma.fence.", wgmma_fence, 0},
+    {"wgmma.commit_group.", wgmma_commit, 0},
+    {"wgmma.wait_group.", wgmma_wait, 0},
     {"bar.warp.sync.", nothing, 0},
     {0},
 };

@@ -1,6 +1,7 @@
 /* The facts of a tensor, and the tensors that a kernel's `view`s make of its arguments. */
+#include "plan/views.h"
 #include "base/bits.h"
-#include "ir/plan.h"
+#include "plan/formula.h"
 
 #include <inttypes.h>
 

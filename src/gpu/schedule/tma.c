@@ -1,4 +1,4 @@
-/* Box copies, in which the hardware moves a window between a tensor and shared memory by itself;
+/* TMA copies, in which the hardware moves a window between a tensor and shared memory by itself;
  * and the pass that sends products' results out that way. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
@@ -7,10 +7,10 @@
 
 enum { MAX_BOXES = 16 };
 
-bool fits_boxes(const struct kernel *kernel, const struct node *access) {
+bool fits_tma(const struct kernel *kernel, const struct node *access) {
     const struct tensor *tensor = access_tensor(kernel, access);
     struct type tile = access_type(kernel, access);
-    if (!target_has(kernel->target, HAS_BOX_COPY) || tensor->elem == TILEC_BOOL) return false;
+    if (!target_has(kernel->target, HAS_TMA) || tensor->elem == TILEC_BOOL) return false;
     if (tile.rank != 2 || tensor->rank > MAX_BOX_AXES || !tensor->facts.small) return false;
     for (int axis = 0; axis < tensor->rank; axis++)
         if (access_index(access, axis)->type.rank) return false;
@@ -44,14 +44,15 @@ static int panel_box(struct kernel *kernel, const struct node *access, struct pa
 }
 
 void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, struct node *offset,
-                struct node *signal) {
+                struct node *mbarrier) {
     struct builder *b = &r->b;
     const struct array *array = &b->kernel->arrays.items[at.array];
     struct panels panels = array_panels(array);
     at.imm = (uint64_t)panel_box(b->kernel, access, panels);
     const struct box *box = &b->kernel->plan->boxes.items[at.imm];
 
-    struct node *args[2 + MAX_BOX_AXES] = {NULL, signal}, **coordinates = args + (signal ? 2 : 1);
+    struct node *args[2 + MAX_BOX_AXES] = {NULL, mbarrier},
+                          **coordinates = args + (mbarrier ? 2 : 1);
     int bytes = 0;
     for (int column = 0; column < type_extent(array->tile, array->fast_axis);
          column += box->sizes[0]) {
@@ -64,7 +65,7 @@ void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, 
                                                : i == 1 ? row
                                                         : 0);
             }
-            ir_effect(b, signal ? OP_BOX_LOAD : OP_BOX_STORE, at,
+            ir_effect(b, mbarrier ? OP_TMA_LOAD : OP_TMA_STORE, at,
                       (int)(coordinates - args) + box->rank, args);
             bytes += box->sizes[1] * panels.row_bytes;
         }
@@ -85,13 +86,13 @@ static void count_store(struct node *node, void *data) {
     if (node->op == OP_STORE) stores->counts[node->at.tensor]++;
 }
 
-/* Barriers do not order a box store in global memory, so nothing else may touch its tensor. It
+/* Barriers do not order a TMA store in global memory, so nothing else may touch its tensor. It
  * cannot start below 0; a window on a multiple of its size is then all outside, and is skipped. */
-static bool can_leave_by_boxes(const struct kernel *kernel, const struct stores *stores,
-                               const struct node *store) {
+static bool can_leave_by_tma(const struct kernel *kernel, const struct stores *stores,
+                             const struct node *store) {
     const struct tensor *tensor = access_tensor(kernel, store);
     struct type tile = access_type(kernel, store);
-    if (!stores->from_product[access_value(kernel, store, 0)->id] || !fits_boxes(kernel, store))
+    if (!stores->from_product[access_value(kernel, store, 0)->id] || !fits_tma(kernel, store))
         return false;
     if (tensor->access != TILEC_PARAM_OUT || tensor->facts.aliased || !tensor->facts.whole ||
         stores->counts[store->at.tensor] > 1 || own_loop_depth(kernel, store))
@@ -114,11 +115,11 @@ static struct stores find_stores(const struct kernel *kernel) {
 
 static void count_bytes(struct node *node, void *data) {
     struct stores *stores = data;
-    if (node->op == OP_STORE && can_leave_by_boxes(stores->kernel, stores, node))
+    if (node->op == OP_STORE && can_leave_by_tma(stores->kernel, stores, node))
         stores->bytes += type_bytes(access_type(stores->kernel, node));
 }
 
-int box_store_bytes(const struct kernel *kernel) {
+int tma_store_bytes(const struct kernel *kernel) {
     struct stores stores = find_stores(kernel);
     ir_walk(kernel->body, count_bytes, &stores);
     return stores.bytes;
@@ -130,13 +131,13 @@ static struct node *is_sender(struct builder *b) {
 
 static void wait_until_sent(struct builder *b) {
     ir_begin_divergent_if(b, is_sender(b));
-    ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
+    ir_effect(b, OP_TMA_WAIT, NO_ATTRS, NO_ARGS);
     ir_end(b, NO_ARGS);
 }
 
 /* A persistent group waits for a tile to leave only when the next needs its place, or at the end.
  */
-static bool store_by_boxes(struct rewriter *r, struct node *node) {
+static bool store_by_tma(struct rewriter *r, struct node *node) {
     struct builder *b = &r->b;
     struct kernel *kernel = b->kernel;
     bool persistent = kernel->plan->persistent;
@@ -147,7 +148,7 @@ static bool store_by_boxes(struct rewriter *r, struct node *node) {
         if (stores->bytes) wait_until_sent(b);
         return true;
     }
-    if (node->op != OP_STORE || !can_leave_by_boxes(kernel, r->data, node)) return false;
+    if (node->op != OP_STORE || !can_leave_by_tma(kernel, r->data, node)) return false;
 
     struct node *value = rewritten(r, access_value(kernel, node, 0)), *sends = is_sender(b);
     ((struct stores *)r->data)->bytes += type_bytes(value->type);
@@ -161,13 +162,13 @@ static bool store_by_boxes(struct rewriter *r, struct node *node) {
     }
     ir_begin_divergent_if(b, sends);
     copy_boxes(r, node, staged->at, ir_i32(b, 0), NULL);
-    if (!persistent) ir_effect(b, OP_BOX_WAIT, NO_ATTRS, NO_ARGS);
+    if (!persistent) ir_effect(b, OP_TMA_WAIT, NO_ATTRS, NO_ARGS);
     ir_end(b, NO_ARGS);
     return true;
 }
 
-void pass_box_stores(struct kernel *kernel) {
-    if (!target_has(kernel->target, HAS_BOX_COPY)) return;
+void pass_tma_stores(struct kernel *kernel) {
+    if (!target_has(kernel->target, HAS_TMA)) return;
     struct stores stores = find_stores(kernel);
-    ir_rewrite(kernel, store_by_boxes, &stores);
+    ir_rewrite(kernel, store_by_tma, &stores);
 }

@@ -1,4 +1,5 @@
 /* A formula is a scalar's nodes, copied out of the IR as a list of steps that the host can run. */
+#include "plan/formula.h"
 #include "ir/ir.h"
 
 enum { MAX_STEPS = 512 };
@@ -49,7 +50,7 @@ static int copy_node(struct copy *copy, const struct node *node, int depth) {
     return formula->steps.count - 1;
 }
 
-const struct formula *ir_formula(struct kernel *kernel, struct node *node) {
+const struct formula *formula_of(struct kernel *kernel, struct node *node) {
     struct copy copy = {kernel, NEW(&kernel->job->kept, struct formula), {0}};
     return copy_node(&copy, node, 0) < 0 ? NULL : copy.formula;
 }
