@@ -81,7 +81,8 @@ fuzz: tools
 	TILEC_BUILD=build/fuzz PYTHONPATH=tests:tests/support python3 -m fuzz $(FUZZ_SECONDS) $(FUZZERS)
 
 lint: tools
-	cmake -S . -B build --log-level=WARNING $(FOR_TESTS)
+	tools/get-llama-cpp.sh
+	cmake -S . -B build --log-level=WARNING $(FOR_TESTS) -DTILEC_GGML=$(CURDIR)/$(LLAMA)
 	tools/lint.sh
 
 reference: tools

@@ -69,6 +69,7 @@ REMEDIES = {
     "compute-sanitizer": "it comes with the CUDA toolkit",
     "ptxas": "`make test` installs it on Linux",
     "torch": ".tools/venv/bin/pip install torch, which brings gigabytes of CUDA on Linux",
+    "ggml": "make ggml",
     "a model": "it is downloaded from huggingface.co",
     **dict.fromkeys(("spirv-tools", "lavapipe", "dlpack.h"), CONDA),
 }

@@ -1,0 +1,113 @@
+"""The back end for llama.cpp, in the pinned ggml and against ggml's own CPU back end."""
+
+import csv
+import functools
+import os
+import random
+import re
+import subprocess
+import sys
+
+import pytest
+
+import harness
+from backend.host import PLUG_IN, PROGRAMS
+from drivers.test_vulkan import on_lavapipe
+
+pytestmark = [pytest.mark.unsanitized, harness.needs_linux]
+
+PRELUDE = "from backend.host import Ggml; ggml = Ggml();"
+
+
+@pytest.fixture(autouse=True)
+def built():
+    if not (PLUG_IN.exists() and (PROGRAMS / "test-backend-ops").exists()):
+        harness.unavailable("ggml")
+
+
+def run(device, *words, **variables):
+    """Gives what the program printed, with the back end on this device."""
+    base = on_lavapipe() if device.startswith("vulkan") else os.environ
+    if harness.is_stood_in(device):
+        harness.tool("clang")
+    paths = os.pathsep.join(sys.path)
+    variables |= {"GGML_BACKEND_PATH": str(PLUG_IN), "TILEC_DEVICE": device, "PYTHONPATH": paths}
+    done = subprocess.run(
+        words, env={**base, **variables}, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done
+
+
+@functools.cache
+def small_cases():
+    """The cases of test-backend-ops with no large extent, by their operations."""
+    words = PROGRAMS / "test-backend-ops", "support", "-b", "CPU", "--output", "csv"
+    cases = {}
+    for row in csv.DictReader(run("ref", *words).stdout.splitlines()):
+        if max(map(int, re.findall(r"\b\d+\b", row["op_params"])), default=0) <= 256:
+            cases.setdefault(row["op_name"], []).append(f"{row['op_name']}({row['op_params']})")
+    return list(cases.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("cpu", 60), ("sim:sm_90a", 100), ("sim:sm_80", 40), ("vulkan:0", 30), ("metal:0", 15)],
+)
+def test_a_seeded_share_of_ggmls_cases(name, count):
+    pick = random.Random(name)
+    cases = [pick.choice(each) for each in pick.sample(small_cases(), count)]
+    words = PROGRAMS / "test-backend-ops", "-b", "TILEC0", "-o", ",".join(cases)
+    passed, tried = map(
+        int, re.search(r"(\d+)/(\d+) tests passed", run(name, *words).stdout).groups()
+    )
+    assert passed == tried >= 0.7 * count
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "layer"),
+    [
+        ("cpu", "Q8_0", "dense"),
+        ("cpu", "F16", "experts"),
+        ("sim:sm_90a", "Q4_0", "dense"),
+        ("sim:sm_90a", "Q5_1", "experts"),
+        ("sim:sm_80", "F16", "dense"),
+    ],
+)
+def test_a_decoder_with_fused_and_replayed_graphs(name, kind, layer):
+    error = float(run(name, sys.executable, "-m", "backend.decoder", kind, layer).stdout)
+    assert error**2 < 5e-4  # what ggml allows a single product
+
+
+def test_with_no_gpu_the_cpu_is_offered_only_when_asked_for():
+    if "cuda" in harness.command("devices").stdout:
+        pytest.skip("there is a GPU")
+    script = PRELUDE + "print(ggml.backend_reg_dev_count(ggml.plug_in))"
+    unasked = run("", sys.executable, "-c", script, TILEC_METAL_LIBRARY="")
+    assert unasked.stdout == "0\n"
+    assert "TILEC_DEVICE=cpu" in unasked.stderr
+    assert run("cpu", sys.executable, "-c", script).stdout == "1\n"
+    assert run("", sys.executable, "-c", script, GGML_TILEC_DEVICES="cpu,ref").stdout == "2\n"
+
+
+def test_running_out_of_memory_is_a_status():
+    script = PRELUDE + (
+        "backend = ggml.backend_init_by_name('TILEC0', None);"
+        "print([bool(ggml.backend_alloc_buffer(backend, size)) for size in (1 << 50, 1 << 10)])"
+    )
+    done = run("cpu", sys.executable, "-c", script)
+    assert done.stdout == "[False, True]\n"
+    assert "TILEC0: cannot allocate" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("function", "named"),
+    [("ggml_version(void)", "version"), ("ggml_op_name(int op)", "operation number 0 is NONE")],
+)
+def test_another_ggml_is_refused_by_name(function, named, tmp_path):
+    source, shim = tmp_path / "other.c", tmp_path / "other.so"
+    source.write_text(f'const char *{function} {{ return "0.0.1"; }}')
+    subprocess.run([harness.tool("cc"), "-shared", "-fPIC", source, "-o", shim], check=True)
+    done = run("cpu", sys.executable, "-c", PRELUDE + "print(ggml.plug_in)", LD_PRELOAD=str(shim))
+    assert done.stdout == "0\n"
+    assert named in done.stderr
