@@ -15,6 +15,7 @@ import faulthandler
 import fnmatch
 import os
 import re
+import signal
 import sys
 import zlib
 
@@ -32,7 +33,6 @@ BASELINE_RARITY = 11
 @pytest.fixture
 def device(request, monkeypatch):
     if harness.is_stood_in(request.param):
-        harness.tool("clang")
         request.getfixturevalue("no_leaks_in_the_standin")
         number = zlib.crc32(request.node.name.encode())
         order = ("forward", "reverse", f"random:{number}")[number % 3]
@@ -140,13 +140,18 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.real_stderr = os.dup(sys.__stderr__.fileno())
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # for the workers, of which each core has one
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each core has a worker
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job ignores
     if config.getoption("sanitized") and hasattr(config, "workerinput"):
         # Programs that the tests start check for leaks if they are ours, and else run as usual.
         os.environ.pop("LD_PRELOAD", None)
         os.environ["ASAN_OPTIONS"] = "allocator_may_return_null=1"
+
+
+def pytest_runtest_setup(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if any(isinstance(value, str) and harness.is_stood_in(value) for value in values):
+        harness.tool("clang")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -28,8 +28,6 @@ def built():
 def run(device, *words, **variables):
     """Gives what the program printed, with the back end on this device."""
     base = on_lavapipe() if device.startswith("vulkan") else os.environ
-    if harness.is_stood_in(device):
-        harness.tool("clang")
     paths = os.pathsep.join(sys.path)
     variables |= {"GGML_BACKEND_PATH": str(PLUG_IN), "TILEC_DEVICE": device, "PYTHONPATH": paths}
     done = subprocess.run(

@@ -87,7 +87,7 @@ def test_help_and_version():
         ("run softmax x=random:2,3", "expected extents"),
         ("run softmax x=random:1x1x1x1x1x1x1x1x1", "at most 8 axes"),
         ("run softmax x=random:2:f17", "no type 'f17'"),
-        ("run softmax z=random:2", "'z' is not one of the kernel's tensors (x, y)"),
+        ("run softmax z=random:2", "'z' is not one of the kernel's tensors (x, y, mask)"),
         ("run softmax x=random:2 y=new.npy", "--out DIR saves it"),
         ("emit softmax", "needs --target"),
     ],

@@ -193,7 +193,7 @@ def test_a_step_that_is_a_multiple_of_the_tile_keeps_loads_wide():
             for j in p * 4096..N by programs * 4096 { y[j +: 4096] = x[j +: 4096]; }
         }"""
     code = harness.find_kernel(source).emit("sm_90a")
-    assert set(re.findall(r"ld\.global\S*", code)) == {"ld.global.nc.v4.b32"}
+    assert set(re.findall(r"ld\.global\S*", code)) == {"ld.global.v4.b32"}
 
 
 @pytest.mark.parametrize("seed", range(12))

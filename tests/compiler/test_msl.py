@@ -123,6 +123,7 @@ def test_tensors_in_one_place_share_one_pointer():
         x[0 +: 8] = difference;
         y[0 +: 8] = 2 * difference;
     }"""
+    harness.tool("clang")
     device, kernel = harness.open_device("metal:0:apple8"), harness.find_kernel(source)
     first, second = integers((8,)), integers((8,), seed=1)
     for crossed in (False, True):
@@ -270,7 +271,12 @@ def test_attention_is_chosen_by_family_and_type(family, dtype):
 def test_the_table_is_not_applied_to_a_users_kernel_of_the_same_name():
     source = harness.ROOT / "kernels" / "attention.tile"
     kernel = harness.find_kernel(source, "attention")
-    text = kernel.emit("apple8", Arguments(T=ctilec.to_dtype("bf16"), D=128, L=512))
+    text = kernel.emit(
+        "apple8",
+        Arguments(
+            **dict.fromkeys("TXYU", ctilec.to_dtype("bf16")), D=128, KC=128, V=128, VC=128, L=512
+        ),
+    )
     assert attention_variant(text)[0] == {136}
 
 

@@ -59,7 +59,7 @@ static tilec_status matmul_prepare(struct invocation *in) {
     return invocation_knows(in, 'U') ? TILEC_OK : invocation_learn(in, 'U', TILEC_I32, "c");
 }
 
-/* Into how many shares to cut K, if a program takes `width` columns. */
+/* Into how many parts to cut K, if a program takes `width` columns. */
 static tilec_status count_splits(const struct route *route, int width, int64_t *splits) {
     const int64_t *c = route_tensor(route, "c")->extents;
     double batch = (double)c[0] * (double)c[1];
