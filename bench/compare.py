@@ -279,7 +279,8 @@ def main(suite: Suite, about: str | None, arguments: list[str] | None = None) ->
     everything: list[Result] = []
     figures = f"{'time':>12} {'rate':>7} {'ratio':>13} {'error':>8} {'scratch':>10}"
     print(f"{'workload':<26} {'side':<40} {figures}")
-    names, variants = options.workloads or list(suite.workloads), [{}, *options.variant]
+    names = options.workloads or list(suite.workloads)
+    variants: list[dict[str, int]] = [{}, *options.variant]
     for description, results in run(suite, names, variants, options.rounds, options.limit):
         machine = machine or description
         everything += results

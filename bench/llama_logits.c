@@ -1,4 +1,4 @@
-/* Writes a model's logits for fixed tokens to standard output, for bench/llama.py to compare.
+/* Writes a model's logits for fixed tokens to standard output, for bench/llama_cpp.py to compare.
  *
  *     llama_logits MODEL DEVICE BACK-END-FOLDER
  *
@@ -19,12 +19,18 @@ int main(int argc, char **argv) {
     if (!context) return 1;
 
     int vocabulary = llama_vocab_n_tokens(llama_model_get_vocab(model)), position = 0;
+    struct llama_batch_ext *batch = llama_batch_ext_init(context);
     for (size_t i = 0; i < sizeof batches / sizeof *batches; i++) {
-        llama_token tokens[256];
-        for (int at = 0; at < batches[i]; at++) tokens[at] = 7919 * ++position % vocabulary;
-        if (llama_decode(context, llama_batch_get_one(tokens, batches[i]))) return 1;
+        llama_batch_ext_clear(batch);
+        for (int at = 0; at < batches[i]; at++, position++) {
+            llama_batch_ext_add_token(batch, 0, 7919 * (position + 1) % vocabulary);
+            llama_batch_ext_set_pos(batch, at, &position);
+        }
+        llama_batch_ext_set_output_logits(batch, batches[i] - 1, true);
+        if (llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch)) return 1;
         fwrite(llama_get_logits_ith(context, -1), sizeof(float), (size_t)vocabulary, stdout);
     }
+    llama_batch_ext_free(batch);
     llama_free(context);
     llama_model_free(model);
     return 0;

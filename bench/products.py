@@ -57,7 +57,7 @@ def ours(name: str, a: torch.Tensor, columns: int, variant: dict[str, Any]) -> f
     c = torch.full((len(a), columns), torch.nan, dtype=a.dtype, device="cuda")
     options = {key: value for key, value in variant.items() if key in COMPILE_OPTIONS}
     named = {key: value for key, value in variant.items() if key not in options}
-    kernel = tilec.matmul_quant.with_options(**options)
+    kernel = tilec.library["matmul_quant"].with_options(**options)
     launch = functools.partial(kernel, a, c=c, format=name, **named)
     launch(w)
     expected = (a.double() @ values.T)[:, torch.arange(columns) % DISTINCT_ROWS]

@@ -89,7 +89,7 @@ struct stream {
     uint64_t temporary_bytes;
 };
 
-ggml_backend_t stream_create(ggml_backend_dev_t device, const char *params);
+ggml_backend_t stream_create(ggml_backend_dev_t base, const char *params);
 
 /* ---- Running ---- */
 

@@ -28,7 +28,8 @@ static tilec_kernel *find_kernel(const char *name) {
 static int find_member(const tilec_kernel *kernel, const char *name, const char *member) {
     tilec_param_info info = {sizeof info};
     for (size_t i = 0; i < tilec_kernel_param_count(kernel); i++) {
-        if (tilec_kernel_param(kernel, i, &info) != TILEC_OK || strcmp(info.name, name)) continue;
+        if (tilec_kernel_param(kernel, i, &info) != TILEC_OK || strcmp(info.name, name) != 0)
+            continue;
         for (int at = 0; info.choices && info.choices[at]; at++)
             if (strcasecmp(info.choices[at], member) == 0) return at;
     }

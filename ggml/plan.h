@@ -89,7 +89,7 @@ struct argument format_of(const char *name, const node *tensor);
 
 /* The kernel is one of kernels/, or else an operation of the library. An input that
  * overlaps an output, without being the very same view, is copied first. */
-void launch(struct plan *plan, const char *kernel, struct argument *arguments, size_t count);
+void launch(struct plan *plan, const char *name, struct argument *arguments, size_t count);
 #define ARGUMENTS(...)                                                                             \
     (struct argument[]){__VA_ARGS__}, COUNT_OF(((struct argument[]){__VA_ARGS__}))
 #define LAUNCH(plan, kernel, ...) launch(plan, kernel, ARGUMENTS(__VA_ARGS__))

@@ -84,7 +84,7 @@ def manual_table() -> str:
 def points(name: str) -> np.ndarray:
     kind = getattr(gguf.quants, name)
     kind.init_grid()
-    return np.int64(kind.grid).reshape(kind.grid_shape)
+    return np.array(kind.grid, np.int64).reshape(tuple(kind.grid_shape))
 
 
 def words(name: str, rows: np.ndarray) -> str:

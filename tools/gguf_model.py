@@ -27,7 +27,7 @@ def make(path: Path) -> None:
         make(whole := path.with_stem(f"{model}-F16"))
         words = [ROOT / "build/ggml/bin/llama-quantize", whole, draft, mix]
     print(f"Making {path}", flush=True)
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    done = subprocess.run([*map(str, words)], capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(done.stderr[-2000:])
     draft.rename(path)

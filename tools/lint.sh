@@ -23,7 +23,7 @@ llama=$PWD/.tools/llama.cpp
 # One file to a process: clang-tidy 14 misjudges va_list in any but the first.
 tidy() {
     xargs -0 -n 1 -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet -p build \
-        "--extra-arg=-I$PWD/src" "--extra-arg=-isystem$PWD/.tools/vulkan/include" \
+        "--extra-arg=-I$PWD/src" "--extra-arg=-I$PWD/include" "--extra-arg=-isystem$PWD/.tools/vulkan/include" \
         "--extra-arg=-idirafter$PWD/.tools/torch/include" \
         "--extra-arg=-isystem$llama/include" "--extra-arg=-isystem$llama/ggml/include" \
         "${cuda_headers[@]}" 2>&1 | sed '/ warnings* generated\.$/d'

@@ -345,7 +345,7 @@ const char *table_text(struct generator *g, const struct constant_table *table);
 int gen_parameter_of(const struct generator *g, int tensor);
 
 /* As an i32. One that the source gives as a compile-time value is such a value here too. */
-struct value gen_tensor_extent(struct generator *g, int tensor, int axis);
+struct value gen_tensor_extent(struct generator *g, int index, int axis);
 
 /* ---- debug.c ---- */
 

@@ -20,11 +20,12 @@ static struct value constant(struct generator *g, const struct definition *defin
     const struct function *home = &definition->function;
     while (g->constants.count <= definition->index) LIST_PUSH(gen_arena(g), g->constants, NULL);
     if (g->constants.items[definition->index]) return *g->constants.items[definition->index];
+    int depth = g->frame->depth;
     for (const struct frame *frame = g->frame; frame; frame = frame->caller)
         if (frame->function == home) gen_fail(g, use, "'%s' is defined by itself", home->name);
 
     struct frame *frame = NEW(gen_arena(g), struct frame);
-    *frame = (struct frame){home, NULL, g->frame, use, true, .depth = g->frame->depth};
+    *frame = (struct frame){home, NULL, g->frame, use, true, .depth = depth};
     g->frame = frame;
     struct value value = gen_constant(g, gen_expression(g, definition->value), "a 'const'");
     g->frame = frame->caller;

@@ -221,7 +221,8 @@ static tilec_status plan_anew(tilec_device *device, const tilec_compile_options 
 /* The place that has this key, or -1. */
 static int find_kept(const struct relaunches *all, const struct key *key) {
     for (int i = 0; i < KEPT; i++)
-        if (all->hashes[i] == key->hash && all->kept[i]->key.length == key->length &&
+        if (all->hashes[i] == key->hash && all->kept[i] &&
+            all->kept[i]->key.length == key->length &&
             !memcmp(all->kept[i]->key.words, key->words, (size_t)key->length * sizeof *key->words))
             return i;
     return -1;

@@ -12,6 +12,7 @@ int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *set) {
     return 0;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
 int open(const char *path, int flags, ...) {
     va_list args;
     va_start(args, flags);

@@ -16,11 +16,13 @@ def accepts(device, x, y):
     try:
         device.stream.launch(harness.find_kernel(NOTHING), Arguments(x, y))
     except ctilec.Error as error:
-        assert error.status == Status.INVALID_ARGUMENT
-        assert "share memory" in error.message
-        assert "irregular" not in error.message
-        return False
-    return True
+        refusal = error
+    else:
+        return True
+    assert refusal.status == Status.INVALID_ARGUMENT
+    assert "share memory" in refusal.message
+    assert "irregular" not in refusal.message
+    return False
 
 
 def places(view):

@@ -1,4 +1,4 @@
-"""The launch option `zeroed`: no old memory shows, and no time goes into outputs that are filled."""
+"""The launch option `zeroed`: no old memory shows, and outputs that are filled cost no time."""
 
 import dataclasses
 

@@ -225,12 +225,12 @@ static struct node *make_pair(struct lowering *l, const struct node *old,
     tilec_type type = old->type.elem;
     struct node *args[2];
     if (!target_has_pairs(l->kernel->target, type)) return NULL;
-    if (old->op == OP_CAST && elem_is_integer(old->args[0]->type.elem)) {
+    if (old->arg_count == 1 && old->op == OP_CAST && elem_is_integer(old->args[0]->type.elem)) {
         struct node *integers[] = {operands->registers[reg], operands->registers[second]};
         struct node *pair = entries_as_pair(l->b, type, integers);
         return pair ? pair : fields_as_pair(l->b, type, integers);
     }
-    if (op_table[old->op].rule == RULE_OWN) return NULL;
+    if (old->arg_count != 2 || op_table[old->op].rule == RULE_OWN) return NULL;
     for (int i = 0; i < 2; i++)
         args[i] = ir_vector(l->b, ARGS(operands[i].registers[reg], operands[i].registers[second]));
     return ir_binary(l->b, old->op, args[0], args[1]);

@@ -495,7 +495,7 @@ def split_product(stream, tensors, splits=4):
 
 def scratch_of_last_launch(tensors):
     own = {tensor.buffer.expose().address for tensor in tensors}
-    (address,) = {p for p in last_launch()["parameters"] if isinstance(p, int) and p >> 40} - own
+    (address,) = {p for p in last_launch()["parameters"] if isinstance(p, int) and p >> 20} - own
     return address
 
 

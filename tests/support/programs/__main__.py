@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-sys.path[:0] = map(str, Path(__file__).resolve().parents[1:3])
+sys.path.extend(map(str, Path(__file__).resolve().parents[1:3]))
 import harness
 from programs.judge import Judge
 from programs.shrink import shrink

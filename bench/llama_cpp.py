@@ -3,7 +3,7 @@
 Both sides run the same programs, which must have been built with the peer's back end:
 
     make ggml LLAMA_FLAGS=-DGGML_CUDA=ON
-    python3 bench/llama.py --peer CUDA0 8b:q4_0 8b:q4_k_m 8b:f16 30b-a3b:q4_k_m
+    python3 bench/llama_cpp.py --peer CUDA0 8b:q4_0 8b:q4_k_m 8b:f16 30b-a3b:q4_k_m
 
 A model is a GGUF file, or a shape and a mix of formats, for which one with random weights is made.
 The peer `none` is ggml's CPU back end.
