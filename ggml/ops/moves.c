@@ -29,6 +29,8 @@ PLANNER(plan_copy) {
         copy(plan, x, view_of(op));
         return;
     }
+    /* 16-bit numbers often fall on ties, which ggml's CPU breaks as its instruction set has it. */
+    if (x.type != TILEC_F32) refuse(plan, "only f32 is copied to blocks");
     if (!alike) x = RESHAPE(densely(plan, x), op->ne[3], op->ne[2], op->ne[1], op->ne[0]);
     LAUNCH(plan, "quantize_rows", tensor("x", x), tensor("w", view_of(op)),
            format_of("format", op));

@@ -43,11 +43,11 @@ def on_lavapipe(subgroup=8):
 
 # The subgroup's size, the device, and how many cases there are to each that it takes.
 SETUPS = {
-    "subgroup8": (8, "vulkan:0", 80),
-    "subgroup4": (4, "vulkan:0", 80),
-    "subgroup16": (16, "vulkan:0", 80),
-    "opaque": (8, "vulkan:0:-probe-shared_layout", 80),
-    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 80),
+    "subgroup8": (8, "vulkan:0", 160),
+    "subgroup4": (4, "vulkan:0", 160),
+    "subgroup16": (16, "vulkan:0", 160),
+    "opaque": (8, "vulkan:0:-probe-shared_layout", 160),
+    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 160),
 }
 SLOW_TO_COMPILE = "topk or through_the_stages or large_tiles or test_search"  # up to a minute each
 

@@ -9,7 +9,11 @@
 #pragma GCC diagnostic ignored "-Wpsabi"
 
 #define INLINE static inline __attribute__((always_inline, unused))
+#if defined(__clang__)
 #define OUTLINE static __attribute__((noinline, unused))
+#else /* Once it knows that the depth is a constant, GCC spills the sums of a microkernel. */
+#define OUTLINE static __attribute__((noipa, unused))
+#endif
 
 /* ---- Types. A narrow float is its bits, and a bool is a mask: 0 or -1. ---- */
 
