@@ -36,6 +36,8 @@ def import_another(folder: Path) -> Any:
     first = {name: sys.modules.pop(name) for name in list(sys.modules) if name.startswith("tilec")}
     sys.path.insert(0, str(folder))
     other = importlib.import_module("tilec")
+    if "torch" in sys.modules:  # a first call imports more of the package
+        other.add(*sys.modules["torch"].ones(2, 1))
     sys.modules |= first
     return other
 

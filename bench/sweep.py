@@ -54,8 +54,8 @@ class Sweep:
 
     @functools.cache  # noqa: B019
     def machine(self) -> compare.Machine:
-        machine: compare.Machine
-        machine = importlib.import_module("gpu" if self.device == "cuda" else "cpu").machine()
+        suite = importlib.import_module("gpu" if self.device == "cuda" else "cpu")
+        machine: compare.Machine = suite.machine()
         machine.pause_seconds /= 10  # there are many cases, and most are short
         if sys.platform == "linux":  # or a peer that allocates its result would fault in each page
             ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)

@@ -5,7 +5,7 @@ import pytest
 
 from ctilec import Status
 from harness import assert_close, assert_same, integers, normal, open_device, raises, run
-from quantized import FORMATS, decoded, random_rows
+from quantized import FORMATS, decoded, encoded, random_rows
 
 from .test_attention import some_mask
 
@@ -62,6 +62,14 @@ def test_batched_weights_with_rounding_and_a_bias(device, name, rows):
         bias=bias,
     )["c"]
     exact = np.float64(a) @ decoded(name, w).mT + bias
+    assert np.linalg.norm(c - exact) < 2**-7 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("name", ["q4_1", "q5_1"])
+def test_rounding_errors_do_not_add_up_over_activations_of_one_sign(device, name):
+    a, w = abs(normal((13, 1024))) + 1, encoded(name, normal((64, 1024)))
+    c = run(device, "matmul_quant", a=a, w=w, format=FORMATS[name].number, allow_rounding=True)["c"]
+    exact = np.float64(a) @ decoded(name, w).T
     assert np.linalg.norm(c - exact) < 2**-7 * np.linalg.norm(exact)
 
 
