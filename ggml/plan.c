@@ -176,6 +176,14 @@ void launch(struct plan *plan, const char *name, struct argument *arguments, siz
     for (size_t i = 0; i < count; i++) add_argument(plan, last, &arguments[i]);
 }
 
+void launch_with(struct plan *plan, const char *name, const struct argument *some, size_t count,
+                 const struct argument *more, size_t more_count) {
+    struct argument all[MOST_ARGUMENTS];
+    memcpy(all, some, count * sizeof *some);
+    memcpy(all + count, more, more_count * sizeof *more);
+    launch(plan, name, all, count + more_count);
+}
+
 view densely(struct plan *plan, view v) {
     if (is_dense(v) || is_invalid(v)) return v;
     view dense = temporary(plan, v.type, v.rank, v.extents);

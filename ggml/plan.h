@@ -94,6 +94,10 @@ void launch(struct plan *plan, const char *name, struct argument *arguments, siz
     (struct argument[]){__VA_ARGS__}, COUNT_OF(((struct argument[]){__VA_ARGS__}))
 #define LAUNCH(plan, kernel, ...) launch(plan, kernel, ARGUMENTS(__VA_ARGS__))
 
+/* The same with two lists of arguments. */
+void launch_with(struct plan *plan, const char *name, const struct argument *some, size_t count,
+                 const struct argument *more, size_t more_count);
+
 /* Copies the elements in their order, and converts them. The shapes may differ. */
 void copy(struct plan *plan, view from, view to);
 

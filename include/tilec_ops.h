@@ -188,7 +188,8 @@ TILEC_API tilec_status tilec_matmul(tilec_stream *stream, const tilec_tensor *a,
 /* `c = activation(a w' + bias)`, with `w` decoded as `format` says. Each row of w is K weights
  * as a GGUF file holds them. The batch axes of a and w broadcast.
  * Parameters: a: T[..., M, K], w: u8[..., N, R], c: U[..., M, N], format
- * Options: allow_rounding = false, bias: W[N], activation = TILEC_NO_ACTIVATION */
+ * Options: allow_rounding = false, allow_int8 = false, bias: W[N],
+ * activation = TILEC_NO_ACTIVATION */
 TILEC_API tilec_status tilec_matmul_quant(tilec_stream *stream, const tilec_tensor *a,
                                           const tilec_tensor *w, const tilec_tensor *c,
                                           tilec_format format, const tilec_arg *more, size_t count);

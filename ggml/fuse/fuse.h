@@ -56,6 +56,13 @@ view parts_of(const struct plan *plan, const node *tensor);
 /* A product of rows with one matrix of a model's weights. */
 bool is_projection(const node *op);
 
+static inline bool is_quantised(const node *product) {
+    return !element_type(product->src[0]->type);
+}
+
+/* A gate whose two operands are tensors of their own. */
+bool is_split_glu(const node *op);
+
 /* Where a node should write its result, with four axes: to its own memory, or to be held. */
 view place_for_activations(struct plan *plan, const node *op);
 
@@ -67,13 +74,37 @@ void project(struct plan *plan, const node *first, const node *second, tilec_typ
 bool fuse_product(struct plan *plan, const node *op);
 bool fuse_glu(struct plan *plan, const node *op);
 
-/* ---- The other patterns, each in its own file ---- */
+/* ---- heads.c ---- */
 
-bool fuse_norm(struct plan *plan, const node *op);
-bool sums_parts(const node *add, int operand);
+/* The nodes that lead to the queries, and to each of the caches. Of a branch, only the product is
+ * sure to be there. */
+struct heads {
+    const node *first, *attention;
+    struct branch {
+        const node *product, *bias, *norm, *scaling, *rope, *write;
+    } branches[3];
+};
+
+/* Whether all the work from a projection to an attention is in three such branches. */
+bool match_heads(const struct plan *plan, const node *first, struct heads *heads);
+
+/* Plans all of that but the products, given their partial sums. */
+void finish_heads(struct plan *plan, const struct heads *heads, const view parts[3]);
 
 bool fuse_heads(struct plan *plan, const node *op);
 bool fuse_attention(struct plan *plan, const node *op);
+
+/* ---- The other patterns, each in its own file ---- */
+
+/* The product that scales an RMS norm by a row of weights, or NULL. */
+const node *scaling_of(const struct plan *plan, const node *norm);
+bool sums_parts(const node *add, int operand);
+bool fuse_norm(struct plan *plan, const node *op);
+
+/* Whether fuse_token takes a product, which then wants its activations in f32. It takes NULL too.
+ */
+bool projects_token(const struct device *device, const node *op);
+bool fuse_token(struct plan *plan, const node *op);
 
 bool fuse_routing(struct plan *plan, const node *op);
 bool fuse_mixture(struct plan *plan, const node *op);

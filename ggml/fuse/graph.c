@@ -110,6 +110,7 @@ static void drop_spent_temporaries(struct plan *plan) {
 }
 
 static bool fuse(struct plan *plan, const node *op) {
+    if (fuse_token(plan, op)) return true;
     switch (op->op) {
     case GGML_OP_MUL_MAT: return fuse_heads(plan, op) || fuse_product(plan, op);
     case GGML_OP_ADD:

@@ -2,12 +2,6 @@
  * and the writes to the cache, are one launch. */
 #include "fuse/fuse.h"
 
-/* The nodes that lead to the queries, or to one of the caches. Only the product is sure to be
- * there. */
-struct branch {
-    const node *product, *bias, *norm, *scaling, *rope, *write;
-};
-
 /* Steps back to the node that made an operand, if that has this operation and no other user. */
 static const node *step_back(const struct plan *plan, const node **user, enum ggml_op op) {
     const node *operand = (*user)->src[0], *made = base_of(operand);
@@ -60,39 +54,31 @@ static bool go_together(const struct branch *q, const struct branch *k, const st
            k->product->ne[0] == v->product->ne[0] && writes_whole_rows(k) && writes_whole_rows(v);
 }
 
-/* Gives the attention, if all the work from `op` to there is in the three branches. */
-static const node *match(const struct plan *plan, const node *op, struct branch branches[3]) {
-    const node *attention = op;
-    int writes = 0;
-    for (; attention && attention->op != GGML_OP_FLASH_ATTN_EXT;
-         attention = following(plan, attention)) {
-        if (attention->op != GGML_OP_SET_ROWS) continue;
+bool match_heads(const struct plan *plan, const node *first, struct heads *heads) {
+    *heads = (struct heads){first};
+    struct branch *branches = heads->branches;
+    const node *op = is_projection(first) ? first : NULL;
+    for (int writes = 0; op && op->op != GGML_OP_FLASH_ATTN_EXT; op = following(plan, op)) {
+        if (op->op != GGML_OP_SET_ROWS) continue;
         struct branch branch;
-        if (++writes > 2 || !trace(plan, attention, &branch)) return NULL;
+        if (++writes > 2 || !trace(plan, op, &branch)) return false;
         branches[branch.rope ? 1 : 2] = branch;
     }
-    if (!attention || !branches[1].write || !branches[2].write ||
-        !trace(plan, attention, &branches[0]) ||
+    heads->attention = op;
+    if (!op || !branches[1].write || !branches[2].write || !trace(plan, op, &branches[0]) ||
         !go_together(&branches[0], &branches[1], &branches[2]))
-        return NULL;
-    for (; op != attention; op = following(plan, op))
+        return false;
+    for (op = first; op != heads->attention; op = following(plan, op))
         if (!has_node(&branches[0], op) && !has_node(&branches[1], op) &&
             !has_node(&branches[2], op))
-            return NULL;
-    return attention;
+            return false;
+    return true;
 }
 
 static view operand_of(const node *op) { return op ? source(op, 1, 1) : (view){0}; }
 
-bool fuse_heads(struct plan *plan, const node *op) {
-    struct branch branches[3] = {0};
-    const node *attention = is_projection(op) ? match(plan, op, branches) : NULL;
-    if (!attention) return false;
-    const struct branch *q = &branches[0], *k = &branches[1], *v = &branches[2];
-
-    view parts[3];
-    project(plan, q->product, NULL, TILEC_F32, parts);
-    project(plan, k->product, v->product, TILEC_F32, parts + 1);
+void finish_heads(struct plan *plan, const struct heads *heads, const view parts[3]) {
+    const struct branch *q = heads->branches, *k = q + 1, *v = q + 2;
     int64_t size = q->rope->ne[0];
     bool rounds = !plan->device->is_cpu && tilec_type_size(element_type(k->write->type)) == 2;
     view queries = TEMPORARY(plan, rounds ? element_type(k->write->type) : TILEC_F32, 1,
@@ -112,8 +98,18 @@ bool fuse_heads(struct plan *plan, const node *op) {
                            tensor("v_bias", split(operand_of(v->bias), 0, size)),
                            tensor("v_rows", lower_halves(operand_of(v->write))),
                            tensor("v_cache", split(last_axes(view_of(v->write), 2), 1, size))));
-    hold(plan, q->rope, repeat(as_rows(queries), 0, 1), index_of(plan, attention));
-    for (; op != attention; op = following(plan, op)) absorb(plan, op);
+    hold(plan, q->rope, repeat(as_rows(queries), 0, 1), index_of(plan, heads->attention));
+    for (const node *op = heads->first; op != heads->attention; op = following(plan, op))
+        absorb(plan, op);
+}
+
+bool fuse_heads(struct plan *plan, const node *op) {
+    struct heads heads;
+    if (!match_heads(plan, op, &heads)) return false;
+    view parts[3];
+    project(plan, heads.branches[0].product, NULL, TILEC_F32, parts);
+    project(plan, heads.branches[1].product, heads.branches[2].product, TILEC_F32, parts + 1);
+    finish_heads(plan, &heads, parts);
     return true;
 }
 

@@ -19,8 +19,7 @@ bool sums_parts(const node *add, int operand) {
            (ggml_are_same_shape(add, add->src[1]) || is_row_of(add->src[1], add));
 }
 
-/* The product that scales a norm by a row of weights, or NULL. */
-static const node *scaling_of(const struct plan *plan, const node *norm) {
+const node *scaling_of(const struct plan *plan, const node *norm) {
     const node *mul = following(plan, norm);
     if (norm->op != GGML_OP_RMS_NORM || !mul || mul->op != GGML_OP_MUL || mul->src[0] != norm)
         return NULL;

@@ -13,38 +13,34 @@ bool is_projection(const node *op) {
            !ggml_is_empty(op) && op->flags & GGML_TENSOR_FLAG_COMPUTE;
 }
 
-static bool is_quantised(const node *product) { return !element_type(product->src[0]->type); }
-
 /* ---- Activations ---- */
 
-/* What the tensor cores take, where that is known; and otherwise f32. Weights decode fastest into
- * f16, but only `bounded` activations are sure to fit that. */
-static tilec_type rounded_type(const struct device *device, const node *product, bool bounded) {
+/* What the tensor cores take, where that is known; and otherwise f32. Beside quantised weights it
+ * is bf16, which cannot overflow. */
+static tilec_type rounded_type(const struct device *device, const node *product) {
     tilec_type weights = element_type(product->src[0]->type);
-    if (!may_round(product) || device->cuda_capability < 80) return TILEC_F32;
+    if (!may_round(product) || device->cuda_capability < 80 || projects_token(device, product))
+        return TILEC_F32;
     if (!is_quantised(product))
         return weights == TILEC_F16 || weights == TILEC_BF16 ? weights : TILEC_F32;
-    if (device->cuda_capability != 90 && ggml_nrows(product) <= 3) return TILEC_F32;
-    return bounded ? TILEC_F16 : TILEC_BF16;
+    return device->cuda_capability != 90 && ggml_nrows(product) <= 3 ? TILEC_F32 : TILEC_BF16;
 }
 
 struct wish {
     const struct device *device;
-    bool bounded;
     tilec_type *type;
 };
 
 static bool takes_rounded(const node *user, int operand, const void *data) {
     const struct wish *wish = data;
     if (!is_projection(user) || operand != 1) return false;
-    if (!*wish->type) *wish->type = rounded_type(wish->device, user, wish->bounded);
-    return *wish->type == rounded_type(wish->device, user, wish->bounded);
+    if (!*wish->type) *wish->type = rounded_type(wish->device, user);
+    return *wish->type == rounded_type(wish->device, user);
 }
 
 view place_for_activations(struct plan *plan, const node *op) {
     tilec_type type = TILEC_NO_TYPE;
-    int until = last_user(plan, op, takes_rounded,
-                          &(struct wish){plan->device, op->op != GGML_OP_GLU, &type});
+    int until = last_user(plan, op, takes_rounded, &(struct wish){plan->device, &type});
     if (!until || type == TILEC_F32) return view_of(op);
     view rounded = TEMPORARY(plan, type, op->ne[3], op->ne[2], op->ne[1], op->ne[0]);
     hold(plan, op, repeat(as_rows(rounded), 0, 1), until);
@@ -111,7 +107,7 @@ void project(struct plan *plan, const node *first, const node *second, tilec_typ
     if (second && !pairs) project_batch(plan, second, NULL, type, parts + 1);
 }
 
-static bool is_split_glu(const node *op) {
+bool is_split_glu(const node *op) {
     return op->op == GGML_OP_GLU && op->src[1] && op->type == GGML_TYPE_F32 &&
            ggml_is_contiguous(op->src[0]) && ggml_is_contiguous(op->src[1]);
 }
@@ -134,8 +130,8 @@ bool fuse_product(struct plan *plan, const node *op) {
                  only_feeds(plan, op, user) && only_feeds(plan, next, user);
     bool narrows = gates && is_quantised(op) && is_quantised(next); /* bf16 has the range of f32 */
     view parts[2];
-    project(plan, op, gates ? next : NULL,
-            narrows ? rounded_type(plan->device, op, false) : TILEC_F32, parts);
+    project(plan, op, gates ? next : NULL, narrows ? rounded_type(plan->device, op) : TILEC_F32,
+            parts);
     hold(plan, op, parts[0], until);
     if (!gates) return true;
     hold(plan, next, parts[1], until);

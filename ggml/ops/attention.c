@@ -23,7 +23,7 @@ void launch_heads(struct plan *plan, const node *rope, const struct argument *mo
     float low = pair_with_turns(rope, real_of(rope, 9)),
           high = pair_with_turns(rope, real_of(rope, 10));
     if (!integer_of(rope, 3)) low = floorf(low), high = ceilf(high);
-    struct argument arguments[MOST_ARGUMENTS] = {
+    const struct argument rotation[] = {
         tensor("positions", split(source(rope, 1, 1), 0, rope->ne[2])),
         choice("mode", rope_mode(mode)),
         integer("dims", mode == GGML_ROPE_TYPE_VISION ? 2 * dims : dims),
@@ -41,10 +41,7 @@ void launch_heads(struct plan *plan, const node *rope, const struct argument *mo
         integer("s3", integer_of(rope, 14)),
         tensor("divisors", source(rope, 2, 1)),
     };
-    size_t own = 0;
-    while (arguments[own].arg.name) own++;
-    memcpy(arguments + own, more, count * sizeof *more);
-    launch(plan, "heads", arguments, own + count);
+    launch_with(plan, "heads", rotation, COUNT_OF(rotation), more, count);
 }
 
 PLANNER(plan_rope) {

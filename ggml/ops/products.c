@@ -18,7 +18,8 @@ void multiply(struct plan *plan, const node *product, view x, view w, view c,
                tensor("c", c), rounds, splits);
     else
         LAUNCH(plan, "matmul_quant", tensor("a", x), tensor("w", w), tensor("c", c),
-               format_of("format", product->src[0]), rounds, splits);
+               format_of("format", product->src[0]), rounds,
+               integer("allow_int8", may_round(product)), splits);
 }
 
 /* On each batch axis, one matrix of the first operand serves several neighbours in the second. */

@@ -417,6 +417,7 @@ def matmul_quant(
     ]
     | str,
     allow_rounding: bool | None = None,
+    allow_int8: bool | None = None,
     bias: Any = None,
     activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str | None = None,
     device: str | Device | None = None,

@@ -7,6 +7,7 @@ void pass_members(struct kernel *kernel); /* a thread kernel's spare threads and
 
 /* The schedule: tile IR in, tile IR with threads' business spelled out. */
 void pass_decode(struct kernel *kernel);     /* operands that are computed stay in registers */
+void pass_stream(struct kernel *kernel);     /* a loop with no product has its loads copied ahead */
 void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */
 void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */
 void pass_order(struct kernel *kernel);      /* which group runs which program */

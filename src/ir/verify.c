@@ -23,7 +23,8 @@ static bool is_valid(struct type type) {
 
 static unsigned features_for(enum op op) {
     if (op == OP_MATRIX_LOAD) return HAS_MATRIX_LOAD;
-    if (op == OP_PICK_BYTES) return HAS_F16_PAIRS;
+    if (op == OP_PICK_BYTES) return HAS_BYTE_PICKS;
+    if (op == OP_DOT_BYTES) return HAS_BYTE_DOTS;
     if (op == OP_MATRIX_STORE) return HAS_MATRIX_STORE;
     if (op == OP_COPY || op == OP_COPY_COMMIT || op == OP_COPY_WAIT) return HAS_ASYNC_COPY;
     bool for_boxes = op == OP_MBARRIER_INIT || op == OP_MBARRIER_ARRIVE || op == OP_MBARRIER_WAIT ||

@@ -425,9 +425,14 @@ static void check_own_rule(const struct verifier *v) {
         check_result(v, vector_type(node->type.elem, 2));
         break;
     case OP_PICK_BYTES:
-        for (int i = 0; i < 2; i++) check_scalar(v, i, TILEC_U32);
-        check(v, !(node->at.imm & ~UINT64_C(0x7777)), "there is no such byte");
+        for (int i = 0; i < 3; i++) check_scalar(v, i, TILEC_U32);
+        check(v, node->args[2]->op != OP_CONST || !(node->args[2]->at.imm & 0x8888),
+              "there is no such byte");
         check_result(v, scalar_type(TILEC_U32));
+        break;
+    case OP_DOT_BYTES:
+        for (int i = 0; i < 3; i++) check_scalar(v, i, i < 2 ? TILEC_U32 : TILEC_I32);
+        check_result(v, scalar_type(TILEC_I32));
         break;
     case OP_ELECT: check_result(v, scalar_type(TILEC_BOOL)); break;
     case OP_VECTOR: check_vector(v); break;

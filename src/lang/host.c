@@ -182,7 +182,7 @@ static struct value tune(struct generator *g, const struct invocation *call) {
 
 /* ---- The device ---- */
 
-enum property { IS_CPU, SUBGROUP, CORES, SHARED_BYTES, MATRIX };
+enum property { IS_CPU, SUBGROUP, CORES, SHARED_BYTES, BYTE_DOTS, MATRIX };
 
 static struct value property(struct generator *g, const struct invocation *call) {
     const struct target *target = g->kernel->target;
@@ -193,6 +193,7 @@ static struct value property(struct generator *g, const struct invocation *call)
     case SUBGROUP: value = max_int(target->subgroup, 1); break;
     case CORES: value = max_int(target->cores, 1); break;
     case SHARED_BYTES: value = target->shared_bytes; break;
+    case BYTE_DOTS: return value_of_bool(g, target_has(target, HAS_BYTE_DOTS));
     case MATRIX:
         value = target_matrix_support(
             target, value_type(g, call->args[0], "the argument of 'device.matrix'"));
@@ -207,6 +208,7 @@ const struct builtin host_builtins[] = {
     {"device.subgroup", NULL, -1, -1, property, .variant = SUBGROUP},
     {"device.cores", NULL, -1, -1, property, .variant = CORES},
     {"device.shared_bytes", NULL, -1, -1, property, .variant = SHARED_BYTES},
+    {"device.byte_dots", NULL, -1, -1, property, .variant = BYTE_DOTS},
     {"device.matrix", "TYPE", 1, 1, property, .variant = MATRIX},
     {0},
 };

@@ -36,7 +36,8 @@ static bool turn_round(struct generator *g, struct value *step) {
     return true;
 }
 
-static struct bounds bounds_of(struct generator *g, const struct range *range, enum stage latest) {
+static struct bounds bounds_of(struct generator *g, const struct loop_range *range,
+                               enum stage latest) {
     struct builder *b = &g->b;
     const struct place *place = &g->frame->function->locals.items[range->slot].place;
     const char *what = latest == STAGE_LAUNCH ? "a part of a grid's range" : "a part of a range";
@@ -76,7 +77,7 @@ static struct node *counted_down(struct builder *b, struct bounds bounds, struct
     return ir_binary_imm(b, OP_AND, ir_unary(b, OP_NOT, inverted), -(INT64_C(1) << zeros));
 }
 
-static void set_counter(struct generator *g, const struct range *range, struct bounds bounds,
+static void set_counter(struct generator *g, const struct loop_range *range, struct bounds bounds,
                         struct node *counter, enum stage stage) {
     if (bounds.down) counter = counted_down(&g->b, bounds, counter);
     g->frame->slots[range->slot] = value_of_node(ir_cast(&g->b, bounds.counter, counter), stage);
@@ -106,7 +107,7 @@ void gen_grid(struct generator *g, const struct stmt *stmt) {
     struct plan *plan = g->kernel->plan;
     if (plan->grid_axes) gen_fail(g, &stmt->place, "a kernel has only one 'grid'");
     for (int axis = 0; axis < stmt->ranges.count; axis++) {
-        const struct range *range = &stmt->ranges.items[axis];
+        const struct loop_range *range = &stmt->ranges.items[axis];
         struct bounds bounds = bounds_of(g, range, STAGE_LAUNCH);
         plan->grid[axis] = gen_formula(g, count_programs(b, bounds));
         struct node *program = ir_cast(b, bounds.low->type.elem, gen_program(g, axis));
@@ -198,7 +199,7 @@ static void count_until_stopped(struct generator *g, const struct stmt *stmt,
 }
 
 void gen_for(struct generator *g, const struct stmt *stmt) {
-    const struct range *range = &stmt->ranges.items[0];
+    const struct loop_range *range = &stmt->ranges.items[0];
     struct bounds bounds = bounds_of(g, range, STAGE_RUN);
     struct foresight *foresight = stmt->has_jumps ? gen_foresight(g) : NULL;
     gen_enter_control(g, &stmt->place);
@@ -217,7 +218,7 @@ void gen_for(struct generator *g, const struct stmt *stmt) {
 }
 
 void gen_for_const(struct generator *g, const struct stmt *stmt) {
-    const struct range *range = &stmt->ranges.items[0];
+    const struct loop_range *range = &stmt->ranges.items[0];
     struct bounds bounds = bounds_of(g, range, STAGE_COMPILE);
     tilec_type type = bounds.low->type.elem;
     int64_t high = number_to_integer(type, bounds.high->at.imm);

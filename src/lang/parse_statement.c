@@ -54,7 +54,7 @@ static void declaration(struct parser *p, struct stmt *stmt, enum local_kind kin
 static void range(struct parser *p, struct stmt *stmt) {
     struct token name = parse_name(p);
     if (!parse_accept_word(p, "in")) parse_expected(p, "'in'");
-    struct range range = {.low = parse_expression(p)};
+    struct loop_range range = {.low = parse_expression(p)};
     if (p->token.kind != TOKEN_RANGE && range.low->kind == EXPR_CALL)
         parse_fail(p, &range.low->place, "a range is written 'low..high', or 'low..high by step'");
     parse_expect(p, TOKEN_RANGE);

@@ -1,5 +1,6 @@
 /* Selection, sorting and scans within a tile. Sorts and scans are networks of slices and selects,
  * one layer for each bit of an index, so no back end knows of them. */
+#include "ir/range.h"
 #include "lang/generator.h"
 
 struct node *gen_coordinates(struct generator *g, struct type shape, int axis) {
@@ -36,6 +37,9 @@ static struct node *take_within(struct builder *b, struct node *x, struct node *
 
 struct node *gen_take(struct generator *g, struct node *x, struct node *ids, int axis) {
     struct builder *b = &g->b;
+    struct range range = ir_range(ids);
+    if (range.low >= 0 && range.high < type_extent(x->type, axis))
+        return take_within(b, x, ids, axis);
     struct node *within = ir_binary_imm(b, OP_AND, ids, type_extent(x->type, axis) - 1);
     struct node *taken = take_within(b, x, within, axis);
     return ir_select(b, ir_binary(b, OP_EQ, within, ids), taken, ir_const(b, x->type.elem, 0));

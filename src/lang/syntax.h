@@ -69,7 +69,7 @@ enum stmt_kind {
 /* The ways in which a statement can end. Each leaves more behind than the one before. */
 enum way { GOES_ON, CONTINUES, BREAKS, RETURNS, WAY_COUNT };
 
-struct range {
+struct loop_range {
     int slot;
     struct expr *low, *high, *step; /* the step may be NULL */
 };
@@ -92,7 +92,7 @@ struct stmt {
     struct expr *value;     /* or the condition */
     int slot, slot_count;   /* the locals that it declares */
 
-    LIST(struct range) ranges;
+    LIST(struct loop_range) ranges;
     LIST(struct arm) arms;
     struct stmt *body;
     LIST(int) assigned; /* the outer `var`s that a loop or an `if` assigns */

@@ -31,7 +31,9 @@ enum feature {
     /* Its compiler takes minutes over long code, so tiles are spread over as many threads as there
      * may be, and products stay loops. */
     HAS_SLOW_COMPILER = 1 << 19,
-    HAS_F16_PAIRS = 1 << 24, /* add, sub and mul of two at once, with OP_HALVES and OP_PICK_BYTES */
+    HAS_BYTE_PICKS = 1 << 20, /* OP_PICK_BYTES */
+    HAS_BYTE_DOTS = 1 << 21,  /* OP_DOT_BYTES */
+    HAS_F16_PAIRS = 1 << 24,  /* add, sub and mul of two at once, with OP_HALVES */
     HAS_BF16_PAIRS = 1 << 25,
     HAS_ATOMIC_BF16_ADD = 1 << 26,
     /* Programmatic dependent launch: a kernel may start before the one before it has ended, and

@@ -21,6 +21,7 @@ static const struct suffix {
      * independence is NONE. Matrices and atomics of f16 need only the first. */
     {"f16",               HAS_F16_CASTS, 0, "float_controls"},
     {"f8",                HAS_F8_WIDENING, 0, "f16"}, /* shaderFloat8 */
+    {"byte_dots",         HAS_BYTE_DOTS, 0, NULL}, /* shaderIntegerDotProduct */
     {"atomic_i64",        HAS_ATOMIC_64, 0, "i64"},        /* shaderBufferInt64Atomics */
     /* shaderBufferFloat16AtomicAdd, shaderBufferFloat32AtomicMinMax, and so on */
     {"atomic_add_f16",    HAS_ATOMIC_F16_ADD, 0, "storage16"},

@@ -70,6 +70,7 @@ def test_a_seeded_share_of_ggmls_cases(name, count):
         ("sim:sm_90a", "Q4_0", "dense"),
         ("sim:sm_90a", "Q5_1", "experts"),
         ("sim:sm_80", "F16", "dense"),
+        ("sim:sm_80", "Q8_0", "dense"),
     ],
 )
 def test_a_decoder_with_fused_and_replayed_graphs(name, kind, layer):

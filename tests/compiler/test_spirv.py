@@ -105,6 +105,15 @@ FEATURES = {
         each("here = a + a", "f16", "f16").replace("inout", "out"),
         "LongVectorEXT",
     ),
+    "byte_dots": (
+        "storage8",
+        each(
+            "here = sum(reshape(i32(x[4 * i +: 4096]) * i32(x[0 +: 4096]), -1, 4), 1)[:, 0]",
+            "i8",
+            "i32",
+        ),
+        "DotProduct DotProductInput4x8BitPacked",
+    ),
     "indexing64": ("i64", each("here = a"), "Shader64BitIndexingEXT"),
     "subgroup32": ("", each("here = cumsum(a, 0)"), "GroupNonUniform GroupNonUniformShuffle"),
     MATRICES["f16"]: ("subgroup32+storage16", product("f16"), "CooperativeMatrixKHR Float16"),

@@ -23,3 +23,22 @@ def test_random_formats_everywhere(device, seed):
     decoder.tiles = 8, 16, 128
     arguments, expected = decoder.inputs(-seed)
     assert_same(run(device, decoder.source(), **arguments)["c"], expected)
+
+
+@pytest.mark.in_turn
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_random_formats_by_sums_of_integers(device, seed):
+    check_sums(device, seed)
+
+
+@pytest.mark.devices("sim:sm_90a", "gpu")
+@pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS // 2))
+def test_random_formats_streamed(device, seed):
+    check_sums(device, seed)
+
+
+def check_sums(device, seed):
+    decoder = Decoder.draw(seed)
+    decoder.extents = 2, *decoder.extents[1:]
+    arguments, expected = decoder.inputs(seed, rounded=False)
+    assert_same(run(device, decoder.source_by_sums(), **arguments)["c"], expected)

@@ -241,3 +241,52 @@ def test_every_column_is_written(device, depth, columns):
     w = encoded("q4_0", np.ones((columns, depth)))
     c = run(device, "matmul_quant", a=np.ones((1, depth), np.float16), w=w, format=number("q4_0"))
     assert_same(c["c"], np.full((1, columns), depth))
+
+
+# ---- One row, which may be rounded to 8 bits ----
+
+
+def by_one_row(device, name, a, w):
+    """The rows of `w` are a multiple of 16 bytes apart, as a model's mostly are."""
+    padded = np.zeros((len(w), w.shape[1] + -w.shape[1] % 16), np.uint8)[:, : w.shape[1]]
+    padded[...] = w
+    arguments = {"a": a[None], "w": padded, "format": number(name), "allow_int8": 1, "U": "f32"}
+    return run(device, "matmul_quant", **arguments)["c"][0]
+
+
+@pytest.mark.devices("sim:sm_90a", "sim:sm_80", "gpu")
+@each_format
+def test_a_row_that_8_bits_hold_exactly(device, name):
+    random, w = generator(name), random_rows(name, 37, 1280)
+    codes = random.integers(-127, 128, (40, 32))
+    codes[np.arange(40), random.integers(0, 32, 40)] = 127
+    codes[7] = 0
+    a = np.float32(codes * 2.0 ** random.integers(-9, -3, (40, 1))).ravel()
+    weights = decoded(name, w)
+    error = 100 * ULP * (np.abs(weights) + 2 * offsets(name, w)) @ np.abs(a)
+    assert_close(by_one_row(device, name, a, w), weights @ a, error)
+
+
+@pytest.mark.in_turn
+@pytest.mark.parametrize(
+    ("name", "dtype", "columns", "depth", "size"),
+    [
+        ("q4_0", "f16", 9000, 64, 1),
+        ("q4_k", "f32", 3, 16384, 1e30),
+        ("q6_k", "bf16", 33, 2304, 1e-30),
+        ("q8_0", "f32", 2, 16416, 1),
+    ],
+)
+def test_a_row_is_rounded_by_at_most_half_a_step(device, name, dtype, columns, depth, size):
+    a, w = normal((depth,), dtype, scale=size), random_rows(name, columns, depth)
+    steps = np.abs(exact(a)).reshape(-1, 32).max(1).repeat(32) / 127
+    weights = decoded(name, w)
+    assert_close(by_one_row(device, name, a, w), weights @ exact(a), np.abs(weights) @ steps / 2)
+
+
+@pytest.mark.spread(2)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_rounding_hides_no_nan(device, value):
+    a = normal((512,))
+    a[77] = value
+    assert not np.isfinite(by_one_row(device, "q4_0", a, random_rows("q4_0", 5, 512))).any()

@@ -34,6 +34,7 @@ static const struct gathered {
     IN_1_2(shaderBufferInt64Atomics),
     IN_1_3(subgroupSizeControl),
     IN_1_3(computeFullSubgroups),
+    IN_1_3(shaderIntegerDotProduct),
     IN_1_4(shaderFloatControls2),
 };
 

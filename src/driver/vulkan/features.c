@@ -37,6 +37,9 @@
     X(f8, VkPhysicalDeviceShaderFloat8FeaturesEXT,                                                 \
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT8_FEATURES_EXT,                                \
       VK_EXT_SHADER_FLOAT8_EXTENSION_NAME, 0)                                                      \
+    X(dots, VkPhysicalDeviceShaderIntegerDotProductFeatures,                                       \
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,                       \
+      VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, 3)                                         \
     X(atomic64, VkPhysicalDeviceShaderAtomicInt64Features,                                         \
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_INT64_FEATURES,                              \
       VK_KHR_SHADER_ATOMIC_INT64_EXTENSION_NAME, 2)                                                \
@@ -146,6 +149,7 @@ static const struct need {
     {"f16",               NULL,        FLAG(controls.shaderRoundingModeRTEFloat16)},
     {"f16",               NULL,        FLAG(controls.shaderDenormPreserveFloat16)},
     {"f8",                NULL,        FLAG(f8.shaderFloat8)},
+    {"byte_dots",         NULL,        FLAG(dots.shaderIntegerDotProduct)},
     {"atomic_i64",        NULL,        FLAG(atomic64.shaderBufferInt64Atomics)},
     {"atomic_*f16*",      NULL,        FLAG(narrow.shaderFloat16)},
     {"atomic_add_f16",    NULL,        FLAG(atomic2.shaderBufferFloat16AtomicAdd)},
@@ -190,7 +194,7 @@ static const char *const plain_words[] = {
     "storage8", "storage16", "i64", "f64", "float_controls", "float_controls2", "f16", "f8",
     "atomic_i64", "atomic_add_f16", "atomic_add_f32", "atomic_add_f64", "atomic_minmax_f32",
     "atomic_minmax_f64", "atomic_f16x2", "shared_layout", "long_vectors", "indexing64",
-    "non_semantic",
+    "non_semantic", "byte_dots",
 };
 
 /* clang-format on */

@@ -77,9 +77,13 @@ bool ptx_masks_twice(const struct node *node) {
            node->args[0]->op == OP_OR && node->args[0]->args[1]->op == OP_CONST;
 }
 
-void ptx_pick_bytes(struct printer *p, const struct node *node) {
-    const char *x = ptx_operand(p, node, 0), *y = ptx_operand(p, node, 1);
-    ptx_line(p, "prmt.b32 %s, %s, %s, %#x", ptx_define(p, node), x, y, (unsigned)node->at.imm);
+void ptx_on_bytes(struct printer *p, const struct node *node) {
+    const char *name = node->op == OP_PICK_BYTES ? "prmt.b32"
+                       : node->at.imm            ? "dp4a.s32.s32"
+                                                 : "dp4a.u32.s32";
+    const char *a = ptx_operand(p, node, 0), *b = ptx_operand(p, node, 1),
+               *c = ptx_operand(p, node, 2);
+    ptx_line(p, "%s %s, %s, %s, %s", name, ptx_define(p, node), a, b, c);
 }
 
 void ptx_arithmetic(struct printer *p, const struct node *node) {

@@ -85,7 +85,7 @@ void ptx_coalesce(struct printer *p);
 /* Whether it is (x | constant) & constant, which is printed as one instruction on x. */
 bool ptx_masks_twice(const struct node *node);
 
-void ptx_pick_bytes(struct printer *p, const struct node *node);
+void ptx_on_bytes(struct printer *p, const struct node *node);
 void ptx_arithmetic(struct printer *p, const struct node *node);
 void ptx_compare(struct printer *p, const struct node *node);
 void ptx_select(struct printer *p, const struct node *node);

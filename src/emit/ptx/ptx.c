@@ -187,7 +187,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_SELECT:  ptx_select(p, node); break;
     case OP_CAST:    ptx_cast(p, node); break;
     case OP_LOOKUP:  ptx_lookup(p, node); break;
-    case OP_PICK_BYTES: ptx_pick_bytes(p, node); break;
+    case OP_PICK_BYTES: case OP_DOT_BYTES: ptx_on_bytes(p, node); break;
     case OP_BITCAST: case OP_HALVES: p->values[node->id].parts = ptx_parts(p, node->args[0]); break;
 
     case OP_FOR:   print_for(p, node); break;

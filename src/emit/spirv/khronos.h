@@ -114,6 +114,8 @@ enum {
     SpvOpExecutionModeId = 331,
     SpvOpGroupNonUniformShuffle = 345,
     SpvOpGroupNonUniformShuffleXor = 346,
+    SpvOpSDot = 4450,
+    SpvOpSUDot = 4452,
     SpvOpTypeCooperativeMatrixKHR = 4456,
     SpvOpCooperativeMatrixLoadKHR = 4457,
     SpvOpCooperativeMatrixStoreKHR = 4458,
@@ -251,11 +253,17 @@ enum {
     SpvCapabilityTensorAddressingNV = 5439,
     SpvCapabilityAtomicFloat32MinMaxEXT = 5612,
     SpvCapabilityAtomicFloat64MinMaxEXT = 5613,
+    SpvCapabilityDotProductInput4x8BitPacked = 6018,
+    SpvCapabilityDotProduct = 6019,
     SpvCapabilityCooperativeMatrixKHR = 6022,
     SpvCapabilityFloatControls2 = 6029,
     SpvCapabilityAtomicFloat32AddEXT = 6033,
     SpvCapabilityAtomicFloat64AddEXT = 6034,
     SpvCapabilityAtomicFloat16AddEXT = 6095,
+};
+
+enum {
+    SpvPackedVectorFormatPackedVectorFormat4x8Bit = 0,
 };
 
 enum {
@@ -329,6 +337,8 @@ enum {
     {SpvOpTypeRuntimeArray, SpvCapabilityShader}, \
     {SpvOpGroupNonUniformShuffle, SpvCapabilityGroupNonUniformShuffle}, \
     {SpvOpGroupNonUniformShuffleXor, SpvCapabilityGroupNonUniformShuffle}, \
+    {SpvOpSDot, SpvCapabilityDotProduct}, \
+    {SpvOpSUDot, SpvCapabilityDotProduct}, \
     {SpvOpTypeCooperativeMatrixKHR, SpvCapabilityCooperativeMatrixKHR}, \
     {SpvOpCooperativeMatrixLoadKHR, SpvCapabilityCooperativeMatrixKHR}, \
     {SpvOpCooperativeMatrixStoreKHR, SpvCapabilityCooperativeMatrixKHR}, \
@@ -370,6 +380,8 @@ enum {
     {SpvCapabilityTensorAddressingNV, "SPV_NV_tensor_addressing", 99}, \
     {SpvCapabilityAtomicFloat32MinMaxEXT, "SPV_EXT_shader_atomic_float_min_max", 99}, \
     {SpvCapabilityAtomicFloat64MinMaxEXT, "SPV_EXT_shader_atomic_float_min_max", 99}, \
+    {SpvCapabilityDotProductInput4x8BitPacked, "SPV_KHR_integer_dot_product", 6}, \
+    {SpvCapabilityDotProduct, "SPV_KHR_integer_dot_product", 6}, \
     {SpvCapabilityCooperativeMatrixKHR, "SPV_KHR_cooperative_matrix", 99}, \
     {SpvCapabilityFloatControls2, "SPV_KHR_float_controls2", 99}, \
     {SpvCapabilityAtomicFloat32AddEXT, "SPV_EXT_shader_atomic_float_add", 99}, \
@@ -378,4 +390,6 @@ enum {
 
 /* Each has the minor version from which the extension is not needed. */
 #define SPIRV_INSTRUCTION_EXTENSIONS \
+    {SpvOpSDot, "SPV_KHR_integer_dot_product", 6}, \
+    {SpvOpSUDot, "SPV_KHR_integer_dot_product", 6}, \
     {SpvOpAtomicFAddEXT, "SPV_EXT_shader_atomic_float_add", 99},

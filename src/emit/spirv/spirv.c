@@ -185,6 +185,18 @@ static void write_shuffle(struct emitter *e, const struct node *node) {
     define(e, node, value);
 }
 
+/* A mixed product takes its signed operand first. */
+static void write_dot_bytes(struct emitter *e, const struct node *node) {
+    struct spirv_module *m = e->m;
+    spv a = spirv_operand(e, node, 0), b = spirv_operand(e, node, 1), c = spirv_operand(e, node, 2);
+    spv type = spirv_plain_type(e, TILEC_I32);
+    spirv_need(m, SpvCapabilityDotProduct);
+    spirv_need(m, SpvCapabilityDotProductInput4x8BitPacked);
+    spv products = spirv_op(m, node->at.imm ? SpvOpSDot : SpvOpSUDot, type,
+                            IDS(b, a, SpvPackedVectorFormatPackedVectorFormat4x8Bit));
+    define(e, node, spirv_op(m, SpvOpIAdd, type, IDS(products, c)));
+}
+
 static void write_operation(struct emitter *e, const struct node *node) {
     struct value *value = value_of(e, node);
     /* clang-format off */
@@ -202,6 +214,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
 
     case OP_GROUP: case OP_THREAD: case OP_SUBGROUP: define(e, node, spirv_number(e, node->op)); break;
     case OP_SHUFFLE: case OP_SHUFFLE_XOR:            write_shuffle(e, node); break;
+    case OP_DOT_BYTES:                               write_dot_bytes(e, node); break;
     case OP_VECTOR:   break;
     case OP_EXTRACT:  value->scalar = spirv_element(e, node->args[0], (int)node->at.imm); break;
     case OP_VARIABLE: value->variable = spirv_new_variable(e, node); break;

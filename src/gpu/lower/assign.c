@@ -13,7 +13,7 @@ struct assignment {
     struct kernel *kernel;
     const struct uses *uses;
     struct home *homes;
-    LIST(struct node *) accesses, others; /* the tiles that may have to start a spread */
+    LIST(struct node *) peeks, accesses, others; /* the tiles that may have to start a spread */
     LIST(struct node *) settled;
     int spread_forwards, spread_backwards, spread_outwards; /* how many of those have been */
 };
@@ -78,6 +78,23 @@ struct layout pieces_layout(const struct kernel *kernel, const struct node *acce
         to_elements.bits[bit] = 1U << (bit < type_shift(pieces, axis) ? bit : bit + vector_bits);
     layout = layout_mapped(&layout, &to_elements);
     layout_add_registers(&layout, tile_mask(array->tile));
+    return layout;
+}
+
+/* A thread has the elements within 16 bytes, and its neighbours have the next. */
+static struct layout peek_layout(const struct kernel *kernel, const struct node *peek) {
+    struct layout layout = layout_uniform(kernel);
+    int threads = 0;
+    for (uint32_t left = tile_mask(peek->type); left;) {
+        int nearest = trailing_zeros(left);
+        for (int bit = nearest; bit < type_bits(peek->type); bit++)
+            if (left >> bit & 1 && peek->at.steps[bit] < peek->at.steps[nearest]) nearest = bit;
+        if (peek->at.steps[nearest] < 16 || threads == layout.thread_bits)
+            layout_add_registers(&layout, 1U << nearest);
+        else
+            layout.threads[threads++] = 1U << nearest;
+        left &= ~(1U << nearest);
+    }
     return layout;
 }
 
@@ -194,8 +211,8 @@ static void classify(struct assignment *a, const struct node *node) {
         home.peeks |= operand->peeks && node->op != OP_DOT;
         home.depth = max_int(home.depth, operand->depth + 1);
     }
-    home.peeks |= node->op == OP_PEEK;
-    home.lazy = home.cheap || home.peeks || is_view(node);
+    home.peeks |= node->op == OP_PEEK && node->at.computed;
+    home.lazy = home.cheap || home.peeks || is_view(node) || node->op == OP_PEEK;
     if (home.lazy && home.depth <= (home.peeks ? MAX_PEEKING_DEPTH : MAX_LAZY_DEPTH))
         a->homes[node->id] = home;
 }
@@ -204,6 +221,7 @@ static void survey_node(struct node *node, void *data) {
     struct assignment *a = data;
     struct arena *arena = &a->kernel->job->scratch;
     if (node->type.rank) classify(a, node);
+    if (node->op == OP_PEEK && !node->at.computed) LIST_PUSH(arena, a->peeks, node);
     if (node->op == OP_DOT) settle(a, node, product_layout(a->kernel, node));
     for (int i = 0; node->op == OP_FETCH && i < node->arg_count; i++)
         ask(a, node->args[i], pieces_layout(a->kernel, node)); /* indices, where they are used */
@@ -214,6 +232,17 @@ static void survey_node(struct node *node, void *data) {
     if (node->type.rank && !a->homes[node->id].lazy) LIST_PUSH(arena, a->others, node);
     for (int i = 0; node->control && i < node->control->result_count; i++)
         LIST_PUSH(arena, a->others, node->control->results[i]);
+}
+
+/* Of a block format, the codes have the most bytes. */
+static void start_from_peeks(struct assignment *a) {
+    for (int bytes = 8 << MAX_TILE_BITS; bytes; bytes /= 2) {
+        for (int i = 0; i < a->peeks.count; i++) {
+            struct node *peek = a->peeks.items[i];
+            if (type_bytes(peek->type) == bytes) offer(a, peek, peek_layout(a->kernel, peek));
+            spread(a);
+        }
+    }
 }
 
 static void start_from_accesses_of(struct assignment *a, int bits) {
@@ -243,6 +272,7 @@ const struct home *assign_layouts(struct kernel *kernel) {
     struct assignment a = {kernel, ir_find_uses(kernel), .homes = NODE_TABLE(kernel, struct home)};
     ir_walk(kernel->body, survey_node, &a);
     spread(&a);
+    start_from_peeks(&a);
     for (int bits = MAX_TILE_BITS; 1 << bits > kernel->workers; bits--)
         start_from_accesses_of(&a, bits);
     for (int bits = MAX_TILE_BITS; bits >= 0; bits--) start_from_tiles_of(&a, bits);

@@ -43,7 +43,9 @@ static struct tile gather_subgroups(struct lowering *l, const struct tile *tile,
 struct tile lower_reduce(struct lowering *l, struct node *reduce) {
     enum op op = reduce->at.combine;
     uint32_t mask = axis_mask(reduce->args[0]->type, reduce->at.axis);
-    struct tile tile = fold_within_subgroups(l, op, tile_of(l, reduce->args[0]), mask);
+    struct tile tile = tile_of(l, reduce->args[0]);
+    sum_byte_products(l, reduce, &tile);
+    tile = fold_within_subgroups(l, op, tile, mask);
     mask &= layout_thread_mask(&tile.layout);
     if (mask) tile = fold_within_subgroups(l, op, gather_subgroups(l, &tile, mask), mask);
     struct index_map to_result = map_from_operand(reduce);
@@ -74,32 +76,4 @@ struct tile lower_cumsum(struct lowering *l, struct node *cumsum) {
         totals = fold_basis(l, OP_ADD, &totals, basis);
     }
     return sums;
-}
-
-/* Any thread may want any element, so the whole tile goes to shared memory, in row-major order. */
-struct tile lower_take(struct lowering *l, struct node *take) {
-    struct builder *b = l->b;
-    struct type from = take->args[0]->type;
-    struct array array = {from.elem, type_bytes(from), .alignment = 16, .tile = from};
-    struct shared_tile shared = {ir_add_array(l->kernel, array), .base = ir_i32(b, 0)};
-    for (int bit = 0; bit < type_bits(from); bit++)
-        shared.offsets.bits[bit] = (uint32_t)elem_bytes(from.elem) << bit;
-    struct tile source = tile_of(l, take->args[0]);
-    write_shared(l, &shared, &source, is_owner(l, &source.layout));
-
-    struct layout layout = home_layout(l, take);
-    struct tile ids = tile_in(l, take->args[1], &layout), taken = new_tile(l, &layout);
-    struct index_map to_source = map_to_operand(take);
-    uint32_t along = axis_mask(from, take->at.axis);
-    struct layout rows = layout_mapped(&layout, &to_source);
-    rows = layout_without(&rows, along);
-    int step = elem_bytes(from.elem) << type_shift(from, take->at.axis);
-    for (int reg = 0; reg < layout_count(&layout); reg++) {
-        struct attrs at;
-        uint32_t index = map_index(&to_source, layout_element(&layout, reg)) & ~along;
-        struct node *offset = ir_binary(b, OP_ADD, shared_offset(l, &shared, &rows, index, &at),
-                                        ir_binary_imm(b, OP_MUL, ids.registers[reg], step));
-        taken.registers[reg] = ir_node(b, OP_SHARED_LOAD, scalar_type(from.elem), at, ARGS(offset));
-    }
-    return taken;
 }

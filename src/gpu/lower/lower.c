@@ -204,6 +204,7 @@ static void lower_control(struct lowering *l, const struct node *old) {
         }
     }
     for (int i = 0; i < carried; i++) assign(l, &variables[i], loop_initial(old, i));
+    if (ir_is_loop(old)) stage_taken_tiles(l, old);
 
     open_control(l, old);
     for (int i = 0; i < carried; i++)
@@ -280,6 +281,7 @@ void pass_lower(struct kernel *kernel) {
     l.uses = ir_find_uses(kernel);
     l.versions = NODE_TABLE(kernel, struct version *);
     l.running = NODE_TABLE(kernel, struct tile *);
+    l.staged = NODE_TABLE(kernel, struct shared_tile *);
     l.r = rewrite_begin(kernel, lower_node, &l);
     l.b = &l.r.b;
     rewrite_block(&l.r, l.r.old_body);

@@ -28,8 +28,9 @@ struct lowering {
     struct kernel *kernel;
     const struct home *homes;
     const struct uses *uses;
-    struct tile **running;     /* by a deferred product's id: its loop's variables for the sums */
-    struct version **versions; /* by an old node's id: the layouts in which it has been made */
+    struct tile **running;       /* by a deferred product's id: its loop's variables for the sums */
+    struct shared_tile **staged; /* by a take's id: its source, once that is in shared memory */
+    struct version **versions;   /* by an old node's id: the layouts in which it has been made */
 };
 
 /* ---- lower.c ---- */
@@ -89,6 +90,9 @@ struct tile move_tile(struct lowering *l, const struct tile *tile, const struct 
 /* The same through shared memory, which looks only at the owners' registers. */
 struct tile exchange_tile(struct lowering *l, const struct tile *tile, const struct layout *layout);
 
+/* Makes lanes whose elements lie rows apart fall in different banks, as far as there are banks. */
+void spread_over_banks(struct index_map *offsets, const struct layout *layout, int lanes);
+
 /* ---- shared.c ---- */
 
 /* The tile of an old OP_STAGE or OP_SLOT, or a transpose of one. */
@@ -113,6 +117,17 @@ void write_shared(struct lowering *l, const struct shared_tile *shared, const st
 
 struct tile lower_peek(struct lowering *l, const struct node *peek, const struct layout *layout);
 
+/* ---- take.c ---- */
+
+/* Puts the tiles from outside an old loop that are only read in it in shared memory, once. */
+void stage_taken_tiles(struct lowering *l, const struct node *loop);
+struct tile lower_take(struct lowering *l, struct node *take);
+
+/* ---- bytes.c ---- */
+
+/* Given a reduction's operand, sums its registers along the axis if they are products of bytes. */
+void sum_byte_products(struct lowering *l, const struct node *reduce, struct tile *tile);
+
 /* ---- elements.c, global.c, products.c, axes.c ---- */
 
 struct tile lower_elementwise(struct lowering *l, const struct node *old,
@@ -126,5 +141,4 @@ struct tile lower_dot(struct lowering *l, struct node *dot);
 struct tile make_warpgroup_variables(struct lowering *l, const struct node *dot);
 void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables);
 struct tile lower_reduce(struct lowering *l, struct node *reduce);
-struct tile lower_take(struct lowering *l, struct node *take);
 struct tile lower_cumsum(struct lowering *l, struct node *cumsum);

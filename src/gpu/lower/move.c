@@ -82,8 +82,7 @@ struct tile move_tile(struct lowering *l, const struct tile *tile, const struct 
 
 enum { BANKS_BYTES = 128, MAX_ROUND_BYTES = 16384 };
 
-/* Makes lanes whose elements lie rows apart fall in different banks, as far as there are banks. */
-static void spread_over_banks(struct index_map *offsets, const struct layout *layout, int lanes) {
+void spread_over_banks(struct index_map *offsets, const struct layout *layout, int lanes) {
     uint32_t taken = 0;
     for (int i = 0; i < lanes; i++) taken |= map_index(offsets, layout->threads[i]);
     for (int i = 0; i < lanes; i++) {

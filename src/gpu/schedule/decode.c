@@ -31,8 +31,7 @@ struct decoding {
     bool *in_operand;         /* it is made of loads, for such operands and nothing else */
     struct region **of_loads; /* likewise */
 
-    struct region regions[MAX_REGIONS];
-    int region_count;
+    struct regions regions;
 };
 
 /* ---- Which operands ---- */
@@ -66,14 +65,11 @@ static bool is_computed(const struct decoding *d, const struct node *dot, int si
 
 static bool suits_tensor_cores(const struct kernel *kernel, const struct node *dot, int side) {
     const struct target *target = kernel->target;
-    int threads = kernel->options.threads;
     for (const struct matrix_unit *unit = target->units; unit < target->units + target->unit_count;
          unit++) {
         if (unit->subgroups == 1 || unit->along_k || unit->input != dot->args[0]->type.elem)
             continue;
-        return (!threads ||
-                (threads >= unit->subgroups * target->subgroup && threads < target->max_threads)) &&
-               type_extent(dot->type, side) >= unit->m &&
+        return leaves_room_for_producer(kernel) && type_extent(dot->type, side) >= unit->m &&
                type_extent(dot->type, 1 - side) >= least_warpgroup_columns(kernel, dot, 1 - side) &&
                type_extent(dot->args[0]->type, 1) >= unit->k;
     }
@@ -102,23 +98,10 @@ static bool serves_operands_alone(const struct decoding *d, const struct node *n
     return uses->users.count;
 }
 
-static struct region *place_load(struct decoding *d, const struct node *load) {
-    struct region own;
-    if (!region_of_load(d->kernel, load, &own) || ir_control_level(d->needs_workers, load))
-        return NULL;
-    for (int axis = 0; axis < MAX_AXES; axis++)
-        if (own.corner[axis].scalar && d->needs_workers[own.corner[axis].scalar->id]) return NULL;
-    for (int i = 0; i < d->region_count; i++)
-        if (region_absorb(&d->regions[i], &own)) return &d->regions[i];
-    if (d->region_count == MAX_REGIONS) return NULL;
-    d->regions[d->region_count] = own;
-    return &d->regions[d->region_count++];
-}
-
 /* Either all of a block's computed operands stay in registers or none does, since they may share
  * loads. The block is then as if it had not been looked at. */
 static void plan_block(struct decoding *d, const struct block *block) {
-    int first_region = d->region_count, bytes = 0, sharers = 0;
+    int first_region = d->regions.count, bytes = 0, sharers = 0;
     bool works = true;
     for (struct node *node = block->last; node; node = node->prev)
         if (d->origins[node->id] == OF_LOADS)
@@ -128,21 +111,23 @@ static void plan_block(struct decoding *d, const struct block *block) {
         if (side >= 0) works &= d->in_operand[node->args[side]->id];
         if (side >= 0) sharers = max_int(sharers, type_extent(node->type, 1 - side));
         if (!d->in_operand[node->id]) continue;
-        if (node->op == OP_LOAD) works &= (d->of_loads[node->id] = place_load(d, node)) != NULL;
+        if (node->op == OP_LOAD)
+            works &= (d->of_loads[node->id] =
+                          place_load(d->kernel, d->needs_workers, &d->regions, node)) != NULL;
         for (int i = 0; node->op != OP_LOAD && i < node->arg_count; i++) {
             const struct node *arg = node->args[i];
             works &=
                 arg->block != block || d->origins[arg->id] != OF_LOADS || d->in_operand[arg->id];
         }
     }
-    for (int i = first_region; i < d->region_count; i++) {
-        works &= region_bytes(d->kernel, &d->regions[i]) > 0;
-        bytes += region_bytes(d->kernel, &d->regions[i]);
+    for (int i = first_region; i < d->regions.count; i++) {
+        works &= region_bytes(d->kernel, &d->regions.items[i]) > 0;
+        bytes += region_bytes(d->kernel, &d->regions.items[i]);
+        d->regions.items[i].streamed = sharers <= FEW_SHARERS;
+        d->regions.items[i].for_product = true;
     }
-    for (int i = first_region; i < d->region_count; i++)
-        d->regions[i].streamed = sharers <= FEW_SHARERS;
     if (works && bytes <= d->kernel->target->shared_bytes / 3) return;
-    d->region_count = first_region;
+    d->regions.count = first_region;
     EACH_NODE(node, block) d->sides[node->id] = 0, d->of_loads[node->id] = NULL;
 }
 
@@ -222,7 +207,7 @@ void pass_decode(struct kernel *kernel) {
         if (d.sides[dot->id] && !d.in_operand[dot->args[d.sides[dot->id] - 1]->id])
             plan_block(&d, dot->block);
     }
-    if (!d.region_count) return;
+    if (!d.regions.count) return;
     kernel->level = LEVEL_SCHEDULED;
     ir_rewrite(kernel, rebuild, &d);
     pass_prune(kernel);

@@ -18,11 +18,13 @@ struct survey {
      * first result is the second's operand where it lies, and a row's reduction stays in a
      * subgroup. The same spares two warpgroups from computing one operand. */
     bool by_rows;
+    bool streams; /* it has regions, and so will have a producer */
 };
 
 static void survey_node(struct node *node, void *data) {
     struct survey *survey = data;
     survey->largest = max_int(survey->largest, type_count(node->type));
+    survey->streams |= node->op == OP_REGION;
     if (node->op != OP_DOT) return;
     LIST_PUSH(&survey->kernel->job->scratch, survey->dots, node);
     survey->by_rows |= node->at.computed || survey->from_product[node->args[0]->id];
@@ -79,6 +81,8 @@ static int choose_threads(const struct survey *survey) {
     if (survey->dots.count) threads = min_int(survey->largest / 128, USUAL_THREADS);
     for (int i = 0; i < survey->dots.count; i++)
         threads = max_int(threads, threads_for_product(survey, survey->dots.items[i]));
+    if (survey->streams && !survey->dots.count)
+        threads = max_int(USUAL_THREADS, min_int(threads, target->max_threads / 2));
     if (target_has(target, HAS_SLOW_COMPILER)) threads = max_int(threads, survey->largest / 4);
     if (kernel->options.threads) threads = kernel->options.threads;
     return max_int(target->subgroup, min_int(threads, target->max_threads));

@@ -1,6 +1,6 @@
 #include "gpu/schedule/regions.h"
 
-#include "gpu/schedule/schedule.h"
+#include "ir/spread.h"
 
 enum {
     PIECE = 16 /* bytes, which a copy moves as one */,
@@ -81,7 +81,7 @@ static bool take_rows(struct region *region, int axis, const struct linear *form
 static bool describe(const struct kernel *kernel, const struct node *load, struct region *region,
                      struct pattern *pattern) {
     *region = (struct region){load->block, viewed_tensor(kernel, load->at.tensor), .row_axis = -1,
-                              .rows = 1};
+                              .rows = 1, .loads = 1};
     *pattern = (struct pattern){0};
     const struct tensor *own = access_tensor(kernel, load);
     const struct tensor *base = &kernel->tensors.items[region->tensor];
@@ -103,13 +103,10 @@ static bool describe(const struct kernel *kernel, const struct node *load, struc
     return find_bytes(kernel, load, unit, own == base ? unit : own->rank - 1, region, pattern);
 }
 
-bool region_of_load(const struct kernel *kernel, const struct node *load, struct region *region) {
-    return describe(kernel, load, region, &(struct pattern){0});
-}
-
 /* ---- Several ---- */
 
-bool region_absorb(struct region *region, const struct region *other) {
+/* Widens the first to hold the second, if they have one corner. */
+static bool absorb(struct region *region, const struct region *other) {
     if (region->block != other->block || region->tensor != other->tensor ||
         region->stride != other->stride || region->row_axis != other->row_axis ||
         region->rows != other->rows)
@@ -121,7 +118,23 @@ bool region_absorb(struct region *region, const struct region *other) {
     region->low = min_int(region->low, other->low);
     region->high = max_int(region->high, other->high);
     region->read_bytes += other->read_bytes;
+    region->loads++;
     return true;
+}
+
+struct region *place_load(const struct kernel *kernel, const uint8_t *needs_workers,
+                          struct regions *regions, const struct node *load) {
+    struct region own;
+    if (!describe(kernel, load, &own, &(struct pattern){0}) ||
+        ir_control_level(needs_workers, load))
+        return NULL;
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (own.corner[axis].scalar && needs_workers[own.corner[axis].scalar->id]) return NULL;
+    for (int i = 0; i < regions->count; i++)
+        if (absorb(&regions->items[i], &own)) return &regions->items[i];
+    if (regions->count == MAX_REGIONS) return NULL;
+    regions->items[regions->count] = own;
+    return &regions->items[regions->count++];
 }
 
 /* ---- In shared memory ---- */
@@ -223,6 +236,7 @@ struct node *region_peek(struct rewriter *r, struct region *region, const struct
         steps[bit] = pattern.rows[bit] * pitch + pattern.bytes[bit];
     struct attrs at = {.imm = (uint64_t)(own.low - (region->low & -PIECE)),
                        .steps = steps,
+                       .computed = region->for_product,
                        .array = (int16_t)region->array,
                        .count = (int16_t)corner_alignment(kernel, region)};
     return ir_node(&r->b, OP_PEEK, load->type, at, ARGS(region->offset));

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "gpu/linear.h"
-#include "ir/rewrite.h"
+#include "gpu/schedule/schedule.h"
 
 struct region {
     const struct block *block;
@@ -24,14 +24,20 @@ struct region {
 
     struct node *offset; /* once it has been made: of the corner in the array */
     bool streamed;       /* as in struct box */
+    bool for_product;    /* its loads make a computed operand */
+    int loads;
     int array;
 };
 
-/* The region of one load, if a TMA copy can stand in for it. */
-bool region_of_load(const struct kernel *kernel, const struct node *load, struct region *region);
+struct regions {
+    struct region items[MAX_REGIONS];
+    int count;
+};
 
-/* Widens the first to hold the second, if they have one corner. */
-bool region_absorb(struct region *region, const struct region *other);
+/* The region in the list that holds a load now, widened or added for it. NULL if the producer
+ * cannot copy the load so; `needs_workers` is from find_what_needs_workers. */
+struct region *place_load(const struct kernel *kernel, const uint8_t *needs_workers,
+                          struct regions *regions, const struct node *load);
 
 /* What it takes in shared memory; 0 if it is too large for a copy, or mostly gaps. */
 int region_bytes(const struct kernel *kernel, const struct region *region);

@@ -139,6 +139,7 @@ struct demand {
 static void count_operands(struct node *node, void *data) {
     struct demand *demand = data;
     if (node->op == OP_REGION) demand->bytes += demand->kernel->arrays.items[node->at.array].bytes;
+    if (node->op == OP_TAKE) demand->bytes += type_bytes(node->args[0]->type);
     for (int side = 0; node->op == OP_DOT && !node->at.continues && side < 2; side++) {
         const struct node *tile = untransposed(node->args[side]);
         if (!operand_needs_shared(node, side, demand->from_product)) continue;

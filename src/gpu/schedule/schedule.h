@@ -97,6 +97,15 @@ enum { LEAST_TMA_STAGES = 4 }; /* that `specialise` takes at least, if there is 
 
 enum { MAX_BOX_AXES = 5, MAX_BOX_SIDE = 256, MAX_REGIONS = 4 };
 
+/* Whether the caller's choice of threads, if any, is whole warpgroups, and not all that there may
+ * be. */
+static inline bool leaves_room_for_producer(const struct kernel *kernel) {
+    const struct target *target = kernel->target;
+    int threads = kernel->options.threads;
+    return !threads || (threads >= target->units[0].subgroups * target->subgroup &&
+                        threads < target->max_threads);
+}
+
 bool fits_tma(const struct kernel *kernel, const struct node *access);
 
 /* The box's index in the plan, to which it is added if it is new. */

@@ -26,7 +26,7 @@ struct pipeline {
     struct node *load;     /* or a region */
     struct node *last_use; /* in the load's block */
     struct pipeline
-        *lender; /* whose slots it takes in turn, for an overlappedr part of one product; or NULL */
+        *lender; /* whose slots it takes in turn, for a later part of one product; or NULL */
     bool lends;
     int bytes; /* of a slot */
     int array, slots;
@@ -74,10 +74,11 @@ bool producer_can_load(const struct kernel *kernel, const uint8_t *needs_workers
     return !ir_control_level(needs_workers, load);
 }
 
-/* What is computed from a region is made only when a product asks for it. */
+/* What is computed from a region is made only when a product asks for it. With no product, the
+ * region lasts through its block. */
 static struct node *last_product_of(const struct kernel *kernel, struct node *region) {
     bool *derived = NODE_TABLE(kernel, bool);
-    struct node *last = region;
+    struct node *last = region->block->last->prev;
     derived[region->id] = true;
     for (struct node *node = region->next; node; node = node->next) {
         for (int i = 0; i < node->arg_count; i++) derived[node->id] |= derived[node->args[i]->id];

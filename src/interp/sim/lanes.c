@@ -271,10 +271,20 @@ void sim_pick_bytes(struct subgroup *s, const struct instruction *in) {
     for (int lane = 0; lane < s->width; lane++) {
         uint64_t both =
             (uint64_t)row(s, in->operands[1])[lane] << 32 | row(s, in->operands[0])[lane];
-        uint32_t picked = 0;
+        uint32_t picks = row(s, in->operands[2])[lane], picked = 0;
         for (int i = 0; i < 4; i++)
-            picked |= (uint32_t)(uint8_t)(both >> 8 * (in->node->at.imm >> 4 * i & 7)) << 8 * i;
+            picked |= (uint32_t)(uint8_t)(both >> 8 * (picks >> 4 * i & 7)) << 8 * i;
         row(s, in->result)[lane] = picked;
+    }
+}
+
+void sim_dot_bytes(struct subgroup *s, const struct instruction *in) {
+    for (int lane = 0; lane < s->width; lane++) {
+        uint32_t a = row(s, in->operands[0])[lane], b = row(s, in->operands[1])[lane];
+        uint32_t sum = row(s, in->operands[2])[lane];
+        for (int i = 0; i < 4; i++, a >>= 8, b >>= 8)
+            sum += (uint32_t)((in->node->at.imm ? (int8_t)a : (uint8_t)a) * (int8_t)b);
+        row(s, in->result)[lane] = sum;
     }
 }
 

@@ -206,8 +206,8 @@ handler sim_if, sim_else, sim_for, sim_next, sim_while, sim_test, sim_jump, sim_
 /* ---- lanes.c ---- */
 
 handler *sim_arithmetic(const struct node *node);
-handler sim_identity, sim_elect, sim_vector, sim_halves, sim_pick_bytes, sim_variable, sim_get,
-    sim_set, sim_shuffle;
+handler sim_identity, sim_elect, sim_vector, sim_halves, sim_pick_bytes, sim_dot_bytes,
+    sim_variable, sim_get, sim_set, sim_shuffle;
 
 /* ---- memory.c ---- */
 

@@ -9,6 +9,7 @@
 enum {
     SINGLE_ROWS = 3, /* up to here, decoding once for each row costs less than making tiles */
     TILE_SIDE = 64,
+    LONGEST_VECTOR = 16384, /* that a program can hold */
 };
 
 static tilec_status matmul_quant_prepare(struct invocation *in) {
@@ -29,7 +30,20 @@ static tilec_status plan_tiles(const struct route *route, tilec_type type, struc
                         batch * (double)(c[2] * c[3]), &tiling->splits);
 }
 
+/* A program that holds a row needs its weights streamed, or else cheap products of bytes. */
+static bool holds_vector(const struct route *route) {
+    const int64_t *a = route_tensor(route, "a")->extents;
+    if (route->target->kind != TARGET_GPU || a[0] * a[1] != 1 || a[2] != 1 || a[3] > LONGEST_VECTOR)
+        return false;
+    if (target_has(route->target, HAS_TMA)) return loads_well(route, "w", 3);
+    return target_has(route->target, HAS_BYTE_DOTS) &&
+           invocation_integer(route->in, "allow_int8", false);
+}
+
 static tilec_status matmul_quant_route(struct route *route) {
+    if (holds_vector(route))
+        return ROUTE_LAUNCH(route, "matmul_quant_vector",
+                            tilec_integer_arg("streamed", target_has(route->target, HAS_TMA)));
     const int64_t *c = route_tensor(route, "c")->extents;
     tilec_type type = operand_type(route, route_tensor(route, "a")->type, TILEC_U8);
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
@@ -58,7 +72,7 @@ static tilec_status matmul_quant_route(struct route *route) {
 OPERATION(matmul_quant,
           (IN(a, 'T', "...MK"), IN(w, TILEC_U8, "...NR"), OUT(c, 'U', "...MN"),
            CHOSEN(format, tilec_format, format_names)),
-          (FLAG(allow_rounding, false), OPTIONAL_IN(bias, 'W', "N"),
+          (FLAG(allow_rounding, false), FLAG(allow_int8, false), OPTIONAL_IN(bias, 'W', "N"),
            CHOICE(activation, TILEC_NO_ACTIVATION, activation_names)),
           .batch_axes = 2, .broadcasts = true, .joins_batch = 'M', .prepare = matmul_quant_prepare,
           .route = matmul_quant_route)

@@ -16,8 +16,7 @@ const struct matrix_unit *unit_for(const struct route *route, tilec_type type) {
     return NULL;
 }
 
-/* Whether a GPU can load 16 bytes at a time, along `axis` if that is not -1. */
-static bool loads_well(const struct route *route, const char *name, int axis) {
+bool loads_well(const struct route *route, const char *name, int axis) {
     struct argument argument = *invocation_argument(route->in, name);
     argument_find_facts(&argument);
     int unit = (int)argument.facts.unit_axis;

@@ -16,6 +16,9 @@ struct packing {
 /* The hardware's best unit for the type that the launch's options allow, or NULL. */
 const struct matrix_unit *unit_for(const struct route *route, tilec_type type);
 
+/* Whether a GPU can load 16 bytes of an operand at a time, along `axis` if that is not -1. */
+bool loads_well(const struct route *route, const char *name, int axis);
+
 /* As the function of this name in kernels/lib/operands.tile. */
 tilec_type operand_type(const struct route *route, tilec_type a, tilec_type b);
 

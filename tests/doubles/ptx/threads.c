@@ -138,6 +138,15 @@ STEP(permute) {
     SET(0, bits);
 }
 
+STEP(dot_bytes) {
+    int64_t sum = (int32_t)GET(3);
+    for (int shift = 0; shift < 32; shift += 8) {
+        uint8_t a = (uint8_t)(GET(1) >> shift);
+        sum += (int64_t)(in->variant ? (int8_t)a : a) * (int8_t)(GET(2) >> shift);
+    }
+    SET(0, (uint32_t)sum);
+}
+
 enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 
 static long double number(struct type type, uint64_t bits) {
@@ -294,6 +303,8 @@ const struct row ptx_thread_rows[] = {
     {"fma.", compute, MAD},
     {"lop3.", logic, 0},
     {"prmt.b32.", permute, 0},
+    {"dp4a.u32.s32.", dot_bytes, 0},
+    {"dp4a.s32.s32.", dot_bytes, 1},
     {"div.", compute, DIV},
     {"rem.", compute, REM},
     {"min.", compute, MIN},

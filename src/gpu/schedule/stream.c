@@ -1,0 +1,85 @@
+/* Streams the loads of a loop that has no `dot`, such as a matrix-vector product's, through shared
+ * memory.
+ *
+ * The loads become regions (regions.h), which the producer copies several iterations ahead. Memory
+ * then stays busy while the workers compute, and the misaligned pieces of a block format come from
+ * it as whole rows. The price is that a group has its core to itself, so that any other load in the
+ * loop would stall the core. So a loop's loads are all streamed, or none is. */
+#include "gpu/passes.h"
+#include "gpu/schedule/regions.h"
+#include "passes/passes.h"
+
+enum { LEAST_STAGE_BYTES = 4 << 10, MOST_STAGE_BYTES = 48 << 10 };
+
+struct streaming {
+    struct kernel *kernel;
+    const struct uses *uses;
+    const uint8_t *needs_workers;
+    struct regions regions;
+    struct region **of_loads; /* by a node's id */
+    bool has_products;
+};
+
+/* A view reads the region only when it is used, so it must not outlast its iteration. */
+static bool stays_in_iteration(const struct streaming *s, const struct node *tile) {
+    const struct uses *uses = &s->uses[tile->id];
+    for (int i = 0; i < uses->users.count; i++) {
+        const struct node *user = uses->users.items[i];
+        if (user->op == OP_YIELD || (is_view(user) && !stays_in_iteration(s, user))) return false;
+    }
+    return true;
+}
+
+static bool place_loads(struct streaming *s, const struct block *body) {
+    EACH_NODE(node, body) {
+        if (node->control) return false;
+        if (node->op != OP_LOAD || !node->type.rank) continue;
+        s->of_loads[node->id] = place_load(s->kernel, s->needs_workers, &s->regions, node);
+        if (!s->of_loads[node->id] || !stays_in_iteration(s, node)) return false;
+    }
+    return true;
+}
+
+/* Plain loads are as fast where they are aligned and many programs share a core. That leaves block
+ * formats, and programs that go through a whole matrix by themselves. */
+static bool pays(struct streaming *s, const struct node *loop, int first) {
+    int bytes = 0;
+    bool helps = false;
+    for (struct region *it = s->regions.items + first; it < s->regions.items + s->regions.count;
+         it++) {
+        if (!region_bytes(s->kernel, it)) return false;
+        bytes += region_bytes(s->kernel, it);
+        it->streamed = it->rows > 1;
+        helps |= it->rows > 1 && (it->loads > 1 || ir_loop_depth(loop));
+    }
+    return helps && bytes >= LEAST_STAGE_BYTES && bytes <= MOST_STAGE_BYTES;
+}
+
+static void plan_loop(struct node *loop, void *data) {
+    struct streaming *s = data;
+    s->has_products |= loop->op == OP_DOT;
+    if (loop->op != OP_FOR) return;
+    int first = s->regions.count;
+    if (place_loads(s, loop->control->blocks[0]) && pays(s, loop, first)) return;
+    s->regions.count = first;
+    EACH_NODE(node, loop->control->blocks[0]) s->of_loads[node->id] = NULL;
+}
+
+static bool peek_instead(struct rewriter *r, struct node *old) {
+    struct region *region = ((struct streaming *)r->data)->of_loads[old->id];
+    return region && rewrite_as(r, old, region_peek(r, region, old));
+}
+
+void pass_stream(struct kernel *kernel) {
+    const struct target *target = kernel->target;
+    if (!target_has(target, HAS_TMA) || kernel->group_size || kernel->lenient ||
+        kernel->options.stages == 1 || !leaves_room_for_producer(kernel))
+        return;
+    struct streaming s = {kernel, ir_find_uses(kernel), find_what_needs_workers(kernel),
+                          .of_loads = NODE_TABLE(kernel, struct region *)};
+    ir_walk(kernel->body, plan_loop, &s);
+    if (s.has_products || !s.regions.count) return;
+    kernel->level = LEVEL_SCHEDULED;
+    ir_rewrite(kernel, peek_instead, &s);
+    pass_prune(kernel);
+}
