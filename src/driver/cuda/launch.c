@@ -68,13 +68,13 @@ static bool can_launch_early(struct device *device) {
 }
 
 /* Groups that start early take any place that is free, so some multiprocessors get more than their
- * share. That matters where a few waves of long groups would otherwise be spread evenly. */
+ * share. That matters where a few waves of long, small groups would otherwise be spread evenly. */
 static bool launches_early(struct device *device, const struct plan *plan, int64_t groups) {
     enum { THREADS_IN_MANY_WAVES = 8192 }; /* for each multiprocessor */
     int64_t cores = device->target.cores;
-    return can_launch_early(device) &&
-           (!plan->has_loops || plan->boxes.count || groups <= 2 * cores ||
-            groups * plan->threads >= cores * THREADS_IN_MANY_WAVES);
+    bool few_fit = plan->boxes.count || plan->shared_bytes > device->target.shared_bytes / 3;
+    return can_launch_early(device) && (!plan->has_loops || few_fit || groups <= cores / 4 ||
+                                        groups * plan->threads >= cores * THREADS_IN_MANY_WAVES);
 }
 
 /* Where each group can have a multiprocessor, a pipelined kernel leaves no room for a second. */

@@ -81,8 +81,7 @@ static int choose_threads(const struct survey *survey) {
     if (survey->dots.count) threads = min_int(survey->largest / 128, USUAL_THREADS);
     for (int i = 0; i < survey->dots.count; i++)
         threads = max_int(threads, threads_for_product(survey, survey->dots.items[i]));
-    if (survey->streams && !survey->dots.count)
-        threads = max_int(USUAL_THREADS, min_int(threads, target->max_threads / 2));
+    if (survey->streams && !survey->dots.count) threads = USUAL_THREADS;
     if (target_has(target, HAS_SLOW_COMPILER)) threads = max_int(threads, survey->largest / 4);
     if (kernel->options.threads) threads = kernel->options.threads;
     return max_int(target->subgroup, min_int(threads, target->max_threads));

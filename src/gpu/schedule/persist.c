@@ -20,11 +20,13 @@ static int is_loaded(const struct kernel *kernel, const struct node *node, const
 struct survey {
     const uint8_t *loaded;
     bool unpredictable;
+    bool long_lived; /* a program goes through a whole matrix, so its author has seen to this */
 };
 
 static void survey_node(struct node *node, void *data) {
     struct survey *survey = data;
     if (node->op == OP_DOT) survey->unpredictable |= ir_control_level(survey->loaded, node);
+    if (node->op == OP_PEEK) survey->long_lived |= !node->at.computed && ir_loop_depth(node) > 1;
 }
 
 static bool should_persist(const struct kernel *kernel) {
@@ -39,9 +41,9 @@ static bool should_persist(const struct kernel *kernel) {
     if (stages < max_int(2, kernel->options.stages) ||
         stages * stage < min_int(LEAST_PIPELINE_BYTES, LEAST_TMA_STAGES * stage))
         return false;
-    struct survey survey = {ir_spread(kernel, is_loaded), false};
+    struct survey survey = {.loaded = ir_spread(kernel, is_loaded)};
     ir_walk(kernel->body, survey_node, &survey);
-    return !survey.unpredictable;
+    return !survey.unpredictable && !survey.long_lived;
 }
 
 /* Within the last axis: the first, the last, the second, the last but one... */
@@ -56,27 +58,29 @@ static struct node *from_both_ends(struct builder *b, struct node *number) {
 }
 
 /* Opens the loop, and returns the number of each turn's program. A round deals each group a hand
- * of one or two. */
+ * of one, or of two if programs are uneven and outnumber the groups. */
 static struct node *schedule_programs(struct builder *b) {
     const struct kernel *kernel = b->kernel;
-    int hand = kernel->uneven ? 2 : 1;
     struct node *total = ir_const(b, TILEC_U32, 1);
     for (int axis = 0; axis < kernel->plan->grid_axes; axis++)
         total = ir_binary(b, OP_MUL, total, grid_param(b, PARAM_GRID_COUNT, axis));
     struct node *first = ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP));
     struct node *round = ir_cast(b, TILEC_U32, thread_number(b, OP_GROUPS));
-    first = ir_binary_imm(b, OP_MUL, first, hand);
-    round = ir_binary_imm(b, OP_MUL, round, hand);
+    struct node *pairs = ir_cast(
+        b, TILEC_U32, kernel->uneven ? ir_binary(b, OP_LT, round, total) : ir_bool(b, false));
+    first = ir_binary(b, OP_SHL, first, pairs);
+    round = ir_binary(b, OP_SHL, round, pairs);
 
     struct node *left = ir_binary(b, OP_SUB, total, ir_binary(b, OP_MIN, first, total));
     struct node *turns =
-        ir_binary(b, OP_ADD, ir_binary_imm(b, OP_MUL, ir_binary(b, OP_DIV, left, round), hand),
-                  ir_binary_imm(b, OP_MIN, ir_binary(b, OP_REM, left, round), hand));
+        ir_binary(b, OP_ADD, ir_binary(b, OP_SHL, ir_binary(b, OP_DIV, left, round), pairs),
+                  ir_binary(b, OP_MIN, ir_binary(b, OP_REM, left, round),
+                            ir_binary_imm(b, OP_ADD, pairs, 1)));
     ir_begin_for(b, ir_i32(b, 0), ir_cast(b, TILEC_I32, turns), ir_i32(b, 1), NO_ARGS);
     struct node *turn = ir_cast(b, TILEC_U32, b->block->args[0]);
-    struct node *number = ir_binary(b, OP_MUL, ir_binary_imm(b, OP_DIV, turn, hand), round);
+    struct node *number = ir_binary(b, OP_MUL, ir_binary(b, OP_SHR, turn, pairs), round);
     number = ir_binary(b, OP_ADD, ir_binary(b, OP_ADD, first, number),
-                       ir_binary_imm(b, OP_REM, turn, hand));
+                       ir_binary(b, OP_AND, turn, pairs));
     return ir_cast(b, TILEC_I32, kernel->uneven ? from_both_ends(b, number) : number);
 }
 

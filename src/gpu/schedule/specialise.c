@@ -16,6 +16,7 @@
 
 enum {
     LATENCY_BYTES = 192 << 10,  /* in flight, with which a core seldom waits for memory */
+    STREAM_BYTES = 96 << 10,    /* the same with no products, where more only delays the first */
     PREFETCH_BYTES = 128 << 10, /* for each core, which together fill a third of the L2 cache */
     MAX_PIPELINES = 12,
     PRODUCER_REGISTERS = 32, /* at least */
@@ -49,6 +50,7 @@ struct pipelines {
     int deepest, stage_bytes; /* of the loads in the innermost loops */
     int region_bytes;         /* of one of each region */
     int mbarriers;            /* the array */
+    bool has_products;
 };
 
 /* ---- Which loads ---- */
@@ -112,6 +114,7 @@ static void consider_load(struct node *load, void *data) {
     struct pipelines *pipelines = data;
     const struct kernel *kernel = pipelines->kernel;
     struct pipeline pipeline = {.load = load};
+    pipelines->has_products |= load->op == OP_DOT;
     if (load->op == OP_REGION) {
         pipeline.last_use = last_product_of(kernel, load);
         pipeline.array = load->at.array;
@@ -158,7 +161,9 @@ int tma_stage_bytes(const struct kernel *kernel) {
 static void make_arrays(struct kernel *kernel, struct pipelines *pipelines) {
     int stages = 1, mbarriers = 0;
     if (pipelines->stage_bytes) {
-        int wanted = max_int(LEAST_TMA_STAGES, LATENCY_BYTES / pipelines->stage_bytes);
+        int wanted =
+            max_int(LEAST_TMA_STAGES, (pipelines->has_products ? LATENCY_BYTES : STREAM_BYTES) /
+                                          pipelines->stage_bytes);
         stages = choose_stages(kernel, pipelines->stage_bytes, min_int(wanted, MAX_STAGES));
     }
     struct pipeline *leader = NULL;
