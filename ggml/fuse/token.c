@@ -7,8 +7,12 @@ enum {
     LEAST_PLAIN_BYTES = 2 << 20 /* of weights that are plain numbers, for streaming to pay */
 };
 
-static bool is_streamed(const struct device *device, const node *w) {
-    return device->cuda_capability == 90 && w->nb[1] % 16 == 0;
+/* How many rows of weights make a multiple of 16 bytes, or 0 if they cannot be streamed. */
+static int64_t phases_of(const struct device *device, const node *w) {
+    int64_t phases = 1;
+    while (w->nb[1] * (size_t)phases % 16) phases *= 2;
+    return device->cuda_capability == 90 && ggml_is_contiguous(w) && w->ne[1] % phases == 0 ? phases
+                                                                                            : 0;
 }
 
 static bool rounds_to_bytes(const node *product) {
@@ -24,8 +28,8 @@ bool projects_token(const struct device *device, const node *op) {
     if (!op || !(is_by_experts(op) || (is_projection(op) && ggml_nrows(op) == 1))) return false;
     const node *w = op->src[0];
     if (w->ne[0] > LONGEST_ROW || !device->has_byte_dots) return false;
-    if (is_quantised(op)) return may_round(op) || is_streamed(device, w);
-    return is_streamed(device, w) && ggml_type_size(w->type) == 2 &&
+    if (is_quantised(op)) return may_round(op) || phases_of(device, w);
+    return phases_of(device, w) == 1 && ggml_type_size(w->type) == 2 &&
            ggml_nbytes(w) >= LEAST_PLAIN_BYTES;
 }
 
@@ -49,23 +53,42 @@ static bool go_together(const struct plan *plan, const node *first, const node *
            is_quantised(other) == is_quantised(first) && may_round(other) == may_round(first);
 }
 
+/* The phases that suit all its matrices, or 0. */
+static int64_t common_phases(const struct plan *plan, const struct group *group) {
+    int64_t most = 0;
+    for (int i = 0; i < 3 && group->products[i]; i++)
+        most = MAX(most, phases_of(plan->device, group->products[i]->src[0]));
+    for (int i = 0; most && i < 3 && group->products[i]; i++) {
+        const node *w = group->products[i]->src[0];
+        if (!phases_of(plan->device, w) || w->ne[1] % most) return 0;
+    }
+    return most;
+}
+
+static view in_phases(const struct plan *plan, const struct group *group, view rows) {
+    return split(rows, 1, MAX(common_phases(plan, group), 1));
+}
+
+static view weights_of(const struct plan *plan, const struct group *group, int index) {
+    view w = view_of(group->products[index]->src[0]);
+    return join(split(w, 2, MAX(common_phases(plan, group), 1)), 3);
+}
+
 /* `y` is the first result, on which ggml may have placed the row. */
 static void launch_group(struct plan *plan, const char *kernel, const struct group *group, view y,
                          const struct argument *more, size_t count) {
     const node *first = group->products[0], *norm = group->norm;
     view x = as_rows(view_of(norm ? norm->src[0] : first->src[1]));
-    bool streamed = true;
-    for (int i = 0; i < 3 && group->products[i]; i++) {
-        streamed &= is_streamed(plan->device, group->products[i]->src[0]);
-        absorb(plan, group->products[i]);
-    }
+    for (int i = 0; i < 3; i++) absorb(plan, group->products[i]);
     absorb(plan, group->scaling);
     launch_with(plan, kernel,
                 ARGUMENTS(tensor("x", views_meet(x, y) ? private_copy(plan, x) : x),
-                          integer("rounds", rounds_to_bytes(first)), integer("streamed", streamed),
+                          integer("rounds", rounds_to_bytes(first)),
+                          integer("streamed", common_phases(plan, group) > 0),
                           tensor("norm", norm ? source(group->scaling, 1, 1) : (view){0}),
                           real("eps", norm ? real_of(norm, 0) : 0),
-                          tensor("ids", source(first, 2, 1)), tensor("w0", view_of(first->src[0]))),
+                          tensor("ids", source(first, 2, 1)),
+                          tensor("w0", weights_of(plan, group, 0))),
                 more, count);
 }
 
@@ -80,12 +103,14 @@ static bool fuse_three(struct plan *plan, struct group group) {
 
     view y[3];
     for (int i = 0; i < 3; i++) y[i] = TEMPORARY(plan, TILEC_F32, 1, products[i]->ne[0]);
-    launch_group(plan, "project_token", &group, y[0],
-                 ARGUMENTS(format_of("format0", products[0]->src[0]), tensor("y0", y[0]),
-                           tensor("w1", view_of(products[1]->src[0])),
-                           format_of("format1", products[1]->src[0]), tensor("y1", y[1]),
-                           tensor("w2", view_of(products[2]->src[0])),
-                           format_of("format2", products[2]->src[0]), tensor("y2", y[2])));
+    launch_group(
+        plan, "project_token", &group, y[0],
+        ARGUMENTS(
+            format_of("format0", products[0]->src[0]), tensor("y0", in_phases(plan, &group, y[0])),
+            tensor("w1", weights_of(plan, &group, 1)), format_of("format1", products[1]->src[0]),
+            tensor("y1", in_phases(plan, &group, y[1])), tensor("w2", weights_of(plan, &group, 2)),
+            format_of("format2", products[2]->src[0]),
+            tensor("y2", in_phases(plan, &group, y[2]))));
     for (int i = 0; i < 3; i++) y[i] = repeat(y[i], 0, 1);
     finish_heads(plan, &heads, y);
     return true;
@@ -105,7 +130,8 @@ static bool fuse_gated(struct plan *plan, struct group group) {
 
     view y = as_rows(view_of(glu));
     launch_group(plan, "gate_token", &group, y,
-                 ARGUMENTS(tensor("w1", view_of(ups)), format_of("format", gates), tensor("y", y),
+                 ARGUMENTS(tensor("w1", weights_of(plan, &group, 1)), format_of("format", gates),
+                           tensor("y", in_phases(plan, &group, y)),
                            choice("function", ggml_op_desc(glu)), real("alpha", real_of(glu, 2)),
                            real("limit", real_of(glu, 3))));
     absorb(plan, glu);
@@ -127,8 +153,9 @@ static bool fuse_one(struct plan *plan, struct group group) {
     view addend = as_rows(view_of(addend_of(plan, product, add)));
     view y = as_rows(view_of(is_absent(addend) ? product : add));
     launch_group(plan, "project_token", &group, y,
-                 ARGUMENTS(format_of("format0", product->src[0]), tensor("y0", y),
-                           tensor("addend", addend)));
+                 ARGUMENTS(format_of("format0", product->src[0]),
+                           tensor("y0", in_phases(plan, &group, y)),
+                           tensor("addend", in_phases(plan, &group, addend))));
     if (!is_absent(addend)) absorb(plan, add);
     return true;
 }

@@ -14,7 +14,7 @@ from gguf import GGMLQuantizationType as Type
 
 from backend.host import Ggml
 
-WIDTH, HIDDEN, HEADS, GROUPS, SIZE, SLOTS, EXPERTS, USED = 512, 256, 4, 2, 64, 256, 4, 2
+WIDTH, HIDDEN, HEADS, GROUPS, SIZE, SLOTS, EXPERTS, USED = 512, 288, 4, 2, 64, 256, 4, 2
 STEPS = (5, 1, 1, 1, 1, 2)  # of tokens; a graph is recorded the second time, and then replayed
 NEOX = 2
 

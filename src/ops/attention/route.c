@@ -6,8 +6,8 @@
 
 enum {
     SHORT_LENGTH = 64, /* up to this many queries, a group's heads share tiles of as many rows */
-    LEAST_SPLIT = 64,  /* keys that make a GPU's program of their own worthwhile */
-    LEAST_CPU_SPLIT = 256,
+    LEAST_SPLIT = 256, /* keys that make a program of their own worthwhile */
+    LEAST_IDLE_SPLIT = 64, /* the same on a GPU that would be mostly idle */
     TALL_ROWS = 256,
     SQUARE = 64, /* as in attention.tile */
 };
@@ -77,7 +77,8 @@ tilec_status attention_route(struct route *route) {
     if (is_short) {
         double programs = (double)batch * (double)groups * ceil((double)group_rows / SHORT_LENGTH);
         double words = (double)batch * (double)heads * (double)length * (double)(size + 2);
-        int least = route->target->kind == TARGET_GPU ? LEAST_SPLIT : LEAST_CPU_SPLIT;
+        bool idle = route->target->kind == TARGET_GPU && 4 * programs <= route->target->cores;
+        int least = idle ? LEAST_IDLE_SPLIT : LEAST_SPLIT;
         TRY(route_splits(route, programs, keys_in_reach(route, length) / least, words, &splits));
     } else if (invocation_has(in, "mask")) {
         TRY(survey_mask(route, &survey));

@@ -11,6 +11,7 @@ enum {
     SKINNY_ROWS = 64,    /* with more, a CPU loses more by partial sums than by idle cores */
     SKINNY_COLUMNS = 64, /* of a tile */
     ROW_COLUMNS = 8,     /* of a program of matmul_row, at most */
+    SHORT_ROW = 8192,    /* that a GPU's program of matmul_row sums sooner than two launches do */
     SHORT_DEPTH = 2048,  /* up to which narrow tiles fill a GPU sooner than a split of K does */
 };
 
@@ -86,7 +87,9 @@ static tilec_status matmul_route(struct route *route) {
     const int64_t *extents = c->extents, rows = extents[2], columns = extents[3];
     struct tiling tiling = {.splits = 1};
     if (rows == 1 && b->strides[2] == 1 && c->type != TILEC_I32) {
-        TRY(count_splits(route, ROW_COLUMNS, &tiling.splits));
+        bool is_short = route->target->kind == TARGET_GPU && b->extents[2] <= SHORT_ROW;
+        TRY(is_short ? route_choice(route, "SPLITS", SHORT_ROW, &tiling.splits)
+                     : count_splits(route, ROW_COLUMNS, &tiling.splits));
         if (tiling.splits == 1) return route_launch(route, "matmul_row", NULL, 0);
     }
     struct packing packings[2];
