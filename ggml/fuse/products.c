@@ -49,7 +49,8 @@ view place_for_activations(struct plan *plan, const node *op) {
 
 /* ---- Projections ---- */
 
-/* Into how many equal parts to cut K, so that the tiles fill the multiprocessors in few waves. */
+/* Into how many equal parts to cut K, so that the tiles fill the multiprocessors in few waves. 0
+ * leaves that to the library, whose parts need not start at multiples of 16 bytes. */
 static int64_t count_parts(const struct device *device, const node *product, int matrices) {
     const node *w = product->src[0];
     if (device->cuda_capability != 90 || !is_quantised(product) || !may_round(product) ||
@@ -65,7 +66,9 @@ static int64_t count_parts(const struct device *device, const node *product, int
         int64_t steps = waves * (w->ne[0] / parts / TILE_DEPTH + 1); /* a wave's ends cost a step */
         if (steps < least) least = steps, best = parts;
     }
-    return best;
+    bool fills =
+        2 * tiles * best >= device->cores || w->ne[0] / MAX(best, 1) < 4 * (int64_t)TILE_DEPTH;
+    return fills ? best : 0;
 }
 
 /* Two matrices in one buffer are a batch of two, whatever lies between them. */

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.conformance
         ("f32", "f32", 9, False, 1e-5),
         ("bf16", "bf16", 70, True, 2**-8),
         ("f16", "q4_0", 400, True, 1e-3),
+        ("f16", "q6_k", 12, False, 1e-3),
         ("f32", "mxfp4", 30, False, 1e-5),
     ],
 )
@@ -26,10 +27,10 @@ def test_experts(device, dtype, weights, tokens, shared, epsilon):
     a, ids = normal((tokens, 1 if shared else 3, 256), dtype), integers((tokens, 3), low=-1, high=7)
     ids[ids == 3] = 2
     if weights in FORMATS:
-        w, more = random_rows(weights, 6, 136, 256), {"format": FORMATS[weights].number}
+        w, more = random_rows(weights, 6, 264, 256), {"format": FORMATS[weights].number}
         values = decoded(weights, w)
     else:
-        values, more = (w := normal((6, 136, 256), weights)), {}
+        values, more = (w := normal((6, 264, 256), weights)), {}
     chosen = np.float64(values)[ids % 6] * ((ids >= 0) & (ids < 6))[..., None, None]
     column = np.float64(a)[..., None]
     c = run(device, "matmul_experts", a=a, w=w, ids=ids, **more)["c"]

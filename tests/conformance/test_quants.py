@@ -290,3 +290,26 @@ def test_rounding_hides_no_nan(device, value):
     a = normal((512,))
     a[77] = value
     assert not np.isfinite(by_one_row(device, "q4_0", a, random_rows("q4_0", 5, 512))).any()
+
+
+# ---- Rows that are no multiple of 16 bytes apart ----
+
+
+@pytest.mark.devices("sim:sm_90a", "gpu")
+@pytest.mark.parametrize(
+    ("name", "rows", "columns", "depth"),
+    [
+        ("q6_k", 1, 264, 768),
+        ("mxfp4", 1, 528, 96),
+        ("q4_0", 5, 264, 1120),
+        ("q6_k", 70, 1040, 256),
+        ("q4_1", 20, 132, 96),
+    ],
+)
+def test_odd_rows_with_a_bias_and_a_bad_neighbour(device, name, rows, columns, depth):
+    a, w, bias = normal((rows, depth), "f16"), random_rows(name, columns, depth), normal((columns,))
+    weights = decoded(name, w)
+    w[9] = 0xFF  # scales that are not finite
+    c = run(device, "matmul_quant", a=a, w=w, bias=bias, format=number(name), U="f32")["c"]
+    error = np.abs(exact(a)) @ (np.abs(weights) * 2.0**-10 + 2.0**-25).T + 1e-5
+    assert_close(*(np.delete(x, 9, 1) for x in (c, exact(a) @ weights.T + bias, error)))

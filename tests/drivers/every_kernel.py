@@ -49,7 +49,7 @@ def products(t):
         yield "matmul", {"a": normal((m, k), t), "b": normal((n, k), t).T}
     for number, size in BLOCK_BYTES.items():
         w = integers((35, 2 * size), "u8", high=47)
-        for m in (1, 20):
+        for m in (1, 2, 20):
             yield "matmul_quant", {"a": normal((m, 512), t), "w": w, "format": number}
 
 

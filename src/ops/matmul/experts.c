@@ -57,7 +57,9 @@ static tilec_status experts_route(struct route *route) {
         TRY(ROUTE_LAUNCH(route, "experts_gather", operands[0], lists[1], lists[2],
                          tilec_integer_arg("used", slots)));
     }
-    return ROUTE_LAUNCH(route, "matmul_experts", operands[1], lists[0], lists[1], lists[2]);
+    int phases = w.type == TILEC_U8 ? join_rows(route, &w) : 1;
+    return ROUTE_LAUNCH(route, "matmul_experts", operands[1], lists[0], lists[1], lists[2],
+                        tilec_integer_arg("PHASES", phases));
 }
 
 /* `c[m, s] = a[m, s] w[ids[m, s]]'`, as in a mixture of experts. If X is 1, a token's experts share

@@ -31,19 +31,23 @@ static tilec_status plan_tiles(const struct route *route, tilec_type type, struc
 }
 
 /* A program that holds a row needs its weights streamed, or else cheap products of bytes. */
-static bool holds_vector(const struct route *route) {
+static bool holds_vector(const struct route *route, int phases) {
     const int64_t *a = route_tensor(route, "a")->extents;
     if (route->target->kind != TARGET_GPU || a[0] * a[1] != 1 || a[2] != 1 || a[3] > LONGEST_VECTOR)
         return false;
-    if (target_has(route->target, HAS_TMA)) return loads_well(route, "w", 3);
+    if (target_has(route->target, HAS_TMA)) return phases > 1 || loads_well(route, "w", 3);
     return target_has(route->target, HAS_BYTE_DOTS) &&
            invocation_integer(route->in, "allow_int8", false);
 }
 
 static tilec_status matmul_quant_route(struct route *route) {
-    if (holds_vector(route))
-        return ROUTE_LAUNCH(route, "matmul_quant_vector",
+    tilec_tensor w = *route_tensor(route, "w");
+    int phases = join_rows(route, &w);
+    tilec_arg weights[] = {tilec_tensor_arg("w", &w), tilec_integer_arg("PHASES", phases)};
+    if (holds_vector(route, phases))
+        return ROUTE_LAUNCH(route, "matmul_quant_vector", weights[0], weights[1],
                             tilec_integer_arg("streamed", target_has(route->target, HAS_TMA)));
+
     const int64_t *c = route_tensor(route, "c")->extents;
     tilec_type type = operand_type(route, route_tensor(route, "a")->type, TILEC_U8);
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
@@ -61,7 +65,7 @@ static tilec_status matmul_quant_route(struct route *route) {
     tilec_arg split[] = {tilec_integer_arg("SPLITS", tiling.splits),
                          tilec_tensor_arg("sums", tiling.splits > 1 ? &sums : NULL)};
     TRY(pack(route, &packing));
-    TRY(ROUTE_LAUNCH(route, "matmul_quant", split[0], split[1],
+    TRY(ROUTE_LAUNCH(route, "matmul_quant", split[0], split[1], weights[0], weights[1],
                      tilec_tensor_arg("a", &packing.operand),
                      tilec_integer_arg("rows", tiling.rows)));
     return tiling.splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;

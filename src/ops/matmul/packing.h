@@ -19,6 +19,10 @@ const struct matrix_unit *unit_for(const struct route *route, tilec_type type);
 /* Whether a GPU can load 16 bytes of an operand at a time, along `axis` if that is not -1. */
 bool loads_well(const struct route *route, const char *name, int axis);
 
+/* Where that lets them be streamed, views several rows of quantised weights [P, Q, N, R] as one,
+ * and gives their number: the PHASES of kernels/lib/weights.tile. */
+int join_rows(const struct route *route, tilec_tensor *w);
+
 /* As the function of this name in kernels/lib/operands.tile. */
 tilec_type operand_type(const struct route *route, tilec_type a, tilec_type b);
 
