@@ -108,7 +108,7 @@ FEATURES = {
     "byte_dots": (
         "storage8",
         each(
-            "here = sum(reshape(i32(x[4 * i +: 4096]) * i32(x[0 +: 4096]), -1, 4), 1)[:, 0]",
+            "here = sum(reshape(i32(x[i +: 4096]), -1, 4) * i32(x[0 +: 4]), 1)[:, 0]",
             "i8",
             "i32",
         ),

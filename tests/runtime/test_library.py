@@ -309,8 +309,8 @@ def test_an_operation_compiles_from_types_alone(name):
     [
         (
             "matmul_quant",
-            {"M": 1, "K": 4096, "N": 14336, "format": 3},
-            {"a": (1, 4096), "w": (14336, 2304)},
+            {"M": 2, "K": 4096, "N": 14336, "format": 3},
+            {"a": (2, 4096), "w": (14336, 2304)},
             "matmul_quant_row",
         ),
         ("matmul", {"M": 8, "K": 8192, "N": 64}, {"a": (8, 8192), "b": (8192, 64)}, "matmul"),

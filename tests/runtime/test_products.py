@@ -113,7 +113,7 @@ def scratch(name, arguments):
 def test_only_few_programs_with_long_loops_are_split():
     for shape in ((1, 512), (64, 512)):
         assert scratch("attention", attention_of(*shape))
-    for shape in ((1, 511), (65, 8192), (1, 8192, 17)):
+    for shape in ((1, 127), (1, 511, 8), (65, 8192), (1, 8192, 17)):
         assert not scratch("attention", attention_of(*shape))
     for (m, k, n), splits in {
         (16, 4096, 64): True,

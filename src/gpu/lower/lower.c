@@ -75,11 +75,19 @@ static struct tile make_concat(struct lowering *l, const struct node *concat,
     return tile;
 }
 
-static struct tile make(struct lowering *l, const struct node *old, const struct layout *layout) {
+static struct tile make(struct lowering *l, struct node *old, const struct layout *layout) {
     if (old->op == OP_IOTA) return make_iota(l, layout);
     if (old->op == OP_CONCAT) return make_concat(l, old, layout);
     if (is_view(old)) return make_view(l, old, old->args[0], layout);
     if (old->op == OP_PEEK) return lower_peek(l, old, layout);
+    struct layout whole = *layout;
+    whole.origin = 0;
+    layout_add_registers(&whole, tile_mask(old->type));
+    if (is_worth_sharing(l, old, &whole)) {
+        struct tile all = layout_equal(&whole, layout) ? make_by_sharing(l, old, layout)
+                                                       : tile_in(l, old, &whole);
+        return move_tile(l, &all, layout);
+    }
     return lower_elementwise(l, old, layout);
 }
 

@@ -117,6 +117,13 @@ void write_shared(struct lowering *l, const struct shared_tile *shared, const st
 
 struct tile lower_peek(struct lowering *l, const struct node *peek, const struct layout *layout);
 
+/* ---- share.c ---- */
+
+bool is_worth_sharing(const struct lowering *l, const struct node *old,
+                      const struct layout *layout);
+struct tile make_by_sharing(struct lowering *l, const struct node *old,
+                            const struct layout *layout);
+
 /* ---- take.c ---- */
 
 /* Puts the tiles from outside an old loop that are only read in it in shared memory, once. */
