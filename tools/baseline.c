@@ -20,7 +20,7 @@ const struct baseline baseline = {.target = ""};
 
 static const char kernel_mark[] = "/* ---- The kernel ---- */"; /* after the prelude */
 
-enum { ALLOWANCE = 500 << 10 }; /* bytes of C; 100 KiB take a second or two to compile */
+enum { ALLOWANCE = 800 << 10 }; /* bytes of C; 100 KiB take a second to compile */
 
 /* ---- Variants ---- */
 

@@ -2,7 +2,7 @@
 #include "compile/compile.h"
 
 #include "compile/table.h"
-#include "cpu/cpu.h"
+#include "cpu/passes.h"
 #include "emit/emit.h"
 #include "gpu/passes.h"
 #include "ir/threads.h"
@@ -31,6 +31,7 @@ static const struct pass {
     {"accumulate", pass_accumulate, CPU | GPU | WHOLE},
     {"skip_masks", pass_skip_masks, GPU | WHOLE},
     {"widen",      pass_widen,      CPU},
+    {"turn",       pass_turn,       CPU},
     {"whole",      pass_whole,      WHOLE},
     {"narrow",     pass_narrow,     GPU},
     {"decode",     pass_decode,     GPU},
@@ -50,6 +51,7 @@ static const struct pass {
     {"overlap",    pass_overlap,    GPU},
     {"expand",     pass_expand,     CPU | GPU | WHOLE},
     {"prune",      pass_prune,      CPU | GPU | WHOLE},
+    {"vectorise",  pass_vectorise,  CPU},
 };
 /* clang-format on */
 

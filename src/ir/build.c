@@ -14,7 +14,8 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
 }
 
 static uint64_t hash_of(const struct node *node) {
-    uint64_t hash = mix(mix(node->op << 8 | node->type.elem, 0), node->at.imm);
+    uint64_t hash =
+        mix(mix(node->op << 8 | node->type.elem, (uint64_t)node->at.site), node->at.imm);
     for (int i = 0; i < node->arg_count; i++) hash = mix(hash, (uint64_t)node->args[i]->id);
     return hash;
 }
@@ -25,7 +26,8 @@ static bool same_value(const struct node *x, const struct node *y) {
     for (int i = 0; i < x->arg_count; i++)
         if (x->args[i] != y->args[i]) return false;
     return x->at.imm == y->at.imm && x->at.axis == y->at.axis && x->at.combine == y->at.combine &&
-           x->at.unit == y->at.unit;
+           x->at.unit == y->at.unit && x->at.site == y->at.site && x->at.steps == y->at.steps &&
+           x->at.count == y->at.count;
 }
 
 static void grow(struct builder *b, struct node_table *table) {
@@ -78,6 +80,25 @@ static struct node *append(struct builder *b, struct node model) {
     return block->last = node;
 }
 
+static bool has_operand_in(const struct node *node, const struct block *block) {
+    for (int i = 0; i < node->arg_count; i++)
+        if (node->args[i]->block == block) return true;
+    return false;
+}
+
+/* An open block's owner is the last node of its own block so far. */
+static struct node *hoist(struct builder *b, struct node model) {
+    struct node *next = NULL;
+    for (struct block *in = b->block; in != b->ceiling && !has_operand_in(&model, in);
+         in = next->block)
+        next = in->owner;
+    if (!next) return append(b, model);
+    struct node *node = make(b, model);
+    node->block = next->block, node->prev = next->prev, node->next = next;
+    *(next->prev ? &next->prev->next : &next->block->first) = node;
+    return next->prev = node;
+}
+
 static struct node model_of(enum op op, struct type type, struct attrs at, int count,
                             struct node *const *args) {
     return (struct node){op, 0, type, count, (struct node **)args, .at = at};
@@ -96,7 +117,7 @@ struct node *ir_node(struct builder *b, enum op op, struct type type, struct att
 
     /* The open blocks are exactly the ones whose nodes can be seen from here. */
     struct node **slot = claim_slot(b, &b->shared, &model);
-    if (!*slot || !(*slot)->block->open) *slot = append(b, model);
+    if (!*slot || !(*slot)->block->open) *slot = b->ceiling ? hoist(b, model) : append(b, model);
     return *slot;
 }
 
@@ -277,6 +298,12 @@ struct node *ir_begin_divergent_if(struct builder *b, struct node *condition) {
     return begin(b, OP_IF, (struct attrs){.divergent = true}, ARGS(condition));
 }
 
+struct node *ir_begin_apart(struct builder *b, int count, struct node *const *operands) {
+    struct node *owner = begin(b, OP_APART, NO_ATTRS, count, operands);
+    add_block_args(b, count, operands);
+    return owner;
+}
+
 struct node *ir_begin_role(struct builder *b, struct attrs at) {
     return begin(b, OP_ROLE, at, NO_ARGS);
 }
@@ -293,6 +320,13 @@ struct node **ir_end(struct builder *b, int count, struct node *const *yields) {
     b->block = owner->block;
     owner->control->result_count = count;
     return owner->control->results = numbered(b, OP_RESULT, owner, count, yields);
+}
+
+void ir_discard(struct builder *b) {
+    const struct node *owner = b->block->owner;
+    ir_end(b, NO_ARGS);
+    b->block->last = owner->prev;
+    *(owner->prev ? &owner->prev->next : &b->block->first) = NULL;
 }
 
 /* ---- Threads ---- */

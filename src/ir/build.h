@@ -9,6 +9,10 @@ struct builder {
     struct block *block;
     const struct place *place; /* given to new nodes */
     struct node_table shared;
+
+    /* An open block, or NULL. A pure node then goes to the outermost block up to that one which has
+     * all its operands, and so out of the loops that do not change it. */
+    struct block *ceiling;
 };
 
 /* Gives the kernel a new, empty body; and ends it. */
@@ -59,6 +63,9 @@ struct node *ir_truncate_to_bf16(struct builder *b, struct node *x); /* of an f3
 /* x op value, with the value in x's type. */
 struct node *ir_binary_imm(struct builder *b, enum op op, struct node *x, int64_t value);
 
+/* A table of a power of two of words. Equal ones are made once. */
+const struct constants *ir_table(struct kernel *kernel, int count, const uint32_t *words);
+
 /* Entries of a constant table, given as their bits, at an i32 or a tile of them; 0 outside. */
 struct node *ir_lookup(struct builder *b, tilec_type type, int count, const uint64_t *entries,
                        struct node *index);
@@ -77,6 +84,7 @@ struct node *ir_begin_for(struct builder *b, struct node *low, struct node *high
 struct node *ir_begin_while(struct builder *b, int count, struct node *const *initial);
 struct node *ir_begin_if(struct builder *b, struct node *condition);
 struct node *ir_begin_divergent_if(struct builder *b, struct node *condition);
+struct node *ir_begin_apart(struct builder *b, int count, struct node *const *operands);
 struct node *ir_begin_role(struct builder *b, struct attrs at);
 
 /* Closes an if's first block and opens its second. It may be left out if nothing is yielded. */
@@ -84,6 +92,9 @@ void ir_else(struct builder *b, int count, struct node *const *yields);
 
 /* Returns the owner's results. */
 struct node **ir_end(struct builder *b, int count, struct node *const *yields);
+
+/* Closes the open block, and takes its owner out of the code again. */
+void ir_discard(struct builder *b);
 
 /* ---- Threads ---- */
 

@@ -39,6 +39,7 @@ static struct node *fold_integer(struct builder *b, enum op op, struct node *x, 
     if (ones && (op == OP_AND || op == OP_OR)) return op == OP_AND ? x : y;
     if (ir_equals(y, 1) && (op == OP_MUL || op == OP_DIV)) return x;
     if (x == y && (op == OP_AND || op == OP_OR || op == OP_MIN || op == OP_MAX)) return x;
+    if (op == OP_ADD && x->op == OP_SUB && x->args[1] == y) return x->args[0];
     if (x == y && op == OP_XOR && !x->type.rank) return ir_const(b, x->type.elem, 0);
 
     /* (x op c) op d is x op (c op d). */
@@ -114,7 +115,8 @@ struct node *ir_fold(struct builder *b, struct node *wanted) {
     case OP_CUMSUM: return args[0]->type.bits[wanted->at.axis] ? NULL : args[0];
     case OP_IOTA: return wanted->type.bits[0] ? NULL : ir_broadcast(b, ir_i32(b, 0), wanted->type);
     case OP_VECTOR: return fold_vector(wanted);
-    case OP_EXTRACT: return args[0]->op == OP_VECTOR ? args[0]->args[wanted->at.imm] : NULL;
+    case OP_EXTRACT:
+        return args[0]->op == OP_VECTOR ? args[0]->args[wanted->at.imm] : ir_splat_of(args[0]);
     default: return NULL;
     }
 }

@@ -69,7 +69,20 @@ enum op_flag {
     THREADS = 1 << 6,
     IN_TENSOR = 1 << 7,
     IN_ARRAY = 1 << 8,
+    VECTORS = 1 << 9,
 };
+
+/* For a GPU's emitter, whose switch names every operation. */
+/* clang-format off */
+#define CASE_CPU_OPERATIONS                                                                        \
+    case OP_PACK: case OP_DOT_RUNS: case OP_ROWS: case OP_PICK: case OP_DECODED: case OP_ADDRESS:  \
+    case OP_SCRATCH: case OP_NEXT_PROGRAM: case OP_APART: case OP_READ: case OP_WRITE:             \
+    case OP_WRITE_THROUGH: case OP_READ_STRIDED: case OP_WRITE_STRIDED: case OP_READ_EDGE:         \
+    case OP_WRITE_EDGE: case OP_GATHER: case OP_SCATTER: case OP_PREFETCH: case OP_READ_ATOMIC:    \
+    case OP_UPDATE: case OP_PERMUTE: case OP_JOIN: case OP_LESSER: case OP_GREATER:                \
+    case OP_DOT_HALVES: case OP_DOT_PAIRS: case OP_SHUFFLE_BYTES: case OP_AMX_ZERO:                \
+    case OP_AMX_LOAD: case OP_AMX_STORE: case OP_AMX_DOT
+/* clang-format on */
 
 /* All but the last two: the operands and the result have one type, of that class. */
 enum op_rule { RULE_NUMBER, RULE_BITS, RULE_INTEGER, RULE_FLOAT, RULE_F32, RULE_COMPARE, RULE_OWN };
@@ -87,6 +100,17 @@ static inline bool op_is(enum op op, unsigned flags) { return op_table[op].flags
 
 /* Min and max of floats skip NaN. A compare-and-swap compares bits. */
 enum atomic { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_SWAP, ATOMIC_CAS };
+
+/* A multiply-add may be two operations where that is faster. One that accumulates also keeps its
+ * result in the register of its addend. */
+enum fusing { ALWAYS_FUSED, FUSED_IF_FAST, ACCUMULATING };
+
+/* What is known of a branch's condition. */
+enum odds { EVEN_ODDS, LIKELY, UNLIKELY };
+
+/* What the words of a product's operands hold. Of mixed bytes, the left ones are unsigned. They may
+ * be multiplied a nibble at a time, so that pairs of products fit 16 bits. */
+enum word_kind { UNPACKED, MIXED_BYTES, MIXED_NIBBLES, SIGNED_BYTES, I16_HALVES, BF16_HALVES };
 
 /* Where a warpgroup's product finds its operands in shared memory. An operand is rows of `swizzle`
  * bytes (32, 64 or 128; see swizzle_offset), and its offset is that of its first element.
@@ -234,6 +258,7 @@ enum level {
     LEVEL_TILES,     /* no threads: what the front end makes and `ref` runs */
     LEVEL_SCHEDULED, /* tiles, with a GPU's copies, roles and waits spelled out */
     LEVEL_THREADS,   /* one thread's code: what emitters print and `sim` runs */
+    LEVEL_VECTORS,   /* the same for a CPU: loops over vectors, and addresses */
 };
 
 struct node_table {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static const struct constants *find_table(struct kernel *kernel, int count, const uint32_t *words) {
+const struct constants *ir_table(struct kernel *kernel, int count, const uint32_t *words) {
     for (int i = 0; i < kernel->tables.count; i++) {
         const struct constants *table = kernel->tables.items[i];
         if (table->count == count && !memcmp(table->words, words, (size_t)count * sizeof *words))
@@ -43,7 +43,7 @@ struct node *ir_lookup(struct builder *b, tilec_type type, int count, const uint
     uint32_t *words = NEW_ARRAY(&b->kernel->job->scratch, uint32_t, padded * each);
     for (int i = 0; i < count * each; i++)
         words[i] = (uint32_t)(number_cast(wide, type, entries[i / each]) >> 32 * (i % each));
-    const struct constants *table = find_table(b->kernel, padded * each, words);
+    const struct constants *table = ir_table(b->kernel, padded * each, words);
 
     struct range range = ir_range(index);
     if (range.low >= 0 && range.high < padded)

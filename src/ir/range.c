@@ -2,6 +2,54 @@
 
 enum { MOST_VISITS = 64 };
 
+/* ---- Bits ---- */
+
+static uint32_t shifted_bits(const struct node *node, uint32_t bits, uint32_t distances) {
+    bool drags_sign = node->op == OP_SHR && elem_is_signed(node->type.elem) && bits >> 31;
+    if (distances > 31 || drags_sign) return UINT32_MAX;
+    uint32_t all = 0;
+    uint64_t fixed;
+    bool is_fixed = ir_is_constant(node->args[1], &fixed);
+    for (uint32_t by = 0; by < 32; by++)
+        if (is_fixed ? by == fixed : !(by & ~distances))
+            all |= node->op == OP_SHL ? bits << by : bits >> by;
+    return all;
+}
+
+static uint32_t bits_of(struct node *node, int *visits) {
+    tilec_type elem = node->type.elem;
+    uint64_t constant;
+    if (!elem_is_integer(elem) || elem_bytes(elem) > 4 || ++*visits > MOST_VISITS)
+        return UINT32_MAX;
+    if (ir_is_constant(node, &constant)) return (uint32_t)number_to_integer(elem, constant);
+    if (elem_bytes(elem) < 4)
+        return elem_is_signed(elem) ? UINT32_MAX : (1U << 8 * elem_bytes(elem)) - 1;
+    struct node **args = node->args;
+    switch (node->op) {
+    case OP_IOTA: return (uint32_t)type_count(node->type) - 1;
+    case OP_CAST:
+    case OP_BROADCAST:
+    case OP_RESHAPE:
+    case OP_TRANSPOSE:
+    case OP_SLICE: return bits_of(args[0], visits);
+    case OP_AND:
+    case OP_OR:
+    case OP_SHL:
+    case OP_SHR: {
+        uint32_t y = bits_of(args[1], visits), x = bits_of(args[0], visits);
+        return node->op == OP_AND ? x & y : node->op == OP_OR ? x | y : shifted_bits(node, x, y);
+    }
+    case OP_MUL:
+        if (!ir_is_constant(args[1], &constant) || !is_power_of_two(constant)) return UINT32_MAX;
+        return bits_of(args[0], visits) << log2_of(constant);
+    default: return UINT32_MAX;
+    }
+}
+
+uint32_t ir_possible_bits(struct node *node) { return bits_of(node, &(int){0}); }
+
+/* ---- Ranges ---- */
+
 static struct range range_of(struct node *node, int *visits);
 
 static struct range spanning(struct range x, struct range y) {
@@ -64,7 +112,9 @@ static struct range unwrapped_range(struct node *node, struct range unknown, int
     default:
         if (!op_is(node->op, EACH) || node->arg_count != 2) break;
         struct range y = range_of(args[1], visits);
-        return combined(node->op, range_of(args[0], visits), y, unknown);
+        struct range range = combined(node->op, range_of(args[0], visits), y, unknown);
+        int64_t bits = node->op == OP_AND && range.low >= 0 ? ir_possible_bits(node) : INT64_MAX;
+        return (struct range){range.low, bits < range.high ? bits : range.high};
     }
     return unknown;
 }

@@ -9,3 +9,6 @@ struct range {
 
 /* Of an integer of up to 32 bits, or of all the elements of a tile of them. */
 struct range ir_range(struct node *node);
+
+/* The bits that may be set in one, once it is widened to 32. */
+uint32_t ir_possible_bits(struct node *node);

@@ -25,6 +25,10 @@ static unsigned features_for(enum op op) {
     if (op == OP_MATRIX_LOAD) return HAS_MATRIX_LOAD;
     if (op == OP_PICK_BYTES) return HAS_BYTE_PICKS;
     if (op == OP_DOT_BYTES) return HAS_BYTE_DOTS;
+    if (op == OP_DOT_PAIRS) return HAS_PAIR_DOTS;
+    if (op == OP_SHUFFLE_BYTES) return HAS_BYTE_SHUFFLES;
+    if (op == OP_AMX_ZERO || op == OP_AMX_LOAD || op == OP_AMX_STORE || op == OP_AMX_DOT)
+        return HAS_AMX;
     if (op == OP_MATRIX_STORE) return HAS_MATRIX_STORE;
     if (op == OP_COPY || op == OP_COPY_COMMIT || op == OP_COPY_WAIT) return HAS_ASYNC_COPY;
     bool for_boxes = op == OP_MBARRIER_INIT || op == OP_MBARRIER_ARRIVE || op == OP_MBARRIER_WAIT ||
@@ -41,8 +45,14 @@ static void check_level(const struct verifier *v) {
     check(v, level != LEVEL_TILES || !scheduled, "the operation does not exist in tile IR");
     check(v, target_has(v->kernel->target, features_for(node->op)),
           "the target lacks the operation");
-    if (level != LEVEL_THREADS) return;
-    check(v, !op_is(node->op, TILES), "the operation does not exist in thread IR");
+    bool has_others = op_is(node->op, TILES | THREADS);
+    check(v,
+          level == LEVEL_VECTORS ? op_is(node->op, VECTORS) || !has_others
+                                 : has_others || !op_is(node->op, VECTORS),
+          "the operation does not exist at this level");
+    if (level < LEVEL_THREADS) return;
+    check(v, level == LEVEL_VECTORS || !op_is(node->op, TILES),
+          "the operation does not exist in thread IR");
     check(v, node->type.rank <= 1, "a thread has only scalars and vectors");
     check(v, !node->control || !node->control->result_count, "thread IR carries no values");
 }
@@ -96,13 +106,15 @@ static void check_node(struct verifier *v, const struct node *node) {
         const struct node *arg = node->args[i];
         check(v, arg->op == OP_CONST || arg->op == OP_PARAM || v->visible[arg->id] == arg,
               "an operand is not defined before it, in a block that it can see");
+        check(v, !v->apart || arg->op == OP_CONST || ir_is_inside(arg, v->apart),
+              "an operand comes from outside an `apart`");
         check(v, arg->type.elem, "an operand has no value");
         check(v, (arg->op == OP_VARIABLE) == (takes_variable && i == 0),
               "a variable is the first operand of `get`, `set` and `wgmma`, and of nothing else");
     }
     bool gives_value = op_is(node->op, PURE | READS) || node->op == OP_ATOMIC ||
                        node->op == OP_GLOBAL_ATOMIC || node->op == OP_SHARED_ATOMIC ||
-                       node->op == OP_STAGE;
+                       node->op == OP_STAGE || node->op == OP_NEXT_PROGRAM || node->op == OP_UPDATE;
     check(v, gives_value == (node->type.elem != TILEC_NO_TYPE),
           gives_value ? "it must have a value" : "it must have no value");
     verify_rule(v);
@@ -141,8 +153,9 @@ static void check_block(struct verifier *v, const struct block *block, const str
     if (!block || block->owner != owner || block->open)
         verify_fail(v, "a block is missing, or still open");
     check(v, block->last && block->last->op == OP_YIELD, "a block must end with a yield");
-    check(v, !block->arg_count || (owner && (owner->op == OP_FOR || owner->op == OP_WHILE)),
-          "only a loop's block has args");
+    check(v, !block->arg_count || (owner && (ir_is_loop(owner) || owner->op == OP_APART)),
+          "only a loop's block has args, or that of an `apart`");
+    if (owner && owner->op == OP_APART) v->apart = block;
     define_numbered(v, OP_BLOCK_ARG, block->args, block->arg_count, block);
 
     const struct node *previous = NULL;
@@ -161,6 +174,7 @@ static void check_block(struct verifier *v, const struct block *block, const str
         if (control) define_numbered(v, OP_RESULT, control->results, control->result_count, block);
     }
     leave_block(v, block);
+    if (v->apart == block) v->apart = NULL;
 }
 
 void ir_verify(const struct kernel *kernel, const char *pass) {

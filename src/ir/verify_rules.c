@@ -4,34 +4,7 @@
 
 enum { MAX_BARRIERS = 16 };
 
-/* ---- Types ---- */
-
-static struct type operand(const struct verifier *v, int index) {
-    return v->node->args[index]->type;
-}
-
-static void check_type(const struct verifier *v, const char *what, struct type got,
-                       struct type wanted) {
-    if (same_type(got, wanted)) return;
-    struct arena *arena = &v->kernel->job->scratch;
-    check(v, false,
-          arena_printf(arena, "%s is %s, not %s", what, type_text(arena, got),
-                       type_text(arena, wanted)));
-}
-
-static void check_operand(const struct verifier *v, int index, struct type wanted) {
-    if (same_type(operand(v, index), wanted)) return;
-    check_type(v, arena_printf(&v->kernel->job->scratch, "operand %d", index), operand(v, index),
-               wanted);
-}
-
-static void check_scalar(const struct verifier *v, int index, tilec_type elem) {
-    check_operand(v, index, scalar_type(elem));
-}
-
-static void check_result(const struct verifier *v, struct type wanted) {
-    check_type(v, "the result", v->node->type, wanted);
-}
+/* ---- Arithmetic ---- */
 
 static bool has_arithmetic(tilec_type elem) { return elem_bytes(elem) >= 4; }
 
@@ -47,8 +20,6 @@ static bool suits_rule(enum op_rule rule, tilec_type elem) {
     }
     return true;
 }
-
-/* ---- Arithmetic ---- */
 
 static void check_each(const struct verifier *v) {
     const struct node *node = v->node;
@@ -136,7 +107,12 @@ static void check_dot(const struct verifier *v) {
     struct type a = operand(v, 0), b = operand(v, 1);
     check(v, a.rank == 2 && a.elem != TILEC_BOOL, "a product is of matrices of numbers");
     check_operand(v, 1, (struct type){a.elem, 2, {a.bits[1], b.bits[1]}});
-    check_operand(v, 2, (struct type){elem_widened(a.elem), 2, {a.bits[0], b.bits[1]}});
+    uint64_t packing = v->node->at.imm;
+    check(v, !packing || a.elem == TILEC_U32, "packed operands are words");
+    tilec_type sum = !packing                 ? elem_widened(a.elem)
+                     : packing == BF16_HALVES ? TILEC_F32
+                                              : TILEC_I32;
+    check_operand(v, 2, (struct type){sum, 2, {a.bits[0], b.bits[1]}});
     check_result(v, operand(v, 2));
     check(v, !v->node->at.unit || v->node->at.unit->input == a.elem,
           "the matrix unit is for another type");
@@ -353,7 +329,10 @@ static void check_loop(const struct verifier *v) {
     if (!counts) return;
 
     tilec_type counter = block->args[0]->type.elem;
-    check(v, !block->args[0]->type.rank && (counter == TILEC_I32 || counter == TILEC_I64),
+    check(v,
+          !block->args[0]->type.rank &&
+              (counter == TILEC_I32 || counter == TILEC_I64 ||
+               (counter == TILEC_U64 && v->kernel->level == LEVEL_VECTORS)),
           "a counter is an i32 or an i64");
     for (int i = 0; i < 3; i++) check_scalar(v, i, counter);
     const struct node *step = loop->args[2];
@@ -431,8 +410,12 @@ static void check_own_rule(const struct verifier *v) {
         check_result(v, scalar_type(TILEC_U32));
         break;
     case OP_DOT_BYTES:
-        for (int i = 0; i < 3; i++) check_scalar(v, i, i < 2 ? TILEC_U32 : TILEC_I32);
-        check_result(v, scalar_type(TILEC_I32));
+        for (int i = 0; i < 3; i++)
+            check_operand(v, i, type_with(node->type, i < 2 ? TILEC_U32 : TILEC_I32));
+        check(v,
+              node->type.elem == TILEC_I32 &&
+                  node->type.rank == (v->kernel->level == LEVEL_VECTORS),
+              "the result is an i32 for each thread or lane");
         break;
     case OP_ELECT: check_result(v, scalar_type(TILEC_BOOL)); break;
     case OP_VECTOR: check_vector(v); break;
@@ -475,7 +458,12 @@ static void check_own_rule(const struct verifier *v) {
     case OP_REGION:
     case OP_TMA_PREFETCH:
     case OP_TMA_LOAD:
-    case OP_TMA_STORE: check_box_access(v); break;
+    case OP_TMA_STORE:
+        check_box_access(v);
+        break;
+    CASE_CPU_OPERATIONS:
+        verify_cpu_rule(v);
+        break;
     default: check(v, op_is(node->op, THREADS) && !node->arg_count, "a leaf stands in a block");
     }
 }

@@ -193,7 +193,7 @@ static struct value property(struct generator *g, const struct invocation *call)
     case SUBGROUP: value = max_int(target->subgroup, 1); break;
     case CORES: value = max_int(target->cores, 1); break;
     case SHARED_BYTES: value = target->shared_bytes; break;
-    case BYTE_DOTS: return value_of_bool(g, target_has(target, HAS_BYTE_DOTS));
+    case BYTE_DOTS: return value_of_bool(g, target_sums_bytes(target));
     case MATRIX:
         value = target_matrix_support(
             target, value_type(g, call->args[0], "the argument of 'device.matrix'"));

@@ -46,7 +46,7 @@ static void mark_effect(struct node *node, void *data) {
 
 /* How many of a CONTROL node's operands steer it. The rest are initial values. */
 static int steering_count(const struct node *node) {
-    return node->op == OP_FOR ? 3 : node->op == OP_IF ? 1 : 0;
+    return node->op == OP_FOR ? 3 : node->op == OP_WHILE ? 0 : node->arg_count;
 }
 
 /* A result stands for its whole channel: the initial value, the block's arg and the yields. */
@@ -65,7 +65,9 @@ static void mark_needs(struct marks *m, const struct node *node) {
     if (node->op == OP_RESULT) mark_channel(m, node->args[0], (int)node->at.imm);
     if (!owner) return;
     mark(m, owner);
-    int carried = node->op == OP_BLOCK_ARG ? (int)node->at.imm - (owner->op == OP_FOR) : -1;
+    int carried = node->op == OP_BLOCK_ARG && ir_is_loop(owner)
+                      ? (int)node->at.imm - (owner->op == OP_FOR)
+                      : -1;
     if (carried >= 0) mark(m, owner->control->results[carried]);
 }
 
@@ -96,7 +98,7 @@ static void sweep(const struct marks *m, struct block *block) {
             sweep(m, inner);
             keep_live(m, control, inner->last->args, &inner->last->arg_count, 0);
         }
-        if (node->op != OP_IF) {
+        if (ir_is_loop(node)) {
             struct block *body = control->blocks[0];
             keep_live(m, control, node->args, &node->arg_count, steering_count(node));
             keep_live(m, control, body->args, &body->arg_count, node->op == OP_FOR);

@@ -45,6 +45,8 @@ enum {
     SM_89 = SM_80 | HAS_F8_CASTS,
     SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_TMA | HAS_BF16_PAIRS | HAS_ATOMIC_BF16_ADD |
             HAS_EARLY_LAUNCH,
+    AVX2 = HAS_F16_CASTS | HAS_PAIR_DOTS | HAS_BYTE_SHUFFLES,
+    NEON = HAS_F16_CASTS | HAS_BYTE_SHUFFLES,
     METAL = HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING,
 };
 
@@ -77,11 +79,23 @@ static const struct target targets[] = {
     APPLE(7, 8), APPLE(8, 10), APPLE(9, 10), APPLE(10, 10),
     VULKAN(1), VULKAN(2), VULKAN(3), VULKAN(4),
     CPU("x86-64",    0,             16, 16),
-    CPU("x86-64-v3", HAS_F16_CASTS, 32, 16),
-    CPU("x86-64-v4", HAS_F16_CASTS, 64, 32),
-    CPU("aarch64",   HAS_F16_CASTS, 16, 32),
+    CPU("x86-64-v3", AVX2,          32, 16),
+    CPU("x86-64-v4", AVX2,          64, 32),
+    CPU("aarch64",   NEON,          16, 32),
     {"ref", TARGET_REFERENCE, CODE_NONE, WIDE, .cores = 1, .max_programs = INT32_MAX,
      .subgroup = 1},
+};
+
+static const struct extended {
+    const char *name;
+    unsigned features;
+} extended_cpus[] = {
+    {"x86-64-v3+vnni",          HAS_BYTE_DOTS},
+    {"x86-64-v4+vnni",          HAS_BYTE_DOTS},
+    {"x86-64-v4+vnni+bf16",     HAS_BYTE_DOTS | HAS_BF16_DOTS},
+    {"x86-64-v4+vnni+bf16+amx", HAS_BYTE_DOTS | HAS_BF16_DOTS | HAS_AMX},
+    {"aarch64+dot",             HAS_BYTE_DOTS | HAS_SIGNED_DOTS},
+    {"aarch64+dot+bf16",        HAS_BYTE_DOTS | HAS_SIGNED_DOTS | HAS_BF16_DOTS},
 };
 
 /* clang-format on */
@@ -108,10 +122,14 @@ tilec_status target_find(const char *name, struct target *target) {
     snprintf(target->name, sizeof target->name, "%s", name);
     if (target->vulkan.minor) return vulkan_add_features(target);
     if (target->apple.family) return apple_add_features(target);
-    if (name[length])
-        return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%s'", targets[index].name,
-                         name + length + 1);
-    return TILEC_OK;
+    if (!name[length]) return TILEC_OK;
+    for (int i = 0; i < COUNT_OF(extended_cpus); i++) {
+        if (strcmp(name, extended_cpus[i].name) != 0) continue;
+        target->features |= extended_cpus[i].features;
+        return TILEC_OK;
+    }
+    return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%s'", targets[index].name,
+                     name + length + 1);
 }
 
 bool target_is_known(const char *name, size_t length, bool start_is_enough) {
@@ -140,6 +158,7 @@ void unit_make_opaque(struct matrix_unit *unit, int subgroup) {
 }
 
 int target_matrix_support(const struct target *target, tilec_type type) {
+    if (target_has(target, HAS_AMX)) return type == TILEC_BF16 || type == TILEC_I8 ? 2 : 0;
     for (int i = 0; i < target->unit_count; i++)
         if (target->units[i].input == type && !target->units[i].along_k)
             return target->native_units ? 2 : 1;

@@ -39,6 +39,13 @@ enum feature {
     /* Programmatic dependent launch: a kernel may start before the one before it has ended, and
      * waits for that before it touches a tensor. With it comes OP_TMA_PREFETCH. */
     HAS_EARLY_LAUNCH = 1 << 27,
+
+    /* CPUs. Their OP_DOT_BYTES takes mixed bytes, or signed ones with this. */
+    HAS_SIGNED_DOTS = 1 << 22,
+    HAS_PAIR_DOTS = 1 << 23,     /* OP_DOT_PAIRS, and OP_DOT_HALVES of i16 in one instruction */
+    HAS_BF16_DOTS = 1 << 28,     /* OP_DOT_HALVES of bf16 */
+    HAS_BYTE_SHUFFLES = 1 << 29, /* OP_SHUFFLE_BYTES */
+    HAS_AMX = 1 << 30,
 };
 
 /* Which element of a matrix each register of each thread holds: the XOR of the entries for the
@@ -125,6 +132,11 @@ static inline bool target_has(const struct target *target, unsigned features) {
 static inline bool target_has_pairs(const struct target *target, tilec_type type) {
     return (type == TILEC_F16 && target_has(target, HAS_F16_PAIRS)) ||
            (type == TILEC_BF16 && target_has(target, HAS_BF16_PAIRS));
+}
+
+/* The language's device.byte_dots. */
+static inline bool target_sums_bytes(const struct target *target) {
+    return target->features & (HAS_BYTE_DOTS | HAS_PAIR_DOTS);
 }
 
 /* Of f16 or bf16. */

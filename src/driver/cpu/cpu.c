@@ -127,15 +127,15 @@ static tilec_status launch_interpreter(struct pool *pool, struct task task,
                                        struct interpretation *whole) {
     task.entry = interpret;
     task.tensors = (void *[]){whole};
+    task.is_followed = false; /* it may fail */
     TRY(pool_run(pool, &task));
     if (whole->status == TILEC_OK) return TILEC_OK;
     return error_set(whole->status, "'%s' could not be interpreted: %s", whole->kernel->plan->name,
                      whole->status == TILEC_OUT_OF_MEMORY ? "out of memory" : "a fault in tilec");
 }
 
-static tilec_status cpu_launch(struct device *device, void *stream, const struct program *program,
-                               void *code, const struct call *call) {
-    (void)stream;
+static tilec_status run_call(struct device *device, const struct program *program, void *code,
+                             const struct call *call, bool is_followed) {
     const struct plan *plan = program->plan;
     void *tensors[MAX_ARGUMENTS];
     uint64_t params[MAX_PARAMS];
@@ -144,13 +144,33 @@ static tilec_status cpu_launch(struct device *device, void *stream, const struct
     for (int i = 0; i < plan->params.count; i++)
         params[i] = param_value(&plan->params.items[i], call);
 
-    struct task task = {((struct shared_object *)code)->entry, tensors, params, plan->scratch_bytes,
-                        1};
+    struct task task = {((struct shared_object *)code)->entry,
+                        tensors,
+                        params,
+                        plan->scratch_bytes,
+                        1,
+                        is_followed};
     for (int axis = 0; axis < plan->grid_axes; axis++) task.programs *= call->grid_count[axis];
     struct pool *pool = &((struct cpu_device *)device)->pool;
     if (task.entry) return pool_run(pool, &task);
     return launch_interpreter(pool, task,
                               &(struct interpretation){program->kernel, call, TILEC_OK});
+}
+
+static tilec_status cpu_launch(struct device *device, void *stream, const struct program *program,
+                               void *code, const struct call *call) {
+    (void)stream;
+    return run_call(device, program, code, call, false);
+}
+
+static tilec_status cpu_replay(struct device *device, void *stream, const struct replay *replay,
+                               void **graph) {
+    (void)stream, (void)graph;
+    for (size_t i = 0; i < replay->count; i++) {
+        const struct dispatch *it = replay->dispatches[i];
+        TRY(run_call(device, it->program, it->code, &it->call, i + 1 < replay->count));
+    }
+    return TILEC_OK;
 }
 
 const struct driver cpu_driver = {
@@ -162,4 +182,5 @@ const struct driver cpu_driver = {
     .load = cpu_load,
     .unload = cpu_unload,
     .launch = cpu_launch,
+    .replay = cpu_replay,
 };

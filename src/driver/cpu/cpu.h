@@ -35,7 +35,8 @@ struct family {
 struct architecture {
     const char *name;
     const struct family *family;
-    const char *flags; /* for the C compiler */
+    const char *flags;     /* for the C compiler */
+    unsigned instructions; /* a bit for each set that it needs */
 };
 
 /* This machine's; NULL if tilec makes no code for it. */
@@ -98,6 +99,7 @@ struct task {
     const uint64_t *params;
     size_t scratch_bytes;
     int32_t programs;
+    bool is_followed; /* at once by another, as in a graph: no thread goes to sleep before that */
 };
 
 /* Returns when every program has run, or else TILEC_CANCELLED when those that had begun have ended.

@@ -66,7 +66,7 @@ struct crew {
 
     alignas(LINE_BYTES) _Atomic uint64_t gate;
     atomic_int sleepers;
-    atomic_bool launcher_sleeps, closing;
+    atomic_bool launcher_sleeps, closing, stays_awake;
     pthread_mutex_t sleep;
     pthread_cond_t opened, emptied;
     struct worker workers[];
@@ -132,7 +132,8 @@ static void work(struct worker *self) {
 /* Returns the gate once its task is not `last`. */
 static uint64_t await_task(struct crew *crew, uint64_t last) {
     for (int i = 0; i < WORKER_SPINS && crew->gate / GATE_TASK == last; i++) relax();
-    for (int i = 0; i < WORKER_YIELDS && crew->gate / GATE_TASK == last; i++) sched_yield();
+    for (int i = 0; i < WORKER_YIELDS && crew->gate / GATE_TASK == last; i += !crew->stays_awake)
+        sched_yield();
     if (crew->gate / GATE_TASK == last) {
         pthread_mutex_lock(&crew->sleep);
         crew->sleepers++;
@@ -222,6 +223,7 @@ static void share_out(struct crew *crew, const struct task *task) {
 
 static void await_workers(struct crew *crew) {
     for (int i = 0; i < LAUNCHER_SPINS && crew->gate % GATE_TASK; i++) relax();
+    while (crew->stays_awake && crew->gate % GATE_TASK) sched_yield();
     if (crew->gate % GATE_TASK == 0) return;
     pthread_mutex_lock(&crew->sleep);
     crew->launcher_sleeps = true;
@@ -276,9 +278,11 @@ tilec_status pool_run(struct pool *pool, const struct task *task) {
             free(fresh);
     }
     pthread_mutex_lock(&crew->launching);
+    if (task->is_followed && !crew->stays_awake) crew->stays_awake = true;
     tilec_status status = run(crew, task);
     if (status == TILEC_OK && crew->cancelled)
         status = error_set(TILEC_CANCELLED, "the launch was interrupted");
+    if ((!task->is_followed || status != TILEC_OK) && crew->stays_awake) crew->stays_awake = false;
     pthread_mutex_unlock(&crew->launching);
     return status;
 }

@@ -1,7 +1,8 @@
 /* What every kernel begins with, after LANES, the 32-bit elements in a register. A vector of any
- * type has that many elements. Plain C stands in for instructions that the compiler's flags leave
- * out. Instructions are written as assembly, since their built-in names differ between compilers,
- * and the headers that hide that take longer to read than a kernel takes to compile. */
+ * type has that many elements, unless its name gives another number. Plain C stands in for
+ * instructions that the compiler's flags leave out. Instructions are written as assembly, since
+ * their built-in names differ between compilers, and the headers that hide that take longer to read
+ * than a kernel takes to compile. */
 
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT OFF
@@ -11,15 +12,22 @@
 #define INLINE static inline __attribute__((always_inline, unused))
 #if defined(__clang__)
 #define OUTLINE static __attribute__((noinline, unused))
-#else /* Once it knows that the depth is a constant, GCC spills the sums of a microkernel. */
+#define UNOPTIMISED __attribute__((optnone, noinline))
+#else /* GCC would also look at what its callers pass. */
 #define OUTLINE static __attribute__((noipa, unused))
+#define UNOPTIMISED __attribute__((optimize("O0")))
 #endif
+#define LIKELY(x) __builtin_expect(!!(x), 1)
+#define UNLIKELY(x) __builtin_expect(!!(x), 0)
+#define UNROLLED _Pragma("GCC unroll 16")
 
 /* ---- Types. A narrow float is its bits, and a bool is a mask: 0 or -1. ---- */
 
 #define DEFINE_TYPE(T, base)                                                                       \
     typedef base T;                                                                                \
     typedef base T##v __attribute__((vector_size(LANES * sizeof(base))));
+#define DEFINE_VECTOR(T, count)                                                                    \
+    typedef T T##x##count __attribute__((vector_size((count) * sizeof(T))));
 DEFINE_TYPE(i8, signed char)
 DEFINE_TYPE(u8, unsigned char)
 DEFINE_TYPE(i16, short)
@@ -60,17 +68,33 @@ DEFINE_TYPE(mask, i32)
 #endif
 
 #define LANE_SAME(l, x) (x)
+#define LANE_NUMBER(l, unused) (l)
 #define LANE_CALL(l, f, x) f((x)[l])
-#define LANE_STRIDED(l, T, address, stride) AT(T, (address) + (l) * (stride))
-#define LANE_GATHERED(l, T, address, offsets) AT(T, (address) + (offsets)[l])
-#define LANE_SWAPPED(l, distance) ((l) ^ (distance))
+#define LANE_STRIDED(l, T, address, pitch) AT(T, (address) + (l) * (pitch))
+#define LANE_INDEXED(l, table, index) (table)[(index)[l]]
 
 #define SPLAT(T, x) ((T##v){EACH_LANE(LANE_SAME, x)})
 #define MAP(T, f, x) ((T##v){EACH_LANE(LANE_CALL, f, x)})
-#define LOAD_STRIDED(T, address, stride) ((T##v){EACH_LANE(LANE_STRIDED, T, address, stride)})
-#define GATHER(T, address, offsets) ((T##v){EACH_LANE(LANE_GATHERED, T, address, offsets)})
-#define STORE_STRIDED(T, address, stride, x)                                                       \
-    for (u64 lane = 0; lane < LANES; lane++) AT(T, (address) + lane * (stride)) = (x)[lane]
+#define LOAD_STRIDED(T, address, pitch) ((T##v){EACH_LANE(LANE_STRIDED, T, address, pitch)})
+#define STORE_STRIDED(T, address, pitch, x)                                                        \
+    for (u64 lane = 0; lane < LANES; lane++) AT(T, (address) + lane * (pitch)) = (x)[lane]
+#define GATHER(T, addresses, active, other)                                                        \
+    __extension__({                                                                                \
+        T##v gathered = SPLAT(T, other);                                                           \
+        for (int lane = 0; lane < LANES; lane++)                                                   \
+            if ((active)[lane]) gathered[lane] = AT(T, (addresses)[lane]);                         \
+        gathered;                                                                                  \
+    })
+#define SCATTER(T, addresses, active, x)                                                           \
+    for (int lane = 0; lane < LANES; lane++)                                                       \
+        if ((active)[lane]) AT(T, (addresses)[lane]) = (x)[lane]
+#define COMPARE_AND_SWAP(T, address, x, expected)                                                  \
+    __extension__({                                                                                \
+        T seen = expected;                                                                         \
+        __atomic_compare_exchange_n((T *)(address), &seen, x, 0, __ATOMIC_RELAXED,                 \
+                                    __ATOMIC_RELAXED);                                             \
+        seen;                                                                                      \
+    })
 
 #define CONVERT(T, x) __builtin_convertvector(x, T)
 #define MASK_LIKE(x) __typeof__((x) < (x))
@@ -79,12 +103,10 @@ DEFINE_TYPE(mask, i32)
                      (~CONVERT(MASK_LIKE(x), m) & (MASK_LIKE(x))(y))))
 
 #if defined(__clang__) || __GNUC__ >= 12
-#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, EACH_LANE(__VA_ARGS__))
+#define PERMUTE __builtin_shufflevector
 #else
-#define SHUFFLE(x, y, ...)                                                                         \
-    __builtin_shuffle(x, y, CONVERT(MASK_LIKE(x), ((i32v){EACH_LANE(__VA_ARGS__)})))
+#define PERMUTE(x, y, ...) __builtin_shuffle(x, y, (i32v){__VA_ARGS__})
 #endif
-#define SWAP_LANES(x, distance) SHUFFLE(x, x, LANE_SWAPPED, distance)
 
 /* A vector of 8-byte elements takes two registers, and GCC would compare it a lane at a time. */
 #define LANE_EVEN(l, unused) (2 * (l))
@@ -97,7 +119,7 @@ DEFINE_TYPE(mask, i32)
         } a = {x}, b = {y};                                                                        \
         const maskv low = (maskv)(a.halves[0] relation b.halves[0]);                               \
         const maskv high = (maskv)(a.halves[1] relation b.halves[1]);                              \
-        return SHUFFLE(low, high, LANE_EVEN, 0);                                                   \
+        return PERMUTE(low, high, EACH_LANE(LANE_EVEN, 0));                                        \
     }
 #define DEFINE_WIDE_COMPARISONS(T)                                                                 \
     DEFINE_WIDE_COMPARISON(eq, ==, T)                                                              \
@@ -107,88 +129,59 @@ DEFINE_WIDE_COMPARISONS(i64)
 DEFINE_WIDE_COMPARISONS(u64)
 DEFINE_WIDE_COMPARISONS(f64)
 
-/* ---- The edges of tensors. An element lies at `row` + `place` * `stride`, and is inside if
+/* ---- The edges of tensors. An element lies at `row` + `place` * `pitch`, and is inside if
  * `place` is below `limit`. Places are unsigned, so a negative one is huge. ---- */
 
-/* The lesser of `count` and how many places from `start` on are inside, in whole vectors. */
-INLINE u64 interior(u64 count, u64 start, u64 limit) {
-    const u64 room = start < limit ? limit - start : 0;
-    return (room < count ? room : count) & -(u64)LANES;
-}
-
-INLINE int spans(u64 start, u64 count, u64 limit) {
-    return (start < limit) & (count <= limit - start);
-}
-
-/* How many of `count` places from `start` on come before `limit`; all, if an i32 would wrap. */
-INLINE u64 count_within(i64 start, i64 limit, i64 count) {
-    if (start + count > __INT32_MAX__) return count;
-    return start >= limit ? 0 : limit - start < count ? limit - start : count;
-}
-
 INLINE int is_past(u64 place, u64 limit) { return place + LANES - 1 >= limit + LANES - 1; }
+INLINE int is_whole(u64 place, u64 limit) { return place < limit && limit - place >= LANES; }
+
+/* A vector that an edge cuts is within a few places of the inside, so 32 bits tell them apart. */
+INLINE maskv lanes_inside(u64 place, u64 limit) {
+    return (u32v){EACH_LANE(LANE_NUMBER, 0)} + (u32)place < (u32)limit;
+}
+
+INLINE void load_words_at_edge(void *to, u64 row, u64 place, u64 limit) {
+    const maskv inside = lanes_inside(place, limit);
+    u32v loaded = {0};
+#if LANES == 8 && defined(__AVX2__)
+    __asm__("vmaskmovps (%1), %2, %0"
+            : "=x"(loaded)
+            : "r"(row + 4 * place), "x"(inside)
+            : "memory");
+#elif LANES == 16 && defined(__AVX512BW__)
+    __asm__("vpmovd2m %2, %%k1; vmovups (%1), %0%{%%k1%}%{z%}"
+            : "=v"(loaded)
+            : "r"(row + 4 * place), "v"(inside)
+            : "k1", "memory");
+#else
+    for (int lane = 0; lane < LANES; lane++)
+        if (inside[lane]) loaded[lane] = AT(u32, row + 4 * (place + lane));
+#endif
+    AT(u32v, to) = SELECT(inside, loaded, AT(u32v, to));
+}
 
 #define DEFINE_EDGES(T)                                                                            \
-    OUTLINE T##v load_edge_##T(const T *tensor, u64 row, u64 place, u64 stride, u64 limit,         \
-                               T other) {                                                          \
+    OUTLINE T##v load_edge_##T(u64 row, u64 pitch, u64 place, u64 limit, T other) {                \
         if (is_past(place, limit)) return SPLAT(T, other);                                         \
-        if (stride == 1 && interior(LANES, place, limit)) return AT(T##v, tensor + (row + place)); \
-        if (interior(LANES, place, limit))                                                         \
-            return LOAD_STRIDED(T, tensor + (row + place * stride), stride);                       \
+        if (pitch == sizeof(T) && is_whole(place, limit)) return AT(T##v, row + place * pitch);    \
+        if (is_whole(place, limit)) return LOAD_STRIDED(T, row + place * pitch, pitch);            \
         T##v x = SPLAT(T, other);                                                                  \
-        for (int lane = 0; lane < LANES; lane++, place++)                                          \
-            if (place < limit) x[lane] = AT(T, tensor + (row + place * stride));                   \
+        if (sizeof(T) == 4 && pitch == 4)                                                          \
+            load_words_at_edge(&x, row, place, limit);                                             \
+        else                                                                                       \
+            for (int lane = 0; lane < LANES; lane++, place++)                                      \
+                if (place < limit) x[lane] = AT(T, row + place * pitch);                           \
         return x;                                                                                  \
     }                                                                                              \
-    OUTLINE void store_edge_##T(T *tensor, u64 row, u64 place, u64 stride, u64 limit, T##v x) {    \
-        if (stride == 1 && interior(LANES, place, limit)) {                                        \
-            AT(T##v, tensor + (row + place)) = x;                                                  \
+    OUTLINE void store_edge_##T(u64 row, u64 pitch, u64 place, u64 limit, T##v x) {                \
+        if (pitch == sizeof(T) && is_whole(place, limit)) {                                        \
+            AT(T##v, row + place * pitch) = x;                                                     \
             return;                                                                                \
         }                                                                                          \
         if (is_past(place, limit)) return;                                                         \
         for (int lane = 0; lane < LANES; lane++, place++)                                          \
-            if (place < limit) AT(T, tensor + (row + place * stride)) = x[lane];                   \
+            if (place < limit) AT(T, row + place * pitch) = x[lane];                               \
     }
-
-/* ---- Transposing a square of 4-byte elements: within each 4 x 4 block, and then the blocks ----
- */
-
-#define LANE_ZIPPED(l, half) (((l) & ~3) + ((l)&3) / 2 + (half) + ((l)&1) * LANES)
-#define LANE_LOWER(l, size) ((l) & (size) ? (l) - (size) + LANES : (l))
-#define LANE_UPPER(l, size) ((l) & (size) ? (l) + LANES : (l) + (size))
-#define UNROLLED _Pragma("GCC unroll 16")
-#define SWAP_BLOCKS(rows, size)                                                                    \
-    UNROLLED for (int i = 0; i < LANES; i++) {                                                     \
-        if (i & (size)) continue;                                                                  \
-        const u32v x = rows[i], y = rows[i + (size)];                                              \
-        rows[i] = SHUFFLE(x, y, LANE_LOWER, size);                                                 \
-        rows[i + (size)] = SHUFFLE(x, y, LANE_UPPER, size);                                        \
-    }
-
-/* From LANES dense rows of `length` elements, to `length` rows that are `pitch` elements apart. */
-OUTLINE void transpose_strip(void *to, u64 pitch, const void *from, u64 length) {
-    for (u64 at = 0; at < length; at += LANES) {
-        u32v rows[LANES];
-        UNROLLED for (int i = 0; i < LANES; i += 4) {
-            const u32 *row = (const u32 *)from + i * length + at;
-            const u32v a = AT(u32v, row), b = AT(u32v, row + length);
-            const u32v c = AT(u32v, row + 2 * length), d = AT(u32v, row + 3 * length);
-            const u32v ac0 = SHUFFLE(a, c, LANE_ZIPPED, 0), ac2 = SHUFFLE(a, c, LANE_ZIPPED, 2);
-            const u32v bd0 = SHUFFLE(b, d, LANE_ZIPPED, 0), bd2 = SHUFFLE(b, d, LANE_ZIPPED, 2);
-            rows[i] = SHUFFLE(ac0, bd0, LANE_ZIPPED, 0);
-            rows[i + 1] = SHUFFLE(ac0, bd0, LANE_ZIPPED, 2);
-            rows[i + 2] = SHUFFLE(ac2, bd2, LANE_ZIPPED, 0);
-            rows[i + 3] = SHUFFLE(ac2, bd2, LANE_ZIPPED, 2);
-        }
-#if LANES > 4
-        SWAP_BLOCKS(rows, 4)
-#endif
-#if LANES > 8
-        SWAP_BLOCKS(rows, 8)
-#endif
-        UNROLLED for (int i = 0; i < LANES; i++) AT(u32v, (u32 *)to + (at + i) * pitch) = rows[i];
-    }
-}
 
 /* ---- Instructions. `greater` and `lesser` give their second operand if either is NaN, and `mad`
  * is a multiply-add that need not be fused. ---- */
@@ -358,6 +351,14 @@ INLINE f32v mad_f32v(f32v x, f32v y, f32v z) { return x * y + z; }
 
 /* ---- Arithmetic ---- */
 
+/* GCC would spell a product with a constant out as shifts and sums, however many that takes. */
+INLINE u32v hidden(u32v x) {
+#if defined(HAS_AVX)
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* min and max skip NaN. */
 #define DEFINE_ORDER(T)                                                                            \
     INLINE T min_##T(T x, T y) { return y < x || x != x ? y : x; }                                 \
@@ -374,7 +375,6 @@ DEFINE_VECTOR_ORDER(f64, lt_f64v(y, x) | ~eq_f64v(x, x), lt_f64v(x, y) | ~eq_f64
 DEFINE_ORDER(f32)
 INLINE f32v min_f32v(f32v x, f32v y) { return SELECT(y != y, x, lesser_f32v(x, y)); }
 INLINE f32v max_f32v(f32v x, f32v y) { return SELECT(y != y, x, greater_f32v(x, y)); }
-INLINE f32v nan_where(maskv m, f32v x) { return SELECT(m, SPLAT(f32, __builtin_nanf("")), x); }
 
 /* 2^floor(x) is made in the exponent's bits, where -127 gives 0 and 128 infinity. The polynomial is
  * within 1e-7 of 2^f from 0 to 1, and exact at 0. NaN passes through. */
@@ -419,90 +419,14 @@ INLINE u32v look_up_u32v(const u32 *table, int count, i32v index) {
     if (count == 2 * LANES)
         return __builtin_shuffle(AT(u32v, table), AT(u32v, table + LANES), index);
 #endif
-    return GATHER(u32, table, index);
+    return (u32v){EACH_LANE(LANE_INDEXED, table, index)};
 }
 
 /* ---- Loops ---- */
 
-INLINE u64 cdiv(u64 x, u64 y) { return (x + y - 1) / y; }
-
 /* A counter stops at the end rather than step past it, where it could wrap. */
 INLINE i64 advance(i64 counter, i64 step, i64 end) {
     return (u64)end - (u64)counter > (u64)step ? counter + step : end;
-}
-
-/* The packed tiles of a loop's first `filled` iterations, when it ran with these keys. */
-struct panel_cache {
-    u64 filled, keys[MAX_KEYS];
-};
-
-/* A panel cache is emptied when one of its keys changes. */
-INLINE void label_cache(struct panel_cache *cache, int which, u64 key) {
-    if (cache->keys[which] != key) cache->filled = 0;
-    cache->keys[which] = key;
-}
-
-/* ---- Prefetching. Addresses are integers here, since they may lie outside every object. ---- */
-
-/* Into the second-level cache. */
-INLINE void prefetch(u64 address) { __builtin_prefetch((const void *)address, 0, 2); }
-
-/* How far ahead to fetch: this many rows, unless they lie so close together that it is too late. */
-INLINE u64 rows_ahead(u64 pitch, u64 rows) { return pitch * rows < 4096 ? 4096 : pitch * rows; }
-
-/* Where a load read last, and how far it moved to get there: from one iteration of its loop to the
- * next, and from the start of one run of that loop to the next. */
-struct walk {
-    u64 corner, step, start, jump;
-};
-
-/* The bytes to the next window, if the load goes on as before. */
-INLINE u64 predict(struct walk *walk, u64 corner, int first, int last) {
-    if (first)
-        walk->jump = corner - walk->start, walk->start = corner;
-    else
-        walk->step = corner - walk->corner;
-    walk->corner = corner;
-    return last ? walk->start + walk->jump - corner : walk->step;
-}
-
-INLINE void prefetch_rows(const void *first, int rows, u64 pitch, u64 bytes) {
-    UNROLLED for (int row = 0; row < rows; row++) {
-        for (u64 at = 0; at < bytes; at += LINE_BYTES)
-            __builtin_prefetch((const void *)((u64)first + row * pitch + at));
-    }
-}
-
-/* What a product fetches as it goes: `rows` of `bytes`, of which the first is left from `at` to
- * `end`. It takes in the end too, as a row need not start a line. */
-struct fetch {
-    u64 at, end, rows, bytes, pitch;
-    u64 share; /* the lines to fetch at a time */
-};
-
-INLINE struct fetch rows_to_fetch(u64 first, u64 rows, u64 bytes, u64 pitch) {
-    return (struct fetch){first, first + bytes, rows, bytes, pitch};
-}
-
-INLINE struct fetch in_parts(struct fetch fetch, u64 parts) {
-    fetch.share = cdiv(fetch.rows * (fetch.bytes / LINE_BYTES + 1), parts ? parts : 1);
-    return fetch;
-}
-
-INLINE void fetch_part(struct fetch *fetch) {
-    u64 at = fetch->at;
-    for (u64 left = fetch->share; left; left--, at += LINE_BYTES) {
-        if (__builtin_expect(at > fetch->end, 0)) {
-            if (!--fetch->rows) {
-                fetch->share = 0;
-                return;
-            }
-            fetch->end += fetch->pitch;
-            at = fetch->end - fetch->bytes;
-        }
-        prefetch(at);
-    }
-    fetch->at = at;
 }
 
 /* ---- Streaming: stores that go past the caches, for a tensor that would not stay in them ---- */
@@ -510,28 +434,22 @@ INLINE void fetch_part(struct fetch *fetch) {
 #if defined(HAS_AVX) || defined(HAS_SSE)
 typedef f32 stream_unit __attribute__((vector_size(16)));
 
-INLINE int should_stream(u64 bytes, u64 row) {
-    return bytes >= 32 << 20 && row % sizeof(stream_unit) == 0;
-}
-
 #if defined(__clang__)
 #define STREAM_UNIT(address, x) __builtin_nontemporal_store(x, (stream_unit *)(address))
 #else
 #define STREAM_UNIT(address, x) __builtin_ia32_movntps((f32 *)(address), x)
 #endif
-#define STREAM(T, address, x, streams)                                                             \
-    if (streams) {                                                                                 \
+#define STREAM(T, address, x)                                                                      \
+    do {                                                                                           \
         const union {                                                                              \
             T whole;                                                                               \
             stream_unit units[sizeof(T) / sizeof(stream_unit)];                                    \
         } parts = {x};                                                                             \
         UNROLLED for (u64 unit = 0; unit < sizeof(T) / sizeof(stream_unit); unit++)                \
             STREAM_UNIT((stream_unit *)(address) + unit, parts.units[unit]);                       \
-    } else                                                                                         \
-        AT(T, address) = x
+    } while (0)
 #define end_streams __builtin_ia32_sfence
 #else
-#define should_stream(bytes, row) 0
-#define STREAM(T, address, x, streams) AT(T, address) = x
+#define STREAM(T, address, x) AT(T, address) = x
 #define end_streams()
 #endif

@@ -5,10 +5,10 @@
  *   - a constant table is converted once, and not each entry that is read;
  *   - a shift by a linear count is one for the thread, and then a constant one, which the last
  *     point absorbs. */
-#include "gpu/linear.h"
-#include "gpu/lower/fields.h"
 #include "gpu/lower/lower.h"
 #include "ir/range.h"
+#include "passes/fields.h"
+#include "passes/linear.h"
 
 /* ---- Fields ---- */
 

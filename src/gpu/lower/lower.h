@@ -81,6 +81,10 @@ struct node *combine_at_run_time(struct builder *b, struct node *number, const u
 /* The bits of `mask` in the index of this thread's elements, as far as its number decides them. */
 struct node *thread_index(struct lowering *l, const struct layout *layout, uint32_t mask);
 
+/* The sum of the steps (passes/linear.h) for those bits. */
+struct node *linear_thread_offset(struct builder *b, const int32_t *steps,
+                                  const struct layout *layout);
+
 /* Whether this thread is the first of those that hold the same elements. */
 struct node *is_owner(struct lowering *l, const struct layout *layout);
 

@@ -3,6 +3,7 @@
 #include "gpu/lower/lower.h"
 
 #include "ir/threads.h"
+#include "passes/linear.h"
 
 #include <string.h>
 
@@ -26,6 +27,20 @@ struct node *thread_index(struct lowering *l, const struct layout *layout, uint3
     uint32_t bases[MAX_THREAD_BITS];
     for (int i = 0; i < layout->thread_bits; i++) bases[i] = layout->threads[i] & mask;
     return combine_at_run_time(l->b, thread_number(l->b, OP_THREAD), bases, layout->thread_bits);
+}
+
+struct node *linear_thread_offset(struct builder *b, const int32_t *steps,
+                                  const struct layout *layout) {
+    struct node *sum = ir_i32(b, 0);
+    for (int first = 0, count; first < layout->thread_bits; first += count) {
+        int64_t step = linear_offset(steps, layout->threads[first]);
+        for (count = 1; first + count < layout->thread_bits; count++)
+            if (linear_offset(steps, layout->threads[first + count]) != step << count) break;
+        struct node *bits = ir_binary_imm(b, OP_SHR, thread_number(b, OP_THREAD), first);
+        bits = ir_binary_imm(b, OP_AND, bits, (1 << count) - 1);
+        sum = ir_binary(b, OP_ADD, sum, ir_binary_imm(b, OP_MUL, bits, step));
+    }
+    return sum;
 }
 
 struct node *is_owner(struct lowering *l, const struct layout *layout) {

@@ -1,8 +1,8 @@
 /* Lanes that would all compute the same 16-bit numbers compute a part each, and shuffle them in
  * pairs. That is how a block format's scales reach a fragment, in which four lanes share each row.
  */
-#include "gpu/lower/fields.h"
 #include "gpu/lower/lower.h"
+#include "passes/fields.h"
 
 enum { LEAST_REGISTERS = 16 };
 

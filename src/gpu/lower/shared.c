@@ -1,7 +1,7 @@
 /* Reads and writes tiles in shared memory, in any layout, with the widest instruction that the
  * layout and the tile's offsets allow together. */
-#include "gpu/linear.h"
 #include "gpu/lower/lower.h"
+#include "passes/linear.h"
 
 /* How a layout's registers are moved: 2^bits at a time, in the order of `layout`. */
 struct transfer {

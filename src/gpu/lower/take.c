@@ -1,8 +1,8 @@
 /* `take`. Any thread may want any element, so the whole source goes to shared memory. A source from
  * outside a loop goes there before the loop, so a kernel can keep a long row at hand and walk along
  * it. An aligned window of it is read in vectors. */
-#include "gpu/linear.h"
 #include "gpu/lower/lower.h"
+#include "passes/linear.h"
 
 /* The old scalar at which a take's indices start, if they count up from a multiple of their number.
  */

@@ -95,7 +95,7 @@ void workers_barrier(struct builder *b);
 
 enum { LEAST_TMA_STAGES = 4 }; /* that `specialise` takes at least, if there is room */
 
-enum { MAX_BOX_AXES = 5, MAX_BOX_SIDE = 256, MAX_REGIONS = 4 };
+enum { MAX_BOX_AXES = 5, MAX_BOX_SIDE = 256 };
 
 /* Whether the caller's choice of threads, if any, is whole warpgroups, and not all that there may
  * be. */

@@ -13,6 +13,7 @@
 #include "gpu/schedule/schedule.h"
 #include "ir/spread.h"
 #include "passes/passes.h"
+#include "passes/regions.h"
 
 enum {
     LATENCY_BYTES = 192 << 10,  /* in flight, with which a core seldom waits for memory */

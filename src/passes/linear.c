@@ -1,4 +1,4 @@
-#include "gpu/linear.h"
+#include "passes/linear.h"
 
 #include <stdlib.h>
 
@@ -7,20 +7,6 @@ enum { MOST_VISITS = 64, MOST_REACH = 1 << 24 };
 int32_t linear_offset(const int32_t *steps, uint32_t index) {
     int32_t sum = 0;
     for (; index; index &= index - 1) sum += steps[trailing_zeros(index)];
-    return sum;
-}
-
-struct node *linear_thread_offset(struct builder *b, const int32_t *steps,
-                                  const struct layout *layout) {
-    struct node *sum = ir_i32(b, 0);
-    for (int first = 0, count; first < layout->thread_bits; first += count) {
-        int64_t step = linear_offset(steps, layout->threads[first]);
-        for (count = 1; first + count < layout->thread_bits; count++)
-            if (linear_offset(steps, layout->threads[first + count]) != step << count) break;
-        struct node *bits = ir_binary_imm(b, OP_SHR, thread_number(b, OP_THREAD), first);
-        bits = ir_binary_imm(b, OP_AND, bits, (1 << count) - 1);
-        sum = ir_binary(b, OP_ADD, sum, ir_binary_imm(b, OP_MUL, bits, step));
-    }
     return sum;
 }
 

@@ -3,8 +3,7 @@
  */
 #pragma once
 
-#include "gpu/layout.h"
-#include "ir/build.h"
+#include "ir/maps.h"
 
 /* An element is scalar + constant + the steps of the bits that are set in its index. */
 struct linear {
@@ -21,7 +20,3 @@ int32_t linear_offset(const int32_t *steps, uint32_t index);
 static inline int32_t linear_reach(const int32_t *steps) {
     return linear_offset(steps, (1U << MAX_TILE_BITS) - 1);
 }
-
-/* The same at run time, for the bits that this thread's number stands for. */
-struct node *linear_thread_offset(struct builder *b, const int32_t *steps,
-                                  const struct layout *layout);

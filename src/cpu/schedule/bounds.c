@@ -1,6 +1,6 @@
 /* Finds the parts of tiles that lie past a tensor's end and so need no work: those that no store
  * will keep, and those that are zeros on their way into a sum. */
-#include "cpu/cpu.h"
+#include "cpu/schedule/schedule.h"
 
 enum { MAX_DEPTH = 8 };
 
@@ -18,6 +18,7 @@ struct bound cpu_window_bound(const struct kernel *kernel, const struct node *ac
 /* The axis of a node's operands that runs with one of its own, element for element, or -1. */
 static int operand_axis(const struct node *node, int axis) {
     if (op_is(node->op, EACH)) return axis;
+    if (node->op == OP_PACK) return axis == node->at.axis ? -1 : axis;
     if (node->op == OP_TRANSPOSE) return transposed_axis(node->type, axis);
     if (node->op != OP_RESHAPE && node->op != OP_BROADCAST && node->op != OP_REDUCE) return -1;
     struct type from = node->args[0]->type;
@@ -61,7 +62,9 @@ static bool find_padding(const struct kernel *kernel, struct node *node, int axi
         padding->bound = cpu_mask_bound(node->args[0], axis);
         if (padding->bound.limit) return ir_is_constant(node->args[2], &padding->bits);
     }
-    axis = node->op == OP_REDUCE || depth == MAX_DEPTH ? -1 : operand_axis(node, axis);
+    axis = node->op == OP_REDUCE || node->op == OP_PACK || depth == MAX_DEPTH
+               ? -1
+               : operand_axis(node, axis);
     if (axis < 0) return false;
 
     uint64_t operands[3] = {0};
@@ -85,26 +88,32 @@ struct bound cpu_zeros_bound(const struct kernel *kernel, struct node *tile, int
 /* ---- Backwards: needs. They only grow, and loops are gone through until they stop. ---- */
 
 struct search {
-    struct lowering *l;
+    struct schedule *sched;
     bool grew;
 };
 
-static bool is_made_before(const struct lowering *l, const struct node *scalar,
+static bool is_made_before(const struct schedule *sched, const struct node *scalar,
                            const struct node *node) {
     if (node->op == OP_BLOCK_ARG) node = node->block->owner;
     if (node->op == OP_RESULT) node = node->args[0];
-    return !scalar || !scalar->block || value_of(l, scalar)->time < value_of(l, node)->time;
+    return !scalar || !scalar->block || value_of(sched, scalar)->time < value_of(sched, node)->time;
+}
+
+/* A sum [M, 1, N], whose axes count as the two that it is reshaped to. */
+static bool is_block_sum(const struct node *node) {
+    return node->op == OP_REDUCE && node->type.rank == 3 && node->at.axis == 1;
 }
 
 /* A reader needs the node as far as these bounds. */
 static void note_need(struct search *s, const struct node *node, const struct bound bounds[2],
                       bool multiplied) {
-    if (node->type.rank != 2) return;
-    struct value *value = value_of(s->l, node);
+    if (node->type.rank != 2 && !is_block_sum(node)) return;
+    struct value *value = value_of(s->sched, node);
     for (int axis = 0; axis < 2; axis++) {
         struct bound bound = bounds[axis];
         if ((value->is_needed && !same_bound(bound, value->needed[axis])) || !bound.limit ||
-            !is_made_before(s->l, bound.start, node) || !is_made_before(s->l, bound.limit, node))
+            !is_made_before(s->sched, bound.start, node) ||
+            !is_made_before(s->sched, bound.limit, node))
             bound = (struct bound){0};
         s->grew |= !value->is_needed || !same_bound(bound, value->needed[axis]);
         value->needed[axis] = bound;
@@ -115,7 +124,7 @@ static void note_need(struct search *s, const struct node *node, const struct bo
 }
 
 static void hand_on(struct search *s, const struct node *from, const struct node *to) {
-    const struct value *value = value_of(s->l, from);
+    const struct value *value = value_of(s->sched, from);
     if (value->is_needed) note_need(s, to, value->needed, value->multiplied);
 }
 
@@ -123,17 +132,17 @@ static void hand_on(struct search *s, const struct node *from, const struct node
 static void need_factors(struct search *s, const struct node *dot) {
     hand_on(s, dot, dot->args[2]);
     for (int side = 0; side < 2; side++) {
-        const struct value *operand = value_of(s->l, dot->args[side]);
+        const struct value *operand = value_of(s->sched, dot->args[side]);
         const struct buffer *buffer = side ? operand->panels : operand->buffer;
         struct bound bounds[2] = {0};
-        if (!buffer || !buffer->caches) bounds[side] = value_of(s->l, dot)->needed[side];
+        if (!buffer || !buffer->caches) bounds[side] = value_of(s->sched, dot)->needed[side];
         note_need(s, dot->args[side], bounds, true);
     }
 }
 
 static void need_operands(struct search *s, const struct node *node) {
-    const struct kernel *kernel = s->l->kernel;
-    const struct value *value = value_of(s->l, node);
+    const struct kernel *kernel = s->sched->kernel;
+    const struct value *value = value_of(s->sched, node);
     if (node->type.rank == 2 && !value->is_needed && op_is(node->op, PURE)) return;
     if (node->op == OP_DOT) {
         need_factors(s, node);
@@ -144,6 +153,9 @@ static void need_operands(struct search *s, const struct node *node) {
     for (int axis = 0; axis < 2; axis++) {
         if (node->op == OP_STORE)
             bounds[axis] = cpu_window_bound(kernel, node, axis);
+        else if (node->op == OP_RESHAPE && node->type.rank == 2 && is_block_sum(node->args[0]) &&
+                 node->type.bits[0] == node->args[0]->type.bits[0])
+            bounds[axis] = value->needed[axis];
         else if (node->type.rank == 2 && node->op != OP_RESHAPE && operand_axis(node, axis) >= 0)
             bounds[operand_axis(node, axis)] = value->needed[axis];
     }
@@ -181,9 +193,9 @@ static void search_block(struct search *s, const struct block *block) {
     }
 }
 
-void cpu_find_needs(struct lowering *l) {
-    for (struct search s = {l, .grew = true}; s.grew;) {
+void cpu_find_needs(struct schedule *sched) {
+    for (struct search s = {sched, .grew = true}; s.grew;) {
         s.grew = false;
-        search_block(&s, l->kernel->body);
+        search_block(&s, sched->kernel->body);
     }
 }

@@ -3,8 +3,7 @@
  * One that only adds to a carried tile is deferred: a few iterations' operands wait in rings, and
  * one pass over the accumulator then takes them all, so that K runs deep whatever the tiles' size.
  * And an operand that neighbouring programs would pack alike is kept in panel caches. */
-#include "cpu/cpu.h"
-#include "ir/rewrite.h"
+#include "cpu/schedule/schedule.h"
 #include "ir/uses.h"
 
 enum {
@@ -17,50 +16,6 @@ enum {
     MAX_TRACED = 512,               /* nodes behind an operand */
     UNSTEADY = 1U << MAX_GRID_AXES, /* beside a bit for each axis of the grid */
 };
-
-/* ---- Widening ---- */
-
-static void note_operands(struct node *node, void *is_operand) {
-    if (node->op != OP_DOT) return;
-    ((bool *)is_operand)[node->args[0]->id] = ((bool *)is_operand)[node->args[1]->id] = true;
-}
-
-static struct node *widened(struct builder *b, struct node *x) {
-    return ir_cast(b, elem_widened(x->type.elem), x);
-}
-
-/* Each element of the larger operand is used once, so packing it would double the work. */
-static struct node *thin_product(struct builder *b, struct node *const *args) {
-    int axis = args[2]->type.bits[0] ? 1 : 0; /* K, in the larger operand */
-    struct node *matrix = args[1 - axis];
-    struct type line = matrix->type;
-    line.bits[1 - axis] = 0;
-    struct node *vector = ir_broadcast(b, ir_reshape(b, args[axis], line), matrix->type);
-    struct node *terms = ir_binary(b, OP_MUL, matrix, vector);
-    struct attrs at = {.axis = (uint8_t)axis, .combine = OP_ADD};
-    return ir_binary(b, OP_ADD, args[2], ir_node(b, OP_REDUCE, args[2]->type, at, ARGS(terms)));
-}
-
-/* An operand is also cast where it is made. The builder shares that cast with the product's, so an
- * operand from outside a loop is packed outside it. */
-static bool widen(struct rewriter *r, struct node *old) {
-    const bool *is_operand = r->data;
-    if (old->op == OP_DOT) {
-        struct node **args = rewritten_args(r, old, 0);
-        for (int i = 0; i < 2; i++) args[i] = widened(&r->b, args[i]);
-        if (!old->type.bits[0] || !old->type.bits[1])
-            return rewrite_as(r, old, thin_product(&r->b, args));
-        return rewrite_as(r, old, ir_node(&r->b, OP_DOT, old->type, old->at, 3, args));
-    }
-    if (is_operand[old->id]) widened(&r->b, rewrite_copy(r, old));
-    return is_operand[old->id];
-}
-
-void pass_widen(struct kernel *kernel) {
-    bool *is_operand = NODE_TABLE(kernel, bool);
-    ir_walk(kernel->body, note_operands, is_operand);
-    ir_rewrite(kernel, widen, is_operand);
-}
 
 /* ---- Blocks of registers ---- */
 
@@ -81,19 +36,20 @@ struct blocking cpu_blocking(const struct target *target, struct type result) {
 /* ---- Panel caches ---- */
 
 struct planner {
-    struct lowering *l;
+    struct schedule *sched;
     const struct uses *uses;
     unsigned *varies; /* by node id: the axes of the grid that it depends on, and UNSTEADY */
     int cached_operands;
 };
 
 static bool repeats_its_value(const struct kernel *kernel, const struct node *node) {
-    if (node->op == OP_LOAD) return tensor_is_constant(access_tensor(kernel, node));
+    if (node->op == OP_LOAD || node->op == OP_ROWS)
+        return tensor_is_constant(access_tensor(kernel, node));
     return op_is(node->op, PURE) && node->op != OP_BLOCK_ARG && node->op != OP_RESULT;
 }
 
 static unsigned varies_with(const struct planner *p, const struct node *node) {
-    return repeats_its_value(p->l->kernel, node) ? p->varies[node->id] : UNSTEADY;
+    return repeats_its_value(p->sched->kernel, node) ? p->varies[node->id] : UNSTEADY;
 }
 
 static void find_variation(struct node *node, void *data) {
@@ -117,7 +73,7 @@ static void trace_keys(struct planner *p, struct trace *trace, struct node *node
     if (!node->block || node == body->args[0] || trace->varies & UNSTEADY) return;
     for (int i = 0; i < trace->count; i++)
         if (trace->seen[i] == node) return;
-    if (trace->count == MAX_TRACED || !repeats_its_value(p->l->kernel, node)) {
+    if (trace->count == MAX_TRACED || !repeats_its_value(p->sched->kernel, node)) {
         trace->varies |= UNSTEADY;
         return;
     }
@@ -125,7 +81,7 @@ static void trace_keys(struct planner *p, struct trace *trace, struct node *node
     bool in_sight = node->op == OP_PROGRAM || !ir_is_inside(node, body);
     if (in_sight && !node->type.rank && !elem_is_float(node->type.elem)) {
         trace->varies |= varies_with(p, node);
-        LIST_PUSH(p->l->arena, trace->caches->keys, node);
+        LIST_PUSH(p->sched->arena, trace->caches->keys, node);
         return;
     }
     for (int i = 0; i < node->arg_count; i++) trace_keys(p, trace, node->args[i]);
@@ -138,7 +94,7 @@ static bool is_in_loop(const struct node *node) {
 
 static struct panel_caches *plan_panel_caches(struct planner *p, const struct node *loop,
                                               struct node *operand) {
-    struct panel_caches *caches = NEW(p->l->arena, struct panel_caches);
+    struct panel_caches *caches = NEW(p->sched->arena, struct panel_caches);
     struct trace trace = {.loop = loop, .caches = caches};
     trace_keys(p, &trace, operand);
     trace_keys(p, &trace, loop->args[0]);
@@ -149,7 +105,7 @@ static struct panel_caches *plan_panel_caches(struct planner *p, const struct no
         p->cached_operands == MAX_CACHED_OPERANDS)
         return NULL;
 
-    int last = p->l->kernel->plan->grid_axes - 1;
+    int last = p->sched->kernel->plan->grid_axes - 1;
     caches->count = 1;
     if (is_in_loop(loop)) {
         caches->axis = -1;
@@ -158,7 +114,7 @@ static struct panel_caches *plan_panel_caches(struct planner *p, const struct no
     } else if (last >= 1 && !(trace.varies >> (last - 1) & 1)) {
         caches->axis = last - 1;
         caches->count = GROUP_COLUMNS;
-        p->l->grouped = true;
+        p->sched->grouped = true;
     } else {
         return NULL;
     }
@@ -177,28 +133,28 @@ static void make_ring(struct planner *p, const struct node *dot, int side) {
     const struct node *loop = dot->block->owner;
     struct node *operand = dot->args[side];
     if (operand->block != dot->block || (side == 0 && !can_take_turns(operand))) return;
-    struct value *value = value_of(p->l, operand), *owner = value_of(p->l, loop);
+    struct value *value = value_of(p->sched, operand), *owner = value_of(p->sched, loop);
     if (side == 1 ? value->panels->loop != NULL : value->buffer != NULL) return;
 
     /* A product cannot be skipped when its result is found in a panel cache: it may have rings too.
      */
     struct panel_caches *caches =
         side == 0 && operand->op == OP_DOT ? NULL : plan_panel_caches(p, loop, operand);
-    if (!caches && !cpu_is_deferred(p->l, dot)) return;
-    if (side == 0) value->buffer = cpu_new_buffer(p->l, operand->type, 0, 0);
+    if (!caches && !cpu_is_deferred(p->sched, dot)) return;
+    if (side == 0) value->buffer = cpu_new_buffer(p->sched, operand->type, 0, 0);
     struct buffer *buffer = side == 0 ? value->buffer : value->panels;
     buffer->loop = loop;
     buffer->caches = caches;
     buffer->from = caches ? 0 : owner->time;
     buffer->until = buffer->free_at = caches ? INT32_MAX : owner->end;
-    LIST_PUSH(p->l->arena, owner->rings, buffer);
+    LIST_PUSH(p->sched->arena, owner->rings, buffer);
 }
 
 /* ---- Deferring ---- */
 
-bool cpu_is_deferred(const struct lowering *l, const struct node *dot) {
+bool cpu_is_deferred(const struct schedule *sched, const struct node *dot) {
     if (!dot->block->owner) return false;
-    const struct value *owner = value_of(l, dot->block->owner);
+    const struct value *owner = value_of(sched, dot->block->owner);
     for (int i = 0; i < owner->deferred.count; i++)
         if (owner->deferred.items[i] == dot) return true;
     return false;
@@ -222,24 +178,24 @@ static void defer_products(struct planner *p, const struct node *loop, int carri
     while (can_wait(p, start, body)) start = start->args[2];
     if (start != loop_carried(loop, carried) || p->uses[start->id].users.count != 1) return;
 
-    struct value *owner = value_of(p->l, loop);
+    struct value *owner = value_of(p->sched, loop);
     for (const struct node *dot = loop_next(loop, carried); dot != start; dot = dot->args[2]) {
         owner->batch = owner->deferred.count ? min_int(owner->batch, batch_of(dot)) : batch_of(dot);
-        LIST_PUSH(p->l->arena, owner->deferred, dot);
+        LIST_PUSH(p->sched->arena, owner->deferred, dot);
     }
 }
 
 static void plan_loop(struct node *loop, void *data) {
     struct planner *p = data;
     if (loop->op != OP_FOR) return;
-    value_of(p->l, loop)->batch = 1;
+    value_of(p->sched, loop)->batch = 1;
     for (int i = 0; i < loop->control->result_count; i++) defer_products(p, loop, i);
     EACH_NODE(node, loop->control->blocks[0])
         for (int side = 0; node->op == OP_DOT && side < 2; side++) make_ring(p, node, side);
 }
 
-void cpu_plan_products(struct lowering *l) {
-    struct planner p = {l, ir_find_uses(l->kernel), NODE_TABLE(l->kernel, unsigned), 0};
-    ir_walk(l->kernel->body, find_variation, &p);
-    ir_walk(l->kernel->body, plan_loop, &p);
+void cpu_plan_products(struct schedule *sched) {
+    struct planner p = {sched, ir_find_uses(sched->kernel), NODE_TABLE(sched->kernel, unsigned), 0};
+    ir_walk(sched->kernel->body, find_variation, &p);
+    ir_walk(sched->kernel->body, plan_loop, &p);
 }

@@ -1,15 +1,10 @@
-/* The CPU lowering decides how one thread runs a program, and the C emitter prints that.
+/* The schedule decides how one of a CPU's threads runs a program, and the lowering builds that.
  *
  * A tile is either stored, in a buffer in the thread's scratch memory, or fused: computed again
  * inside each sweep that needs it. A sweep is one nest of loops over a tile's shape. */
 #pragma once
 
 #include "ir/ir.h"
-
-/* Casts the operands of each `dot` to the type of its result. It runs before `expand`, which
- * spells those casts out, and they then fuse into the sweeps that pack the operands. A product of
- * one row or one column becomes a sum, which packs nothing. */
-void pass_widen(struct kernel *kernel);
 
 /* The steps of a program have even times, in the order of the code. A value may be overwritten from
  * the time `free_at` on: that of the last step to read it if this reads each element just before it
@@ -24,6 +19,7 @@ enum {
     GROUP_COLUMNS = 4, /* the most neighbours on the grid's last axis that run side by side */
     FEW_PROGRAMS = 8,  /* for each thread; with fewer, a packed operand is hardly reused */
     MAX_KEYS = 8,
+    MAX_LANES = 16,
     LINE_BYTES = 64, /* of a cache */
 };
 
@@ -49,6 +45,10 @@ struct buffer {
      * the panel caches follow. */
     const struct node *loop;
     struct panel_caches *caches;
+
+    /* A load that has the very bytes of the tile, in one stretch. Where that is inside its tensor,
+     * it is read there, and the buffer is not filled. */
+    struct node *window;
 };
 
 /* On an axis of a tile, the coordinates c for which start + c < limit. Both are i32 scalars. A NULL
@@ -92,7 +92,7 @@ struct value {
     LIST(struct buffer *) rings;
 };
 
-struct lowering {
+struct schedule {
     struct kernel *kernel;
     struct arena *arena;
     struct value *values; /* by node id */
@@ -101,10 +101,10 @@ struct lowering {
     size_t scratch_bytes;
 };
 
-const struct lowering *cpu_lower(struct kernel *kernel);
+const struct schedule *cpu_schedule(struct kernel *kernel);
 
-static inline struct value *value_of(const struct lowering *l, const struct node *node) {
-    return &l->values[node->id];
+static inline struct value *value_of(const struct schedule *sched, const struct node *node) {
+    return &sched->values[node->id];
 }
 
 /* The axis along which a stored tile's elements are neighbours, or -1 if it has only one. */
@@ -139,11 +139,11 @@ struct bound cpu_mask_bound(struct node *mask, int axis);
 struct bound cpu_zeros_bound(const struct kernel *kernel, struct node *tile, int axis);
 
 /* The grain of a node for those who read it. */
-int cpu_grain(const struct lowering *l, const struct node *node);
+int cpu_grain(const struct schedule *sched, const struct node *node);
 
 /* The work that a node adds to a sweep that reads it. */
-static inline int cpu_work(const struct lowering *l, const struct node *node) {
-    return node->type.rank && !value_of(l, node)->stored ? value_of(l, node)->work : 0;
+static inline int cpu_work(const struct schedule *sched, const struct node *node) {
+    return node->type.rank && !value_of(sched, node)->stored ? value_of(sched, node)->work : 0;
 }
 
 /* In scratch memory a bool is a mask of 4 bytes. */
@@ -159,14 +159,21 @@ struct blocking {
 };
 
 struct blocking cpu_blocking(const struct target *target, struct type result);
-bool cpu_is_deferred(const struct lowering *l, const struct node *dot);
 
-/* ---- The stages of cpu_lower, in order ---- */
+/* For a product of words. */
+enum { AMX_SIDE = 16 };
+static inline bool suits_amx(const struct target *target, int m, int n, int k) {
+    return target_has(target, HAS_AMX) && m >= AMX_SIDE && n >= 2 * AMX_SIDE && k >= AMX_SIDE;
+}
 
-void cpu_fuse(struct lowering *l);
-void cpu_plan_products(struct lowering *l);
-void cpu_join_reductions(struct lowering *l);
-void cpu_find_needs(struct lowering *l);
-void cpu_plan_prefetches(struct lowering *l);
+bool cpu_is_deferred(const struct schedule *sched, const struct node *dot);
 
-struct buffer *cpu_new_buffer(struct lowering *l, struct type type, int from, int until);
+/* ---- The stages of cpu_schedule, in order ---- */
+
+void cpu_fuse(struct schedule *sched);
+void cpu_plan_products(struct schedule *sched);
+void cpu_join_reductions(struct schedule *sched);
+void cpu_find_needs(struct schedule *sched);
+void cpu_plan_prefetches(struct schedule *sched);
+
+struct buffer *cpu_new_buffer(struct schedule *sched, struct type type, int from, int until);

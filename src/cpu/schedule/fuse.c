@@ -1,6 +1,6 @@
 /* Decides which tiles are stored, and finds when each value is last read. A tile is fused unless it
  * has to be stored, or that would repeat more than a little work. */
-#include "cpu/cpu.h"
+#include "cpu/schedule/schedule.h"
 
 enum {
     CHEAP = 4, /* the cost, in vector operations, that may be repeated */
@@ -18,12 +18,14 @@ struct demand {
     bool repeated; /* an element is needed more than once */
     int depth;     /* the longest chain of fused nodes above it */
     bool by_rows;  /* a store writes it along its dense axis */
+    bool has_runs; /* an OP_DOT_RUNS is fused into it */
+    bool by_runs;  /* it is read beside one, in a loop that has no room for a load's guards */
     bool packed;
     int packed_until;
 };
 
 struct fusion {
-    struct lowering *l;
+    struct schedule *sched;
     struct demand *demands;
     int time;
 };
@@ -37,7 +39,14 @@ static bool rearranges(const struct node *node) {
 static bool can_fuse(const struct kernel *kernel, const struct node *node) {
     if (node->op == OP_LOAD) return tensor_is_constant(access_tensor(kernel, node));
     return op_is(node->op, EACH) || rearranges(node) || node->op == OP_IOTA ||
-           node->op == OP_CONCAT;
+           node->op == OP_CONCAT || node->op == OP_PACK || node->op == OP_DOT_RUNS ||
+           node->op == OP_PICK || node->op == OP_DECODED;
+}
+
+/* Whether each element of the node comes from the operands' elements in the same place. */
+static bool keeps_order(const struct node *node) {
+    return !rearranges(node) && node->op != OP_CONCAT && node->op != OP_REDUCE &&
+           node->op != OP_PACK && node->op != OP_DOT_RUNS && node->op != OP_DECODED;
 }
 
 int cpu_unit_axis(const struct kernel *kernel, const struct node *access) {
@@ -55,10 +64,11 @@ static bool is_slow(enum op op) {
 static bool is_free(const struct node *node) { return rearranges(node) || node->op == OP_BITCAST; }
 
 static int cost_of(const struct fusion *f, const struct node *node) {
-    if (!node->type.rank || !can_fuse(f->l->kernel, node)) return 0;
+    if (!node->type.rank || !can_fuse(f->sched->kernel, node)) return 0;
     int cost = !is_free(node);
-    if (node->op == OP_LOAD) cost = cpu_unit_axis(f->l->kernel, node) < 0 ? DEAR : 2;
-    if (is_slow(node->op)) cost = DEAR;
+    if (node->op == OP_LOAD) cost = cpu_unit_axis(f->sched->kernel, node) < 0 ? DEAR : 2;
+    if (is_slow(node->op) || node->op == OP_PACK || node->op == OP_DOT_RUNS) cost = DEAR;
+    if (node->op == OP_DECODED) return 0; /* it will be stored */
     for (int i = 0; i < node->arg_count; i++) cost += f->demands[node->args[i]->id].cost;
 
     /* What is dear and broadcast will be stored. */
@@ -67,7 +77,7 @@ static int cost_of(const struct fusion *f, const struct node *node) {
 
 /* Each operand that a control operation or a yield hands on is moved in a step of its own. */
 static void take_time(struct fusion *f, const struct node *node) {
-    value_of(f->l, node)->time = f->time;
+    value_of(f->sched, node)->time = f->time;
     f->time += NODE_TIME + (node->control || node->op == OP_YIELD ? STEP * node->arg_count : 0);
 }
 
@@ -76,11 +86,16 @@ static void number(struct fusion *f, const struct block *block) {
     EACH_NODE(node, block) {
         take_time(f, node);
         f->demands[node->id].cost = cost_of(f, node);
-        for (int i = 0; i < node->arg_count; i++) value_of(f->l, node->args[i])->reads++;
+        f->demands[node->id].has_runs = node->op == OP_DOT_RUNS;
+        for (int i = 0; i < node->arg_count; i++) {
+            value_of(f->sched, node->args[i])->reads++;
+            f->demands[node->id].has_runs |=
+                can_fuse(f->sched->kernel, node) && f->demands[node->args[i]->id].has_runs;
+        }
         const struct control *control = node->control;
         if (!control) continue;
         for (int i = 0; i < control->block_count; i++) number(f, control->blocks[i]);
-        value_of(f->l, node)->end = f->time + 1;
+        value_of(f->sched, node)->end = f->time + 1;
         f->time += STEP;
         for (int i = 0; i < control->result_count; i++) take_time(f, control->results[i]);
     }
@@ -99,14 +114,15 @@ static const struct node *loop_between(const struct node *node, const struct blo
 static void note_read(struct fusion *f, const struct node *node, const struct block *from,
                       int free_at, struct demand reader) {
     if (!node->type.rank) return;
-    struct value *value = value_of(f->l, node);
+    struct value *value = value_of(f->sched, node);
     struct demand *demand = &f->demands[node->id];
     const struct node *loop = loop_between(node, from);
-    if (loop) free_at = max_int(free_at, value_of(f->l, loop)->end);
+    if (loop) free_at = max_int(free_at, value_of(f->sched, loop)->end);
     value->free_at = max_int(value->free_at, free_at);
     demand->repeated |= loop || reader.repeated || (demand->sweep && demand->sweep != reader.sweep);
     demand->sweep = reader.sweep;
     demand->by_rows |= reader.by_rows;
+    demand->by_runs |= reader.by_runs || demand->has_runs;
     demand->depth = max_int(demand->depth, reader.depth + 1);
 }
 
@@ -118,20 +134,21 @@ static void read_at(struct fusion *f, const struct node *node, const struct bloc
 
 static void read_by_product(struct fusion *f, const struct node *dot, int time) {
     const struct node *left = dot->args[0], *right = dot->args[1];
-    value_of(f->l, left)->stored = true;
+    value_of(f->sched, left)->stored = true;
     read_at(f, left, dot->block, time, false);
     read_at(f, dot->args[2], dot->block, time, true);
 
     struct demand *demand = &f->demands[right->id];
     const struct node *loop = loop_between(right, dot->block);
     demand->packed = true;
-    demand->packed_until = max_int(demand->packed_until, loop ? value_of(f->l, loop)->end : time);
+    demand->packed_until =
+        max_int(demand->packed_until, loop ? value_of(f->sched, loop)->end : time);
 }
 
 static void read_by_fused(struct fusion *f, const struct node *node) {
-    const struct value *value = value_of(f->l, node);
+    const struct value *value = value_of(f->sched, node);
     struct demand reader = f->demands[node->id];
-    bool in_order = node->op == OP_RESHAPE || (!rearranges(node) && node->op != OP_CONCAT);
+    bool in_order = node->op == OP_RESHAPE || keeps_order(node);
     if (!in_order) reader.sweep = value->time;
     reader.repeated |= node->op == OP_BROADCAST;
     reader.by_rows &= op_is(node->op, EACH);
@@ -140,8 +157,8 @@ static void read_by_fused(struct fusion *f, const struct node *node) {
 }
 
 /* Lanes that go across the grain are loaded one by one. A buffer is filled along it, and turned. */
-static bool is_crossed(const struct lowering *l, const struct node *node) {
-    int grain = value_of(l, node)->grain;
+static bool is_crossed(const struct schedule *sched, const struct node *node) {
+    int grain = value_of(sched, node)->grain;
     return (node->op == OP_LOAD || node->op == OP_TRANSPOSE) && grain >= 0 &&
            grain != dense_axis(node->type);
 }
@@ -155,18 +172,20 @@ static bool stores_rows(const struct kernel *kernel, const struct node *node) {
 /* Every reader of the node has been seen. */
 static void decide(struct fusion *f, const struct node *node) {
     if (!node->type.rank) return;
-    struct value *value = value_of(f->l, node);
+    struct value *value = value_of(f->sched, node);
     struct demand *demand = &f->demands[node->id];
+    value->stored |= node->op == OP_DECODED && demand->sweep;
     if (demand->packed) {
         int time = value->time + PACK_TIME;
-        struct blocking blocking = cpu_blocking(f->l->kernel->target, node->type);
-        value->panels = cpu_new_buffer(f->l, node->type, time, demand->packed_until);
+        struct blocking blocking = cpu_blocking(f->sched->kernel->target, node->type);
+        value->panels = cpu_new_buffer(f->sched, node->type, time, demand->packed_until);
         value->panels->panel_width = blocking.lanes * blocking.vectors;
         read_at(f, node, node->block, time, true);
     }
-    value->stored |= !can_fuse(f->l->kernel, node) || demand->depth > MAX_FUSED_DEPTH ||
+    value->stored |= !can_fuse(f->sched->kernel, node) || demand->depth > MAX_FUSED_DEPTH ||
                      (demand->repeated && demand->cost > CHEAP && !rearranges(node)) ||
-                     (demand->by_rows && is_crossed(f->l, node));
+                     (demand->by_rows && is_crossed(f->sched, node)) ||
+                     (demand->by_runs && node->op == OP_LOAD);
     if (!value->stored) return;
 
     /* It is computed once, by a step of its own. */
@@ -174,25 +193,29 @@ static void decide(struct fusion *f, const struct node *node) {
 }
 
 static void read_operands(struct fusion *f, const struct node *node) {
-    const struct value *value = value_of(f->l, node);
+    const struct value *value = value_of(f->sched, node);
     if (node->op == OP_DOT) {
         read_by_product(f, node, value->time);
     } else if (node->op == OP_TAKE) {
         for (int i = 0; i < node->arg_count; i++) {
-            value_of(f->l, node->args[i])->stored = true;
+            value_of(f->sched, node->args[i])->stored = true;
             read_at(f, node->args[i], node->block, value->time, false);
         }
     } else if (node->op == OP_TEST) {
         /* Here the loop's results are taken. */
         for (int i = 0; i < node->block->arg_count; i++)
             read_at(f, node->block->args[i], node->block, value->time, false);
+    } else if (node->op == OP_DECODED) {
+        /* What lies between it and its rows is made in its own sweep, whoever else reads that. */
+        for (int i = 1; i < node->arg_count; i++)
+            read_at(f, node->args[i], node->block, value->time + PACK_TIME, false);
     } else if (node->type.rank && !value->stored) {
-        read_by_fused(f, node);
+        if (value->free_at) read_by_fused(f, node);
     } else {
         bool moves = node->control || node->op == OP_YIELD;
-        bool in_order = !rearranges(node) && node->op != OP_CONCAT && node->op != OP_REDUCE;
+        bool in_order = keeps_order(node);
         struct demand reader = {.repeated = node->op == OP_BROADCAST,
-                                .by_rows = stores_rows(f->l->kernel, node)};
+                                .by_rows = stores_rows(f->sched->kernel, node)};
         for (int i = 0; i < node->arg_count; i++) {
             reader.sweep = value->time + (moves ? STEP * i : 0);
             note_read(f, node->args[i], node->block, reader.sweep + !in_order, reader);
@@ -215,76 +238,79 @@ static void gather_demands(struct fusion *f, const struct block *block) {
 
 /* ---- Forwards: grains ---- */
 
-int cpu_grain(const struct lowering *l, const struct node *node) {
-    const struct value *value = value_of(l, node);
+int cpu_grain(const struct schedule *sched, const struct node *node) {
+    const struct value *value = value_of(sched, node);
     return node->type.rank && !value->stored ? value->grain : dense_axis(node->type);
 }
 
 static void find_grain(struct node *node, void *data) {
-    const struct lowering *l = data;
-    int grain = node->op == OP_LOAD ? cpu_unit_axis(l->kernel, node) : -1;
+    const struct schedule *sched = data;
+    int grain = node->op == OP_LOAD ? cpu_unit_axis(sched->kernel, node) : -1;
     if (node->type.rank && node->op != OP_BROADCAST && node->op != OP_DOT)
-        for (int i = 0; i < node->arg_count && grain < 0; i++) grain = cpu_grain(l, node->args[i]);
+        for (int i = 0; i < node->arg_count && grain < 0; i++)
+            grain = cpu_grain(sched, node->args[i]);
 
-    if (grain >= 0 && node->op == OP_RESHAPE)
+    if (node->op == OP_DECODED || node->op == OP_DOT_RUNS)
+        grain = dense_axis(node->type);
+    else if (grain >= 0 && node->op == OP_RESHAPE)
         grain = reshaped_axis(node->args[0]->type, grain, node->type);
     else if (grain >= 0 && node->op == OP_TRANSPOSE)
         grain = transposed_axis(node->type, grain);
-    value_of(l, node)->grain = grain;
+    value_of(sched, node)->grain = grain;
 }
 
 /* ---- Last, what each node's sweep has to do ---- */
 
 static void weigh(struct node *node, void *data) {
-    const struct lowering *l = data;
+    const struct schedule *sched = data;
     int work = is_slow(node->op) ? SLOW_WORK : !is_free(node);
-    for (int i = 0; i < node->arg_count; i++) work += cpu_work(l, node->args[i]);
-    value_of(l, node)->work = min_int(work, MAX_WORK);
+    for (int i = 0; i < node->arg_count; i++) work += cpu_work(sched, node->args[i]);
+    value_of(sched, node)->work = min_int(work, MAX_WORK);
 }
 
-void cpu_fuse(struct lowering *l) {
-    struct fusion f = {l, NODE_TABLE(l->kernel, struct demand), .time = STEP};
-    number(&f, l->kernel->body);
-    ir_walk(l->kernel->body, find_grain, l); /* as if nothing were stored */
-    gather_demands(&f, l->kernel->body);
-    ir_walk(l->kernel->body, find_grain, l);
-    ir_walk(l->kernel->body, weigh, l);
+void cpu_fuse(struct schedule *sched) {
+    struct fusion f = {sched, NODE_TABLE(sched->kernel, struct demand), .time = STEP};
+    number(&f, sched->kernel->body);
+    ir_walk(sched->kernel->body, find_grain, sched); /* as if nothing were stored */
+    gather_demands(&f, sched->kernel->body);
+    ir_walk(sched->kernel->body, find_grain, sched);
+    ir_walk(sched->kernel->body, weigh, sched);
 }
 
 /* ---- Joining a tile's step to its reduction's, which saves reading it back ---- */
 
 /* Whether the node reads nothing of the tile but the element in its own place. */
-static bool keeps_step(const struct lowering *l, const struct node *node, const struct node *tile,
-                       int depth) {
-    if (!node->type.rank || value_of(l, node)->time <= value_of(l, tile)->time) return true;
-    if (node->op == OP_BROADCAST) return keeps_step(l, node->args[0], tile, depth + 1);
+static bool keeps_step(const struct schedule *sched, const struct node *node,
+                       const struct node *tile, int depth) {
+    if (!node->type.rank || value_of(sched, node)->time <= value_of(sched, tile)->time) return true;
+    if (node->op == OP_BROADCAST) return keeps_step(sched, node->args[0], tile, depth + 1);
     bool keeps = op_is(node->op, EACH) && depth < MAX_JOINED_DEPTH;
     for (int i = 0; keeps && i < node->arg_count; i++)
-        keeps = keeps_step(l, node->args[i], tile, depth + 1);
+        keeps = keeps_step(sched, node->args[i], tile, depth + 1);
     return keeps;
 }
 
-static bool touches_buffers(const struct lowering *l, const struct node *node) {
-    if (!can_fuse(l->kernel, node)) return true;
+static bool touches_buffers(const struct schedule *sched, const struct node *node) {
+    if (!can_fuse(sched->kernel, node)) return true;
     if (!node->type.rank) return node->op == OP_RESHAPE;
-    return value_of(l, node)->stored || value_of(l, node)->panels;
+    return value_of(sched, node)->stored || value_of(sched, node)->panels;
 }
 
 static void join(struct node *reduce, void *data) {
-    const struct lowering *l = data;
+    const struct schedule *sched = data;
     if (reduce->op != OP_REDUCE || reduce->at.axis != dense_axis(reduce->args[0]->type)) return;
     struct node *tile = reduce->prev;
-    while (tile && !touches_buffers(l, tile)) tile = tile->prev;
+    while (tile && !touches_buffers(sched, tile)) tile = tile->prev;
     if (!tile || !op_is(tile->op, EACH) || !same_shape(tile->type, reduce->args[0]->type)) return;
 
     /* A product's operands have places that change, and may be skipped. */
-    struct value *value = value_of(l, tile), *own = value_of(l, reduce);
+    struct value *value = value_of(sched, tile), *own = value_of(sched, reduce);
     if (value->panels || value->buffer || own->buffer || value->grain != reduce->at.axis ||
-        !keeps_step(l, reduce->args[0], tile, 0))
+        !keeps_step(sched, reduce->args[0], tile, 0))
         return;
     value->partner = reduce;
     own->partner = tile;
     own->work += value->work;
 }
 
-void cpu_join_reductions(struct lowering *l) { ir_walk(l->kernel->body, join, l); }
+void cpu_join_reductions(struct schedule *sched) { ir_walk(sched->kernel->body, join, sched); }
