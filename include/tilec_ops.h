@@ -170,7 +170,7 @@ TILEC_API tilec_status tilec_geglu(tilec_stream *stream, const tilec_tensor *gat
  * share its row of a. With a `format`, the rows of w are quantised. An id that names no expert
  * gives zeros.
  * Parameters: a: T[M, X, K], w: V[E, N, K], ids: I[M, S], c: U[M, S, N]
- * Options: format = TILEC_NO_FORMAT, allow_rounding = false */
+ * Options: format = TILEC_NO_FORMAT, allow_rounding = false, allow_int8 = false */
 TILEC_API tilec_status tilec_matmul_experts(tilec_stream *stream, const tilec_tensor *a,
                                             const tilec_tensor *w, const tilec_tensor *ids,
                                             const tilec_tensor *c, const tilec_arg *more,

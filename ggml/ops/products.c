@@ -48,7 +48,8 @@ PLANNER(plan_mul_mat_id) {
     }
     LAUNCH(plan, "matmul_experts", tensor("a", x), tensor("w", source(op, 0, 3)),
            tensor("ids", source(op, 2, 2)), tensor("c", last_axes(view_of(op), 3)),
-           format_of("format", op->src[0]), integer("allow_rounding", may_round(op)));
+           format_of("format", op->src[0]), integer("allow_rounding", may_round(op)),
+           integer("allow_int8", may_round(op)));
 }
 
 PLANNER(plan_out_prod) {

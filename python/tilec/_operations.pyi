@@ -352,6 +352,7 @@ def matmul_experts(
     | str
     | None = None,
     allow_rounding: bool | None = None,
+    allow_int8: bool | None = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,

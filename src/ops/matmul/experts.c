@@ -1,11 +1,12 @@
 /* The host's side of matmul_experts. */
 #include "ops/core/declare.h"
 #include "ops/matmul/packing.h"
+#include "ops/matmul/rounding.h"
 #include "ops/quants/formats.h"
 
 /* With up to so many pairs for each expert, few weights would be shared, and sorting does not pay.
  */
-enum { FEW_PAIRS = 1 };
+enum { FEW_PAIRS = 1, FEW_ROUNDED_PAIRS = 4 };
 
 static void note_format(struct invocation *in) { quants_note(in, "w", "format"); }
 
@@ -39,6 +40,10 @@ static tilec_status experts_route(struct route *route) {
     tilec_arg operands[] = {tilec_tensor_arg("a", &a), tilec_tensor_arg("w", &w)};
     int64_t experts = invocation_value(in, 'E'), slots = invocation_value(in, 'S');
     int64_t pairs = invocation_value(in, 'M') * slots, depth = invocation_value(in, 'K');
+    struct rounding rounding;
+    if (w.type == TILEC_U8 && pairs <= FEW_ROUNDED_PAIRS * experts + slots &&
+        plan_bytes(route, &a, 1, &rounding))
+        return launch_on_bytes(route, &rounding, "matmul_experts_rounded", operands[1]);
 
     tilec_tensor starts = ROUTE_SCRATCH(route, TILEC_I32, experts + 2);
     tilec_tensor order = ROUTE_SCRATCH(route, TILEC_I32, pairs);
@@ -68,5 +73,6 @@ static tilec_status experts_route(struct route *route) {
 OPERATION(matmul_experts,
           (IN(a, 'T', "MXK"), IN(w, 'V', "ENK", .types = STORED_TYPES), IN(ids, 'I', "MS"),
            OUT(c, 'U', "MSN")),
-          (CHOICE(format, TILEC_NO_FORMAT, format_names), FLAG(allow_rounding, false)),
+          (CHOICE(format, TILEC_NO_FORMAT, format_names), FLAG(allow_rounding, false),
+           FLAG(allow_int8, false)),
           .set_aside = note_format, .prepare = experts_prepare, .route = experts_route)

@@ -12,7 +12,9 @@ enum {
     SKINNY_COLUMNS = 64, /* of a tile */
     ROW_COLUMNS = 8,     /* of a program of matmul_row, at most */
     SHORT_ROW = 8192,    /* that a GPU's program of matmul_row sums sooner than two launches do */
-    SHORT_DEPTH = 2048,  /* up to which narrow tiles fill a GPU sooner than a split of K does */
+    MANY_PRODUCTS = 32,
+    TINY_PRODUCT = 400, /* multiply-adds and stores, that take less time than a tile's padding */
+    SHORT_DEPTH = 2048, /* up to which narrow tiles fill a GPU sooner than a split of K does */
 };
 
 static tilec_status check_kind(struct invocation *in, char letter, bool integers) {
@@ -86,6 +88,9 @@ static tilec_status matmul_route(struct route *route) {
     const tilec_tensor *b = route_tensor(route, "b"), *c = route_tensor(route, "c");
     const int64_t *extents = c->extents, rows = extents[2], columns = extents[3];
     struct tiling tiling = {.splits = 1};
+    if (route->target->kind == TARGET_CPU && extents[1] >= MANY_PRODUCTS &&
+        (double)rows * (double)columns * (double)(b->extents[2] + 1) <= TINY_PRODUCT)
+        return route_launch(route, "matmul_small", NULL, 0);
     if (rows == 1 && b->strides[2] == 1 && c->type != TILEC_I32) {
         bool is_short = route->target->kind == TARGET_GPU && b->extents[2] <= SHORT_ROW;
         TRY(is_short ? route_choice(route, "SPLITS", SHORT_ROW, &tiling.splits)

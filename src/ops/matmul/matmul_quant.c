@@ -1,6 +1,7 @@
 /* The host's side of matmul_quant: which kernel, its tiles, and the split of K. */
 #include "ops/core/declare.h"
 #include "ops/matmul/packing.h"
+#include "ops/matmul/rounding.h"
 #include "ops/matmul/tiling.h"
 #include "ops/quants/formats.h"
 
@@ -9,6 +10,7 @@
 enum {
     SINGLE_ROWS = 3, /* up to here, decoding once for each row costs less than making tiles */
     TILE_SIDE = 64,
+    AMX_ROWS = 64,
     LONGEST_VECTOR = 16384, /* that a program can hold */
 };
 
@@ -40,7 +42,21 @@ static bool holds_vector(const struct route *route, int phases) {
            invocation_integer(route->in, "allow_int8", false);
 }
 
+/* A CPU's matrix unit outruns its products of bytes once the decoding serves many rows. */
+static bool suits_amx(const struct route *route) {
+    const tilec_tensor *a = route_tensor(route, "a");
+    return target_has(route->target, HAS_AMX) && a->extents[2] >= AMX_ROWS &&
+           invocation_integer(route->in, "allow_rounding", false) &&
+           operand_type(route, a->type, TILEC_U8) == TILEC_BF16;
+}
+
 static tilec_status matmul_quant_route(struct route *route) {
+    struct rounding rounding;
+    const tilec_tensor *a = route_tensor(route, "a");
+    if (!suits_amx(route) &&
+        plan_bytes(route, a, a->extents[2] <= 2 ? a->extents[2] : 64, &rounding))
+        return launch_on_bytes(route, &rounding, "matmul_quant_rounded",
+                               tilec_tensor_arg("w", route_tensor(route, "w")));
     tilec_tensor w = *route_tensor(route, "w");
     int phases = join_rows(route, &w);
     tilec_arg weights[] = {tilec_tensor_arg("w", &w), tilec_integer_arg("PHASES", phases)};
@@ -49,10 +65,11 @@ static tilec_status matmul_quant_route(struct route *route) {
                             tilec_integer_arg("streamed", target_has(route->target, HAS_TMA)));
 
     const int64_t *c = route_tensor(route, "c")->extents;
-    tilec_type type = operand_type(route, route_tensor(route, "a")->type, TILEC_U8);
+    tilec_type type = operand_type(route, a->type, TILEC_U8);
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
                            target_has(route->target, HAS_TMA) && unit_for(route, type);
-    int single_rows = !tiles_are_cheap ? SINGLE_ROWS : route_tensor(route, "a")->type != type;
+    int single_rows = !tiles_are_cheap ? SINGLE_ROWS : a->type != type;
+    if (route->target->kind == TARGET_CPU) single_rows = 2;
     if (c[2] <= single_rows) return route_launch(route, "matmul_quant_row", NULL, 0);
 
     struct packing packing;

@@ -2,9 +2,9 @@
 #include "ops/core/declare.h"
 #include "ops/search/search.h"
 
-enum { VECTORS = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8 };
+enum { VECTOR_TYPES = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8 };
 
-#define SEARCH .types = VECTORS, .batch_axes = 1, .file = "knn"
+#define SEARCH .types = VECTOR_TYPES, .batch_axes = 1, .file = "knn"
 
 /* Each query's score for each row of the base. Vectors may also be of i8 or u8. */
 OPERATION(distances,
