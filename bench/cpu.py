@@ -1,7 +1,8 @@
 """Times the library's operations in f32 on all cores, beside the usual libraries and a plain copy.
 
-Needs NumPy, gguf and threadpoolctl. Without PyTorch, attention has no peer, and without
-FAISS, knn has none.
+The group `narrow` is in bf16 and i8, and needs PyTorch and AMX. In `rounded`, quantised weights meet 8-bit
+activations, beside ggml. Needs NumPy, gguf and threadpoolctl. Without PyTorch, attention has no peer,
+and without FAISS, knn has none.
 """
 
 import concurrent.futures
@@ -21,6 +22,7 @@ import threadpoolctl
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))
 import compare
+import ggml_peer
 import neighbours
 import quants
 import shapes
@@ -30,6 +32,7 @@ from compare import Array, Side, Workload
 SIDE = 2048
 ATTENTION = (1, 8, 2048, 64)
 WEIGHTS = (14336, 4096)
+DISTINCT_ROWS = 509  # a prime, so that no two tiles are alike
 ROWS = (8192, 4096)
 LONG_ROWS = (256, 131072)
 BASE = (200_000, 128)
@@ -118,6 +121,46 @@ def quantized(name: str) -> Workload:
     return Workload("matmul_quant", arguments, c, expected, weights.nbytes, "B", peer)
 
 
+@functools.lru_cache(1)
+def block_weights(name: str, shape: tuple[int, int]) -> tuple[Array, Array]:
+    """The bytes of all rows, and the values of those that the others repeat."""
+    w, values = quants.random_weights(name, DISTINCT_ROWS, shape[1])
+    return w[np.arange(shape[0]) % DISTINCT_ROWS], values
+
+
+def rounded(name: str, rows: int, shape: tuple[int, int] = WEIGHTS) -> Workload:
+    """Both sides round the activations to 8 bits."""
+    w, values = block_weights(name, shape)
+    a, c = normal(rows, shape[1]), normal(rows, shape[0])
+    expected = (a.astype(np.float64) @ values.T)[:, np.arange(shape[0]) % DISTINCT_ROWS]
+    work, peer = 2 * a.size * shape[0], None
+    if ggml_peer.is_built():
+        peer = Side(*ggml_peer.product(name, a, w, machine().device.cores), work)
+    arguments = {"a": a, "w": w, "c": c, "format": name, "allow_rounding": True, "allow_int8": True}
+    missing = None if peer else "ggml"
+    return Workload(
+        "matmul_quant",
+        arguments,
+        c,
+        expected,
+        work,
+        "FLOP",
+        peer,
+        missing_peer=missing,
+        tolerance=1e-2,
+    )
+
+
+def small_products(side: int) -> Workload:
+    a, b, c, theirs = (normal(9 * MILLION // side**2, side, side) for _ in range(4))
+    work = 2 * side * a.size
+    peer = Side("NumPy", lambda: np.matmul(a, b, out=theirs), work)
+    expected = a.astype(np.float64) @ b
+    return Workload(
+        "matmul", {"a": a, "b": b, "c": c}, c, expected, work, "FLOP", peer, tolerance=1e-3
+    )
+
+
 def torch_attention(q: Array, k: Array, v: Array, work: float) -> Side | None:
     if not importlib.util.find_spec("torch"):
         return None
@@ -141,6 +184,47 @@ def attention_causal() -> Workload:
     arguments = {"q": q, "k": k, "v": v, "o": o, "causal": True}
     peer = torch_attention(q, k, v, work)
     return Workload("attention", arguments, o, expected, work, "FLOP", peer)
+
+
+def has_amx() -> bool:
+    """Without it, PyTorch can take a minute for one product in bf16."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and "amx_bf16" in info.read_text()
+
+
+def narrow_matmul(dtype: str, layout: str) -> Workload:
+    import torch
+
+    torch.set_num_threads(machine().device.cores)
+    if dtype == "i8":
+        a, b = (torch.randint(-128, 128, (SIDE, SIDE), dtype=torch.int8) for _ in range(2))
+    else:
+        a, b = (torch.randn(SIDE, SIDE, dtype=torch.bfloat16) for _ in range(2))
+    b = b if layout == "kn" else b.T
+    c, theirs = (
+        torch.empty(SIDE, SIDE, dtype=torch.int32 if dtype == "i8" else a.dtype) for _ in range(2)
+    )
+    launch = functools.partial(torch._int_mm if dtype == "i8" else torch.mm, a, b, out=theirs)
+    peer = Side(f"PyTorch {torch.__version__}", launch, 2 * SIDE**3)
+    arguments, expected = {"a": a, "b": b, "c": c}, a.double() @ b.double()
+    tolerance = 0 if dtype == "i8" else 4e-3
+    return Workload(
+        "matmul", arguments, c, expected, peer.work, "FLOP", peer, tolerance=tolerance, unwritten=0
+    )
+
+
+def narrow_attention(size: int) -> Workload:
+    import torch
+
+    torch.set_num_threads(machine().device.cores)
+    q, k, v, o = (torch.randn(*ATTENTION[:3], size, dtype=torch.bfloat16) for _ in range(4))
+    attend = functools.partial(torch.nn.functional.scaled_dot_product_attention, is_causal=True)
+    peer = Side(
+        f"PyTorch {torch.__version__}", lambda: attend(q, k, v), 2 * q.numel() * ATTENTION[2]
+    )
+    arguments = {"q": q, "k": k, "v": v, "o": o, "causal": True}
+    expected = attend(q.double(), k.double(), v.double())
+    return Workload("attention", arguments, o, expected, peer.work, "FLOP", peer, tolerance=1e-2)
 
 
 def against_copy(operation: str, expected: Array, **inputs: Array) -> Workload:
@@ -242,6 +326,19 @@ RANDOM = {
     "{}x{}x{}_{}".format(*shape): functools.partial(matmul, *shape)
     for shape in shapes.products(most_work=1e10, seed=2029)
 }
+ROUNDED = {
+    f"{name}_{rows}": functools.partial(rounded, name, rows)
+    for name in ("q4_0", "q8_0", "q4_k", "q5_0", "q6_k")
+    for rows in (1, 4, 8, 32, 512)
+}
+NARROW = {
+    **{
+        f"matmul_{dtype}_{layout}": functools.partial(narrow_matmul, dtype, layout)
+        for dtype in ("bf16", "i8")
+        for layout in ("kn", "nk")
+    },
+    **{f"attention_bf16_{size}": functools.partial(narrow_attention, size) for size in (64, 128)},
+}
 SUITE = compare.Suite(
     machine,
     {
@@ -264,10 +361,13 @@ SUITE = compare.Suite(
         "knn_k1000": functools.partial(knn, 1024, 1000),
         "knn_one_k1000": functools.partial(knn, 1, 1000),
         **{f"knn_{n}m": functools.partial(knn, 32, 10, millions=n) for n in (1, 3, 10)},
+        **{f"products_{n}x{n}": functools.partial(small_products, n) for n in (3, 4, 8, 12, 16)},
+        **ROUNDED,
+        **(NARROW if has_amx() else {}),
         **RANDOM,
     },
     limit=180,
-    groups={"random": list(RANDOM)},
+    groups={"random": list(RANDOM), "rounded": list(ROUNDED), "narrow": list(NARROW)},
 )
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What the CPU lowering decides: fusing, sharing buffers, deferring products and keeping panels."""
 
 import random
+import re
 import subprocess
 
 import numpy as np
@@ -68,6 +69,17 @@ def test_a_chain_longer_than_a_sweep_takes(device):
     for _ in range(150):
         expected = expected * 3 ^ 5
     assert_same(run(device, source % ("a = a * 3 ^ 5;" * 150), x=x)["y"], expected)
+
+
+def test_too_much_code_is_refused():
+    source = """kernel long(x: in f32[N], y: out f32[N]) {
+        grid i in 0..N by 64;
+        var v = x[i +: 64];
+        for const j in 0..15000 { v += x[i + j +: 64]; }
+        y[i +: 64] = v;
+    }"""
+    with harness.raises(ctilec.Status.TOO_LARGE, "lines of C"):
+        harness.find_kernel(source).emit("x86-64-v3")
 
 
 def test_too_many_large_tiles_are_refused():
@@ -406,18 +418,29 @@ kernel every(x: inout f32[64, 64], h: inout f16[N], b: inout i8[N], u: in u8[N],
     h[0 +: 64] = f16(reshape(amax(v, 1), 64));
     b[0 +: 64] = i8(d[0 +: 64] < 1.0 ? whole : 0);
     y[0 +: 1024] = f16(s[0 +: 1024]);
+    let bytes = reshape(b[0 +: 4096], 64, 64);
+    let runs = sum(i32(bytes) * i32(reshape(b[0 +: 128], 2, 64, 1)), 1);
+    x[0 +: 64, 0 +: 64] += f32(dot(bytes, bytes) + runs[0 +: 1, 0, :]) + dot(bf16(v), bf16(t));
 }
 """
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize(("target", "register"), [("x86-64-v3", "ymm"), ("x86-64-v4", "zmm")])
-def test_code_builds_without_warnings(compiler, target, register, tmp_path):
-    if harness.open_device("cpu").target == "aarch64":
+@pytest.mark.parametrize(
+    ("target", "instructions"),
+    [
+        ("x86-64-v3", ["vfmadd.*ymm", "vpmaddwd", "vpmaddubsw"]),
+        ("x86-64-v3+vnni", ["vpdpwssd.*ymm", "vpdpbusd.*ymm"]),
+        ("x86-64-v4+vnni+bf16", ["vfmadd.*zmm", "vpdpbusd.*zmm", "vdpbf16ps"]),
+        ("x86-64-v4+vnni+bf16+amx", ["tdpbssd", "tdpbf16ps"]),
+    ],
+)
+def test_code_builds_without_warnings(compiler, target, instructions, tmp_path):
+    if harness.open_device("cpu").target.startswith("aarch64"):
         pytest.skip("the compilers here are not for x86-64")
     (tmp_path / "kernel.c").write_text(harness.find_kernel(EVERY_INSTRUCTION).emit(target))
-    flags = ["-std=c11", "-O1", f"-march={target}", "-Wall", "-Wno-unused", "-Werror"]
+    flags = ["-std=c11", "-O1", f"-march={target.split('+')[0]}", "-Wall", "-Wno-unused", "-Werror"]
     for words in [[*flags, "-S", "kernel.c"], ["-c", "kernel.s"]]:
         subprocess.run([harness.tool(compiler), *words], check=True, cwd=tmp_path)
-    lines = (tmp_path / "kernel.s").read_text().splitlines()
-    assert any("vfmadd" in line and register in line for line in lines)
+    for pattern in instructions:
+        assert re.search(pattern, (tmp_path / "kernel.s").read_text()), pattern

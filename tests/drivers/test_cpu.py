@@ -1,6 +1,7 @@
 """The device `cpu`: its architectures and the pool of threads."""
 
 import concurrent.futures
+import itertools
 import json
 import os
 import subprocess
@@ -34,12 +35,20 @@ def test_the_best_architecture_is_chosen():
     if os.uname().machine == "x86_64":
         expected = "x86-64-v3" if {"avx2", "fma", "f16c", "bmi2", "movbe"} <= flags else "x86-64"
         expected = "x86-64-v4" if {"avx512bw", "avx512dq", "avx512vl"} <= flags else expected
+    suffixes = {
+        "aarch64": {"asimddp": "+dot", "bf16": "+bf16"},
+        "x86-64-v3": {"avx_vnni": "+vnni"},
+        "x86-64-v4": {"avx512_vnni": "+vnni", "avx512_bf16": "+bf16", "amx_bf16": "+amx"},
+    }.get(expected, {})
+    expected += "".join(
+        suffixes[flag] for flag in itertools.takewhile(flags.__contains__, suffixes)
+    )
     assert harness.open_device("cpu").target == expected
 
 
 def test_other_architectures_are_refused():
     own = harness.open_device("cpu").target
-    foreign = "x86-64" if own == "aarch64" else "aarch64"
+    foreign = "x86-64" if own.startswith("aarch64") else "aarch64"
     with harness.raises(Status.NO_DEVICE, foreign, own):
         ctilec.Device(f"cpu:{foreign}")
     with harness.raises(Status.INVALID_ARGUMENT, "sm_80", own):

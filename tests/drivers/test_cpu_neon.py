@@ -9,8 +9,12 @@ import pytest
 
 import harness
 from harness import assert_close, assert_same, integers, normal
+from quantized import decoded, random_rows
 
 FOLDER = harness.BUILD / "aarch64"
+IN_BF16 = """kernel product(a: in i8[M, K], b: in i8[K, N], c: out f32[M, N]) {
+    c[0 +: 32, 0 +: 64] = dot(bf16(a[0 +: 32, 0 +: 512]), bf16(b[0 +: 512, 0 +: 64]));
+}"""
 
 
 def output_of(*words, env=None):
@@ -34,7 +38,7 @@ def emulated():
 
 @pytest.fixture
 def run(emulated, tmp_path):
-    def run(what, **arguments):
+    def run(what, device="cpu:aarch64", **arguments):
         if not what.isidentifier():
             (tmp_path / "test.tile").write_text(what)
             what = tmp_path / "test.tile"
@@ -45,7 +49,7 @@ def run(emulated, tmp_path):
         given = [f"{name}={value}" for name, value in arguments.items()]
         words, env = emulated
         out = tmp_path / "out"
-        output_of(*words, "run", what, "--device", "cpu:aarch64", "--out", out, *given, env=env)
+        output_of(*words, "run", what, "--device", device, "--out", out, *given, env=env)
         return {path.stem: np.load(path) for path in out.iterdir()}
 
     return run
@@ -74,6 +78,24 @@ def check_operations(run):
     assert_close(run("swiglu", gate=x, up=other)["y"], wide / (1 + np.exp(-wide)) * other, 1e-4)
     assert_close(run("l2_normalize", x=x)["y"], wide / np.sqrt(squares), 1e-5)
     assert_same(run("argmax", x=x)["ids"], x.argmax(-1))
+
+
+def check_narrow_products(run):
+    a, b = (
+        integers((20, 300), "i8", low=-128, high=128),
+        integers((300, 50), "i8", 1, low=-128, high=128),
+    )
+    assert_same(run("matmul", "cpu:aarch64+dot+bf16", a=a, b=b)["c"], a.astype("i8") @ b)
+    assert_same(run(IN_BF16, "cpu:aarch64+dot+bf16", a=a, b=b)["c"], a.astype("i8") @ b)
+
+    a[:, ::32] = 127
+    x = np.maximum(a[:5, :256], -127).astype("f4")
+    for name in "q4_k", "iq4_nl":
+        weights = decoded(name, w := random_rows(name, 37, 256))
+        c = run("matmul_quant", "cpu:aarch64+dot+bf16", a=x, w=w, format=name, allow_int8="true")[
+            "c"
+        ]
+        assert_close(c, x @ weights.T, 1e-5 * np.abs(x) @ np.abs(weights).T, name)
 
 
 def check_floats(run):
@@ -136,3 +158,4 @@ def test_neon(run):
         check_floats(run)
         check_integers(run)
     check_operations(run)
+    check_narrow_products(run)

@@ -104,6 +104,32 @@ class Decoder:
                 }}
             }}"""
 
+    def source_by_lanes(self):
+        """The same sums with the rows of weights last, and a few rows of `a` at once."""
+        rows, columns, depth = self.tiles[0] // 8, self.tiles[1] // 4, self.tiles[2]
+        runs = depth // self.weights
+        return f"""{self.table()}
+            kernel p(a: in {self.dtype}[M, K], w: in u8[N, R], c: out f32[M, N]) {{
+                grid i in 0..M by {rows}, j in 0..N by {columns};
+                {self.views()}
+                var acc = zeros(f32, {rows}, {columns});
+                for k in 0..K by {depth} {{
+                    {self.step(columns, depth)}
+                    let x = reshape(i32(i8(a[i +: {rows}, k +: {depth}])), {rows}, -1, 32, 1);
+                    let turned = permute(reshape(codes, {columns}, -1, 32), 1, 2, 0);
+                    let dots = reshape(sum(turned * x, 2), {rows}, -1, {columns});
+                    let totals = reshape(sum(x, 2), {rows}, -1, 1);
+                    let terms = f32(dots) * each_32(scales) + f32(totals) * each_32(offsets);
+                    acc += reshape(sum(terms, 1), {rows}, {columns});
+                }}
+                c[i +: {rows}, j +: {columns}] = acc;
+            }}
+
+            fn each_32(values) {{
+                let spread = broadcast(values, {columns}, {runs}, {self.weights // 32});
+                return transpose(reshape(spread, {columns}, -1));
+            }}"""
+
     def source(self):
         rows, columns, depth = self.tiles
         x = f"a[i +: {rows}, k +: {depth}]"

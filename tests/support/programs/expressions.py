@@ -31,7 +31,7 @@ class Expressions(Scope):
             productions |= {self.reshape: 1, self.slice: 1, self.concat: 1, self.broadcast: 0.7}
             productions |= {self.bitcast: 0.7, self.masked: 2, self.look_up: 1, self.unpack: 0.4}
             productions |= {self.permute: 0.7, self.flip: 0.3, self.index: 0.5, self.call: 0.7}
-            productions |= {self.draw: 0.05}
+            productions |= {self.draw: 0.05, self.byte_products: 2}
         while not (made := self.choose(productions)(dtype, shape, depth - 1)):
             pass
         return cast(dtype, made)
@@ -348,6 +348,22 @@ class Expressions(Scope):
         a = self.operand(dtype, (*batch, m, k), depth)
         b = self.operand(dtype, (*(self.pick([1, size]) for size in batch), k, n), depth)
         return typed("dot({}, {})", [a, b], accum(dtype), shape, a.bound * b.bound * k)
+
+    def byte_products(self, dtype, shape, depth):
+        """A short sum, in which the last axis has bytes of its own on one side and not on the other."""
+        run = self.pick([4, 8, 16, 32])
+        if (
+            len(shape) != 2
+            or is_float(dtype)
+            or dtype == "bool"
+            or math.prod(shape) * run > self.largest
+        ):
+            return None
+        m, n = shape
+        own = self.pick(["i32(i8({}))", "i32(u8({}))", "(i32({}) & 15)", "((i32({}) & 63) - 32)"])
+        parts = [self.expression("i32", each, depth) for each in [(run, n), (m, run)]]
+        form = f"reshape(sum({own} * i32(i8(reshape({{}}, {m}, {run}, 1))), 1), {m}, {n})"
+        return typed(form, parts, "i32", shape, 255 * 128 * run)
 
     # ---- Rearrangements ----
 
