@@ -128,12 +128,12 @@ def block_weights(name: str, shape: tuple[int, int]) -> tuple[Array, Array]:
     return w[np.arange(shape[0]) % DISTINCT_ROWS], values
 
 
-def rounded(name: str, rows: int, shape: tuple[int, int] = WEIGHTS) -> Workload:
+def rounded(name: str, rows: int) -> Workload:
     """Both sides round the activations to 8 bits."""
-    w, values = block_weights(name, shape)
-    a, c = normal(rows, shape[1]), normal(rows, shape[0])
-    expected = (a.astype(np.float64) @ values.T)[:, np.arange(shape[0]) % DISTINCT_ROWS]
-    work, peer = 2 * a.size * shape[0], None
+    w, values = block_weights(name, WEIGHTS)
+    a, c = normal(rows, WEIGHTS[1]), normal(rows, len(w))
+    expected = (a.astype(np.float64) @ values.T)[:, np.arange(len(w)) % DISTINCT_ROWS]
+    work, peer = 2 * a.size * len(w), None
     if ggml_peer.is_built():
         peer = Side(*ggml_peer.product(name, a, w, machine().device.cores), work)
     arguments = {"a": a, "w": w, "c": c, "format": name, "allow_rounding": True, "allow_int8": True}

@@ -1,7 +1,7 @@
 """A quantised product by ggml's CPU back end, with its repacked or AMX kernels where it has them.
 
 GGML_PROGRAMS names the folder with its libraries. For a fair peer, build them for this processor:
-`make ggml LLAMA_FLAGS=-DGGML_NATIVE=ON`.
+`make ggml LLAMA_FLAGS=-DGGML_NATIVE=ON`. GCC 12 miscompiles its AMX kernels, which then crash.
 """
 
 import ctypes

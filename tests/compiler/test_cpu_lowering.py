@@ -432,7 +432,7 @@ kernel every(x: inout f32[64, 64], h: inout f16[N], b: inout i8[N], u: in u8[N],
         ("x86-64-v3", ["vfmadd.*ymm", "vpmaddwd", "vpmaddubsw"]),
         ("x86-64-v3+vnni", ["vpdpwssd.*ymm", "vpdpbusd.*ymm"]),
         ("x86-64-v4+vnni+bf16", ["vfmadd.*zmm", "vpdpbusd.*zmm", "vdpbf16ps"]),
-        ("x86-64-v4+vnni+bf16+amx", ["tdpbssd", "tdpbf16ps"]),
+        ("x86-64-v4+vnni+bf16+amx", ["tdpbssd", "tdpbf16ps", "sttilecfg"]),
     ],
 )
 def test_code_builds_without_warnings(compiler, target, instructions, tmp_path):

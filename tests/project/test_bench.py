@@ -39,7 +39,8 @@ def test_the_cpu_benchmark_checks_each_workload_and_outlives_failures(tmp_path):
             return workload
 
         workloads = dict(crash=crash, wrong=wrong, wrong_ids=wrong_ids, **cpu.SUITE.workloads)
-        workloads = {{name: each for name, each in workloads.items() if name not in cpu.RANDOM}}
+        left_out = cpu.RANDOM | cpu.ROUNDED | cpu.NARROW
+        workloads = {{name: each for name, each in workloads.items() if name not in left_out}}
         sys.exit(compare.main(compare.Suite(cpu.machine, workloads), None))
     """
     report = tmp_path / "report.json"

@@ -118,14 +118,19 @@ INLINE u32v pick_from(u32v table, u32v indices) {
 #define AMX_DOT(kind, c, a, b)                                                                     \
     __asm__ volatile("tdp" #kind " %%tmm" #b ", %%tmm" #a ", %%tmm" #c ::)
 
-INLINE void begin_amx(void) {
-    static const struct {
-        u8 palette, reserved[15];
-        u16 bytes[16];
-        u8 rows[16];
-    } shapes = {1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
-    __asm__ volatile("ldtilecfg %0" ::"m"(shapes));
-}
+struct amx_shapes {
+    u8 palette, reserved[15];
+    u16 bytes[16];
+    u8 rows[16];
+};
 
-INLINE void end_amx(void) { __asm__ volatile("tilerelease"); }
+/* A library such as ggml sets a thread's shapes only once, so the caller's are put back. Where it
+ * had none they are zeros, which release the registers. */
+#define begin_amx()                                                                                \
+    static const struct amx_shapes own_shapes = {                                                  \
+        1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};               \
+    struct amx_shapes callers_shapes;                                                              \
+    __asm__ volatile("sttilecfg %0" : "=m"(callers_shapes));                                       \
+    __asm__ volatile("ldtilecfg %0" ::"m"(own_shapes))
+#define end_amx() __asm__ volatile("ldtilecfg %0" ::"m"(callers_shapes))
 #endif
