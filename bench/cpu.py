@@ -1,8 +1,8 @@
 """Times the library's operations in f32 on all cores, beside the usual libraries and a plain copy.
 
-The group `narrow` is in bf16 and i8, and needs PyTorch and AMX. In `rounded`, quantised weights meet 8-bit
-activations, beside ggml. Needs NumPy, gguf and threadpoolctl. Without PyTorch, attention has no peer,
-and without FAISS, knn has none.
+The group `narrow` is in bf16 and i8, and needs PyTorch and AMX. In `rounded`, quantised weights
+meet 8-bit activations, beside ggml. Needs NumPy, gguf and threadpoolctl. Without PyTorch,
+attention has no peer, and without FAISS, knn has none.
 """
 
 import concurrent.futures

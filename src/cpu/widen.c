@@ -102,7 +102,7 @@ static int64_t choose_runs(const struct target *target, struct range own, struct
     }
     at->imm = MIXED_BYTES;
     if (target_has(target, HAS_BYTE_DOTS)) return raise;
-    if (pair > INT16_MAX) at->imm = MIXED_NIBBLES, pair = 2 * 15 * magnitude(shared);
+    if (pair > INT16_MAX) at->imm = MIXED_NIBBLES, pair = 2 * magnitude(shared) * 15;
     at->count = (int16_t)(INT16_MAX / (pair + !pair));
     return raise;
 }

@@ -1,4 +1,4 @@
-"""The code for x86-64's newer instructions, on any such processor: tests/doubles/cpu stands in for them."""
+"""The code for x86-64's newer instructions, for which tests/doubles/cpu stands in."""
 
 import os
 import subprocess

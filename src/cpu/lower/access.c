@@ -16,8 +16,9 @@ enum {
 struct access locate(struct sweep *s, const struct node *node, struct view view) {
     const struct kernel *kernel = s->l->kernel;
     struct access a = {s, node, .tensor = access_tensor(kernel, node)};
+    a.rank = a.tensor->rank;
     s->guarded = true;
-    for (int axis = 0; axis < a.tensor->rank; axis++) {
+    for (int axis = 0; axis < a.rank; axis++) {
         a.indices[axis] = sweep_value(s, access_index(node, axis), view);
         if (node->at.along[axis] >= 0)
             a.along[axis] = index_on_axis(view, access_type(kernel, node), node->at.along[axis]);
@@ -49,7 +50,7 @@ static struct node *place_on(const struct access *a, int axis, const struct inde
 
 struct node *first_address(const struct access *a) {
     struct node *address = tensor_address(a->s->b, a->node->at.tensor);
-    for (int axis = 0; axis < a->tensor->rank; axis++)
+    for (int axis = 0; axis < a->rank; axis++)
         address = add_axis(a, address, axis, place_on(a, axis, &a->along[axis]));
     return address;
 }
@@ -60,7 +61,7 @@ struct node *locate_elements(const struct access *a, struct node **inside) {
     struct node *address = tensor_address(b, a->node->at.tensor);
     *inside = ir_bool(b, true);
     for (int rank = 0; rank < 2; rank++) {
-        for (int axis = 0; axis < a->tensor->rank; axis++) {
+        for (int axis = 0; axis < a->rank; axis++) {
             struct node *place =
                 ir_binary(b, OP_ADD, a->indices[axis], each_lane(a->s, &a->along[axis]));
             if (place->type.rank != rank) continue;
@@ -79,7 +80,7 @@ struct node *locate_elements(const struct access *a, struct node **inside) {
 /* That axis, or -1. */
 static int run_axis(const struct access *a) {
     int found = -1;
-    for (int axis = 0; axis < a->tensor->rank; axis++) {
+    for (int axis = 0; axis < a->rank; axis++) {
         int step = lane_step(a->s, &a->along[axis]);
         if (a->indices[axis]->type.rank || (step && (step != 1 || found >= 0))) return -1;
         if (step) found = axis;
@@ -117,7 +118,7 @@ static struct node *reach_of(const struct sweep *s, struct index index) {
 struct node *window_is_inside(const struct access *a) {
     struct builder *b = a->s->b;
     struct node *inside = ir_bool(b, true);
-    for (int axis = 0; axis < a->tensor->rank; axis++) {
+    for (int axis = 0; axis < a->rank; axis++) {
         if (!sweep_is_steady(a->s, a->indices[axis])) return ir_bool(b, false);
         inside = ir_binary(b, OP_AND, inside,
                            spans(b, as_size(b, a->indices[axis]), reach_of(a->s, a->along[axis]),
@@ -163,7 +164,7 @@ static bool survey_run(const struct run *run) {
 static struct run begin_run(const struct access *a, int along) {
     struct sweep *s = a->s;
     struct run run = {a, along, .row = tensor_address(s->b, a->node->at.tensor)};
-    for (int axis = 0; axis < a->tensor->rank; axis++) {
+    for (int axis = 0; axis < a->rank; axis++) {
         if (axis == along) continue;
         struct node *place = place_on(a, axis, &a->along[axis]);
         run.others.places[run.others.count] = place;
@@ -201,7 +202,7 @@ static struct node *at_edge(const struct run *run, enum op op, struct type type,
 static int row_axis(const struct run *run) {
     const struct sweep *s = run->a->s;
     int rows = s->axes[s->depth - 2], top = type_shift(s->shape, rows) + s->shape.bits[rows] - 1;
-    for (int axis = 0; axis < run->a->tensor->rank; axis++)
+    for (int axis = 0; axis < run->a->rank; axis++)
         if (axis != run->axis && run->a->along[axis].weights[top]) return axis;
     return -1;
 }
@@ -294,7 +295,7 @@ static struct node *streams(const struct run *run) {
         size * type_extent(s->shape, s->lane_axis) < STREAMED_ROW_BYTES)
         return NULL;
     struct node *bytes = size_of(b, size);
-    for (int axis = 0; axis < a->tensor->rank; axis++)
+    for (int axis = 0; axis < a->rank; axis++)
         bytes = ir_binary(b, OP_MUL, bytes, as_size(b, scalar_of(s->l, a->tensor->extents[axis])));
     struct node *slack = ir_binary_imm(b, OP_AND, add_axis(a, run->row, run->axis, run->start),
                                        STREAMED_UNIT_BYTES - 1);

@@ -25,7 +25,8 @@ static struct view view_in_block(const struct sweep *s, struct type block, int r
     if (of_result) {
         int low = s->shape.bits[2];
         for (int bit = low; bit < MAX_TILE_BITS; bit++)
-            view.bits[bit] = bit + terms < MAX_TILE_BITS ? view.bits[bit + terms] : ALWAYS_0;
+            view.bits[bit] =
+                (int8_t)(bit + terms < MAX_TILE_BITS ? view.bits[bit + terms] : ALWAYS_0);
         terms = 0;
     }
     view = view_with_bits(view, s->shape.bits[2] + terms, block.bits[0], row);

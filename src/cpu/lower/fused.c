@@ -87,8 +87,8 @@ static struct node *compute_each(struct sweep *s, struct node *node, struct view
     if (!op_is(node->op, EACH))
         fail(s->l->kernel->job, TILEC_INTERNAL_ERROR, node->place, "a sweep cannot compute `%s`",
              op_table[node->op].text);
-    struct node *args[3] = {0};
-    for (int i = 0; i < node->arg_count; i++) args[i] = sweep_value(s, node->args[i], view);
+    struct node *args[3] = {sweep_value(s, node->args[0], view)};
+    for (int i = 1; i < node->arg_count; i++) args[i] = sweep_value(s, node->args[i], view);
     if (node->op == OP_SELECT && node->type.rank && mask_is_all_true(s, node, view)) return args[1];
     bool joins = s->decoding && node->op == OP_OR && node->type.elem == TILEC_U32;
     struct node *made =

@@ -256,6 +256,7 @@ struct access {
     struct sweep *s;
     const struct node *node;
     const struct tensor *tensor;
+    int rank; /* of the tensor */
     struct node *indices[MAX_AXES];
     struct index along[MAX_AXES];
 };

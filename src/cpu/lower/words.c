@@ -85,7 +85,7 @@ static struct node *two_halves(struct builder *b, struct node *const x[2]) {
 /* Along the lanes, a vector of words is a few narrow vectors end to end. Across them, each gives
  * one part of every word. */
 struct node *lower_pack(struct sweep *s, struct node *pack, struct view view) {
-    struct node *x = pack->args[0], *parts[4];
+    struct node *x = pack->args[0], *parts[4] = {x, x, x, x};
     int count = 4 / elem_bytes(x->type.elem), first = type_shift(pack->type, pack->at.axis);
     bool along = lanes_lie_at(s, view, first, pack->type.bits[pack->at.axis]);
     for (int i = 0; i < count; i++) {

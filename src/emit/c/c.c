@@ -143,7 +143,7 @@ static void put_apart(struct emitter *e, const struct node *node) {
 static void put_block(struct emitter *e, const struct block *block) {
     e->depth++;
     for (const struct node *node = block->first; node->op != OP_YIELD; node = node->next) {
-        if (node->control && node->place && node->place->line != e->line)
+        if (op_is(node->op, CONTROL) && node->place && node->place->line != e->line)
             put_line(e, "/* line %d */", e->line = node->place->line);
         switch (node->op) {
         case OP_FOR: put_for(e, node); break;

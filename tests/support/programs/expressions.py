@@ -350,7 +350,7 @@ class Expressions(Scope):
         return typed("dot({}, {})", [a, b], accum(dtype), shape, a.bound * b.bound * k)
 
     def byte_products(self, dtype, shape, depth):
-        """A short sum, in which the last axis has bytes of its own on one side and not on the other."""
+        """A short sum of products of bytes, in which only one factor has the last axis."""
         run = self.pick([4, 8, 16, 32])
         if (
             len(shape) != 2
