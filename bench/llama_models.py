@@ -8,7 +8,7 @@ import gguf
 import numpy as np
 
 import quants
-from compare import Array
+from quants import Array
 
 
 @dataclasses.dataclass(frozen=True)

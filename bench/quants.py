@@ -1,9 +1,12 @@
 """Quantised weights for the benchmarks, and their values according to the `gguf` package."""
 
+from typing import Any
+
 import gguf
 import numpy as np
+from numpy.typing import NDArray
 
-from compare import Array
+Array = NDArray[Any]
 
 # Where a block has its f16 factors, if not in its first four bytes.
 FACTORS = {"q6_k": 208, "q3_k": 108, "q2_k": 80, "tq1_0": 52, "tq2_0": 64}
