@@ -9,7 +9,7 @@ from quantized import FORMATS, decoded, offsets, random_rows
 
 from .precision import ULP, exact
 
-pytestmark = [pytest.mark.conformance, pytest.mark.devices("cpu")]
+pytestmark = [pytest.mark.conformance, pytest.mark.devices("cpu", "cpu:x86-64-*")]
 
 
 @pytest.mark.parametrize(
