@@ -13,7 +13,7 @@
 #include "passes/passes.h"
 #include "passes/regions.h"
 
-enum { PIECE = 16, MOST_BYTES = 1024, MOST_IN_A_ROW = 1024 /* elements, which are unrolled */ };
+enum { MOST_BYTES = 1024, MOST_IN_A_ROW = 1024 /* elements, which are unrolled */ };
 
 struct turning {
     struct kernel *kernel;
@@ -85,8 +85,8 @@ static void start_picks(struct turning *t, const struct node *load) {
     const struct region *region = origin->region;
     struct pattern pattern;
     int bytes = bytes_of(region), size = elem_bytes(load->type.elem);
-    if (region->loads < 2 || 4 * region->rows < t->kernel->target->vector_bytes || bytes < PIECE ||
-        bytes > MOST_BYTES || size > 4 || bytes % size)
+    if (region->loads < 2 || 4 * region->rows < t->kernel->target->vector_bytes ||
+        bytes < ROWS_PIECE || bytes > MOST_BYTES || size > 4 || bytes % size)
         return;
     region_describe(t->kernel, load, &(struct region){0}, &pattern);
     for (int bit = 0; bit < MAX_TILE_BITS; bit++)
@@ -131,7 +131,7 @@ static struct node *make_rows(struct rewriter *r, const struct region *region) {
         corner[axis] = ir_binary_imm(
             b, OP_ADD, own.scalar ? rewritten(r, own.scalar) : ir_i32(b, 0), own.constant);
     }
-    int words = round_up(bytes_of(region), PIECE) / 4;
+    int words = round_up(bytes_of(region), ROWS_PIECE) / 4;
     struct type type = {
         TILEC_U32,
         2,

@@ -105,6 +105,8 @@ enum atomic { ATOMIC_ADD, ATOMIC_MIN, ATOMIC_MAX, ATOMIC_SWAP, ATOMIC_CAS };
  * result in the register of its addend. */
 enum fusing { ALWAYS_FUSED, FUSED_IF_FAST, ACCUMULATING };
 
+enum { ROWS_PIECE = 16 }; /* the bytes of each row that OP_ROWS turns at once */
+
 /* What is known of a branch's condition. */
 enum odds { EVEN_ODDS, LIKELY, UNLIKELY };
 

@@ -1,7 +1,7 @@
 /* The rules of the operations that only a CPU has: tiles of words, and the vector level. */
 #include "ir/verify.h"
 
-enum { AMX_MATRICES = 8, PIECE = 16 };
+enum { AMX_MATRICES = 8 };
 
 /* ---- Tiles of words ---- */
 
@@ -28,7 +28,7 @@ static void check_rows(const struct verifier *v) {
     check_count(v, access_tensor(v->kernel, node)->rank);
     for (int i = 0; i < node->arg_count; i++) check_scalar(v, i, TILEC_I32);
     check(v, node->type.elem == TILEC_U32 && node->type.rank == 2, "rows are a matrix of words");
-    check(v, node->at.count >= PIECE && node->at.count <= 4 * type_extent(node->type, 0),
+    check(v, node->at.count >= ROWS_PIECE && node->at.count <= 4 * type_extent(node->type, 0),
           "the words must hold the bytes, which are 16 or more");
 }
 
@@ -143,7 +143,7 @@ void verify_cpu_rule(const struct verifier *v) {
         break;
     case OP_DOT_PAIRS: check_lanewise(v, 2, elem == TILEC_U32); break;
     case OP_SHUFFLE_BYTES:
-        check_lanewise(v, 1, elem == TILEC_U32 && node->at.table->count == PIECE);
+        check_lanewise(v, 1, elem == TILEC_U32 && node->at.table->count == ROWS_PIECE);
         break;
 
     case OP_AMX_ZERO:

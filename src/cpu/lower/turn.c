@@ -1,7 +1,7 @@
 /* Transposes words in registers, and with that fills and reads the rows of the pass `turn`. */
 #include "cpu/lower/lower.h"
 
-enum { PIECE = 16, TURNING_SHARE = 4 };
+enum { TURNING_SHARE = 4 };
 
 /* ---- In registers ---- */
 
@@ -102,9 +102,9 @@ static void turn_rows(struct lowering *l, int rows, int bytes, struct node *oper
     struct node *ahead = ir_variable(b, operands[3]), *pitch = operands[2], *vectors[4];
     struct node *row = begin_count(b, size_of(b, 0), size_of(b, rows), l->lanes);
     struct node *first = plus(b, operands[1], ir_binary(b, OP_MUL, row, pitch));
-    struct node *at = begin_count(b, size_of(b, 0), size_of(b, bytes), PIECE);
+    struct node *at = begin_count(b, size_of(b, 0), size_of(b, bytes), ROWS_PIECE);
     struct node *from =
-        plus(b, first, bytes % PIECE ? ir_binary_imm(b, OP_MIN, at, bytes - PIECE) : at);
+        plus(b, first, bytes % ROWS_PIECE ? ir_binary_imm(b, OP_MIN, at, bytes - ROWS_PIECE) : at);
     for (int i = 0; i < 4; i++) {
         struct node *pieces[MAX_LANES / 4];
         for (int j = 0; j < l->lanes / 4; j++)
@@ -119,9 +119,9 @@ static void turn_rows(struct lowering *l, int rows, int bytes, struct node *oper
     for (int i = 0; i < 4; i++) write_memory(b, plus_imm(b, to, INT64_C(4) * i * rows), vectors[i]);
 
     struct node *line = ir_get(b, ahead);
-    for (int i = 0; i < PIECE * l->lanes / TURNING_SHARE; i += LINE_BYTES)
+    for (int i = 0; i < ROWS_PIECE * l->lanes / TURNING_SHARE; i += LINE_BYTES)
         prefetch(b, plus_imm(b, line, i), 2);
-    ir_set(b, ahead, plus_imm(b, line, (int64_t)PIECE * l->lanes / TURNING_SHARE));
+    ir_set(b, ahead, plus_imm(b, line, (int64_t)ROWS_PIECE * l->lanes / TURNING_SHARE));
     ir_end(b, NO_ARGS), ir_end(b, NO_ARGS);
     end_apart(b, outer);
 }
@@ -149,7 +149,7 @@ void lower_rows(struct lowering *l, const struct node *rows) {
                                 ir_get(b, first), [3] = ahead};
     operands[2] = ir_get(b, pitch);
     turn_rows(l, count, bytes, operands);
-    int fetched = count * round_up(bytes, PIECE) / TURNING_SHARE;
+    int fetched = count * round_up(bytes, ROWS_PIECE) / TURNING_SHARE;
     l->backlog = (struct backlog){b->block, plus_imm(b, ahead, fetched), count * bytes - fetched};
 }
 
@@ -180,8 +180,8 @@ struct node *lower_pick(struct sweep *s, const struct node *pick, struct view vi
         index_add_bit(&place, view.bits[bit], pick->at.steps[bit]);
         index_add_bit(&index, view.bits[bit], pick->at.steps[MAX_TILE_BITS + bit]);
     }
-    int piece = place.constant & -PIECE,
-        byte = place.constant + max_int(piece + PIECE - rows->at.count, 0);
+    int piece = place.constant & -ROWS_PIECE,
+        byte = place.constant + max_int(piece + ROWS_PIECE - rows->at.count, 0);
     index.constant += byte / 4 * type_extent(rows->type, 1);
     struct node *word = read_buffer(s, value_of(s->l->sched, rows)->buffer, &index, s->site);
     word = ir_binary_imm(b, OP_SHR, word, INT64_C(8) * (byte % 4));

@@ -148,8 +148,8 @@ static tilec_status run_call(struct device *device, const struct program *progra
                         tensors,
                         params,
                         plan->scratch_bytes,
-                        1,
-                        is_followed};
+                        .programs = 1,
+                        .is_followed = is_followed};
     for (int axis = 0; axis < plan->grid_axes; axis++) task.programs *= call->grid_count[axis];
     struct pool *pool = &((struct cpu_device *)device)->pool;
     if (task.entry) return pool_run(pool, &task);

@@ -9,6 +9,7 @@
 
 enum {
     SINGLE_ROWS = 3, /* up to here, decoding once for each row costs less than making tiles */
+    CPU_SINGLE_ROWS = 2,
     TILE_SIDE = 64,
     AMX_ROWS = 64,
     LONGEST_VECTOR = 16384, /* that a program can hold */
@@ -43,7 +44,7 @@ static bool holds_vector(const struct route *route, int phases) {
 }
 
 /* A CPU's matrix unit outruns its products of bytes once the decoding serves many rows. */
-static bool suits_amx(const struct route *route) {
+static bool prefers_amx(const struct route *route) {
     const tilec_tensor *a = route_tensor(route, "a");
     return target_has(route->target, HAS_AMX) && a->extents[2] >= AMX_ROWS &&
            invocation_integer(route->in, "allow_rounding", false) &&
@@ -53,8 +54,9 @@ static bool suits_amx(const struct route *route) {
 static tilec_status matmul_quant_route(struct route *route) {
     struct rounding rounding;
     const tilec_tensor *a = route_tensor(route, "a");
-    if (!suits_amx(route) &&
-        plan_bytes(route, a, a->extents[2] <= 2 ? a->extents[2] : 64, &rounding))
+    if (!prefers_amx(route) &&
+        plan_bytes(route, a, a->extents[2] <= CPU_SINGLE_ROWS ? a->extents[2] : TILE_SIDE,
+                   &rounding))
         return launch_on_bytes(route, &rounding, "matmul_quant_rounded",
                                tilec_tensor_arg("w", route_tensor(route, "w")));
     tilec_tensor w = *route_tensor(route, "w");
@@ -69,7 +71,7 @@ static tilec_status matmul_quant_route(struct route *route) {
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
                            target_has(route->target, HAS_TMA) && unit_for(route, type);
     int single_rows = !tiles_are_cheap ? SINGLE_ROWS : a->type != type;
-    if (route->target->kind == TARGET_CPU) single_rows = 2;
+    if (route->target->kind == TARGET_CPU) single_rows = CPU_SINGLE_ROWS;
     if (c[2] <= single_rows) return route_launch(route, "matmul_quant_row", NULL, 0);
 
     struct packing packing;
