@@ -17,3 +17,4 @@ static inline int log2_of(uint64_t n) { return 63 - __builtin_clzll(n); }
 
 /* 64 for 0. */
 static inline int trailing_zeros(uint64_t n) { return n ? __builtin_ctzll(n) : 64; }
+static inline double larger(double a, double b) { return a > b ? a : b; }

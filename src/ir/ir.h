@@ -155,7 +155,7 @@ struct attrs {
     uint8_t atomic;  /* an enum atomic */
     bool transposed;
     bool held, computed, continues;
-    bool divergent;
+    bool divergent, fenced;
     uint8_t start; /* an enum start */
     uint8_t split[2];
     int8_t along[MAX_AXES];
@@ -292,6 +292,7 @@ struct kernel {
     int group_size; /* of a thread kernel, and else 0: see threads.h */
     int workers;    /* on a GPU: the group's first threads, which share the tiles */
     int registers;  /* for each of them */
+    int argument_count;
     const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log and views */
     LIST(struct tensor) tensors;               /* in the order of plan->tensors */
     LIST(struct array) arrays;

@@ -36,6 +36,11 @@ struct call {
     int count;
     struct argument arguments[MAX_ARGUMENTS];
     int32_t grid_start[MAX_GRID_AXES], grid_count[MAX_GRID_AXES]; /* unused axes count 1 */
+    struct shares {
+        int32_t cut;    /* how many of the last programs are cut along their loop, or 0 */
+        int32_t steps;  /* of those loops, end to end, that each group takes */
+        int32_t groups; /* that get any */
+    } shares;           /* see struct stream_k */
 };
 
 /* A scalar that the host passes to the code. Each tensor's address is passed too. */
@@ -47,6 +52,8 @@ struct param {
         PARAM_GRID_START,   /* i32 */
         PARAM_GRID_COUNT,   /* i32 */
         PARAM_MISALIGNMENT, /* i32: a tensor's address modulo 4 */
+        PARAM_CUT,          /* u32: shares.cut */
+        PARAM_SHARE,        /* u32: shares.steps */
     } kind;
     tilec_type type;
     int argument, axis;
@@ -131,6 +138,20 @@ struct cover {
     } * terms; /* the shortest stride first */
 };
 
+/* The programs of a persistent kernel that would leave cores idle in the last wave may be cut along
+ * their one loop. Groups then leave partial sums in two hidden arguments, past the call's count. */
+struct stream_k {
+    const struct formula *steps; /* u32: the loop's iterations; NULL if it cannot be cut */
+    int part_bytes;              /* of a program's sums */
+    int arrivals;                /* u32[cut], which are 0 before and after */
+    int parts;                   /* room for `cut + groups` parts */
+
+    /* For an iteration: on a core by itself, and if memory is the limit with all cores at work. */
+    struct step_cycles {
+        double alone, crowded;
+    } cycles;
+};
+
 struct plan {
     const char *name; /* letters, digits and underscores */
     LIST(struct guard) guards;
@@ -140,6 +161,7 @@ struct plan {
     const struct formula *grid[MAX_GRID_AXES]; /* i64: the programs on each axis, 0 or more */
     LIST(struct log_site) log_sites;
     LIST(struct cover) covers;
+    struct stream_k stream_k;
 
     /* What the code receives, in this order. */
     LIST(int) tensors; /* the address of each of these arguments */
@@ -153,9 +175,15 @@ struct plan {
     size_t scratch_bytes; /* on a CPU: for a thread */
 };
 
-/* How many groups a GPU starts for a dispatch. */
-static inline int32_t plan_groups(const struct plan *plan, const struct call *call, int cores) {
+static inline int32_t call_programs(const struct call *call) {
     int32_t programs = 1;
     for (int axis = 0; axis < MAX_GRID_AXES; axis++) programs *= call->grid_count[axis];
+    return programs;
+}
+
+/* How many groups a GPU starts for a dispatch. */
+static inline int32_t plan_groups(const struct plan *plan, const struct call *call, int cores) {
+    int32_t programs = call_programs(call);
+    if (plan->stream_k.steps && call->shares.cut == programs) return call->shares.groups;
     return plan->persistent && cores < programs ? cores : programs;
 }

@@ -25,6 +25,8 @@ void ir_print_param(const struct kernel *kernel, const struct param *param, stru
     case PARAM_GRID_START: text_printf(out, "grid.start%d", param->axis); break;
     case PARAM_GRID_COUNT: text_printf(out, "grid.count%d", param->axis); break;
     case PARAM_MISALIGNMENT: text_printf(out, "%s.misalignment", tensor); break;
+    case PARAM_CUT: text_puts(out, "shares.cut"); break;
+    case PARAM_SHARE: text_puts(out, "shares.steps"); break;
     }
 }
 
@@ -87,6 +89,7 @@ static void print_attributes(const struct printer *p, const struct node *node) {
     if (at->held) text_puts(out, " held");
     if (at->computed) text_puts(out, " computed");
     if (at->continues) text_puts(out, " continues");
+    if (at->fenced) text_puts(out, " fenced");
     if (at->divergent) text_puts(out, " divergent");
     if (at->transposed) text_puts(out, " transposed");
     if (at->unit)

@@ -386,6 +386,13 @@ static void check_own_rule(const struct verifier *v) {
     case OP_ATOMIC:
     case OP_FETCH:
     case OP_PATCH: check_tile_access(v); break;
+    case OP_PARK:
+    case OP_UNPARK:
+        check(v, operand(v, 0).rank && elem_bytes(operand(v, 0).elem) == 4,
+              "only a tile of words is parked");
+        check_scalar(v, 1, TILEC_I32);
+        if (node->op == OP_UNPARK) check_result(v, operand(v, 0));
+        break;
     case OP_STAGE:
     case OP_SLOT:
         check_operand(v, 0, node->op == OP_STAGE ? node->type : scalar_type(TILEC_I32));

@@ -80,6 +80,7 @@ static struct value parameter_value(struct generator *g, int index) {
     const struct argument *argument = &g->binding->call.arguments[index];
     tilec_type type = argument->view.type;
     g->kernel->argument_names[index] = parameter->name;
+    g->kernel->argument_count = g->signature->count;
     const struct definition *enumeration = g->signature->syntax->details.items[index].enumeration;
     if (enumeration) return value_of_member(enumeration, (int)argument->bits);
     if (parameter->kind == TILEC_PARAM_CONST)

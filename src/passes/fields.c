@@ -77,11 +77,26 @@ void shift_field(struct builder *b, struct field *field, int count) {
     field->shift -= count;
 }
 
+/* A shift by whole bytes, whose count is not known until the kernel runs, goes into the picks. */
+static struct node *pick_by_instruction(struct builder *b, struct node *const words[2],
+                                        uint64_t picks) {
+    struct node *x = without_word_casts(words[0]), *y = without_word_casts(words[1]);
+    struct node *args[] = {words[0], words[1], ir_const(b, TILEC_U32, picks)};
+    if (x->op == OP_SHR && y->op == OP_SHR && x->args[1] == y->args[1]) {
+        uint32_t counts = ir_possible_bits(x->args[1]);
+        if (!(counts & ~24U) && !(((picks & 0x3333) + (uint64_t)counts / 8 * 0x1111) & 0x4444)) {
+            struct node *bytes = ir_binary_imm(b, OP_SHR, ir_cast(b, TILEC_U32, x->args[1]), 3);
+            args[0] = ir_cast(b, TILEC_U32, x->args[0]),
+            args[1] = ir_cast(b, TILEC_U32, y->args[0]);
+            args[2] = ir_binary(b, OP_ADD, ir_binary_imm(b, OP_MUL, bytes, 0x1111), args[2]);
+        }
+    }
+    return ir_node(b, OP_PICK_BYTES, scalar_type(TILEC_U32), NO_ATTRS, 3, args);
+}
+
 struct node *pick_bytes(struct builder *b, struct node *const words[2], uint64_t picks) {
     if (picks == 0x3210) return words[0];
-    if (target_has(b->kernel->target, HAS_BYTE_PICKS))
-        return ir_node(b, OP_PICK_BYTES, scalar_type(TILEC_U32), NO_ATTRS,
-                       ARGS(words[0], words[1], ir_const(b, TILEC_U32, picks)));
+    if (target_has(b->kernel->target, HAS_BYTE_PICKS)) return pick_by_instruction(b, words, picks);
 
     /* Bytes that travel the same distance from one word go together. */
     struct node *picked = ir_const(b, TILEC_U32, 0);

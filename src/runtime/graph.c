@@ -12,7 +12,8 @@
 
 struct recorded {
     struct recorded *next;
-    tilec_buffer *scratch; /* the recorder's at the time, which it may since have outgrown */
+    tilec_buffer *scratch,
+        *parts; /* the recorder's at the time, which it may since have outgrown */
     struct dispatch dispatch;
 };
 
@@ -77,6 +78,7 @@ static void step_free(struct step *step) {
     for (struct recorded *recorded = step->first, *next; recorded; recorded = next) {
         next = recorded->next;
         tilec_buffer_release(recorded->scratch);
+        tilec_buffer_release(recorded->parts);
         free(recorded);
     }
     for (size_t i = 0; step->kernel && i < step->count; i++)
@@ -106,7 +108,7 @@ static bool same_dispatch(const struct dispatch *a, const struct dispatch *b) {
 static void inherit_stamps(struct step *step, const struct step *old) {
     const struct recorded *before = old->first;
     for (struct recorded *now = step->first; now && before; now = now->next, before = before->next)
-        if (same_dispatch(&now->dispatch, &before->dispatch))
+        if (now->parts == before->parts && same_dispatch(&now->dispatch, &before->dispatch))
             now->dispatch.stamp = before->dispatch.stamp;
 }
 
@@ -116,6 +118,7 @@ tilec_status graph_add_dispatch(tilec_graph *graph, const struct loaded *loaded,
     if (!recorded) return out_of_memory();
     recorded->next = NULL;
     recorded->scratch = buffer_retain(graph->recorder->scratch.held);
+    recorded->parts = buffer_retain(graph->recorder->parts.held);
     recorded->dispatch.program = &loaded->program;
     recorded->dispatch.code = loaded->code;
     recorded->dispatch.stamp = ++graph->replay.stamp;
@@ -325,6 +328,7 @@ static tilec_status list_dispatches(tilec_graph *graph) {
 static tilec_status replay_on(tilec_stream *stream, tilec_graph *graph) {
     const tilec_device *device = stream->device;
     const struct replay *replay = &graph->replay;
+    TRY(parts_clear_arrivals(stream, graph->recorder));
     if (device->driver->replay && replay->count && !graph->logs && !device->profile &&
         !stream_capture(stream)) {
         tilec_status status =

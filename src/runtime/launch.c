@@ -59,6 +59,11 @@ void call_copy(const struct plan *plan, const struct call *from, struct call *to
         int derived = plan->views.items[i].argument;
         to->arguments[derived] = from->arguments[derived];
     }
+    if (plan->stream_k.steps) {
+        to->arguments[plan->stream_k.arrivals] = from->arguments[plan->stream_k.arrivals];
+        to->arguments[plan->stream_k.parts] = from->arguments[plan->stream_k.parts];
+        to->shares = from->shares;
+    }
     memcpy(to->grid_start, from->grid_start, sizeof to->grid_start);
     memcpy(to->grid_count, from->grid_count, sizeof to->grid_count);
 }

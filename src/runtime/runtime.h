@@ -114,6 +114,7 @@ struct scratch {
     tilec_buffer buffer; /* what was last taken, which tensors can name before that */
     uint64_t capture;    /* for which it was taken, or 0 if it is `held` */
     uint64_t limit, most_taken;
+    bool new_held, new_lent; /* set with new memory, for an owner who must prepare it */
 };
 
 /* Fails if that is more than the stream allows. */
@@ -130,7 +131,8 @@ struct tilec_stream {
     void *print_user;
     struct log *log; /* made for the first kernel that prints or asserts */
     struct scratch scratch;
-    struct memo *memo; /* made for the first launch */
+    struct scratch arrivals, parts; /* for stream-K */
+    struct memo *memo;              /* made for the first launch */
     struct relaunches *relaunches;
     tilec_graph *graph; /* whose recorder this is, with nothing opened; or NULL */
     int number;
@@ -172,6 +174,11 @@ tilec_status bytes_fill(tilec_stream *stream, tilec_buffer *buffer, uint64_t off
 /* Queues what clears those of a resolved call's outputs that it may not fill. */
 tilec_status zero_outputs(tilec_stream *stream, const struct signature *signature,
                           const struct plan *plan, const struct call *call, uint64_t zeroed);
+
+/* Chooses a dispatch's shares, and gives it the hidden arguments that stream-K needs. Before it
+ * runs, the owner's arrivals must be cleared on the stream that runs it. */
+tilec_status parts_attach(tilec_stream *owner, const struct plan *plan, struct call *call);
+tilec_status parts_clear_arrivals(tilec_stream *stream, tilec_stream *owner);
 
 /* Copies only the part of a call that is in use. */
 void call_copy(const struct plan *plan, const struct call *from, struct call *to);

@@ -21,6 +21,7 @@ static tilec_status use_own(struct scratch *scratch, uint64_t bytes) {
         tilec_buffer_release(scratch->held);
         if (wanted == bytes || tilec_buffer_create(device, wanted, NULL, &scratch->held))
             TRY(tilec_buffer_create(device, bytes, NULL, &scratch->held));
+        scratch->new_held = true;
     }
     scratch->buffer.memory = scratch->held->memory;
     scratch->buffer.bytes = scratch->held->bytes;
@@ -33,6 +34,7 @@ static tilec_status use_lent(struct scratch *scratch, uint64_t capture, uint64_t
     bytes = ample(scratch, had, bytes);
     TRY(memory_lend(scratch->stream, bytes, &scratch->buffer.memory));
     scratch->buffer.bytes = bytes;
+    scratch->new_lent = true;
     return TILEC_OK;
 }
 

@@ -8,6 +8,7 @@ static void stream_start(tilec_stream *stream, tilec_device *device, uint64_t sc
     lock_create(&stream->lock);
     stream->scratch = (struct scratch){stream, .buffer.device = device,
                                        .limit = scratch_limit ? scratch_limit : UINT64_MAX};
+    stream->arrivals = stream->parts = stream->scratch;
 }
 
 tilec_status tilec_stream_create(tilec_device *device, const tilec_stream_options *options,
@@ -55,6 +56,8 @@ void stream_destroy(tilec_stream *stream) {
     memo_free(stream->memo);
     relaunches_free(stream->relaunches);
     tilec_buffer_release(stream->scratch.held);
+    tilec_buffer_release(stream->arrivals.held);
+    tilec_buffer_release(stream->parts.held);
     lock_destroy(&stream->lock);
     free(stream);
     tilec_device_release(device);
@@ -113,8 +116,11 @@ tilec_status stream_dispatch(tilec_stream *stream, const struct program *program
 }
 
 tilec_status stream_take(tilec_stream *stream, const struct loaded *loaded, struct call *call) {
-    return stream->graph ? graph_add_dispatch(stream->graph, loaded, call)
-                         : stream_dispatch(stream, &loaded->program, loaded->code, call);
+    const struct plan *plan = loaded->program.plan;
+    if (plan->stream_k.steps) TRY(parts_attach(stream, plan, call));
+    if (stream->graph) return graph_add_dispatch(stream->graph, loaded, call);
+    if (plan->stream_k.steps && call->shares.cut) TRY(parts_clear_arrivals(stream, stream));
+    return stream_dispatch(stream, &loaded->program, loaded->code, call);
 }
 
 tilec_status stream_end_wait(tilec_stream *stream, tilec_status status) {

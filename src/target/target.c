@@ -52,30 +52,31 @@ enum {
 
 #define UNITS(...) .units = {__VA_ARGS__},                                                         \
     .unit_count = COUNT_OF(((struct matrix_unit[]){__VA_ARGS__}))
-#define NVIDIA(name, has, shared, multiprocessors, list)                                           \
+#define NVIDIA(name, has, shared, multiprocessors, list, ...)                                          \
     {name, TARGET_GPU, CODE_PTX, has, .cores = (multiprocessors), .max_programs = INT32_MAX,       \
      .subgroup = 32, .max_threads = 1024, .shared_bytes = (shared) * 1024,                         \
-     .thread_registers = 255, .group_registers = 65536, UNITS(list), .native_units = true}
+     .thread_registers = 255, .group_registers = 65536, UNITS(list), .native_units = true,         \
+     .rates = {__VA_ARGS__}}
 /* Metal counts the threads of a dispatch in 32 bits. */
 #define APPLE(number, gpu_cores)                                                                   \
     {"apple" #number, TARGET_GPU, CODE_MSL, METAL, .cores = (gpu_cores), .max_programs = 1 << 21,  \
      .subgroup = 32, .max_threads = 1024, .shared_bytes = 32768, .thread_registers = 128,          \
-     .group_registers = 49152, .apple = {.family = (number)}}
+     .group_registers = 49152, .rates = {128, 128, 32, 8}, .apple = {.family = (number)}}
 #define VULKAN(version)                                                                            \
     {"vulkan1." #version, TARGET_GPU, CODE_SPIRV, HAS_BRANCHING_LOADS, .cores = 16,                \
      .max_programs = 65535, .subgroup = 1, .max_threads = 256, .shared_bytes = 32768,              \
      .thread_registers = 128, .group_registers = 32768, .native_units = true,                      \
-     .vulkan = {version, .push_bytes = 128}}
+     .rates = {128, 512, 32, 8}, .vulkan = {version, .push_bytes = 128}}
 #define CPU(name, has, bytes, registers)                                                           \
     {name, TARGET_CPU, CODE_C, WIDE | (has), .cores = 1, .max_programs = INT32_MAX,                \
      .subgroup = 1, .vector_bytes = (bytes), .vector_registers = (registers)}
 
 /* `cores` is that of a typical part; a driver puts in the real number. */
 static const struct target targets[] = {
-    NVIDIA("sm_75",  SM_75,  64,  40, TURING),
-    NVIDIA("sm_80",  SM_80, 163, 108, AMPERE),
-    NVIDIA("sm_89",  SM_89,  99, 128, AMPERE),
-    NVIDIA("sm_90a", SM_90, 227, 132, HOPPER),
+    NVIDIA("sm_75",  SM_75,  64,  40, TURING,  64,  512, 24,  5),
+    NVIDIA("sm_80",  SM_80, 163, 108, AMPERE,  64, 1024, 32, 12),
+    NVIDIA("sm_89",  SM_89,  99, 128, AMPERE, 128,  256, 20,  3),
+    NVIDIA("sm_90a", SM_90, 227, 132, HOPPER, 128, 2048, 48, 16),
     APPLE(7, 8), APPLE(8, 10), APPLE(9, 10), APPLE(10, 10),
     VULKAN(1), VULKAN(2), VULKAN(3), VULKAN(4),
     CPU("x86-64",    0,             16, 16),

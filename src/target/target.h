@@ -110,6 +110,14 @@ struct target {
     int unit_count;
     bool native_units; /* the units are hardware of their own, not sequences of multiply-adds */
 
+    /* What a core does in a cycle, for estimates of time. */
+    struct rates {
+        int lanes;  /* multiply-adds of f32 */
+        int matrix; /* multiply-adds of 16-bit floats on the tensor cores */
+        int cache;  /* bytes from the last cache */
+        int memory; /* bytes from memory, while all cores ask for them */
+    } rates;
+
     struct {
         int minor; /* of its version */
         unsigned features;

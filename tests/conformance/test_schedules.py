@@ -117,3 +117,38 @@ def test_tf32_keeps_11_bits_and_only_on_request(device):
     for flags, total in ((0, 64.078125), (ctilec.TF32, 64.0625)):
         c = run(device, "matmul", a=a, b=b, options={"flags": flags})["c"]
         assert_same(c, np.full((64, 64), total))
+
+
+# ---- Stream-K ----
+
+TWO_SUMS = """
+    kernel p<T>(a: in T[M, K], b: in T[2, 16, K], bias: in f32[M], c: out f32[M, 16], low: i32) {
+        grid i in 0..M by 128;
+        let row_bias = bias[i +: 128][:, none];
+        var x = zeros(accum(T), 128, 16);
+        var y = zeros(accum(T), 128, 16);
+        for k in low * 16..K by 128 {
+            let left = a[i +: 128, k +: 128];
+            x += dot(left, transpose(b[0, 0 +: 16, k +: 128]));
+            y += dot(left, transpose(b[1, 0 +: 16, k +: 128]));
+        }
+        c[i +: 128, 0 +: 16] = max(f32(x), 0.0) - f32(y) + row_bias;
+    }"""
+
+
+def two_sums(a, b, bias, low):
+    x, y = (wide(a[:, 16 * low :]) @ wide(matrix[:, 16 * low :]).T for matrix in b)
+    return np.maximum(x, 0) - y + bias[:, None]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "rows", "depth", "low"),
+    [("f16", 100, 4096, 0), ("f16", 300, 1680, 3), ("i8", 300, 2960, 1), ("f16", 130, 64, 9)],
+)
+def test_programs_that_are_cut_along_their_loop(device, dtype, rows, depth, low):
+    """Few programs with long loops are cut into equal parts, or into shares that straddle two."""
+    a, b = integers((rows, depth), dtype, 1), integers((2, 16, depth), dtype, 2)
+    bias = integers((rows,), "f32", 3)
+    for _ in range(2):  # the first launch must leave all as it found it
+        c = run(device, TWO_SUMS, a=a, b=b, bias=bias, low=low, options={"threads": 256})["c"]
+        assert_same(c, two_sums(a, b, bias, low))

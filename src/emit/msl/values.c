@@ -104,9 +104,11 @@ const char *msl_param_name(const struct printer *p, const struct param *param) {
     case PARAM_STRIDE: return FORMAT(p, "%s_stride%d", tensor, param->axis);
     case PARAM_GRID_START: return FORMAT(p, "grid_start%d", param->axis);
     case PARAM_GRID_COUNT: return FORMAT(p, "grid_count%d", param->axis);
-    case PARAM_MISALIGNMENT: break;
+    case PARAM_MISALIGNMENT: return FORMAT(p, "%s_misalignment", tensor);
+    case PARAM_CUT:
+    case PARAM_SHARE: break;
     }
-    return FORMAT(p, "%s_misalignment", tensor);
+    return NULL;
 }
 
 /* ---- Values ---- */

@@ -150,8 +150,9 @@ void ptx_atomic(struct printer *p, const struct node *node) {
     if (node->at.atomic == ATOMIC_CAS)
         values = arena_printf(p->arena, "%s, %s", ptx_operand(p, node, 3), values);
     if (*guard) ptx_line(p, "mov.%s %s, 0", ptx_part_type(node->type), result);
-    ptx_line(p, "%satom.%s.%s.%s %s, %s, %s", guard, global ? "global" : "shared",
-             names[node->at.atomic], atomic_suffix(node), result, address, values);
+    ptx_line(p, "%satom%s.%s.%s.%s %s, %s, %s", guard, node->at.fenced ? ".acq_rel.gpu" : "",
+             global ? "global" : "shared", names[node->at.atomic], atomic_suffix(node), result,
+             address, values);
 }
 
 void ptx_matrix_move(struct printer *p, const struct node *node) {

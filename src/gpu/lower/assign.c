@@ -131,7 +131,7 @@ static void spread_forwards(struct assignment *a, const struct node *node) {
     for (int i = 0; i < a->uses[node->id].users.count; i++) {
         struct node *user = a->uses[node->id].users.items[i];
         bool has_ids = user->op == OP_TAKE && user->args[1] == node;
-        if (op_is(user->op, EACH) || user->op == OP_CUMSUM || has_ids) {
+        if (op_is(user->op, EACH) || user->op == OP_CUMSUM || user->op == OP_UNPARK || has_ids) {
             offer(a, user, *layout);
         } else if (user->op == OP_REDUCE || (is_view(user) && user->op != OP_BROADCAST)) {
             struct index_map map = map_from_operand(user);

@@ -55,6 +55,7 @@ static struct address locate(const struct window *w, int reg) {
     struct address address = {zero, ir_bool(b, true), .at = {.site = w->access->id}};
     address.at.tensor = w->access->at.tensor;
     address.at.atomic = w->access->at.atomic;
+    address.at.fenced = w->access->at.fenced;
     address.at.printed = w->access->at.printed;
     int bytes = elem_bytes(w->tensor->elem);
     for (int axis = 0; axis < w->tensor->rank; axis++) {
@@ -218,6 +219,7 @@ struct tile lower_atomic(struct lowering *l, struct node *atomic) {
         values[i] = tile_in(l, access_value(l->kernel, atomic, i), &layout);
 
     struct node *owner = is_owner(l, &layout);
+    if (atomic->at.fenced) workers_barrier(b);
     for (int reg = 0; reg < layout_count(&layout); reg++) {
         struct address address = locate(&w, reg);
         struct node *args[4] = {address.offset, ir_binary(b, OP_AND, address.inside, owner)};

@@ -139,7 +139,7 @@ struct tile lower_take(struct lowering *l, struct node *take);
 /* Given a reduction's operand, sums its registers along the axis if they are products of bytes. */
 void sum_byte_products(struct lowering *l, const struct node *reduce, struct tile *tile);
 
-/* ---- elements.c, global.c, products.c, axes.c ---- */
+/* ---- elements.c, global.c, park.c, products.c, axes.c ---- */
 
 struct tile lower_elementwise(struct lowering *l, const struct node *old,
                               const struct layout *layout);
@@ -148,6 +148,8 @@ struct tile lower_atomic(struct lowering *l, struct node *atomic);
 void lower_store(struct lowering *l, struct node *store);
 void lower_fetch(struct lowering *l, struct node *fetch);
 void lower_patch(struct lowering *l, struct node *patch);
+void lower_park(struct lowering *l, struct node *park);
+struct tile lower_unpark(struct lowering *l, struct node *unpark);
 struct tile lower_dot(struct lowering *l, struct node *dot);
 struct tile make_warpgroup_variables(struct lowering *l, const struct node *dot);
 void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables);

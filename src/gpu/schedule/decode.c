@@ -15,10 +15,6 @@
 
 enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10 };
 
-/* A product whose other side is this narrow was tiled so because that is all of it. Then no other
- * program reads the same bytes. */
-enum { FEW_SHARERS = 64 };
-
 struct decoding {
     struct kernel *kernel;
     const struct uses *uses;

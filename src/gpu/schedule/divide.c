@@ -5,6 +5,7 @@
 
 enum {
     USUAL_THREADS = 256,
+    FEW_SUMS = 32,          /* for a thread */
     WARPGROUP_SPLIT_N = 64, /* warpgroups part at whole panels */
 };
 
@@ -67,7 +68,9 @@ static int threads_for_product(const struct survey *survey, const struct node *d
         if (survey->by_rows) threads = for_all_rows;
         threads = max_int(threads, warpgroup);
     }
-    return min_int(threads, USUAL_THREADS);
+    /* Decoding is a long chain for each thread, which only more threads can hide. */
+    bool decodes = dot->at.computed && elements <= FEW_SUMS * 2 * USUAL_THREADS;
+    return min_int(threads, USUAL_THREADS << decodes);
 }
 
 static int choose_threads(const struct survey *survey) {

@@ -4,9 +4,11 @@
  *
  * Programs are scheduled statically, round robin, so they should take about equally long. Where a
  * loop grows along the grid's last axis, a group takes them in pairs, one from each end. Where a
- * length comes from memory, the hardware's own scheduler is better, and nothing changes. */
+ * length comes from memory, the hardware's own scheduler is better, and nothing changes. Where
+ * all programs are one loop of the same length, the last wave is evened out by stream-K. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
+#include "gpu/schedule/stream_k.h"
 #include "ir/spread.h"
 
 enum { LEAST_PIPELINE_BYTES = 128 << 10 }; /* with less in flight, loads would fall behind */
@@ -57,13 +59,19 @@ static struct node *from_both_ends(struct builder *b, struct node *number) {
                      ir_select(b, odd, mirrored, half));
 }
 
+static struct node *count_programs(struct builder *b) {
+    struct node *total = ir_const(b, TILEC_U32, 1);
+    for (int axis = 0; axis < b->kernel->plan->grid_axes; axis++)
+        total = ir_binary(b, OP_MUL, total, grid_param(b, PARAM_GRID_COUNT, axis));
+    return total;
+}
+
 /* Opens the loop, and returns the number of each turn's program. A round deals each group a hand
  * of one, or of two if programs are uneven and outnumber the groups. */
-static struct node *schedule_programs(struct builder *b) {
+static struct node *schedule_programs(struct builder *b, struct cutting *cutting) {
     const struct kernel *kernel = b->kernel;
-    struct node *total = ir_const(b, TILEC_U32, 1);
-    for (int axis = 0; axis < kernel->plan->grid_axes; axis++)
-        total = ir_binary(b, OP_MUL, total, grid_param(b, PARAM_GRID_COUNT, axis));
+    struct node *total = count_programs(b);
+    if (cutting) total = ir_binary(b, OP_SUB, total, cutting->cut);
     struct node *first = ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP));
     struct node *round = ir_cast(b, TILEC_U32, thread_number(b, OP_GROUPS));
     struct node *pairs = ir_cast(
@@ -76,11 +84,18 @@ static struct node *schedule_programs(struct builder *b) {
         ir_binary(b, OP_ADD, ir_binary(b, OP_SHL, ir_binary(b, OP_DIV, left, round), pairs),
                   ir_binary(b, OP_MIN, ir_binary(b, OP_REM, left, round),
                             ir_binary_imm(b, OP_ADD, pairs, 1)));
-    ir_begin_for(b, ir_i32(b, 0), ir_cast(b, TILEC_I32, turns), ir_i32(b, 1), NO_ARGS);
+    struct node *all = cutting ? ir_binary(b, OP_ADD, turns, cutting->pieces) : turns;
+    ir_begin_for(b, ir_i32(b, 0), ir_cast(b, TILEC_I32, all), ir_i32(b, 1), NO_ARGS);
     struct node *turn = ir_cast(b, TILEC_U32, b->block->args[0]);
     struct node *number = ir_binary(b, OP_MUL, ir_binary(b, OP_SHR, turn, pairs), round);
     number = ir_binary(b, OP_ADD, ir_binary(b, OP_ADD, first, number),
                        ir_binary(b, OP_AND, turn, pairs));
+    if (cutting) {
+        cutting->is_cut = ir_binary(b, OP_LE, turns, turn);
+        cutting->number = ir_binary(b, OP_ADD, cutting->number, ir_binary(b, OP_SUB, turn, turns));
+        number =
+            ir_select(b, cutting->is_cut, ir_binary(b, OP_ADD, total, cutting->number), number);
+    }
     return ir_cast(b, TILEC_I32, kernel->uneven ? from_both_ends(b, number) : number);
 }
 
@@ -90,9 +105,16 @@ static bool replace_group(struct rewriter *r, struct node *node) {
 
 void pass_persist(struct kernel *kernel) {
     if (!should_persist(kernel)) return;
+    struct node *loop = kernel->uneven ? NULL : find_divisible_loop(kernel);
     struct rewriter r = rewrite_begin(kernel, replace_group, NULL);
-    r.data = schedule_programs(&r.b);
-    rewrite_block(&r, r.old_body);
+    if (loop) {
+        struct cutting cutting = begin_cutting(&r, loop);
+        r.data = schedule_programs(&r.b, &cutting);
+        copy_cut_body(&r, &cutting);
+    } else {
+        r.data = schedule_programs(&r.b, NULL);
+        rewrite_block(&r, r.old_body);
+    }
     ir_end(&r.b, NO_ARGS);
     ir_end_body(&r.b);
     kernel->plan->persistent = true;

@@ -11,7 +11,7 @@ static void note_product_result(struct node *node, void *data) {
     if (node->op == OP_TRANSPOSE && node->args[0]->at.computed) marks[node->id] = true;
     for (int i = 0; i < node->arg_count; i++) {
         if (!marks[node->args[i]->id]) continue;
-        if (op_is(node->op, EACH)) marks[node->id] = true;
+        if (op_is(node->op, EACH) || node->op == OP_UNPARK) marks[node->id] = true;
         if (node->op == OP_YIELD) marks[node->block->owner->control->results[i]->id] = true;
     }
 }

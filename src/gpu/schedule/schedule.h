@@ -17,6 +17,10 @@ static inline int own_loop_depth(const struct kernel *kernel, const struct node 
 
 /* ---- Products ---- */
 
+/* A product whose other side is this narrow was tiled so because that is all of it. Then no other
+ * program reads the same bytes. */
+enum { FEW_SHARERS = 64 };
+
 static inline bool is_warpgroup_product(const struct node *node) {
     return node->op == OP_DOT && node->at.unit && node->at.unit->subgroups > 1;
 }

@@ -330,7 +330,7 @@ static void copy_region(struct rewriter *r, const struct node *region, struct at
 
 static bool drop_effect(struct rewriter *r, const struct node *node,
                         const struct pipeline *pipeline) {
-    if (node->op == OP_STORE) return true;
+    if (node->op == OP_STORE || node->op == OP_PARK) return true;
     if (!pipeline && node->op != OP_ATOMIC) return false;
     return rewrite_as(r, node,
                       ir_broadcast(&r->b, ir_const(&r->b, node->type.elem, 0), node->type));

@@ -345,6 +345,8 @@ const struct row ptx_thread_rows[] = {
     {"atom.global.max.", atomic, MAX},
     {"atom.global.exch.", atomic, SWAP},
     {"atom.global.cas.", atomic, CAS},
+    {"atom.acq_rel.gpu.global.add.", atomic, ADD},
+    {"atom.acq_rel.gpu.global.cas.", atomic, CAS},
     {"atom.shared.add.", atomic, ADD},
     {"atom.shared.min.", atomic, MIN},
     {"atom.shared.max.", atomic, MAX},

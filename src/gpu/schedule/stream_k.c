@@ -1,0 +1,260 @@
+/* Stream-K: where the last wave of programs would leave cores idle, their loops are laid end to end
+ * and shared evenly among the groups. The host decides that for each launch (plan/shares.h).
+ *
+ * A group parks its partial sums in memory, and counts itself in. The last to arrive adds up all
+ * the parts, in their order along the loop, and does the rest of the program. So the bits do not
+ * depend on who is last, and since no group ever waits for another, they need not run at once. */
+#include "gpu/schedule/stream_k.h"
+
+#include "gpu/schedule/schedule.h"
+#include "gpu/schedule/work.h"
+#include "plan/formula.h"
+
+enum { HIDDEN_WORDS = 1 << 27 }; /* stands for the extents, as no access is outside */
+
+/* ---- Which loops ---- */
+
+struct survey {
+    const struct kernel *kernel;
+    bool repeatable; /* several groups may each do all that was seen */
+    int products, loops;
+};
+
+static void survey_node(struct node *node, void *data) {
+    struct survey *survey = data;
+    survey->products += node->op == OP_DOT;
+    survey->loops += ir_is_loop(node);
+    if (op_is(node->op, IN_TENSOR))
+        survey->repeatable &= tensor_is_constant(access_tensor(survey->kernel, node));
+}
+
+/* Only `dot` leaves the order of its additions open. The sums must be spread over all the workers.
+ */
+static bool only_gathers_products(const struct kernel *kernel, const struct uses *uses,
+                                  const struct node *loop, int index) {
+    const struct node *sums = loop_carried(loop, index);
+    if (!ir_equals(loop_initial(loop, index), 0) || sums == loop_next(loop, index)) return false;
+    for (bool spread = false; uses[sums->id].users.count == 1;) {
+        if (sums == loop_next(loop, index)) return spread;
+        const struct node *user = uses[sums->id].users.items[0];
+        if (user->block != sums->block) return false;
+        if (is_warpgroup_product(user) && user->args[2] == sums) {
+            int warpgroups = 1 << (user->at.split[0] + user->at.split[1]);
+            spread =
+                warpgroups * user->at.unit->subgroups * kernel->target->subgroup == kernel->workers;
+        } else if (user->op != OP_TRANSPOSE) {
+            return false;
+        }
+        sums = user;
+    }
+    return false;
+}
+
+struct node *find_divisible_loop(struct kernel *kernel) {
+    const struct plan *plan = kernel->plan;
+    struct survey all = {.kernel = kernel}, inside = {kernel, .repeatable = true}, before = inside;
+    struct node *loop = kernel->body->first;
+    for (; loop && !loop->control; loop = loop->next) survey_node(loop, &before);
+    if (!loop || loop->op != OP_FOR || loop->args[0]->type.elem != TILEC_I32 ||
+        loop->args[2]->op != OP_CONST || !formula_of(kernel, loop->args[0]) ||
+        !formula_of(kernel, loop->args[1]))
+        return NULL;
+
+    ir_walk(kernel->body, survey_node, &all);
+    ir_walk(loop->control->blocks[0], survey_node, &inside);
+    bool has_places = kernel->argument_count + plan->views.count + 2 <= MAX_ARGUMENTS;
+    if (!before.repeatable || !inside.repeatable || inside.loops || !inside.products ||
+        all.products > inside.products || plan->log_sites.count || !has_places)
+        return NULL;
+    const struct uses *uses = ir_find_uses(kernel);
+    for (int i = 0; i < loop->control->result_count; i++)
+        if (!only_gathers_products(kernel, uses, loop, i)) return NULL;
+    return loop;
+}
+
+/* ---- The shares ---- */
+
+static int add_hidden_tensor(struct builder *b, const char *name, int argument) {
+    return ir_add_tensor(b->kernel,
+                         (struct tensor){name, argument, TILEC_U32, 1, TILEC_PARAM_INOUT,
+                                         .facts = {.aligned = true, .whole = true, .small = true},
+                                         .extents = {ir_i32(b, HIDDEN_WORDS)}});
+}
+
+/* A formula's nodes, ahead of the place where they stand. */
+static struct node *hoisted(struct rewriter *r, struct node *old) {
+    if (rewritten(r, old)) return rewritten(r, old);
+    for (int i = 0; i < old->arg_count; i++) hoisted(r, old->args[i]);
+    return rewrite_copy(r, old);
+}
+
+static struct node *count_steps(struct rewriter *r, const struct node *loop) {
+    struct builder *b = &r->b;
+    struct node *low = hoisted(r, loop->args[0]), *high = hoisted(r, loop->args[1]);
+    struct node *last =
+        ir_cast(b, TILEC_U32, ir_binary_imm(b, OP_SUB, ir_binary(b, OP_SUB, high, low), 1));
+    struct node *steps = ir_binary(b, OP_DIV, last, ir_cast(b, TILEC_U32, loop->args[2]));
+    return ir_select(b, ir_binary(b, OP_LT, low, high), ir_binary_imm(b, OP_ADD, steps, 1),
+                     ir_const(b, TILEC_U32, 0));
+}
+
+static struct step_cycles cycles_of(const struct kernel *kernel, const struct node *loop) {
+    struct work work = {0};
+    EACH_NODE(node, loop->control->blocks[0]) work_add(kernel, node, &work);
+    return (struct step_cycles){work_cycles(kernel->target, &work),
+                                work.fresh / kernel->target->rates.memory};
+}
+
+struct cutting begin_cutting(struct rewriter *r, struct node *loop) {
+    struct builder *b = &r->b;
+    struct kernel *kernel = b->kernel;
+    struct cutting c = {loop, .steps = count_steps(r, loop)};
+    struct stream_k *plan = &kernel->plan->stream_k;
+    int free_place = MAX_ARGUMENTS - 1 - kernel->plan->views.count;
+    *plan = (struct stream_k){formula_of(kernel, c.steps), .arrivals = free_place,
+                              .parts = free_place - 1, .cycles = cycles_of(kernel, loop)};
+    for (int i = 0; i < loop->control->result_count; i++)
+        plan->part_bytes += type_bytes(loop->control->results[i]->type);
+    c.arrivals = add_hidden_tensor(b, "arrivals", plan->arrivals);
+    c.parts = add_hidden_tensor(b, "parts", plan->parts);
+
+    c.cut = ir_param(b, (struct param){PARAM_CUT, .type = TILEC_U32});
+    c.share = ir_param(b, (struct param){PARAM_SHARE, .type = TILEC_U32});
+    c.begin = ir_binary(b, OP_MUL, ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP)), c.share);
+    c.end = ir_binary(b, OP_MIN, ir_binary(b, OP_ADD, c.begin, c.share),
+                      ir_binary(b, OP_MUL, c.cut, c.steps));
+    c.number = ir_binary(b, OP_DIV, c.begin, c.steps);
+    struct node *next = ir_binary(b, OP_MUL, ir_binary_imm(b, OP_ADD, c.number, 1), c.steps);
+    c.pieces = ir_binary(b, OP_ADD, ir_cast(b, TILEC_U32, ir_binary(b, OP_LT, c.begin, c.end)),
+                         ir_cast(b, TILEC_U32, ir_binary(b, OP_LT, next, c.end)));
+    return c;
+}
+
+/* ---- A turn ---- */
+
+struct piece {
+    struct node *from, *to;     /* steps of the program's loop */
+    struct node *first, *count; /* the groups that have a part of the program */
+};
+
+static struct node *copy_loop(struct rewriter *r, const struct cutting *c,
+                              const struct piece *piece) {
+    struct builder *b = &r->b;
+    struct node **args = rewritten_args(r, c->loop, 0), *ends[2];
+    for (int i = 0; i < 2; i++) {
+        struct node *steps = ir_cast(b, TILEC_I32, i ? piece->to : piece->from);
+        ends[i] = ir_binary(b, OP_ADD, args[0], ir_binary(b, OP_MUL, steps, args[2]));
+    }
+    ends[1] = ir_select(b, ir_binary(b, OP_EQ, piece->to, c->steps), args[1], ends[1]);
+    struct node *copy = rewrite_copy(r, c->loop);
+    copy->args[0] = ends[0], copy->args[1] = ends[1];
+    return copy;
+}
+
+/* OP_PARK or OP_UNPARK of all the loop's sums. Each part of a program has the slot after the last.
+ */
+static void move_sums(struct builder *b, enum op op, const struct cutting *c,
+                      const struct control *loop, struct node *group, struct node **moved) {
+    struct node *slot = ir_cast(b, TILEC_I32, ir_binary(b, OP_ADD, group, c->number));
+    struct node *place = ir_binary_imm(b, OP_MUL, slot, b->kernel->plan->stream_k.part_bytes / 4);
+    for (int i = 0; i < loop->result_count; i++) {
+        struct node *sums = loop->results[i];
+        struct attrs at = {.tensor = (uint8_t)c->parts};
+        if (op == OP_PARK)
+            ir_effect(b, op, at, ARGS(sums, place));
+        else
+            moved[i] = ir_node(b, op, sums->type, at, ARGS(sums, place));
+        place = ir_binary_imm(b, OP_ADD, place, type_count(sums->type));
+    }
+}
+
+/* Gives whether all the other parts had arrived. A compare-and-swap then leaves the count at 0. */
+static struct node *count_arrivals(struct builder *b, const struct cutting *c, enum atomic atomic,
+                                   int value, struct node *others) {
+    struct attrs at = {.tensor = (uint8_t)c->arrivals,
+                       .atomic = (uint8_t)atomic,
+                       .fenced = true,
+                       .along = {-1, -1, -1, -1, -1, -1}};
+    struct node *args[] = {ir_cast(b, TILEC_I32, c->number), ir_i32(b, HIDDEN_WORDS),
+                           ir_integer(b, TILEC_U32, value), others};
+    struct node *old = ir_node(b, OP_ATOMIC, others->type, at, 3 + (atomic == ATOMIC_CAS), args);
+    return ir_binary(b, OP_EQ, old, others);
+}
+
+/* Gives whether this group is the last. A group's second piece is the first part of its program,
+ * and is likely to end after the others, so it looks before it parks anything. */
+static struct node *hand_over(struct builder *b, const struct cutting *c,
+                              const struct control *loop, const struct piece *piece) {
+    struct node *others = ir_binary_imm(b, OP_SUB, piece->count, 1);
+    struct node *alone = ir_binary_imm(b, OP_EQ, others, 0);
+    struct node *second_piece =
+        ir_binary(b, OP_LT, c->begin, ir_binary(b, OP_MUL, c->number, c->steps));
+    ir_begin_if(b, ir_binary(b, OP_AND, c->is_cut, second_piece));
+    ir_else(b, ARGS(count_arrivals(b, c, ATOMIC_CAS, 0, others)));
+    struct node *done = ir_end(b, ARGS(alone))[0];
+
+    ir_begin_if(b, ir_unary(b, OP_NOT, done));
+    move_sums(b, OP_PARK, c, loop, ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP)), NULL);
+    struct node *last = count_arrivals(b, c, ATOMIC_ADD, 1, others);
+    ir_begin_if(b, last);
+    struct attrs at = {.tensor = (uint8_t)c->arrivals, .along = {-1, -1, -1, -1, -1, -1}};
+    ir_effect(
+        b, OP_STORE, at,
+        ARGS(ir_cast(b, TILEC_I32, c->number), ir_i32(b, HIDDEN_WORDS), ir_const(b, TILEC_U32, 0)));
+    ir_end(b, NO_ARGS);
+    ir_else(b, ARGS(last));
+    return ir_end(b, ARGS(ir_bool(b, true)))[0];
+}
+
+/* The first part's sums are still in its group's registers. */
+static struct node **add_parts(struct builder *b, const struct cutting *c,
+                               const struct control *loop, const struct piece *piece) {
+    int count = loop->result_count;
+    struct node **sums = NEW_ARRAY(&b->kernel->job->scratch, struct node *, count);
+    ir_begin_if(b, ir_binary_imm(b, OP_NE, piece->from, 0));
+    move_sums(b, OP_UNPARK, c, loop, piece->first, sums);
+    ir_else(b, count, sums);
+    struct node **initial = ir_end(b, count, loop->results);
+
+    ir_begin_for(b, ir_i32(b, 1), ir_cast(b, TILEC_I32, piece->count), ir_i32(b, 1), count,
+                 initial);
+    struct node **args = b->block->args;
+    move_sums(b, OP_UNPARK, c, loop,
+              ir_binary(b, OP_ADD, piece->first, ir_cast(b, TILEC_U32, args[0])), sums);
+    for (int i = 0; i < count; i++) sums[i] = ir_binary(b, OP_ADD, args[1 + i], sums[i]);
+    return ir_end(b, count, sums);
+}
+
+static void copy_nodes(struct rewriter *r, struct node *node, const struct node *end) {
+    for (; node != end; node = node->next) {
+        r->b.place = node->place;
+        if (!r->rule(r, node)) rewrite_copy(r, node);
+    }
+}
+
+void copy_cut_body(struct rewriter *r, const struct cutting *c) {
+    struct builder *b = &r->b;
+    struct node *start = ir_binary(b, OP_MUL, c->number, c->steps);
+    struct node *from = ir_binary(b, OP_SUB, ir_binary(b, OP_MAX, c->begin, start), start);
+    struct node *to = ir_binary(b, OP_MIN, ir_binary(b, OP_SUB, c->end, start), c->steps);
+    struct piece piece = {.from = ir_select(b, c->is_cut, from, ir_const(b, TILEC_U32, 0)),
+                          .to = ir_select(b, c->is_cut, to, c->steps)};
+    copy_nodes(r, r->old_body->first, c->loop);
+    const struct control *loop = copy_loop(r, c, &piece)->control;
+
+    struct node *one = ir_const(b, TILEC_U32, 1);
+    ir_begin_if(b, c->is_cut);
+    struct node *first = ir_binary(b, OP_DIV, start, c->share);
+    struct node *last = ir_binary(
+        b, OP_DIV, ir_binary(b, OP_ADD, start, ir_binary(b, OP_SUB, c->steps, one)), c->share);
+    ir_else(b, ARGS(first, ir_binary(b, OP_ADD, ir_binary(b, OP_SUB, last, first), one)));
+    struct node **groups = ir_end(b, ARGS(one, one));
+    piece.first = groups[0], piece.count = groups[1];
+
+    ir_begin_if(b, hand_over(b, c, loop, &piece));
+    struct node **sums = add_parts(b, c, loop, &piece);
+    for (int i = 0; i < loop->result_count; i++)
+        rewrite_as(r, c->loop->control->results[i], sums[i]);
+    copy_nodes(r, c->loop->next, r->old_body->last);
+    ir_end(b, NO_ARGS);
+}
