@@ -12,6 +12,7 @@ enum {
     CPU_SINGLE_ROWS = 2,
     TILE_SIDE = 64,
     AMX_ROWS = 64,
+    MOST_HELD_ROWS = 4,
     LONGEST_VECTOR = 16384, /* that a program can hold */
 };
 
@@ -33,14 +34,22 @@ static tilec_status plan_tiles(const struct route *route, tilec_type type, struc
                         batch * (double)(c[2] * c[3]), &tiling->splits);
 }
 
-/* A program that holds a row needs its weights streamed, or else cheap products of bytes. */
-static bool holds_vector(const struct route *route, int phases) {
-    const int64_t *a = route_tensor(route, "a")->extents;
-    if (route->target->kind != TARGET_GPU || a[0] * a[1] != 1 || a[2] != 1 || a[3] > LONGEST_VECTOR)
+/* A program that holds rows needs its weights streamed, or else cheap products of bytes. Without
+ * those, it is only for rows that may not take the tensor cores. */
+static bool holds_rows(const struct route *route, int phases, int single_rows) {
+    const tilec_tensor *a = route_tensor(route, "a");
+    const struct target *target = route->target;
+    int64_t rows = a->extents[2], depth = a->extents[3];
+    bool as_bytes =
+        target_has(target, HAS_BYTE_DOTS) && invocation_integer(route->in, "allow_int8", false);
+    if (target->kind != TARGET_GPU || a->extents[0] * a->extents[1] != 1 ||
+        depth > LONGEST_VECTOR || rows > (as_bytes ? MOST_HELD_ROWS : max_int(single_rows, 1)))
         return false;
-    if (target_has(route->target, HAS_TMA)) return phases > 1 || loads_well(route, "w", 3);
-    return target_has(route->target, HAS_BYTE_DOTS) &&
-           invocation_integer(route->in, "allow_int8", false);
+    int held = (rows > 2 ? MOST_HELD_ROWS : (int)rows) * 2
+               << log2_of((uint64_t)(depth - (depth > 0)) | 1);
+    if (rows > 1 && held * (as_bytes ? 4 : elem_bytes(a->type)) > target->shared_bytes * 3 / 5)
+        return false;
+    return target_has(target, HAS_TMA) ? phases > 1 || loads_well(route, "w", 3) : as_bytes;
 }
 
 /* A CPU's matrix unit outruns its products of bytes once the decoding serves many rows. */
@@ -62,16 +71,15 @@ static tilec_status matmul_quant_route(struct route *route) {
     tilec_tensor w = *route_tensor(route, "w");
     int phases = join_rows(route, &w);
     tilec_arg weights[] = {tilec_tensor_arg("w", &w), tilec_integer_arg("PHASES", phases)};
-    if (holds_vector(route, phases))
-        return ROUTE_LAUNCH(route, "matmul_quant_vector", weights[0], weights[1],
-                            tilec_integer_arg("streamed", target_has(route->target, HAS_TMA)));
-
     const int64_t *c = route_tensor(route, "c")->extents;
     tilec_type type = operand_type(route, a->type, TILEC_U8);
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
                            target_has(route->target, HAS_TMA) && unit_for(route, type);
     int single_rows = !tiles_are_cheap ? SINGLE_ROWS : a->type != type;
     if (route->target->kind == TARGET_CPU) single_rows = CPU_SINGLE_ROWS;
+    if (holds_rows(route, phases, single_rows))
+        return ROUTE_LAUNCH(route, "matmul_quant_vector", weights[0], weights[1],
+                            tilec_integer_arg("streamed", target_has(route->target, HAS_TMA)));
     if (c[2] <= single_rows) return route_launch(route, "matmul_quant_row", NULL, 0);
 
     struct packing packing;
