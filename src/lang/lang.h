@@ -69,10 +69,12 @@ struct module {
     LIST(const char *) imports; /* the real path of each file that was read from the disk */
 };
 
+enum kernels_of { OF_FIRST_FILE, OF_ALL_FILES };
+
 /* Parses the text and its imports into the job's kept arena, copying what it needs. `builtins` may
  * be NULL. The result never changes, so any number of threads may use it. */
 const struct module *lang_parse(struct job *job, const char *path, const char *text, size_t length,
-                                const struct builtin_file *builtins);
+                                const struct builtin_file *builtins, enum kernels_of whose);
 
 /* A kernel's arguments, checked against its signature. */
 struct binding {

@@ -1,6 +1,6 @@
 /* A module is a file and all that it imports. Each file is parsed once, however it is reached, and
- * sees the definitions of the files that it imports, directly or not. Only the first file's kernels
- * are the module's. */
+ * sees the definitions of the files that it imports, directly or not. The first file's kernels
+ * are the module's, and for the library's operations those of the others too. */
 #include "base/file.h"
 #include "lang/generator.h"
 #include "lang/parser.h"
@@ -169,27 +169,28 @@ static const struct builtin_file *list_files(const struct loader *loader) {
 }
 
 const struct module *lang_parse(struct job *job, const char *path, const char *text, size_t length,
-                                const struct builtin_file *builtins) {
+                                const struct builtin_file *builtins, enum kernels_of whose) {
     struct loader loader = {.job = job, .symbols = symbols_new(job), .builtins = builtins};
     struct identity identity = identify_first(&loader, path, text, length);
     add_unit(&loader, identity, lex_begin(loader.symbols, path, text, length));
     load_imports(&loader);
 
-    const struct parser *first = &loader.units[0]->parser;
     const struct builtin_file *files = list_files(&loader);
-    struct signature *kernels = NEW_ARRAY(&job->kept, struct signature, first->kernels.count);
-    for (int i = 0; i < first->kernels.count; i++) {
-        struct kernel_syntax *syntax = first->kernels.items[i];
-        settle_signature(job, syntax);
-        kernels[i] = (struct signature){syntax->function.name,
-                                        &syntax->function.place,
-                                        syntax->parameters.count,
-                                        syntax->parameters.items,
-                                        syntax,
-                                        .files = files};
+    LIST(struct signature) kernels = {0};
+    int units = whose == OF_ALL_FILES ? loader.count : 1;
+    for (int unit = 0; unit < units; unit++) {
+        const struct parser *parser = &loader.units[unit]->parser;
+        for (int i = 0; i < parser->kernels.count; i++) {
+            struct kernel_syntax *syntax = parser->kernels.items[i];
+            settle_signature(job, syntax);
+            LIST_PUSH(&job->kept, kernels,
+                      (struct signature){syntax->function.name, &syntax->function.place,
+                                         syntax->parameters.count, syntax->parameters.items, syntax,
+                                         .files = files});
+        }
     }
     struct module *module = NEW(&job->kept, struct module);
-    *module = (struct module){first->kernels.count, .kernels = kernels};
+    *module = (struct module){kernels.count, .kernels = kernels.items};
     for (int i = 1; i < loader.count; i++) {
         const char *real = loader.units[i]->identity.real_path;
         if (real) LIST_PUSH(&job->kept, module->imports, arena_printf(&job->kept, "%s", real));

@@ -80,11 +80,7 @@ static tilec_status find_kernel(const char *name, tilec_kernel **kernel) {
     static _Atomic(tilec_module *) kept;
     tilec_module *module = atomic_load(&kept), *made = NULL;
     if (!module) {
-        const struct builtin_file *file = library_files;
-        while (strcmp(file->path, "bytes.tile") != 0) file++;
-        TRY(module_parse((struct source){file->path, file->text, strlen(file->text)}, library_files,
-                         &made));
-        made->needs_no_compiler = true;
+        TRY(module_of_library("bytes", &made));
         if (atomic_compare_exchange_strong(&kept, &module, made))
             module = made;
         else

@@ -8,13 +8,14 @@ struct parsing {
     tilec_module *module;
     struct source source;
     const struct builtin_file *builtins;
+    enum kernels_of whose;
 };
 
 static void parse(struct job *job, void *data) {
     const struct parsing *parsing = data;
     const struct source *source = &parsing->source;
-    const struct module *parsed =
-        lang_parse(job, source->path, source->text, source->length, parsing->builtins);
+    const struct module *parsed = lang_parse(job, source->path, source->text, source->length,
+                                             parsing->builtins, parsing->whose);
 
     tilec_module *module = parsing->module;
     module->path = arena_printf(&job->kept, "%s", source->path);
@@ -28,11 +29,10 @@ static void parse(struct job *job, void *data) {
     }
 }
 
-tilec_status module_parse(struct source source, const struct builtin_file *builtins,
-                          tilec_module **module) {
+static tilec_status make_module(struct parsing parsing, tilec_module **module) {
     tilec_module *made = calloc(1, sizeof *made);
     if (!made) return out_of_memory();
-    struct parsing parsing = {made, source, builtins};
+    parsing.module = made;
     tilec_status status = job_run(&made->job, parse, &parsing);
     arena_free(&made->job.scratch);
     if (status == TILEC_OK)
@@ -40,6 +40,24 @@ tilec_status module_parse(struct source source, const struct builtin_file *built
     else
         tilec_module_release(made);
     return status;
+}
+
+tilec_status module_parse(struct source source, const struct builtin_file *builtins,
+                          tilec_module **module) {
+    return make_module((struct parsing){NULL, source, builtins, OF_FIRST_FILE}, module);
+}
+
+tilec_status module_of_library(const char *name, tilec_module **module) {
+    size_t length = strlen(name);
+    for (const struct builtin_file *file = library_files; file->path; file++) {
+        if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
+            continue;
+        struct source source = {file->path, file->text, strlen(file->text)};
+        TRY(make_module((struct parsing){NULL, source, library_files, OF_ALL_FILES}, module));
+        (*module)->needs_no_compiler = true;
+        return TILEC_OK;
+    }
+    return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
 }
 
 tilec_status tilec_module_create(const char *source, const tilec_module_options *options,

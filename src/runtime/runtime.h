@@ -255,6 +255,9 @@ extern const struct source library_table; /* tuning.txt */
 tilec_status module_parse(struct source source, const struct builtin_file *builtins,
                           tilec_module **module);
 
+/* Of NAME.tile among the library's files, with the kernels of the files that it imports. */
+tilec_status module_of_library(const char *name, tilec_module **module);
+
 /* Each kernel puts its rows of a tuning file in front of those that it has, and may be in use. */
 struct sheet;
 tilec_status modules_read_table(tilec_module *const *modules, int count, struct source source);

@@ -33,7 +33,8 @@ static void parse(struct job *job, void *data) {
     struct trial *t = data;
     struct source source = {"table.txt", t->text, t->length ? t->length : strlen(t->text)};
     t->signature =
-        lang_parse(job, "copy.tile", kernel_source, strlen(kernel_source), NULL)->kernels;
+        lang_parse(job, "copy.tile", kernel_source, strlen(kernel_source), NULL, OF_FIRST_FILE)
+            ->kernels;
     t->table = table_of_sheet(&job->kept, sheet_parse(job, &source), t->signature);
 }
 

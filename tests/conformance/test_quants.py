@@ -218,6 +218,8 @@ def test_each_format(device, name, dtype, rows, depth):
         ("q4_k", "bf16", (65, 512), 72, "dense dense dense"),
         ("q5_k", "f32", (2, 3, 5, 256), 9, "interleaved dense dense"),
         ("q6_k", "bf16", (64, 256), 40, "dense dense columns"),
+        ("q4_k", "f16", (2, 1280), 70, "padded dense columns"),
+        ("q5_k", "f32", (3, 512), 33, "dense dense padded"),
     ],
     ids=str,
 )
@@ -243,15 +245,29 @@ def test_every_column_is_written(device, depth, columns):
     assert_same(c["c"], np.full((1, columns), depth))
 
 
-# ---- One row, which may be rounded to 8 bits ----
+@pytest.mark.devices("sim:sm_80", "sim:apple8", "gpu")
+@pytest.mark.parametrize(("batch", "columns", "limit"), [((2, 1), 40, 0), ((), 2100, 100_000)])
+def test_many_rows_with_room_for_all_weights_or_some(device, batch, columns, limit):
+    a, w = normal((*batch, 130, 32), "f16"), random_rows("q5_0", *batch, columns, 32)
+    bias, weights = normal((columns,)), decoded("q5_0", w)
+    stream = ctilec.Stream(device, scratch_limit=limit)
+    arguments = {"a": a, "w": w, "bias": bias, "format": number("q5_0"), "activation": 1}
+    c = run(device, "matmul_quant", stream=stream, U="f32", **arguments)["c"]
+    error = np.abs(exact(a)) @ (np.abs(weights) * 2.0**-10 + 2.0**-25).mT + 1e-5
+    assert_close(c, np.maximum(exact(a) @ weights.mT + bias, 0), error)
 
 
-def by_one_row(device, name, a, w):
+# ---- A few rows, which may be rounded to 8 bits ----
+
+
+def by_few_rows(device, name, a, w):
     """The rows of `w` are a multiple of 16 bytes apart, as a model's mostly are."""
     padded = np.zeros((len(w), w.shape[1] + -w.shape[1] % 16), np.uint8)[:, : w.shape[1]]
     padded[...] = w
-    arguments = {"a": a[None], "w": padded, "format": number(name), "allow_int8": 1, "U": "f32"}
-    return run(device, "matmul_quant", **arguments)["c"][0]
+    arguments = {"w": padded, "format": number(name), "allow_int8": 1, "U": "f32"}
+    return run(device, "matmul_quant", a=np.atleast_2d(a), **arguments)["c"].reshape(
+        *a.shape[:-1], -1
+    )
 
 
 @pytest.mark.devices("sim:sm_90a", "sim:sm_80", "gpu")
@@ -264,7 +280,17 @@ def test_a_row_that_8_bits_hold_exactly(device, name):
     a = np.float32(codes * 2.0 ** random.integers(-9, -3, (40, 1))).ravel()
     weights = decoded(name, w)
     error = 100 * ULP * (np.abs(weights) + 2 * offsets(name, w)) @ np.abs(a)
-    assert_close(by_one_row(device, name, a, w), weights @ a, error)
+    assert_close(by_few_rows(device, name, a, w), weights @ a, error)
+
+
+@pytest.mark.devices("sim:sm_90a", "sim:sm_80", "gpu")
+@pytest.mark.parametrize(("name", "rows"), [("q4_k", 2), ("q4_0", 3), ("iq4_xs", 4)])
+def test_each_of_a_few_rows_is_rounded_by_itself(device, name, rows):
+    a = normal((rows, 1280)) * np.float32(100) ** np.arange(rows, dtype=np.float32)[:, None]
+    steps = np.abs(exact(a)).reshape(rows, -1, 32).max(2).repeat(32, 1) / 127
+    w = random_rows(name, 37, 1280)
+    weights = decoded(name, w).T
+    assert_close(by_few_rows(device, name, a, w), exact(a) @ weights, steps @ np.abs(weights) / 2)
 
 
 @pytest.mark.in_turn
@@ -281,7 +307,7 @@ def test_a_row_is_rounded_by_at_most_half_a_step(device, name, dtype, columns, d
     a, w = normal((depth,), dtype, scale=size), random_rows(name, columns, depth)
     steps = np.abs(exact(a)).reshape(-1, 32).max(1).repeat(32) / 127
     weights = decoded(name, w)
-    assert_close(by_one_row(device, name, a, w), weights @ exact(a), np.abs(weights) @ steps / 2)
+    assert_close(by_few_rows(device, name, a, w), weights @ exact(a), np.abs(weights) @ steps / 2)
 
 
 @pytest.mark.spread(2)
@@ -289,7 +315,7 @@ def test_a_row_is_rounded_by_at_most_half_a_step(device, name, dtype, columns, d
 def test_rounding_hides_no_nan(device, value):
     a = normal((512,))
     a[77] = value
-    assert not np.isfinite(by_one_row(device, "q4_0", a, random_rows("q4_0", 5, 512))).any()
+    assert not np.isfinite(by_few_rows(device, "q4_0", a, random_rows("q4_0", 5, 512))).any()
 
 
 # ---- Rows that are no multiple of 16 bytes apart ----

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ctilec
-from harness import assert_same, integers, poison, run
+from harness import assert_same, find_kernel, integers, poison, run
 
 from .views import lay_out
 
@@ -152,3 +152,19 @@ def test_programs_that_are_cut_along_their_loop(device, dtype, rows, depth, low)
     for _ in range(2):  # the first launch must leave all as it found it
         c = run(device, TWO_SUMS, a=a, b=b, bias=bias, low=low, options={"threads": 256})["c"]
         assert_same(c, two_sums(a, b, bias, low))
+
+
+def test_a_graph_whose_cut_programs_outgrow_their_memory(device):
+    kernel, options = find_kernel(TWO_SUMS), ctilec.Options(threads=256)
+    b, graph, steps = integers((2, 16, 4096), "f16", 2), ctilec.Graph(device.stream), []
+    for rows in (20, 400):
+        a, bias = integers((rows, 4096), "f16", rows), integers((rows,), "f32", 3)
+        c = device.empty((rows, 16), "f32")
+        tensors = (device.tensor(x) for x in (a, b, bias))
+        graph.recorder.launch(kernel, ctilec.Arguments(*tensors, c, 0), options)
+        steps.append((c, two_sums(a, b, bias, 0)))
+    for low in (300, 0):
+        graph.update(0, low=low)
+        graph.replay(device.stream)
+    for c, expected in steps:
+        assert_same(c.numpy(), expected)

@@ -133,3 +133,23 @@ def test_jax_arrays_are_read_and_made_but_never_changed(platform, monkeypatch):
 def test_jax_narrows_no_value(monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     check_32_bit_mode(pytest.importorskip("jax").numpy.asarray)
+
+
+@pytest.mark.parametrize("shape", [(300, 16384, 4096), (1100, 4096, 8192), (256, 1024, 16384)])
+def test_cut_products_give_the_same_bits_on_streams_that_compete_and_in_graphs(torch, shape):
+    m, n, k = shape
+    a, b = torch.randn(m, k, device="cuda").bfloat16(), torch.randn(k, n, device="cuda").bfloat16()
+    choices = {"BM": 128, "BN": 128, "SPLITS": 1, "U": "f32"}
+    first, results = tilec.matmul(a, b, **choices), []
+    assert torch.allclose(first.double(), a.double() @ b.double(), atol=k * 2e-6)
+    graph, streams = torch.cuda.CUDAGraph(), [torch.cuda.Stream() for _ in range(3)]
+    with torch.cuda.graph(graph):
+        results.append(tilec.matmul(a, b, **choices))
+    torch.cuda.synchronize()
+    for _ in range(20):
+        graph.replay()
+        for stream in streams:
+            with torch.cuda.stream(stream):
+                results.append(tilec.matmul(a, b, **choices))
+    torch.cuda.synchronize()
+    assert all(torch.equal(result, first) for result in results)

@@ -173,7 +173,10 @@ static void run_call(struct job *job, void *data) {
     sim_create_history(m);
 
     m->groups = plan_groups(plan, m->call, m->kernel->target->cores);
-    for (m->group = 0; m->group < m->groups; m->group++) run_group(m);
+    /* With stream-K the odd groups go first, so that a program's parts arrive in either order. */
+    int step = plan->stream_k.steps ? 2 : 1;
+    for (int first = step - 1; first >= 0; first--)
+        for (m->group = first; m->group < m->groups; m->group += step) run_group(m);
 }
 
 tilec_status sim_run(const struct sim_code *code, const struct call *call) {

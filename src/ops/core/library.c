@@ -173,22 +173,13 @@ static void make_signature(struct entry *entry) {
 }
 
 static tilec_status parse_source(const struct operation *operation, tilec_module **module) {
-    const char *name = operation->file ? operation->file : operation->name;
-    size_t length = strlen(name);
-    for (const struct builtin_file *file = library_files; file->path; file++) {
-        if (strncmp(file->path, name, length) != 0 || strcmp(file->path + length, ".tile") != 0)
-            continue;
-        TRY(module_parse((struct source){file->path, file->text, strlen(file->text)}, library_files,
-                         module));
-        (*module)->needs_no_compiler = true;
-        if (operation->names_kernel)
-            ((struct signature *)(*module)->kernels[0].signature)->name = operation->name;
-        TRY(modules_read_table(module, 1, library_table)); /* while a wrong name is an error */
-        for (int i = 0; i < (*module)->count; i++)
-            ((struct signature *)(*module)->kernels[i].signature)->of_library = true;
-        return TILEC_OK;
-    }
-    return error_set(TILEC_INTERNAL_ERROR, "the library was built without %s.tile", name);
+    TRY(module_of_library(operation->file ? operation->file : operation->name, module));
+    if (operation->names_kernel)
+        ((struct signature *)(*module)->kernels[0].signature)->name = operation->name;
+    TRY(modules_read_table(module, 1, library_table)); /* while a wrong name is an error */
+    for (int i = 0; i < (*module)->count; i++)
+        ((struct signature *)(*module)->kernels[i].signature)->of_library = true;
+    return TILEC_OK;
 }
 
 static void allocate_entry(struct job *job, void *entry) {

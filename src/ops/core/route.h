@@ -54,8 +54,9 @@ tilec_status route_splits(const struct route *route, double programs, int64_t mo
 int route_member(const struct route *route, const char *kernel, const char *parameter,
                  const char *member);
 
-/* Launches a kernel of the operation's file. It gets `more`, and those of the call's arguments
- * whose names it has and `more` has not. All these names must be string literals. */
+/* Launches a kernel of the operation's file, or of one that it imports. It gets `more`, and those
+ * of the call's arguments whose names it has and `more` has not. All these names must be string
+ * literals. */
 tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
                           size_t count);
 

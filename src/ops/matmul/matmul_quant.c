@@ -12,6 +12,10 @@ enum {
     CPU_SINGLE_ROWS = 2,
     TILE_SIDE = 64,
     AMX_ROWS = 64,
+    DECODED_ONCE_ROWS = 128,
+    DECODED_BYTES = 128 << 20,
+    WIDE_TILE = 256,
+    LEAST_DECODED_COLUMNS = 1024,
     MOST_HELD_ROWS = 4,
     LONGEST_VECTOR = 16384, /* that a program can hold */
 };
@@ -60,6 +64,60 @@ static bool prefers_amx(const struct route *route) {
            operand_type(route, a->type, TILEC_U8) == TILEC_BF16;
 }
 
+/* Without TMA, a GPU decodes each weight again for each tile of rows, and large blocks leave room
+ * only for small tiles. So for many rows it decodes some of the columns once, into scratch. Gives
+ * how many of them at a time, or 0. */
+static int64_t columns_to_decode(const struct route *route, tilec_type type) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    if (route->target->kind != TARGET_GPU || target_has(route->target, HAS_TMA) ||
+        c[2] < DECODED_ONCE_ROWS || !invocation_value(route->in, 'K'))
+        return 0;
+    double column =
+        (double)c[0] * (double)c[1] * (double)invocation_value(route->in, 'K') * elem_bytes(type);
+    double most = fmin(DECODED_BYTES, (double)route_room(route) - SCRATCH_ALIGNMENT) / column;
+    if (most >= (double)c[3]) return c[3];
+    if (most < LEAST_DECODED_COLUMNS) return 0;
+    double tiles = ceil((double)c[3] / WIDE_TILE);
+    return (int64_t)ceil(tiles / ceil(tiles / floor(most / WIDE_TILE))) * WIDE_TILE;
+}
+
+static tilec_tensor part_of(tilec_tensor view, int axis, int64_t first, int64_t most) {
+    view.offset += (uint64_t)(first * view.strides[axis] * elem_bytes(view.type));
+    view.extents[axis] = most < view.extents[axis] - first ? most : view.extents[axis] - first;
+    return view;
+}
+
+static tilec_tensor matrices_at(tilec_tensor view, int64_t p) {
+    view = part_of(view, 0, p, 1);
+    memmove(view.extents, view.extents + 1, 3 * sizeof *view.extents);
+    memmove(view.strides, view.strides + 1, 3 * sizeof *view.strides);
+    view.rank = 3;
+    return view;
+}
+
+static tilec_status decode_and_multiply(struct route *route, const struct packing *a,
+                                        int64_t step) {
+    const tilec_tensor *c = route_tensor(route, "c"), *bias = route_tensor(route, "bias");
+    tilec_tensor all = ROUTE_SCRATCH(route, a->operand.type, c->extents[0], c->extents[1], step,
+                                     a->operand.extents[3]);
+    TRY(pack(route, a));
+    for (int64_t j = 0; j < c->extents[3]; j += step) {
+        tilec_tensor w = part_of(*route_tensor(route, "w"), 2, j, step),
+                     result = part_of(*c, 3, j, step);
+        tilec_tensor decoded = part_of(all, 2, 0, w.extents[2]), b = transposed_matrices(decoded);
+        for (int64_t p = 0; p < c->extents[0] && !route_wants_main_kernel(route); p++) {
+            tilec_tensor from = matrices_at(w, p), to = matrices_at(decoded, p);
+            TRY(ROUTE_LAUNCH(route, "dequantize_rows", tilec_tensor_arg("w", &from),
+                             tilec_tensor_arg("y", &to)));
+        }
+        tilec_tensor own_bias = bias ? part_of(*bias, 0, j, step) : (tilec_tensor){0};
+        TRY(ROUTE_LAUNCH(route, "matmul", tilec_tensor_arg("a", &a->operand),
+                         tilec_tensor_arg("b", &b), tilec_tensor_arg("c", &result),
+                         tilec_tensor_arg("bias", bias ? &own_bias : NULL)));
+    }
+    return TILEC_OK;
+}
+
 static tilec_status matmul_quant_route(struct route *route) {
     struct rounding rounding;
     const tilec_tensor *a = route_tensor(route, "a");
@@ -85,6 +143,10 @@ static tilec_status matmul_quant_route(struct route *route) {
     struct packing packing;
     struct tiling tiling = {.splits = 1};
     plan_rounding(route, type, &packing);
+    int64_t step = packing.operand.type == type ? columns_to_decode(route, type) : 0;
+    int64_t asked = 0;
+    TRY(route_choice(route, "SPLITS", INT32_MAX, &asked));
+    if (step && !asked) return decode_and_multiply(route, &packing, step);
     TRY(plan_tiles(route, type, &tiling));
     tilec_tensor sums;
     if (tiling.splits > 1)

@@ -36,7 +36,7 @@ int join_rows(const struct route *route, tilec_tensor *w) {
     return phases;
 }
 
-static tilec_tensor transposed(tilec_tensor view) {
+tilec_tensor transposed_matrices(tilec_tensor view) {
     tilec_tensor other = view;
     other.extents[2] = view.extents[3], other.strides[2] = view.strides[3];
     other.extents[3] = view.extents[2], other.strides[3] = view.strides[2];
@@ -51,7 +51,7 @@ static void plan_packing(struct route *route, const char *name, tilec_type type,
     if (!packing->wanted) return;
     bool turned = axis < 0 ? view->strides[2] < view->strides[3] : axis == 2;
     tilec_tensor *from = &packing->from, *to = &packing->to;
-    *from = turned ? transposed(*view) : *view;
+    *from = turned ? transposed_matrices(*view) : *view;
     for (int batch = 0; batch < 2; batch++)
         if (!from->strides[batch]) from->extents[batch] = 1;
     int64_t line = LINE_BYTES / elem_bytes(type), *extents = from->extents;
@@ -59,7 +59,7 @@ static void plan_packing(struct route *route, const char *name, tilec_type type,
                         (extents[3] + line - 1) / line * line);
     to->extents[3] = extents[3];
 
-    packing->operand = turned ? transposed(*to) : *to;
+    packing->operand = turned ? transposed_matrices(*to) : *to;
     for (int batch = 0; batch < 2; batch++) {
         packing->operand.extents[batch] = view->extents[batch];
         if (!view->strides[batch]) packing->operand.strides[batch] = 0;

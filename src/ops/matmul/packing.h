@@ -23,6 +23,8 @@ bool loads_well(const struct route *route, const char *name, int axis);
  * and gives their number: the PHASES of kernels/lib/weights.tile. */
 int join_rows(const struct route *route, tilec_tensor *w);
 
+tilec_tensor transposed_matrices(tilec_tensor view);
+
 /* As the function of this name in kernels/lib/operands.tile. */
 tilec_type operand_type(const struct route *route, tilec_type a, tilec_type b);
 
