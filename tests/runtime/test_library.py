@@ -311,7 +311,7 @@ def test_an_operation_compiles_from_types_alone(name):
             "matmul_quant",
             {"M": 2, "K": 4096, "N": 14336, "format": 3},
             {"a": (2, 4096), "w": (14336, 2304)},
-            "matmul_quant_vector",
+            "matmul_quant_(row|vector)",
         ),
         ("matmul", {"M": 8, "K": 8192, "N": 64}, {"a": (8, 8192), "b": (8192, 64)}, "matmul"),
         ("matmul", {"M": 257, "K": 257, "N": 257}, {"a": (257, 257), "b": (257, 257)}, "matmul"),

@@ -54,7 +54,11 @@ struct node *find_divisible_loop(struct kernel *kernel) {
     const struct plan *plan = kernel->plan;
     struct survey all = {.kernel = kernel}, inside = {kernel, .repeatable = true}, before = inside;
     struct node *loop = kernel->body->first;
-    for (; loop && !loop->control; loop = loop->next) survey_node(loop, &before);
+    for (; loop && !ir_is_loop(loop); loop = loop->next) {
+        survey_node(loop, &before);
+        for (int i = 0; loop->control && i < loop->control->block_count; i++)
+            ir_walk(loop->control->blocks[i], survey_node, &before);
+    }
     if (!loop || loop->op != OP_FOR || loop->args[0]->type.elem != TILEC_I32 ||
         loop->args[2]->op != OP_CONST || !formula_of(kernel, loop->args[0]) ||
         !formula_of(kernel, loop->args[1]))
