@@ -34,6 +34,8 @@ static tilec_status open_locked(struct device *device) {
     device->cuda_capability =
         strncmp(info.target, "sm_", 3) ? 0 : (int)strtol(info.target + 3, NULL, 10);
     device->has_byte_dots = device->cuda_capability || strstr(info.target, "+byte_dots");
+    device->streams_rows = device->cuda_capability || strstr(info.target, "+shared_layout");
+    device->multiplies_bf16 = device->cuda_capability >= 80 || strstr(info.target, "+matrix_bf16");
     device->is_cpu = strncmp(info.name, "cpu", 3) == 0 || strcmp(info.name, "ref") == 0;
     return tilec_host_allocate(device->opened, STAGING_BYTES, (void **)&device->staging);
 }

@@ -19,7 +19,7 @@ bool is_projection(const node *op) {
  * is bf16, which cannot overflow. */
 static tilec_type rounded_type(const struct device *device, const node *product) {
     tilec_type weights = element_type(product->src[0]->type);
-    if (!may_round(product) || device->cuda_capability < 80 || projects_token(device, product))
+    if (!may_round(product) || !device->multiplies_bf16 || projects_token(device, product))
         return TILEC_F32;
     if (!is_quantised(product))
         return weights == TILEC_F16 || weights == TILEC_BF16 ? weights : TILEC_F32;

@@ -11,8 +11,7 @@ enum {
 static int64_t phases_of(const struct device *device, const node *w) {
     int64_t phases = 1;
     while (w->nb[1] * (size_t)phases % 16) phases *= 2;
-    return device->cuda_capability == 90 && ggml_is_contiguous(w) && w->ne[1] % phases == 0 ? phases
-                                                                                            : 0;
+    return device->streams_rows && ggml_is_contiguous(w) && w->ne[1] % phases == 0 ? phases : 0;
 }
 
 static bool rounds_to_bytes(const node *product) {
@@ -28,7 +27,9 @@ bool projects_token(const struct device *device, const node *op) {
     if (!op || !(is_by_experts(op) || (is_projection(op) && ggml_nrows(op) == 1))) return false;
     const node *w = op->src[0];
     if (w->ne[0] > LONGEST_ROW || !device->has_byte_dots) return false;
-    if (is_quantised(op)) return may_round(op) || phases_of(device, w);
+    if (rounds_to_bytes(op)) return true;
+    if (device->cuda_capability != 90) return false;
+    if (is_quantised(op)) return phases_of(device, w);
     return phases_of(device, w) == 1 && ggml_type_size(w->type) == 2 &&
            ggml_nbytes(w) >= LEAST_PLAIN_BYTES;
 }

@@ -386,6 +386,12 @@ static void check_own_rule(const struct verifier *v) {
     case OP_ATOMIC:
     case OP_FETCH:
     case OP_PATCH: check_tile_access(v); break;
+    case OP_BRING:
+        check_count(v, access_tensor(v->kernel, node)->rank);
+        for (int i = 0; i < node->arg_count; i++) check_scalar(v, i, TILEC_I32);
+        check(v, (int64_t)node->at.imm * node->at.count <= array_of(v, node->at.array)->bytes,
+              "the rows must fit their array");
+        break;
     case OP_PARK:
     case OP_UNPARK:
         check(v, operand(v, 0).rank && elem_bytes(operand(v, 0).elem) == 4,

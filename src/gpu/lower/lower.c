@@ -274,6 +274,7 @@ static bool lower_node(struct rewriter *r, struct node *old) {
     case OP_STORE: lower_store(l, old); break;
     case OP_FETCH: lower_fetch(l, old); break;
     case OP_PATCH: lower_patch(l, old); break;
+    case OP_BRING: lower_bring(l, old); break;
     case OP_PARK: lower_park(l, old); break;
     case OP_UNPARK: define(l, old, lower_unpark(l, old)); break;
     case OP_STAGE: lower_stage(l, old); break;

@@ -22,6 +22,12 @@ struct shared_tile {
     int pitch;           /* in bytes, or 0 */
 };
 
+/* A thread's part of a region, on its way to shared memory. */
+struct piece {
+    int16_t array;
+    struct node *place, *exists, *words;
+};
+
 struct lowering {
     struct rewriter r;
     struct builder *b;
@@ -31,6 +37,7 @@ struct lowering {
     struct tile **running;       /* by a deferred product's id: its loop's variables for the sums */
     struct shared_tile **staged; /* by a take's id: its source, once that is in shared memory */
     struct version **versions;   /* by an old node's id: the layouts in which it has been made */
+    LIST(struct piece) brought;
 };
 
 /* ---- lower.c ---- */
@@ -139,8 +146,9 @@ struct tile lower_take(struct lowering *l, struct node *take);
 /* Given a reduction's operand, sums its registers along the axis if they are products of bytes. */
 void sum_byte_products(struct lowering *l, const struct node *reduce, struct tile *tile);
 
-/* ---- elements.c, global.c, park.c, products.c, axes.c ---- */
+/* ---- bring.c, elements.c, global.c, park.c, products.c, axes.c ---- */
 
+void lower_bring(struct lowering *l, const struct node *bring);
 struct tile lower_elementwise(struct lowering *l, const struct node *old,
                               const struct layout *layout);
 struct tile lower_load(struct lowering *l, struct node *load);

@@ -19,13 +19,13 @@ struct survey {
      * first result is the second's operand where it lies, and a row's reduction stays in a
      * subgroup. The same spares two warpgroups from computing one operand. */
     bool by_rows;
-    bool streams; /* it has regions, and so will have a producer */
+    bool streams; /* it has regions */
 };
 
 static void survey_node(struct node *node, void *data) {
     struct survey *survey = data;
     survey->largest = max_int(survey->largest, type_count(node->type));
-    survey->streams |= node->op == OP_REGION;
+    survey->streams |= node->op == OP_REGION || node->op == OP_BRING;
     if (node->op != OP_DOT) return;
     LIST_PUSH(&survey->kernel->job->scratch, survey->dots, node);
     survey->by_rows |= node->at.computed || survey->from_product[node->args[0]->id];

@@ -17,9 +17,10 @@ struct region *place_load(const struct kernel *kernel, const uint8_t *needs_work
     for (int axis = 0; axis < MAX_AXES; axis++)
         if (own.corner[axis].scalar && needs_workers[own.corner[axis].scalar->id]) return NULL;
     const struct tensor *base = &kernel->tensors.items[own.tensor];
-    return base->facts.aligned && base->facts.small && base->rank <= MAX_BOX_AXES
-               ? region_add(kernel, regions, load)
-               : NULL;
+    bool can_copy =
+        target_has(kernel->target, HAS_TMA) ? base->rank <= MAX_BOX_AXES : base->facts.whole;
+    return base->facts.aligned && base->facts.small && can_copy ? region_add(kernel, regions, load)
+                                                                : NULL;
 }
 
 /* ---- In shared memory ---- */
@@ -36,12 +37,15 @@ static int corner_alignment(const struct kernel *kernel, const struct region *re
     return 1 << min_int(zeros, log2_of(PIECE));
 }
 
-/* A copy starts at a whole piece. With an odd number of them, eight rows fall in different banks.
- */
-static int pitch_of(const struct kernel *kernel, const struct region *region) {
+/* A copy starts at a whole piece. */
+static int row_bytes(const struct kernel *kernel, const struct region *region) {
     int slack = PIECE - corner_alignment(kernel, region);
-    int pitch = round_up(region->high - (region->low & -PIECE) + slack, PIECE);
-    return region->rows > 1 ? pitch | PIECE : pitch;
+    return round_up(region->high - (region->low & -PIECE) + slack, PIECE);
+}
+
+/* With an odd number of pieces, eight rows fall in different banks. */
+static int pitch_of(const struct kernel *kernel, const struct region *region) {
+    return row_bytes(kernel, region) | (region->rows > 1 ? PIECE : 0);
 }
 
 /* A long row is copied as wider elements, since a box has few. */
@@ -54,8 +58,9 @@ static int box_element(const struct kernel *kernel, const struct region *region)
 
 int region_bytes(const struct kernel *kernel, const struct region *region) {
     int pitch = pitch_of(kernel, region);
-    if (region->rows > MAX_BOX_SIDE || pitch > MAX_BOX_SIDE * box_element(kernel, region) ||
-        pitch > 2 * region->read_bytes + 3 * PIECE)
+    bool too_long =
+        target_has(kernel->target, HAS_TMA) && pitch > MAX_BOX_SIDE * box_element(kernel, region);
+    if (region->rows > MAX_BOX_SIDE || too_long || pitch > 2 * region->read_bytes + 3 * PIECE)
         return 0;
     return round_up(pitch * region->rows, SLOT_ALIGNMENT);
 }
@@ -84,28 +89,59 @@ static struct node *corner_bytes(struct rewriter *r, const struct region *region
     return ir_binary_imm(b, OP_MUL, scalar, region->stride);
 }
 
-static void make_region(struct rewriter *r, struct region *region) {
+static struct node *coordinate_on(struct rewriter *r, const struct region *region, int axis) {
+    struct coordinate own = region->corner[axis];
+    struct node *scalar = own.scalar ? rewritten(r, own.scalar) : ir_i32(&r->b, 0);
+    return ir_binary_imm(&r->b, OP_ADD, scalar, own.constant);
+}
+
+/* Both give the offset in the array at which the byte `start` of the first row will be. */
+static struct node *copy_by_tma(struct rewriter *r, const struct region *region,
+                                struct node *start) {
+    struct builder *b = &r->b;
+    struct attrs at = {.imm = (uint64_t)add_box(b->kernel, region),
+                       .array = (int16_t)region->array};
+    const struct box *box = &b->kernel->plan->boxes.items[at.imm];
+    struct node *coordinates[MAX_BOX_AXES] = {
+        ir_binary_imm(b, OP_SHR, start, log2_of((uint64_t)box->element_bytes))};
+    for (int i = 1; i < box->rank; i++) coordinates[i] = coordinate_on(r, region, box->axes[i]);
+    return ir_node(b, OP_REGION, scalar_type(TILEC_I32), at, box->rank, coordinates);
+}
+
+static struct node *copy_by_workers(struct rewriter *r, const struct region *region,
+                                    struct node *start) {
+    const struct kernel *kernel = r->b.kernel;
+    const struct tensor *base = base_of(kernel, region);
+    struct node *coordinates[MAX_AXES];
+    for (int axis = 0; axis < base->rank; axis++)
+        coordinates[axis] = axis == base->facts.unit_axis ? start : coordinate_on(r, region, axis);
+    struct attrs at = {.imm = (uint64_t)pitch_of(kernel, region),
+                       .array = (int16_t)region->array,
+                       .first = (int16_t)(row_bytes(kernel, region) / PIECE),
+                       .count = (int16_t)region->rows,
+                       .tensor = (uint8_t)region->tensor,
+                       .axis = (uint8_t)max_int(region->row_axis, 0)};
+    ir_effect(&r->b, OP_BRING, at, base->rank, coordinates);
+    return ir_i32(&r->b, 0);
+}
+
+void region_make(struct rewriter *r, struct region *region) {
     struct builder *b = &r->b;
     struct kernel *kernel = b->kernel;
-    struct array array = {TILEC_U8, region_bytes(kernel, region), SLOT_ALIGNMENT, .untyped = true,
-                          .ordered = true};
-    region->array = ir_add_array(kernel, array);
-    struct attrs at = {.imm = (uint64_t)add_box(kernel, region), .array = (int16_t)region->array};
-    const struct box *box = &kernel->plan->boxes.items[at.imm];
+    if (region->made || (region->extent && !rewritten(r, region->extent))) return;
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (region->corner[axis].scalar && !rewritten(r, region->corner[axis].scalar)) return;
 
-    int start = region->low & -PIECE;
-    struct node *coordinates[MAX_BOX_AXES], *corner = corner_bytes(r, region);
+    bool by_tma = target_has(kernel->target, HAS_TMA);
+    region->array =
+        ir_add_array(kernel, (struct array){TILEC_U8, region_bytes(kernel, region), SLOT_ALIGNMENT,
+                                            .untyped = true, .ordered = by_tma});
+    struct node *corner = corner_bytes(r, region);
     struct node *slack = ir_binary_imm(b, OP_AND, corner, PIECE - corner_alignment(kernel, region));
-    coordinates[0] = ir_binary_imm(b, OP_ADD, ir_binary(b, OP_SUB, corner, slack), start);
-    coordinates[0] =
-        ir_binary_imm(b, OP_SHR, coordinates[0], log2_of((uint64_t)box->element_bytes));
-    for (int i = 1; i < box->rank; i++) {
-        struct coordinate own = region->corner[box->axes[i]];
-        coordinates[i] = ir_binary_imm(
-            b, OP_ADD, own.scalar ? rewritten(r, own.scalar) : ir_i32(b, 0), own.constant);
-    }
-    struct node *place = ir_node(b, OP_REGION, scalar_type(TILEC_I32), at, box->rank, coordinates);
-    region->made = ir_binary(b, OP_ADD, place, slack);
+    struct node *start =
+        ir_binary_imm(b, OP_ADD, ir_binary(b, OP_SUB, corner, slack), region->low & -PIECE);
+    region->made =
+        ir_binary(b, OP_ADD, (by_tma ? copy_by_tma : copy_by_workers)(r, region, start), slack);
 }
 
 struct node *region_peek(struct rewriter *r, struct region *region, const struct node *load) {
@@ -113,7 +149,7 @@ struct node *region_peek(struct rewriter *r, struct region *region, const struct
     struct region own;
     struct pattern pattern;
     region_describe(kernel, load, &own, &pattern);
-    if (!region->made) make_region(r, region);
+    region_make(r, region);
 
     int32_t *steps = NEW_ARRAY(&kernel->job->scratch, int32_t, MAX_TILE_BITS);
     int pitch = pitch_of(kernel, region);

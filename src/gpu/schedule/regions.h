@@ -1,5 +1,5 @@
-/* One TMA copy brings a region (passes/regions.h) to shared memory as it is, and each of its loads
- * becomes a `peek` at it, in any layout. */
+/* One TMA copy brings a region (passes/regions.h) to shared memory as it is, or else the workers
+ * do. Each of its loads becomes a `peek` at it, in any layout. */
 #pragma once
 
 #include "gpu/schedule/schedule.h"
@@ -12,6 +12,9 @@ struct region *place_load(const struct kernel *kernel, const uint8_t *needs_work
 
 /* What it takes in shared memory; 0 if it is too large for a copy, or mostly gaps. */
 int region_bytes(const struct kernel *kernel, const struct region *region);
+
+/* Starts the copy, unless that has been done or its corner is not known yet. */
+void region_make(struct rewriter *r, struct region *region);
 
 /* Builds what stands for an old load of the region, and before the first the region itself. */
 struct node *region_peek(struct rewriter *r, struct region *region, const struct node *load);

@@ -4,7 +4,10 @@
  * The loads become regions (regions.h), which the producer copies several iterations ahead. Memory
  * then stays busy while the workers compute, and the misaligned pieces of a block format come from
  * it as whole rows. The price is that a group has its core to itself, so that any other load in the
- * loop would stall the core. So a loop's loads are all streamed, or none is. */
+ * loop would stall the core. So a loop's loads are all streamed, or none is.
+ *
+ * Without TMA the workers copy each iteration's regions themselves, as vectors and all at once, and
+ * the other groups on the core hide the wait. */
 #include "gpu/passes.h"
 #include "gpu/schedule/regions.h"
 #include "passes/passes.h"
@@ -50,7 +53,9 @@ static bool pays(struct streaming *s, const struct node *loop, int first) {
         if (!region_bytes(s->kernel, it)) return false;
         bytes += region_bytes(s->kernel, it);
         it->streamed = it->rows > 1;
-        helps |= it->rows > 1 && (it->loads > 1 || ir_loop_depth(loop));
+        bool runs_ahead = target_has(s->kernel->target, HAS_TMA);
+        helps |= it->rows > 1 && (runs_ahead ? it->loads > 1 || ir_loop_depth(loop)
+                                             : it->loads > 1 && ir_loop_depth(loop));
     }
     return helps && bytes >= LEAST_STAGE_BYTES && bytes <= MOST_STAGE_BYTES;
 }
@@ -66,14 +71,18 @@ static void plan_loop(struct node *loop, void *data) {
 }
 
 static bool peek_instead(struct rewriter *r, struct node *old) {
-    struct region *region = ((struct streaming *)r->data)->of_loads[old->id];
-    return region && rewrite_as(r, old, region_peek(r, region, old));
+    struct streaming *s = r->data;
+    if (!s->of_loads[old->id]) return false;
+    for (int i = 0; i < s->regions.count && !target_has(r->b.kernel->target, HAS_TMA); i++)
+        if (s->regions.items[i].block == old->block) region_make(r, &s->regions.items[i]);
+    return rewrite_as(r, old, region_peek(r, s->of_loads[old->id], old));
 }
 
 void pass_stream(struct kernel *kernel) {
     const struct target *target = kernel->target;
-    if (!target_has(target, HAS_TMA) || kernel->group_size || kernel->lenient ||
-        kernel->options.stages == 1 || !leaves_room_for_producer(kernel))
+    if (!target_has(target, HAS_SHARED_ALIASING) || target_has(target, HAS_SLOW_COMPILER) ||
+        kernel->group_size || kernel->lenient || kernel->options.stages == 1 ||
+        (target_has(target, HAS_TMA) && !leaves_room_for_producer(kernel)))
         return;
     struct streaming s = {kernel, ir_find_uses(kernel), find_what_needs_workers(kernel),
                           .of_loads = NODE_TABLE(kernel, struct region *)};

@@ -62,7 +62,7 @@ static tilec_status experts_route(struct route *route) {
         TRY(ROUTE_LAUNCH(route, "experts_gather", operands[0], lists[1], lists[2],
                          tilec_integer_arg("used", slots)));
     }
-    int phases = w.type == TILEC_U8 ? join_rows(route, &w) : 1;
+    int phases = w.type == TILEC_U8 && target_has(route->target, HAS_TMA) ? join_rows(&w) : 1;
     return ROUTE_LAUNCH(route, "matmul_experts", operands[1], lists[0], lists[1], lists[2],
                         tilec_integer_arg("PHASES", phases));
 }

@@ -40,7 +40,7 @@ static tilec_status plan_tiles(const struct route *route, tilec_type type, struc
 
 /* A program that holds rows needs its weights streamed, or else cheap products of bytes. Without
  * those, it is only for rows that may not take the tensor cores. */
-static bool holds_rows(const struct route *route, int phases, int single_rows) {
+static bool holds_rows(const struct route *route, bool streamed, int single_rows) {
     const tilec_tensor *a = route_tensor(route, "a");
     const struct target *target = route->target;
     int64_t rows = a->extents[2], depth = a->extents[3];
@@ -53,7 +53,7 @@ static bool holds_rows(const struct route *route, int phases, int single_rows) {
                << log2_of((uint64_t)(depth - (depth > 0)) | 1);
     if (rows > 1 && held * (as_bytes ? 4 : elem_bytes(a->type)) > target->shared_bytes * 3 / 5)
         return false;
-    return target_has(target, HAS_TMA) ? phases > 1 || loads_well(route, "w", 3) : as_bytes;
+    return target_has(target, HAS_TMA) ? streamed : as_bytes;
 }
 
 /* A CPU's matrix unit outruns its products of bytes once the decoding serves many rows. */
@@ -127,7 +127,7 @@ static tilec_status matmul_quant_route(struct route *route) {
         return launch_on_bytes(route, &rounding, "matmul_quant_rounded",
                                tilec_tensor_arg("w", route_tensor(route, "w")));
     tilec_tensor w = *route_tensor(route, "w");
-    int phases = join_rows(route, &w);
+    int phases = target_has(route->target, HAS_SHARED_ALIASING) ? join_rows(&w) : 1;
     tilec_arg weights[] = {tilec_tensor_arg("w", &w), tilec_integer_arg("PHASES", phases)};
     const int64_t *c = route_tensor(route, "c")->extents;
     tilec_type type = operand_type(route, a->type, TILEC_U8);
@@ -135,10 +135,14 @@ static tilec_status matmul_quant_route(struct route *route) {
                            target_has(route->target, HAS_TMA) && unit_for(route, type);
     int single_rows = !tiles_are_cheap ? SINGLE_ROWS : a->type != type;
     if (route->target->kind == TARGET_CPU) single_rows = CPU_SINGLE_ROWS;
-    if (holds_rows(route, phases, single_rows))
+    bool streamed =
+        target_has(route->target, HAS_SHARED_ALIASING) && (phases > 1 || loads_well(route, "w", 3));
+    if (holds_rows(route, streamed, single_rows))
         return ROUTE_LAUNCH(route, "matmul_quant_vector", weights[0], weights[1],
-                            tilec_integer_arg("streamed", target_has(route->target, HAS_TMA)));
+                            tilec_integer_arg("streamed", streamed));
     if (c[2] <= single_rows) return route_launch(route, "matmul_quant_row", NULL, 0);
+    if (!target_has(route->target, HAS_TMA))
+        w = *route_tensor(route, "w"), weights[1].value.integer = 1;
 
     struct packing packing;
     struct tiling tiling = {.splits = 1};

@@ -23,12 +23,11 @@ bool loads_well(const struct route *route, const char *name, int axis) {
     return argument.facts.aligned && (axis < 0 ? unit >= 2 : unit == axis);
 }
 
-int join_rows(const struct route *route, tilec_tensor *w) {
+int join_rows(tilec_tensor *w) {
     enum { PIECE = 16, LEAST_ROWS = 32 };
     int phases = 1;
     while (w->extents[3] * phases % PIECE) phases *= 2;
-    if (!target_has(route->target, HAS_TMA) || w->strides[3] != 1 ||
-        w->strides[2] != w->extents[3] || w->extents[2] % phases ||
+    if (w->strides[3] != 1 || w->strides[2] != w->extents[3] || w->extents[2] % phases ||
         w->extents[2] / phases < LEAST_ROWS || w->extents[3] > INT32_MAX / (8 * PIECE))
         return 1;
     w->extents[2] /= phases;

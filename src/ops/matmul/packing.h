@@ -21,7 +21,7 @@ bool loads_well(const struct route *route, const char *name, int axis);
 
 /* Where that lets them be streamed, views several rows of quantised weights [P, Q, N, R] as one,
  * and gives their number: the PHASES of kernels/lib/weights.tile. */
-int join_rows(const struct route *route, tilec_tensor *w);
+int join_rows(tilec_tensor *w);
 
 tilec_tensor transposed_matrices(tilec_tensor view);
 
