@@ -104,6 +104,7 @@ struct box {
     int element_bytes; /* the tensor's own, or more if its rows are whole numbers of those */
     int swizzle;       /* the bytes in a row of the box if they are 32, 64 or 128, else 0 */
     int streamed;      /* 1 if its bytes are likely to be read once, and need no place in a cache */
+    int adds;          /* 1 if a store adds its f32 elements to the tensor's, atomically */
 };
 
 static inline int box_bytes(const struct box *box) {

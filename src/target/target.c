@@ -47,7 +47,8 @@ enum {
             HAS_EARLY_LAUNCH,
     AVX2 = HAS_F16_CASTS | HAS_PAIR_DOTS | HAS_BYTE_SHUFFLES,
     NEON = HAS_F16_CASTS | HAS_BYTE_SHUFFLES,
-    METAL = HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING,
+    METAL = HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING |
+            HAS_F16_PAIRS,
 };
 
 #define UNITS(...) .units = {__VA_ARGS__},                                                         \

@@ -19,7 +19,7 @@ static const struct suffix {
     {"f64",               HAS_F64, 0, NULL}, /* shaderFloat64 */
     /* shaderFloat16, shaderRoundingModeRTEFloat16 and shaderDenormPreserveFloat16, and neither
      * independence is NONE. Matrices and atomics of f16 need only the first. */
-    {"f16",               HAS_F16_CASTS, 0, "float_controls"},
+    {"f16",               HAS_F16_CASTS | HAS_F16_PAIRS, 0, "float_controls"},
     {"f8",                HAS_F8_WIDENING, 0, "f16"}, /* shaderFloat8 */
     {"byte_dots",         HAS_BYTE_DOTS, 0, NULL}, /* shaderIntegerDotProduct */
     {"atomic_i64",        HAS_ATOMIC_64, 0, "i64"},        /* shaderBufferInt64Atomics */

@@ -340,8 +340,9 @@ struct pipeline {
 static uint64_t add_box(struct rig *r, void *data, int rows, int columns) {
     int tensor = rig_tensor(r, TILEC_BF16, (char *)data + (r->variant == ASKEW_TENSOR ? 8 : 0),
                             rows, columns, PITCH - (r->variant == ASKEW_PITCH ? 4 : 0));
-    LIST_PUSH(&r->job.kept, r->kernel->plan->boxes,
-              (struct box){tensor, 2, {1, 0}, {64, r->variant == LONG_SIDE ? 257 : 64}, 2, 128, 0});
+    LIST_PUSH(
+        &r->job.kept, r->kernel->plan->boxes,
+        (struct box){tensor, 2, {1, 0}, {64, r->variant == LONG_SIDE ? 257 : 64}, 2, 128, 0, 0});
     return (uint64_t)r->kernel->plan->boxes.count - 1;
 }
 

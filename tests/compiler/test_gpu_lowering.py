@@ -74,7 +74,7 @@ def test_variations_are_fed_by_asynchronous_copies(name):
 
 
 def test_a_bias_is_loaded_where_the_accumulator_lies():
-    assert not count(ir(VARIATIONS["epilogue"], "sm_90a"), "shared_(load|store)")
+    assert not count(ir(VARIATIONS["epilogue"], "sm_90a"), r"f(16|32)\S* = shared_load")
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a"])

@@ -102,7 +102,7 @@ FEATURES = {
     ),
     "long_vectors": (
         "float_controls+f16",
-        each("here = a + a", "f16", "f16").replace("inout", "out"),
+        each("here = sqrt(a)", "f16", "f16").replace("inout", "out"),
         "LongVectorEXT",
     ),
     "byte_dots": (

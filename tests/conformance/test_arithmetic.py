@@ -13,7 +13,7 @@ import pytest
 
 import ctilec
 from ctilec import Status
-from harness import assert_none, assert_same, bits, generator, poison, raises
+from harness import assert_none, assert_same, bits, generator, poison, raises, run
 
 from .bodies import check_expressions, compute, literal
 from .precision import (
@@ -409,3 +409,18 @@ def test_pow_division_remainder_and_fma_on_random_values(device):
     assert_rounded(y[1], a / b, DIVIDE * np.abs(a / b), "/", (a, b))
     assert_rounded(y[2], np.fmod(a, b), 0, "%", (a, b))
     assert_rounded(y[3], a * b + a, ULP / 2 * np.abs(a * b), "fma", (a, b))
+
+
+@pytest.mark.parametrize("symbol", "+-*")
+def test_arithmetic_that_is_rounded_back_to_f16(device, symbol):
+    """A device may do it in f16 and in pairs, which must round alike and keep subnormals."""
+    source = f"""
+        kernel p(x: in f16[N], y: in f16[N], z: out f16[N]) {{
+            grid i in 0..N by 1024;
+            z[i +: 1024] = f16(x[i +: 1024] {symbol} y[i +: 1024]);
+        }}"""
+    x, y = np.random.default_rng(5).integers(0, 2**16, (2, 4096), np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        operation = {"+": np.add, "-": np.subtract, "*": np.multiply}[symbol]
+        expected = operation(x, y, dtype=np.float64).astype(np.float16)
+    assert_same(run(device, source, x=x, y=y)["z"], expected)

@@ -31,7 +31,7 @@ def test_random_formats_by_sums_of_integers(device, seed):
     check_sums(device, seed)
 
 
-@pytest.mark.devices("sim:sm_90a", "gpu")
+@pytest.mark.devices("sim:sm_90a", "sim:sm_80", "gpu")
 @pytest.mark.parametrize("seed", range(1000, 1000 + SEEDS // 2))
 def test_random_formats_streamed(device, seed):
     check_sums(device, seed)

@@ -119,6 +119,27 @@ def test_tf32_keeps_11_bits_and_only_on_request(device):
         assert_same(c, np.full((64, 64), total))
 
 
+@pytest.mark.parametrize(("threads", "start"), [(128, 0), (256, -64), (256, 3)])
+def test_products_that_are_added_to_a_tensor_atomically(device, threads, start):
+    source = f"""
+        kernel p(a: in f16[M, K], b: in f16[N, K], c: inout f32[M, N]) {{
+            grid k in 0..K by 32, i in 0..M by 128;
+            for j in {start}..N by 64 {{
+                let part = dot(a[i +: 128, k +: 32], transpose(b[j +: 64, k +: 32]));
+                atomic_add(c[i +: 128, j +: 64], part);
+            }}
+            atomic_add(c[i +: 128, 0 +: 16], dot(a[i +: 128, k +: 32], transpose(b[0 +: 16, k +: 32])));
+        }}"""
+    a, b, c = (
+        integers((130, 72), "f16", 1),
+        integers((140, 72), "f16", 2),
+        integers((130, 140), "f32"),
+    )
+    times = (np.arange(140) >= start) * 1 + (np.arange(140) < 16)
+    made = run(device, source, a=a, b=b, c=c, options={"threads": threads})["c"]
+    assert_same(made, c + wide(a) @ wide(b).T * times)
+
+
 # ---- Stream-K ----
 
 TWO_SUMS = """

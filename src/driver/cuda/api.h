@@ -76,6 +76,7 @@ enum { CUDA_STREAM_PER_THREAD = 2 }; /* a stream's handle */
     X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                            \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                           \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                           \
+    X(CU_TENSOR_MAP_DATA_TYPE_FLOAT32, 7) \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT64, 4)                                                           \
     X(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                                                            \
     X(CU_TENSOR_MAP_SWIZZLE_NONE, 0)                                                               \

@@ -23,8 +23,10 @@ struct packed {
     bool early; /* it may start before the previous kernel has ended */
 };
 
-/* Copies only move bits, and fill with zeros, so the size is all that matters of a type. */
-static unsigned map_type(int bytes) {
+/* Unless a copy adds, it only moves bits, so the size is all that matters of a type. */
+static unsigned map_type(const struct box *box) {
+    int bytes = box->element_bytes;
+    if (box->adds) return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
     return bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
            : bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
            : bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
@@ -54,12 +56,12 @@ static tilec_status encode_map(struct device *device, const struct box *box,
         steps[i] = 1;
     }
     extents[0] /= (uint64_t)(box->element_bytes / bytes);
-    return CUDA_INSIDE(
-        device, cuTensorMapEncodeTiled(
-                    (struct CUtensorMap_st *)map, map_type(box->element_bytes), (uint32_t)box->rank,
-                    (void *)(uintptr_t)argument->address, extents, strides + 1, sizes, steps,
-                    CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(box->swizzle),
-                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+    return CUDA_INSIDE(device,
+                       cuTensorMapEncodeTiled(
+                           (struct CUtensorMap_st *)map, map_type(box), (uint32_t)box->rank,
+                           (void *)(uintptr_t)argument->address, extents, strides + 1, sizes, steps,
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, map_swizzle(box->swizzle),
+                           CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 }
 
 /* Graphs, and the capture of a stream, know of programmatic dependent launch from CUDA 12.3 on. */

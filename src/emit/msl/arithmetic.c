@@ -219,6 +219,8 @@ struct expression msl_arithmetic(struct printer *p, const struct node *node) {
     case OP_SELECT: return select_of(p, node);
     case OP_CAST: return cast(p, node);
     case OP_BITCAST: return bitcast(p, node);
+    case OP_HALVES:
+        return msl_primary(FORMAT(p, "as_type<half2>(%s)", msl_operand(p, x)), TILEC_F16);
     case OP_LOOKUP: return look_up(p, node);
     default: return infix(p, node);
     }

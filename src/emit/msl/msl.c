@@ -113,7 +113,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_NEG: case OP_ABS: case OP_AND: case OP_OR: case OP_XOR: case OP_NOT: case OP_SHL:
     case OP_SHR: case OP_POPCOUNT: case OP_FMA: case OP_SQRT: case OP_FLOOR: case OP_CEIL:
     case OP_ROUND: case OP_RSQRT: case OP_EXP2: case OP_EQ: case OP_NE: case OP_LT: case OP_LE:
-    case OP_LOOKUP:
+    case OP_LOOKUP: case OP_HALVES:
     case OP_SELECT: case OP_CAST: case OP_BITCAST: msl_define(p, node, msl_arithmetic(p, node)); break;
 
     case OP_FOR:   print_for(p, node); break;
@@ -147,7 +147,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_TAKE: case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_MATRIX_LOAD:
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_MBARRIER_INIT:
-    case OP_REGION: case OP_PEEK: case OP_HALVES: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
+    case OP_REGION: case OP_PEEK: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
     case OP_DOT_BYTES: case OP_BRING: case OP_PARK: case OP_UNPARK: CASE_CPU_OPERATIONS:
     case OP_MBARRIER_ARRIVE: case OP_MBARRIER_WAIT: case OP_ASYNC_FENCE: case OP_TMA_LOAD:
     case OP_TMA_PREFETCH:

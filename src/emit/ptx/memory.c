@@ -242,7 +242,8 @@ void ptx_tma_copy(struct printer *p, const struct node *node) {
                  policy);
         return;
     }
-    ptx_line(p, "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group %s, %s", rank, box, shared);
+    ptx_line(p, "cp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group %s, %s",
+             described->adds ? ".reduce" : "", rank, described->adds ? ".add" : "", box, shared);
     ptx_line(p, "cp.async.bulk.commit_group");
 }
 

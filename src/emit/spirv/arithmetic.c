@@ -321,6 +321,17 @@ static spv compute_float(struct emitter *e, const struct node *node, const struc
     return rounds ? restrict_to(e, id, freedom_of(e, node)) : id;
 }
 
+spv spirv_compute_pair(struct emitter *e, const struct node *node) {
+    struct spirv_module *m = e->m;
+    spv pair = spirv_declare(m, SpvOpTypeVector, 0, IDS(spirv_native_type(e, TILEC_F16), 2)), x[2];
+    for (int i = 0; i < 2; i++)
+        x[i] = spirv_op(m, SpvOpBitcast, pair, IDS(spirv_words(e, node->args[i])[0]));
+    e->float_types |= 1U << TILEC_F16;
+    spv id = spirv_op(m, instructions[node->op].if_float, pair, 2, x);
+    return spirv_op(m, SpvOpBitcast, spirv_word_type(m),
+                    IDS(restrict_to(e, id, freedom_of(e, node))));
+}
+
 struct scalar spirv_compute(struct emitter *e, const struct node *node, const struct scalar *x) {
     tilec_type type = node->type.elem;
     if (node->op == OP_CAST) return cast_for_good(e, node, x[0]);

@@ -145,6 +145,9 @@ spv spirv_lookup(struct emitter *e, const struct constants *table, spv index);
 /* One element of an EACH operation. */
 struct scalar spirv_compute(struct emitter *e, const struct node *node, const struct scalar *x);
 
+/* The word for a sum, a difference or a product of two pairs of f16. */
+spv spirv_compute_pair(struct emitter *e, const struct node *node);
+
 spv spirv_add_i64(struct emitter *e, spv x, spv y);
 spv spirv_low_word(struct emitter *e, spv i64);
 spv spirv_widen_word(struct emitter *e, spv word, bool is_signed);

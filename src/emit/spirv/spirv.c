@@ -166,7 +166,15 @@ static void write_for(struct emitter *e, const struct node *node) {
 
 /* ---- Operations ---- */
 
+static void define_pair(struct emitter *e, const struct node *node, spv word) {
+    spirv_define_words(e, node, arena_copy(e->m->arena, &word, 1, sizeof word));
+}
+
 static void write_arithmetic(struct emitter *e, const struct node *node) {
+    if (node->type.rank) {
+        define_pair(e, node, spirv_compute_pair(e, node));
+        return;
+    }
     struct scalar operands[3] = {0};
     for (int i = 0; i < node->arg_count; i++) operands[i] = spirv_scalar(e, node->args[i]);
     value_of(e, node)->scalar = spirv_compute(e, node, operands);
@@ -215,6 +223,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
     case OP_GROUP: case OP_THREAD: case OP_SUBGROUP: define(e, node, spirv_number(e, node->op)); break;
     case OP_SHUFFLE: case OP_SHUFFLE_XOR:            write_shuffle(e, node); break;
     case OP_DOT_BYTES:                               write_dot_bytes(e, node); break;
+    case OP_HALVES:   define_pair(e, node, spirv_operand(e, node, 0)); break;
     case OP_VECTOR:   break;
     case OP_EXTRACT:  value->scalar = spirv_element(e, node->args[0], (int)node->at.imm); break;
     case OP_VARIABLE: value->variable = spirv_new_variable(e, node); break;
@@ -238,7 +247,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
     case OP_PATCH: case OP_ROLE: case OP_ELECT: case OP_ARRIVE: case OP_MATRIX_LOAD:
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT:
-    case OP_REGION: case OP_PEEK: case OP_HALVES: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
+    case OP_REGION: case OP_PEEK: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
     case OP_MBARRIER_INIT: case OP_MBARRIER_ARRIVE: case OP_MBARRIER_WAIT: case OP_ASYNC_FENCE:
     case OP_TMA_LOAD: case OP_TMA_STORE: case OP_TMA_WAIT: case OP_TMA_PREFETCH:
     case OP_WGMMA: case OP_WGMMA_FENCE:

@@ -39,7 +39,8 @@ static bool should_persist(const struct kernel *kernel) {
     int stage = tma_stage_bytes(kernel);
     if (!stage) return false;
 
-    int64_t stages = 1 + (spare_shared_bytes(kernel) - tma_store_bytes(kernel)) / stage;
+    int stores = tma_store_bytes(kernel, 0) - tma_store_bytes(kernel, 1); /* would stand in one */
+    int64_t stages = 1 + (spare_shared_bytes(kernel) - stores) / stage;
     if (stages < max_int(2, kernel->options.stages) ||
         stages * stage < min_int(LEAST_PIPELINE_BYTES, LEAST_TMA_STAGES * stage))
         return false;

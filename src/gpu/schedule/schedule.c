@@ -153,8 +153,7 @@ static void count_operands(struct node *node, void *data) {
 int64_t spare_shared_bytes(const struct kernel *kernel) {
     struct demand demand = {kernel, find_products_results(kernel), NODE_TABLE(kernel, bool), 0};
     ir_walk(kernel->body, count_operands, &demand);
-    if (kernel->plan->persistent)
-        demand.bytes += tma_store_bytes(kernel); /* beside the pipelines */
+    demand.bytes += tma_store_bytes(kernel, 1); /* beside the pipelines */
     return kernel->target->shared_bytes - RESERVED_BYTES - demand.bytes;
 }
 

@@ -120,10 +120,10 @@ const uint8_t *find_what_needs_workers(const struct kernel *kernel);
 bool producer_can_load(const struct kernel *kernel, const uint8_t *needs_workers,
                        const struct node *load);
 
-/* The shared memory that the pass `specialise` will take for each stage, and `tma_stores` in all.
- */
+/* The shared memory that the pass `specialise` will take for each stage, and `tma_stores` for the
+ * stores that stand in so many loops or more. */
 int tma_stage_bytes(const struct kernel *kernel);
-int tma_store_bytes(const struct kernel *kernel);
+int tma_store_bytes(const struct kernel *kernel, int least_depth);
 
 /* Emits the copies between an old access's window and the tile at `offset` in at.array.
  * `mbarrier` is the offset of a load's mbarrier, and NULL for a store. */

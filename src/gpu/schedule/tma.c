@@ -1,5 +1,5 @@
 /* TMA copies, in which the hardware moves a window between a tensor and shared memory by itself;
- * and the pass that sends products' results out that way. */
+ * and the pass that sends products' results out that way, as stores or as atomic sums. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
 
@@ -32,7 +32,7 @@ int find_box(struct kernel *kernel, const struct box *box) {
 static int panel_box(struct kernel *kernel, const struct node *access, struct panels panels) {
     const struct tensor *tensor = access_tensor(kernel, access);
     struct box box = {tensor->argument, tensor->rank, .element_bytes = elem_bytes(tensor->elem),
-                      .swizzle = panels.swizzle};
+                      .swizzle = panels.swizzle, .adds = access->op == OP_ATOMIC};
     for (int axis = 0, others = 2; axis < tensor->rank; axis++) {
         int at = axis == tensor->facts.unit_axis ? 0 : access->at.along[axis] >= 0 ? 1 : others++;
         box.axes[at] = axis;
@@ -76,26 +76,35 @@ void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, 
 
 struct stores {
     const struct kernel *kernel;
+    const struct uses *uses;
     const bool *from_product;
-    int bytes;
-    int counts[MAX_ARGUMENTS]; /* for each tensor */
+    int least_depth, bytes;
+    int others[MAX_ARGUMENTS]; /* for each tensor: its accesses that are not only sums */
 };
 
-static void count_store(struct node *node, void *data) {
-    struct stores *stores = data;
-    if (node->op == OP_STORE) stores->counts[node->at.tensor]++;
+static bool only_adds(const struct stores *stores, const struct node *node) {
+    return node->op == OP_ATOMIC && node->at.atomic == ATOMIC_ADD && node->type.elem == TILEC_F32 &&
+           !stores->uses[node->id].users.count;
 }
 
-/* Barriers do not order a TMA store in global memory, so nothing else may touch its tensor. It
- * cannot start below 0; a window on a multiple of its size is then all outside, and is skipped. */
+static void count_access(struct node *node, void *data) {
+    struct stores *stores = data;
+    if (op_is(node->op, IN_TENSOR) && !only_adds(stores, node)) stores->others[node->at.tensor]++;
+}
+
+/* Barriers do not order a TMA store in global memory, so nothing else may touch its tensor, except
+ * that sums commute. It cannot start below 0; a window on a multiple of its size is then all
+ * outside, and is skipped. */
 static bool can_leave_by_tma(const struct kernel *kernel, const struct stores *stores,
                              const struct node *store) {
+    bool adds = only_adds(stores, store);
+    if (!adds && store->op != OP_STORE) return false;
     const struct tensor *tensor = access_tensor(kernel, store);
     struct type tile = access_type(kernel, store);
     if (!stores->from_product[access_value(kernel, store, 0)->id] || !fits_tma(kernel, store))
         return false;
-    if (tensor->access != TILEC_PARAM_OUT || tensor->facts.aliased || !tensor->facts.whole ||
-        stores->counts[store->at.tensor] > 1 || own_loop_depth(kernel, store))
+    if (tensor->facts.aliased || !tensor->facts.whole || stores->others[store->at.tensor] > !adds ||
+        (!adds && (tensor->access != TILEC_PARAM_OUT || own_loop_depth(kernel, store))))
         return false;
     for (int axis = 0; axis < tensor->rank; axis++) {
         int along = (int)store->at.along[axis];
@@ -103,24 +112,29 @@ static bool can_leave_by_tma(const struct kernel *kernel, const struct stores *s
         if (along >= 0 && ir_known_zeros(kernel, access_index(store, axis)) < tile.bits[along])
             return false;
     }
+    int thirds = own_loop_depth(kernel, store) ? 1 : 2; /* a loop has its pipelines too */
     return !kernel->lenient && kernel->plan->boxes.count < MAX_BOXES &&
-           type_bytes(tile) <= kernel->target->shared_bytes * 2 / 3;
+           type_bytes(tile) <= kernel->target->shared_bytes * thirds / 3;
 }
 
 static struct stores find_stores(const struct kernel *kernel) {
-    struct stores stores = {kernel, find_products_results(kernel), .bytes = 0};
-    ir_walk(kernel->body, count_store, &stores);
+    struct stores stores = {kernel, ir_find_uses(kernel), find_products_results(kernel),
+                            .bytes = 0};
+    ir_walk(kernel->body, count_access, &stores);
     return stores;
 }
 
 static void count_bytes(struct node *node, void *data) {
     struct stores *stores = data;
-    if (node->op == OP_STORE && can_leave_by_tma(stores->kernel, stores, node))
+    if (can_leave_by_tma(stores->kernel, stores, node) &&
+        ir_loop_depth(node) >= stores->least_depth)
         stores->bytes += type_bytes(access_type(stores->kernel, node));
 }
 
-int tma_store_bytes(const struct kernel *kernel) {
+int tma_store_bytes(const struct kernel *kernel, int least_depth) {
+    if (!target_has(kernel->target, HAS_TMA)) return 0;
     struct stores stores = find_stores(kernel);
+    stores.least_depth = least_depth;
     ir_walk(kernel->body, count_bytes, &stores);
     return stores.bytes;
 }
@@ -135,26 +149,26 @@ static void wait_until_sent(struct builder *b) {
     ir_end(b, NO_ARGS);
 }
 
-/* A persistent group waits for a tile to leave only when the next needs its place, or at the end.
+/* In a loop, a group waits for a tile to leave only when the next needs its place, or at the end.
  */
 static bool store_by_tma(struct rewriter *r, struct node *node) {
     struct builder *b = &r->b;
     struct kernel *kernel = b->kernel;
-    bool persistent = kernel->plan->persistent;
-    if (persistent && node->op == OP_FOR && !ir_loop_depth(node)) {
+    bool repeats = ir_loop_depth(node);
+    if (ir_is_loop(node) && !repeats) {
         struct stores *stores = r->data;
         stores->bytes = 0;
         rewrite_copy(r, node);
         if (stores->bytes) wait_until_sent(b);
         return true;
     }
-    if (node->op != OP_STORE || !can_leave_by_tma(kernel, r->data, node)) return false;
+    if (!can_leave_by_tma(kernel, r->data, node)) return false;
 
     struct node *value = rewritten(r, access_value(kernel, node, 0)), *sends = is_sender(b);
     ((struct stores *)r->data)->bytes += type_bytes(value->type);
-    if (persistent) wait_until_sent(b), workers_barrier(b);
+    if (repeats) wait_until_sent(b), workers_barrier(b);
     struct node *staged = stage_tile(b, value, window_fast_axis(kernel, node), true);
-    kernel->arrays.items[staged->at.array].lasting = persistent;
+    kernel->arrays.items[staged->at.array].lasting = repeats;
     workers_barrier(b);
     for (int axis = 0; axis < access_tensor(kernel, node)->rank; axis++) {
         struct node *start = rewritten(r, access_index(node, axis));
@@ -162,7 +176,7 @@ static bool store_by_tma(struct rewriter *r, struct node *node) {
     }
     ir_begin_divergent_if(b, sends);
     copy_boxes(r, node, staged->at, ir_i32(b, 0), NULL);
-    if (!persistent) ir_effect(b, OP_TMA_WAIT, NO_ATTRS, NO_ARGS);
+    if (!repeats) ir_effect(b, OP_TMA_WAIT, NO_ATTRS, NO_ARGS);
     ir_end(b, NO_ARGS);
     return true;
 }

@@ -231,7 +231,12 @@ static void transfer_row(struct transfer *t, char *line) {
             if (inside) memcpy(chunk, line + at, inside);
         } else {
             const uint8_t *chunk = sim_read_shared(t->by, offset, CHUNK_BYTES);
-            if (inside) memcpy(line + at, chunk, inside);
+            if (inside && !t->box->adds) memcpy(line + at, chunk, inside);
+            for (size_t byte = 0; t->box->adds && byte < inside; byte += sizeof(float)) {
+                uint32_t term;
+                memcpy(&term, chunk + byte, sizeof term);
+                apply_atomic(ATOMIC_ADD, TILEC_F32, line + at + byte, term, 0);
+            }
         }
     }
 }

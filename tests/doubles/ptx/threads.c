@@ -282,8 +282,11 @@ STEP(copy_box) {
             address += place * map->strides[axis];
         }
         uint8_t *near = ptx_shared(t, in, ptx_swizzled(start + i * size, map->swizzle), size);
-        uint8_t *far = inside ? ptx_global(t, in, address, size) : (uint8_t[8]){0};
-        memcpy(loads ? near : far, loads ? far : near, size);
+        uint8_t *far = inside ? ptx_global(t, in, address, size) : (uint8_t *)&(uint64_t){0};
+        if (in->variant)
+            *(float *)far += *(float *)near;
+        else
+            memcpy(loads ? near : far, loads ? far : near, size);
     }
     if (loads) count_down(signal_at(t, in, 2 + (int)map->rank), 0, (int64_t)(count * size));
 }
@@ -354,6 +357,7 @@ const struct row ptx_thread_rows[] = {
     {"atom.shared.cas.", atomic, CAS},
     {"cp.async.cg.", copy, 0},
     {"cp.async.bulk.tensor.", copy_box, 0},
+    {"cp.reduce.async.bulk.tensor.", copy_box, 1},
     {"cp.async.", nothing, 0},
     {"mbarrier.init.", signal_init, 0},
     {"mbarrier.arrive.", signal_arrive, 0},
