@@ -23,6 +23,9 @@ def random_blocks(name: str, rows: int, depth: int, scale: float = 1e-3, seed: i
     blocks[..., at : at + 2 * count] = factors.astype(np.float16).view(np.uint8)
     if name == "mxfp4":
         blocks[..., 0] = 127 + int(np.log2(scale))
+    if name == "iq1_m":  # its factor is the high nibbles of its last four words
+        nibbles = np.float16(scale).view(np.uint16) >> np.arange(0, 16, 4) & 15
+        blocks[..., -7::2] = blocks[..., -7::2] & 15 | nibbles << 4
     return blocks.reshape(rows, -1)
 
 

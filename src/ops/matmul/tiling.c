@@ -3,6 +3,8 @@
  * count. */
 #include "ops/matmul/tiling.h"
 
+#include "plan/shares.h"
+
 #include <math.h>
 
 enum {
@@ -10,6 +12,8 @@ enum {
     LAUNCH_NANOSECONDS = 3000,
     BYTES_IN_A_NANOSECOND = 2600,
 };
+
+static const double CYCLES_IN_A_NANOSECOND = 1.65;
 
 /* In nanoseconds: a step's product, its loads, and the start and end of a program. */
 static const struct shape {
@@ -25,21 +29,34 @@ static const struct shape {
     {DECODED_WEIGHTS, 256, 128, 680, 400, 5000},
 };
 
+/* It takes a persistent kernel, and so two warpgroups. */
+static bool has_stream_k(const struct route *route, const struct shape *shape) {
+    return target_has(route->target, HAS_TMA) && route->limit == UINT64_MAX &&
+           (shape->operands == DECODED_WEIGHTS || shape->rows * shape->columns >= 128 * 128);
+}
+
 static double estimate_time(const struct route *route, const struct shape *shape, double splits) {
     const int64_t *c = route_tensor(route, "c")->extents;
     double batch = (double)c[0] * (double)c[1], m = (double)c[2], n = (double)c[3];
     double k = (double)invocation_value(route->in, 'K'), bands = ceil(m / shape->rows);
-    double waves = ceil(batch * bands * ceil(n / shape->columns) * splits / route->target->cores);
+    double programs = batch * bands * ceil(n / shape->columns) * splits;
+    double waves = ceil(programs / route->target->cores);
 
     double padding = shape->rows > 64 ? 1 - m / (bands * shape->rows) : 0; /* which loads slowly */
     double step = fmax(shape->product, shape->loads * (1 + 1.5 * padding));
     bool decodes = shape->operands == DECODED_WEIGHTS;
     double reading = batch * k * (2 * m + (decodes ? 0.5 : 2) * n) / BYTES_IN_A_NANOSECOND;
     double merging = LAUNCH_NANOSECONDS + 8 * splits * batch * m * n / BYTES_IN_A_NANOSECOND;
-    return fmax(waves * (decodes ? 4 * ceil(k / splits / (4 * STEP)) : ceil(k / splits / STEP)) *
-                    step,
-                reading) +
-           waves * shape->ends + (splits > 1 ? merging : 0);
+    int depth = decodes ? 4 : 1;
+    double steps = ceil(k / splits / (depth * STEP)), loops = waves * steps * depth * step;
+    if (splits == 1 && has_stream_k(route, shape)) {
+        struct stream_k loop = {.part_bytes = 4 * shape->rows * shape->columns,
+                                .cycles.alone = depth * step * CYCLES_IN_A_NANOSECOND};
+        loops = choose_shares(route->target, &loop, (int64_t)programs, (int64_t)steps,
+                              &(struct shares){0}) /
+                CYCLES_IN_A_NANOSECOND;
+    }
+    return fmax(loops, reading) + waves * shape->ends + (splits > 1 ? merging : 0);
 }
 
 tilec_status choose_tiling(const struct route *route, enum operands operands,
