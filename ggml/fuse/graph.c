@@ -20,7 +20,7 @@ const node *following(const struct plan *plan, const node *op) {
     if (index < 0) return NULL;
     while ((op = node_at(plan, ++index)) && !is_wanted(op)) {
     }
-    return op;
+    return op && index_of(plan, op) == index ? op : NULL; /* a graph may repeat a node */
 }
 
 void absorb(struct plan *plan, const node *op) {
@@ -37,7 +37,7 @@ static int last_user_from(const struct plan *plan, int index, user_test *test, c
             int reach = ggml_op_is_empty(user->op)  ? last_user_from(plan, index, test, data)
                         : test(user, operand, data) ? index
                                                     : 0;
-            if (!reach) return 0;
+            if (!reach || node_at(plan, index + 1) == user) return 0;
             last = MAX(last, reach);
             left--;
         }
