@@ -17,7 +17,7 @@ import numpy as np
 
 import quants
 from compare import Array, worst_row_error
-from ggml_peer import FOLDER, Handle, call, new_tensor
+from ggml_peer import FOLDER, Handle, call, library, new_tensor
 
 COLUMNS, DEPTH, DISTINCT_ROWS = 4096, 14336, 61
 FORMATS = """q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k q1_0 q2_0 tq1_0 tq2_0 mxfp4 nvfp4 iq4_nl
@@ -75,7 +75,10 @@ def main() -> None:
     activations = np.random.default_rng(0).standard_normal((max(given.rows), DEPTH), np.float32)
     print("tilec's microseconds and its ratio, for each of", *given.rows, "rows")
     for name in given.formats:
-        w, values = quants.random_weights(name, DISTINCT_ROWS, DEPTH)
+        w = quants.random_blocks(name, DISTINCT_ROWS, DEPTH)
+        values = np.empty((DISTINCT_ROWS, DEPTH), np.float32)
+        decode = library()[f"dequantize_row_{name.replace('_k', '_K')}"]
+        decode(w.ctypes, values.ctypes, ctypes.c_int64(values.size))
         w, expected = w[repeated], (activations @ values.astype(np.float64).T)[:, repeated]
         print(f"{name:8}", end="")
         for rows in given.rows:

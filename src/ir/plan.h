@@ -37,10 +37,10 @@ struct call {
     struct argument arguments[MAX_ARGUMENTS];
     int32_t grid_start[MAX_GRID_AXES], grid_count[MAX_GRID_AXES]; /* unused axes count 1 */
     struct shares {
-        int32_t cut;    /* how many of the last programs are cut along their loop, or 0 */
-        int32_t steps;  /* of those loops, end to end, that each group takes */
-        int32_t groups; /* that get any */
-    } shares;           /* see struct stream_k */
+        int32_t cut;          /* how many of the last programs are cut along their loop, or 0 */
+        int32_t first, later; /* the steps in the first part of each, and at most in the others */
+        int32_t parts;        /* of each */
+    } shares;                 /* see struct stream_k */
 };
 
 /* A scalar that the host passes to the code. Each tensor's address is passed too. */
@@ -52,8 +52,7 @@ struct param {
         PARAM_GRID_START,   /* i32 */
         PARAM_GRID_COUNT,   /* i32 */
         PARAM_MISALIGNMENT, /* i32: a tensor's address modulo 4 */
-        PARAM_CUT,          /* u32: shares.cut */
-        PARAM_SHARE,        /* u32: shares.steps */
+        PARAM_SHARES,       /* u32: the member of struct shares that `axis` numbers */
     } kind;
     tilec_type type;
     int argument, axis;
@@ -145,7 +144,7 @@ struct stream_k {
     const struct formula *steps; /* u32: the loop's iterations; NULL if it cannot be cut */
     int part_bytes;              /* of a program's sums */
     int arrivals;                /* u32[cut], which are 0 before and after */
-    int parts;                   /* room for `cut + groups` parts */
+    int parts;                   /* room for all the parts */
 
     /* For an iteration: on a core by itself, and if memory is the limit with all cores at work. */
     struct step_cycles {
@@ -185,6 +184,6 @@ static inline int32_t call_programs(const struct call *call) {
 /* How many groups a GPU starts for a dispatch. */
 static inline int32_t plan_groups(const struct plan *plan, const struct call *call, int cores) {
     int32_t programs = call_programs(call);
-    if (plan->stream_k.steps && call->shares.cut == programs) return call->shares.groups;
+    if (plan->stream_k.steps && call->shares.cut == programs) programs *= call->shares.parts;
     return plan->persistent && cores < programs ? cores : programs;
 }

@@ -25,8 +25,7 @@ void ir_print_param(const struct kernel *kernel, const struct param *param, stru
     case PARAM_GRID_START: text_printf(out, "grid.start%d", param->axis); break;
     case PARAM_GRID_COUNT: text_printf(out, "grid.count%d", param->axis); break;
     case PARAM_MISALIGNMENT: text_printf(out, "%s.misalignment", tensor); break;
-    case PARAM_CUT: text_puts(out, "shares.cut"); break;
-    case PARAM_SHARE: text_puts(out, "shares.steps"); break;
+    case PARAM_SHARES: text_printf(out, "shares%d", param->axis); break;
     }
 }
 

@@ -66,8 +66,10 @@ uint64_t param_value(const struct param *param, const struct call *call) {
     case PARAM_GRID_START: return (uint32_t)call->grid_start[param->axis];
     case PARAM_GRID_COUNT: return (uint32_t)call->grid_count[param->axis];
     case PARAM_MISALIGNMENT: return argument->address % 4;
-    case PARAM_CUT: return (uint32_t)call->shares.cut;
-    case PARAM_SHARE: return (uint32_t)call->shares.steps;
+    case PARAM_SHARES: {
+        const struct shares *it = &call->shares;
+        return (uint32_t)(int32_t[]){it->cut, it->first, it->later, it->parts}[param->axis];
+    }
     }
     return 0;
 }

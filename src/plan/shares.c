@@ -2,46 +2,52 @@
 
 #include "base/bits.h"
 
+#include <math.h>
+
 enum {
-    HANDOVER_CYCLES = 2000, /* for a part to reach memory, and its arrival to be counted */
-    MOST_EVEN_PARTS = 8,
-    MOST_STEPS = 1 << 20, /* so that all steps end to end fit an i32 */
+    LATENCY_CYCLES = 700, /* of one trip to the cache that all cores share */
+    MOST_PARTS = 8,
 };
 
-/* Groups that are at different places along their loops share less of the cache. */
-static const double UNALIGNED = 1.05;
-
-static double wave_cycles(const struct target *target, const struct stream_k *loop, int64_t groups,
-                          int64_t steps) {
-    return (double)steps *
-           larger(loop->cycles.alone, loop->cycles.crowded * (double)groups / target->cores);
+/* A busy GPU slows its clock to save power. */
+static double step_cycles(const struct target *target, const struct stream_k *loop,
+                          int64_t groups) {
+    double busy = fmin((double)groups / target->cores, 1);
+    return larger(loop->cycles.alone * (0.85 + 0.15 * busy), loop->cycles.crowded * busy);
 }
 
-/* One group adds up all the parts of a program. */
-static double shared_cycles(const struct target *target, const struct stream_k *loop, int64_t steps,
-                            struct shares shares) {
-    int64_t parts = (steps - 1) / shares.steps + 1;
-    double cycles = wave_cycles(target, loop, shares.groups, shares.steps);
-    double handover = HANDOVER_CYCLES + (double)loop->part_bytes / target->rates.cache;
-    if (steps % shares.steps) cycles = UNALIGNED * cycles + handover / 2, parts++;
-    return cycles + handover + (double)(parts * loop->part_bytes) / target->rates.cache;
+/* The first part is the longest, so that the others are parked by its end, and it need not be. If
+ * groups are short, those that are left take the last parts of several programs each. */
+static double share_out(const struct target *target, const struct stream_k *loop, int64_t steps,
+                        struct shares *shares) {
+    int64_t before_last = (int64_t)shares->cut * (shares->parts - 1), middle = shares->parts - 2;
+    double step = step_cycles(target, loop, before_last + shares->cut);
+    double turns = ceil((double)shares->cut / (double)(target->cores - before_last));
+    double moving = 2.0 * loop->part_bytes / target->rates.cache;
+    double lead = (2 * LATENCY_CYCLES + moving) / step;
+
+    double first = ((double)steps + (shares->parts - 1) * lead) / ((double)middle + 1 + 1 / turns);
+    int64_t rest = steps - (int64_t)ceil(first);
+    if (rest <= middle) return INFINITY;
+    int64_t later = middle ? (int64_t)ceil(first - lead) : rest, last = rest - middle * later;
+    if (later < 1 || last < 1 || last > later) return INFINITY;
+    shares->first = (int32_t)(steps - rest), shares->later = (int32_t)later;
+    double longest =
+        larger(shares->first, larger((double)later + lead, turns * ((double)last + lead)));
+    return longest * step + LATENCY_CYCLES + (shares->parts - 1) * (LATENCY_CYCLES + 0.75 * moving);
 }
 
 double choose_shares(const struct target *target, const struct stream_k *loop, int64_t programs,
                      int64_t steps, struct shares *shares) {
     int64_t waves = programs / target->cores, left = programs % target->cores;
-    double least = left ? wave_cycles(target, loop, left, steps) : 0;
+    double least = left ? (double)steps * step_cycles(target, loop, left) : 0;
     *shares = (struct shares){0};
-    if (left && steps > 1 && steps <= MOST_STEPS) {
-        int64_t total = left * steps, finest = (total - 1) / target->cores + 1;
-        for (int parts = 2; parts <= MOST_EVEN_PARTS; parts++) {
-            int64_t share = (steps - 1) / parts + 1;
-            if (share < finest) share = finest, parts = MOST_EVEN_PARTS;
-            struct shares next = {(int32_t)left, (int32_t)share,
-                                  (int32_t)((total - 1) / share + 1)};
-            double cycles = shared_cycles(target, loop, steps, next);
-            if (cycles < least) least = cycles, *shares = next;
-        }
+    for (int parts = 2;
+         left && steps <= INT32_MAX && parts <= MOST_PARTS && left * (parts - 1) < target->cores;
+         parts++) {
+        struct shares next = {(int32_t)left, .parts = parts};
+        double cycles = share_out(target, loop, steps, &next);
+        if (cycles < least) least = cycles, *shares = next;
     }
-    return least + (double)waves * wave_cycles(target, loop, target->cores, steps);
+    return least + (double)(waves * steps) * step_cycles(target, loop, target->cores);
 }

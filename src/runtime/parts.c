@@ -24,8 +24,7 @@ tilec_status parts_attach(tilec_stream *owner, const struct plan *plan, struct c
     choose_shares(target, loop, call_programs(call), steps, &call->shares);
 
     uint64_t counts = call->shares.cut ? 4 * (uint64_t)target->cores : 0;
-    uint64_t parts =
-        (uint64_t)(call->shares.cut + call->shares.groups) * (uint64_t)loop->part_bytes;
+    uint64_t parts = (uint64_t)(call->shares.cut * call->shares.parts) * (uint64_t)loop->part_bytes;
     TRY(scratch_take(&owner->arrivals, counts));
     TRY(scratch_take(&owner->parts, parts));
     call->arguments[loop->arrivals] = words_of(&owner->arrivals, counts);

@@ -6,7 +6,10 @@
 #include "target/vulkan.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+enum { MOST_CORES = 1024 };
 
 /* clang-format off */
 
@@ -125,6 +128,12 @@ tilec_status target_find(const char *name, struct target *target) {
     if (target->vulkan.minor) return vulkan_add_features(target);
     if (target->apple.family) return apple_add_features(target);
     if (!name[length]) return TILEC_OK;
+    if (target->format == CODE_PTX && strncmp(name + length, "+cores", strlen("+cores")) == 0) {
+        char *end;
+        long cores = strtol(name + length + strlen("+cores"), &end, 10);
+        target->cores = (int)cores;
+        if (!*end && cores >= 1 && cores <= MOST_CORES) return TILEC_OK;
+    }
     for (int i = 0; i < COUNT_OF(extended_cpus); i++) {
         if (strcmp(name, extended_cpus[i].name) != 0) continue;
         target->features |= extended_cpus[i].features;

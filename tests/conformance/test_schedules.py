@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ctilec
-from harness import assert_same, find_kernel, integers, poison, run
+from harness import SEEDS, assert_same, find_kernel, generator, integers, open_device, poison, run
 
 from .views import lay_out
 
@@ -189,3 +189,18 @@ def test_a_graph_whose_cut_programs_outgrow_their_memory(device):
         graph.replay(device.stream)
     for c, expected in steps:
         assert_same(c.numpy(), expected)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 4))
+def test_random_products_on_a_few_cores(seed):
+    """With few cores, small products have whole waves, and groups that take several last parts."""
+    random = generator(seed)
+    cores, (rows, columns) = random.integers(3, 8), random.integers((1, 1), (130, 520))
+    a = integers((2, rows, 64 * random.integers(40, 70) + 8 * random.integers(8)), "f16", seed)
+    b, bias = (
+        integers((a.shape[-1], columns // 8 * 8 + 8), "f16", 1),
+        integers((columns // 8 * 8 + 8,), "f32"),
+    )
+    device = open_device(f"sim:sm_90a+cores{cores}")
+    c = run(device, "matmul", a=a, b=b, bias=bias, U="f32", BM=128, BN=128, SPLITS=1)["c"]
+    assert_same(c, wide(a) @ wide(b) + bias)

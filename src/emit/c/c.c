@@ -48,8 +48,7 @@ static const char *param_name(struct emitter *e, int index) {
     case PARAM_GRID_START: return FORMAT(e, "start%d", param->axis);
     case PARAM_GRID_COUNT: return FORMAT(e, "count%d", param->axis);
     case PARAM_MISALIGNMENT: return FORMAT(e, "misalignment%d", param->argument);
-    case PARAM_CUT:
-    case PARAM_SHARE: break;
+    case PARAM_SHARES: break;
     }
     return NULL;
 }

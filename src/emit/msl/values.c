@@ -105,8 +105,7 @@ const char *msl_param_name(const struct printer *p, const struct param *param) {
     case PARAM_GRID_START: return FORMAT(p, "grid_start%d", param->axis);
     case PARAM_GRID_COUNT: return FORMAT(p, "grid_count%d", param->axis);
     case PARAM_MISALIGNMENT: return FORMAT(p, "%s_misalignment", tensor);
-    case PARAM_CUT:
-    case PARAM_SHARE: break;
+    case PARAM_SHARES: break;
     }
     return NULL;
 }

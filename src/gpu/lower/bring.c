@@ -1,6 +1,7 @@
 /* The workers' own copy of a region. Its pieces of 16 bytes are numbered row by row, and dealt to
  * the threads in turn. All the loads of neighbouring copies come before their first store, so that
- * a thread waits for memory once. */
+ * a thread waits for memory once. Where a guard would be a branch, a load from outside takes the
+ * tensor's first piece instead. */
 #include "gpu/lower/lower.h"
 
 enum { PIECE = 16 };
@@ -37,13 +38,27 @@ static void load_piece(struct lowering *l, const struct node *bring, int first) 
     }
     struct node *zero = ir_const(b, TILEC_U32, 0),
                 *pad = ir_vector(b, ARGS(zero, zero, zero, zero));
-    struct node *words = ir_node(b, OP_GLOBAL_LOAD, pad->type,
-                                 (struct attrs){.site = bring->id, .tensor = at->tensor},
-                                 ARGS(ir_binary(b, OP_ADD, corner, own), inside, pad));
+    struct node *offset = ir_binary(b, OP_ADD, corner, own), *active = inside;
+    if (target_has(l->kernel->target, HAS_BRANCHING_LOADS))
+        offset = ir_select(b, inside, offset, ir_integer(b, TILEC_I64, 0)),
+        active = ir_bool(b, true);
+    struct node *words =
+        ir_node(b, OP_GLOBAL_LOAD, pad->type,
+                (struct attrs){.site = bring->id, .tensor = at->tensor}, ARGS(offset, active, pad));
     struct node *place =
         ir_binary(b, OP_ADD, ir_binary_imm(b, OP_MUL, row, (int64_t)at->imm), byte);
     LIST_PUSH(&l->kernel->job->scratch, l->brought,
-              (struct piece){at->array, ir_cast(b, TILEC_I32, place), exists, words});
+              (struct piece){at->array, ir_cast(b, TILEC_I32, place), exists,
+                             active == inside ? ir_bool(b, true) : inside, words});
+}
+
+static void store_piece(struct builder *b, const struct piece *piece) {
+    struct node *words[PIECE / 4];
+    for (int i = 0; i < COUNT_OF(words); i++)
+        words[i] = ir_select(b, piece->is_right, ir_extract(b, piece->words, i),
+                             ir_const(b, TILEC_U32, 0));
+    ir_effect(b, OP_SHARED_STORE, (struct attrs){.array = piece->array},
+              ARGS(piece->place, piece->exists, ir_vector(b, COUNT_OF(words), words)));
 }
 
 void lower_bring(struct lowering *l, const struct node *bring) {
@@ -53,8 +68,6 @@ void lower_bring(struct lowering *l, const struct node *bring) {
     while (op_is(next->op, PURE)) next = next->next;
     if (next->op == OP_BRING) return;
 
-    for (const struct piece *it = l->brought.items; it < l->brought.items + l->brought.count; it++)
-        ir_effect(l->b, OP_SHARED_STORE, (struct attrs){.array = it->array},
-                  ARGS(it->place, it->exists, it->words));
+    for (int i = 0; i < l->brought.count; i++) store_piece(l->b, &l->brought.items[i]);
     l->brought.count = 0;
 }

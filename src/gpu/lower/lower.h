@@ -25,7 +25,7 @@ struct shared_tile {
 /* A thread's part of a region, on its way to shared memory. */
 struct piece {
     int16_t array;
-    struct node *place, *exists, *words;
+    struct node *place, *exists, *is_right, *words; /* zeros stand for words that are not right */
 };
 
 struct lowering {

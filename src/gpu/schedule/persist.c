@@ -27,7 +27,8 @@ struct survey {
 
 static void survey_node(struct node *node, void *data) {
     struct survey *survey = data;
-    if (node->op == OP_DOT) survey->unpredictable |= ir_control_level(survey->loaded, node);
+    for (const struct node *in = node; node->op == OP_DOT && (in = in->block->owner);)
+        survey->unpredictable |= ir_is_loop(in) && survey->loaded[in->id];
     if (node->op == OP_PEEK) survey->long_lived |= !node->at.computed && ir_loop_depth(node) > 1;
 }
 
@@ -93,7 +94,9 @@ static struct node *schedule_programs(struct builder *b, struct cutting *cutting
                        ir_binary(b, OP_AND, turn, pairs));
     if (cutting) {
         cutting->is_cut = ir_binary(b, OP_LE, turns, turn);
-        cutting->number = ir_binary(b, OP_ADD, cutting->number, ir_binary(b, OP_SUB, turn, turns));
+        cutting->number =
+            ir_binary(b, OP_ADD, cutting->number,
+                      ir_binary(b, OP_MUL, ir_binary(b, OP_SUB, turn, turns), cutting->stride));
         number =
             ir_select(b, cutting->is_cut, ir_binary(b, OP_ADD, total, cutting->number), number);
     }

@@ -1,5 +1,6 @@
-/* Stream-K: where the last wave of programs would leave cores idle, their loops are laid end to end
- * and shared evenly among the groups. The host decides that for each launch (plan/shares.h).
+/* Stream-K: where the last wave of programs would leave cores idle, their loops are cut into parts
+ * that keep all groups equally busy. The host decides that for each launch (plan/shares.h). All the
+ * programs are cut at the same places, so that their operands are still shared through the cache.
  *
  * A group parks its partial sums in memory, and counts itself in. The last to arrive adds up all
  * the parts, in their order along the loop, and does the rest of the program. So the bits do not
@@ -112,58 +113,63 @@ static struct step_cycles cycles_of(const struct kernel *kernel, const struct no
 struct cutting begin_cutting(struct rewriter *r, struct node *loop) {
     struct builder *b = &r->b;
     struct kernel *kernel = b->kernel;
-    struct cutting c = {loop, .steps = count_steps(r, loop)};
+    struct cutting c = {.loop = loop};
     struct stream_k *plan = &kernel->plan->stream_k;
     int free_place = MAX_ARGUMENTS - 1 - kernel->plan->views.count;
-    *plan = (struct stream_k){formula_of(kernel, c.steps), .arrivals = free_place,
+    *plan = (struct stream_k){formula_of(kernel, count_steps(r, loop)), .arrivals = free_place,
                               .parts = free_place - 1, .cycles = cycles_of(kernel, loop)};
     for (int i = 0; i < loop->control->result_count; i++)
         plan->part_bytes += type_bytes(loop->control->results[i]->type);
     c.arrivals = add_hidden_tensor(b, "arrivals", plan->arrivals);
-    c.parts = add_hidden_tensor(b, "parts", plan->parts);
+    c.sums = add_hidden_tensor(b, "parts", plan->parts);
+    struct node **members[] = {&c.cut, &c.first, &c.later, &c.parts};
+    for (int i = 0; i < COUNT_OF(members); i++)
+        *members[i] = ir_param(b, (struct param){PARAM_SHARES, TILEC_U32, .axis = i});
 
-    c.cut = ir_param(b, (struct param){PARAM_CUT, .type = TILEC_U32});
-    c.share = ir_param(b, (struct param){PARAM_SHARE, .type = TILEC_U32});
-    c.begin = ir_binary(b, OP_MUL, ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP)), c.share);
-    c.end = ir_binary(b, OP_MIN, ir_binary(b, OP_ADD, c.begin, c.share),
-                      ir_binary(b, OP_MUL, c.cut, c.steps));
-    c.number = ir_binary(b, OP_DIV, c.begin, c.steps);
-    struct node *next = ir_binary(b, OP_MUL, ir_binary_imm(b, OP_ADD, c.number, 1), c.steps);
-    c.pieces = ir_binary(b, OP_ADD, ir_cast(b, TILEC_U32, ir_binary(b, OP_LT, c.begin, c.end)),
-                         ir_cast(b, TILEC_U32, ir_binary(b, OP_LT, next, c.end)));
+    /* Each part but the last has a group for each program, and the rest share the last parts. */
+    struct node *group = ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP));
+    struct node *last = ir_binary_imm(b, OP_SUB, c.parts, 1);
+    c.part = ir_binary(b, OP_MIN, ir_binary(b, OP_DIV, group, c.cut), last);
+    struct node *before = ir_binary(b, OP_MUL, c.part, c.cut);
+    struct node *rest =
+        ir_binary(b, OP_SUB, ir_cast(b, TILEC_U32, thread_number(b, OP_GROUPS)), before);
+    c.number = ir_binary(b, OP_SUB, group, before);
+    c.stride = ir_select(b, ir_binary(b, OP_EQ, c.part, last), rest, c.cut);
+    struct node *left = ir_binary(b, OP_SUB, c.cut, ir_binary(b, OP_MIN, c.number, c.cut));
+    c.pieces = ir_binary(
+        b, OP_DIV, ir_binary(b, OP_ADD, left, ir_binary_imm(b, OP_SUB, c.stride, 1)), c.stride);
     return c;
 }
 
 /* ---- A turn ---- */
 
-struct piece {
-    struct node *from, *to;     /* steps of the program's loop */
-    struct node *first, *count; /* the groups that have a part of the program */
-};
-
-static struct node *copy_loop(struct rewriter *r, const struct cutting *c,
-                              const struct piece *piece) {
+/* `part` is 0 for a program that is whole. */
+static struct node *copy_loop(struct rewriter *r, const struct cutting *c, struct node *part,
+                              struct node *parts) {
     struct builder *b = &r->b;
     struct node **args = rewritten_args(r, c->loop, 0), *ends[2];
+    struct node *to = ir_binary(b, OP_ADD, c->first, ir_binary(b, OP_MUL, part, c->later));
     for (int i = 0; i < 2; i++) {
-        struct node *steps = ir_cast(b, TILEC_I32, i ? piece->to : piece->from);
-        ends[i] = ir_binary(b, OP_ADD, args[0], ir_binary(b, OP_MUL, steps, args[2]));
+        struct node *steps = ir_cast(b, TILEC_I32, i ? to : ir_binary(b, OP_SUB, to, c->later));
+        struct node *place = ir_binary(b, OP_ADD, args[0], ir_binary(b, OP_MUL, steps, args[2]));
+        struct node *is_outer = i ? ir_binary(b, OP_EQ, ir_binary_imm(b, OP_ADD, part, 1), parts)
+                                  : ir_binary_imm(b, OP_EQ, part, 0);
+        ends[i] = ir_select(b, is_outer, args[i], place);
     }
-    ends[1] = ir_select(b, ir_binary(b, OP_EQ, piece->to, c->steps), args[1], ends[1]);
     struct node *copy = rewrite_copy(r, c->loop);
     copy->args[0] = ends[0], copy->args[1] = ends[1];
     return copy;
 }
 
-/* OP_PARK or OP_UNPARK of all the loop's sums. Each part of a program has the slot after the last.
- */
+/* OP_PARK or OP_UNPARK of all the loop's sums. */
 static void move_sums(struct builder *b, enum op op, const struct cutting *c,
-                      const struct control *loop, struct node *group, struct node **moved) {
-    struct node *slot = ir_cast(b, TILEC_I32, ir_binary(b, OP_ADD, group, c->number));
-    struct node *place = ir_binary_imm(b, OP_MUL, slot, b->kernel->plan->stream_k.part_bytes / 4);
+                      const struct control *loop, struct node *part, struct node **moved) {
+    struct node *slot = ir_binary(b, OP_ADD, ir_binary(b, OP_MUL, part, c->cut), c->number);
+    struct node *place = ir_binary_imm(b, OP_MUL, ir_cast(b, TILEC_I32, slot),
+                                       b->kernel->plan->stream_k.part_bytes / 4);
     for (int i = 0; i < loop->result_count; i++) {
         struct node *sums = loop->results[i];
-        struct attrs at = {.tensor = (uint8_t)c->parts};
+        struct attrs at = {.tensor = (uint8_t)c->sums};
         if (op == OP_PARK)
             ir_effect(b, op, at, ARGS(sums, place));
         else
@@ -185,20 +191,18 @@ static struct node *count_arrivals(struct builder *b, const struct cutting *c, e
     return ir_binary(b, OP_EQ, old, others);
 }
 
-/* Gives whether this group is the last. A group's second piece is the first part of its program,
- * and is likely to end after the others, so it looks before it parks anything. */
+/* Gives whether this group is the last. The first part is likely to be, so it looks before it
+ * parks.
+ */
 static struct node *hand_over(struct builder *b, const struct cutting *c,
-                              const struct control *loop, const struct piece *piece) {
-    struct node *others = ir_binary_imm(b, OP_SUB, piece->count, 1);
-    struct node *alone = ir_binary_imm(b, OP_EQ, others, 0);
-    struct node *second_piece =
-        ir_binary(b, OP_LT, c->begin, ir_binary(b, OP_MUL, c->number, c->steps));
-    ir_begin_if(b, ir_binary(b, OP_AND, c->is_cut, second_piece));
+                              const struct control *loop) {
+    struct node *others = ir_binary_imm(b, OP_SUB, c->parts, 1);
+    ir_begin_if(b, ir_binary(b, OP_AND, c->is_cut, ir_binary_imm(b, OP_EQ, c->part, 0)));
     ir_else(b, ARGS(count_arrivals(b, c, ATOMIC_CAS, 0, others)));
-    struct node *done = ir_end(b, ARGS(alone))[0];
+    struct node *done = ir_end(b, ARGS(ir_unary(b, OP_NOT, c->is_cut)))[0];
 
     ir_begin_if(b, ir_unary(b, OP_NOT, done));
-    move_sums(b, OP_PARK, c, loop, ir_cast(b, TILEC_U32, thread_number(b, OP_GROUP)), NULL);
+    move_sums(b, OP_PARK, c, loop, c->part, NULL);
     struct node *last = count_arrivals(b, c, ATOMIC_ADD, 1, others);
     ir_begin_if(b, last);
     struct attrs at = {.tensor = (uint8_t)c->arrivals, .along = {-1, -1, -1, -1, -1, -1}};
@@ -212,19 +216,17 @@ static struct node *hand_over(struct builder *b, const struct cutting *c,
 
 /* The first part's sums are still in its group's registers. */
 static struct node **add_parts(struct builder *b, const struct cutting *c,
-                               const struct control *loop, const struct piece *piece) {
+                               const struct control *loop, struct node *part, struct node *parts) {
     int count = loop->result_count;
     struct node **sums = NEW_ARRAY(&b->kernel->job->scratch, struct node *, count);
-    ir_begin_if(b, ir_binary_imm(b, OP_NE, piece->from, 0));
-    move_sums(b, OP_UNPARK, c, loop, piece->first, sums);
+    ir_begin_if(b, ir_binary_imm(b, OP_NE, part, 0));
+    move_sums(b, OP_UNPARK, c, loop, ir_const(b, TILEC_U32, 0), sums);
     ir_else(b, count, sums);
     struct node **initial = ir_end(b, count, loop->results);
 
-    ir_begin_for(b, ir_i32(b, 1), ir_cast(b, TILEC_I32, piece->count), ir_i32(b, 1), count,
-                 initial);
+    ir_begin_for(b, ir_i32(b, 1), ir_cast(b, TILEC_I32, parts), ir_i32(b, 1), count, initial);
     struct node **args = b->block->args;
-    move_sums(b, OP_UNPARK, c, loop,
-              ir_binary(b, OP_ADD, piece->first, ir_cast(b, TILEC_U32, args[0])), sums);
+    move_sums(b, OP_UNPARK, c, loop, ir_cast(b, TILEC_U32, args[0]), sums);
     for (int i = 0; i < count; i++) sums[i] = ir_binary(b, OP_ADD, args[1 + i], sums[i]);
     return ir_end(b, count, sums);
 }
@@ -238,25 +240,13 @@ static void copy_nodes(struct rewriter *r, struct node *node, const struct node 
 
 void copy_cut_body(struct rewriter *r, const struct cutting *c) {
     struct builder *b = &r->b;
-    struct node *start = ir_binary(b, OP_MUL, c->number, c->steps);
-    struct node *from = ir_binary(b, OP_SUB, ir_binary(b, OP_MAX, c->begin, start), start);
-    struct node *to = ir_binary(b, OP_MIN, ir_binary(b, OP_SUB, c->end, start), c->steps);
-    struct piece piece = {.from = ir_select(b, c->is_cut, from, ir_const(b, TILEC_U32, 0)),
-                          .to = ir_select(b, c->is_cut, to, c->steps)};
+    struct node *part = ir_select(b, c->is_cut, c->part, ir_const(b, TILEC_U32, 0));
+    struct node *parts = ir_select(b, c->is_cut, c->parts, ir_const(b, TILEC_U32, 1));
     copy_nodes(r, r->old_body->first, c->loop);
-    const struct control *loop = copy_loop(r, c, &piece)->control;
+    const struct control *loop = copy_loop(r, c, part, parts)->control;
 
-    struct node *one = ir_const(b, TILEC_U32, 1);
-    ir_begin_if(b, c->is_cut);
-    struct node *first = ir_binary(b, OP_DIV, start, c->share);
-    struct node *last = ir_binary(
-        b, OP_DIV, ir_binary(b, OP_ADD, start, ir_binary(b, OP_SUB, c->steps, one)), c->share);
-    ir_else(b, ARGS(first, ir_binary(b, OP_ADD, ir_binary(b, OP_SUB, last, first), one)));
-    struct node **groups = ir_end(b, ARGS(one, one));
-    piece.first = groups[0], piece.count = groups[1];
-
-    ir_begin_if(b, hand_over(b, c, loop, &piece));
-    struct node **sums = add_parts(b, c, loop, &piece);
+    ir_begin_if(b, hand_over(b, c, loop));
+    struct node **sums = add_parts(b, c, loop, part, parts);
     for (int i = 0; i < loop->result_count; i++)
         rewrite_as(r, c->loop->control->results[i], sums[i]);
     copy_nodes(r, c->loop->next, r->old_body->last);
