@@ -43,7 +43,7 @@ LLAMA_OPTIONS = -DCMAKE_BUILD_TYPE=Release -DLLAMA_OPENSSL=OFF -DLLAMA_BUILD_SER
 
 ggml:
 	tools/get-llama-cpp.sh
-	$(call build,build,-DTILEC_GGML=$(CURDIR)/$(LLAMA)) --target ggml-tilec
+	$(call build,build,-DTILEC_GGML=$(CURDIR)/$(LLAMA)) --target ggml-tilec-bundle
 	cmake -S $(LLAMA) -B build/ggml --log-level=ERROR $(LLAMA_OPTIONS) $(LLAMA_FLAGS)
 	cmake --build build/ggml -j $(JOBS) --target $(LLAMA_PROGRAMS)
 

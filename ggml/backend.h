@@ -38,7 +38,7 @@ struct device {
     uint64_t memory_bytes;
     int cores;
     int cuda_capability; /* 90 for sm_90a; 0 for a device of another kind */
-    bool is_cpu, has_byte_dots, streams_rows, multiplies_bf16;
+    bool is_cpu, lacks_compiler, has_byte_dots, streams_rows, multiplies_bf16;
 
     /* The rest is made on first use, since opening a GPU takes time and some of its memory. */
     pthread_mutex_t lock;

@@ -3,8 +3,10 @@
 
 #include <ggml.h>
 
-/* All of kernels/, as one module. */
+/* All of kernels/, as one module. No file can lie beside its path, so its imports are the library's
+ * in any working folder. */
 extern const char kernel_source[];
+#define KERNELS_PATH "/dev/null/ggml.tile"
 
 /* The ggml whose headers were compiled: its version, and its enums. The last member has no name. */
 struct member {

@@ -2,22 +2,37 @@
 
 #include "embedded.h"
 
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 /* ---- Kernels ---- */
 
-static tilec_module *module;
+static tilec_module *source_module, *bundle;
 
-/* No file can lie beside this path, so the imports are the library's in any working folder. */
 tilec_status kernels_load(void) {
-    tilec_module_options options = {sizeof options, "/dev/null/ggml.tile"};
-    return tilec_module_create(kernel_source, &options, &module);
+    tilec_module_options options = {sizeof options, KERNELS_PATH};
+    return tilec_module_create(kernel_source, &options, &source_module);
 }
 
-static tilec_kernel *find_kernel(const char *name) {
-    tilec_module *home = NULL;
+/* bundle/write.c makes it, beside the plug-in. */
+static void open_bundle(void) {
+    Dl_info own;
+    char path[PATH_MAX];
+    if (!dladdr(kernel_source, &own)) return;
+    snprintf(path, sizeof path, "%s.bundle", own.dli_fname);
+    if (tilec_module_load(path, NULL, &bundle) != TILEC_OK)
+        GGML_LOG_WARN("tilec: %s\n", tilec_error());
+}
+
+/* The bundle's code is for an old architecture, so a device with a compiler does without it. */
+static tilec_kernel *find_kernel(const struct device *device, const char *name) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (device->lacks_compiler) pthread_once(&once, open_bundle);
+    tilec_module *module = device->lacks_compiler && bundle ? bundle : source_module, *home = NULL;
     const char *own;
     for (size_t i = 0; !home && (own = tilec_module_kernel_name(module, i)); i++)
         if (strcmp(own, name) == 0) home = module;
@@ -167,7 +182,7 @@ static void add_argument(struct plan *plan, struct launch *last, const struct ar
 }
 
 void launch(struct plan *plan, const char *name, struct argument *arguments, size_t count) {
-    tilec_kernel *kernel = find_kernel(name);
+    tilec_kernel *kernel = find_kernel(plan->device, name);
     if (!kernel) refuse(plan, "a kernel is missing");
     if (!plan->failure) part_overlaps(plan, kernel, arguments, count);
     if (plan->failure || !make_room(plan, (int)count)) return;

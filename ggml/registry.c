@@ -36,6 +36,7 @@ static tilec_status open_locked(struct device *device) {
     device->has_byte_dots = device->cuda_capability || strstr(info.target, "+byte_dots");
     device->streams_rows = device->cuda_capability || strstr(info.target, "+shared_layout");
     device->multiplies_bf16 = device->cuda_capability >= 80 || strstr(info.target, "+matrix_bf16");
+    device->lacks_compiler = info.baseline_only;
     device->is_cpu = strncmp(info.name, "cpu", 3) == 0 || strcmp(info.name, "ref") == 0;
     return tilec_host_allocate(device->opened, STAGING_BYTES, (void **)&device->staging);
 }

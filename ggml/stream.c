@@ -133,9 +133,11 @@ static void report_profile(struct stream *stream) {
     if (tilec_profile_stop(stream->device->opened, &profile) == TILEC_OK &&
         tilec_profile_text(profile, TILEC_PROFILE_TABLE, &table) == TILEC_OK &&
         tilec_device_statistics(stream->device->opened, &statistics) == TILEC_OK)
-        fprintf(stderr, "%s%s: %llu variants were compiled, and %llu came from the cache\n", table,
-                stream->device->name, (unsigned long long)statistics.compilations,
-                (unsigned long long)statistics.loads);
+        fprintf(stderr,
+                "%s%s: %llu variants were compiled, %llu came from the cache, and %llu were "
+                "interpreted\n",
+                table, stream->device->name, (unsigned long long)statistics.compilations,
+                (unsigned long long)statistics.loads, (unsigned long long)statistics.interpreted);
     tilec_free(table);
     tilec_profile_release(profile);
 }

@@ -81,7 +81,7 @@ enum op_flag {
     case OP_WRITE_EDGE: case OP_GATHER: case OP_SCATTER: case OP_PREFETCH: case OP_READ_ATOMIC:    \
     case OP_UPDATE: case OP_PERMUTE: case OP_JOIN: case OP_LESSER: case OP_GREATER:                \
     case OP_DOT_HALVES: case OP_DOT_PAIRS: case OP_SHUFFLE_BYTES: case OP_AMX_ZERO:                \
-    case OP_AMX_LOAD: case OP_AMX_STORE: case OP_AMX_DOT
+    case OP_AMX_LOAD: case OP_AMX_STORE: case OP_AMX_DOT: case OP_DOT_SQUARE
 /* clang-format on */
 
 /* All but the last two: the operands and the result have one type, of that class. */

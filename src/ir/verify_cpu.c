@@ -141,6 +141,9 @@ void verify_cpu_rule(const struct verifier *v) {
                        elem == TILEC_I32 ||
                            (elem == TILEC_F32 && target_has(v->kernel->target, HAS_BF16_DOTS)));
         break;
+    case OP_DOT_SQUARE:
+        check_lanewise(v, 2, elem == TILEC_I32 && v->kernel->target->square_dots);
+        break;
     case OP_DOT_PAIRS: check_lanewise(v, 2, elem == TILEC_U32); break;
     case OP_SHUFFLE_BYTES:
         check_lanewise(v, 1, elem == TILEC_U32 && node->at.table->count == ROWS_PIECE);

@@ -101,6 +101,7 @@ static const struct extended {
     {"x86-64-v4+vnni+bf16+amx", HAS_BYTE_DOTS | HAS_BF16_DOTS | HAS_AMX},
     {"aarch64+dot",             HAS_BYTE_DOTS | HAS_SIGNED_DOTS},
     {"aarch64+dot+bf16",        HAS_BYTE_DOTS | HAS_SIGNED_DOTS | HAS_BF16_DOTS},
+    {"aarch64+dot+bf16+i8mm",   HAS_BYTE_DOTS | HAS_SIGNED_DOTS | HAS_BF16_DOTS},
 };
 
 /* clang-format on */
@@ -137,6 +138,7 @@ tilec_status target_find(const char *name, struct target *target) {
     for (int i = 0; i < COUNT_OF(extended_cpus); i++) {
         if (strcmp(name, extended_cpus[i].name) != 0) continue;
         target->features |= extended_cpus[i].features;
+        target->square_dots = strstr(name, "+i8mm");
         return TILEC_OK;
     }
     return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%s'", targets[index].name,

@@ -131,6 +131,7 @@ struct target {
 
     /* CPUs */
     int vector_bytes, vector_registers;
+    bool square_dots; /* OP_DOT_SQUARE */
 };
 
 static inline bool target_has(const struct target *target, unsigned features) {

@@ -1,6 +1,6 @@
 """Runs a small decoder, built as llama.cpp builds one, on the back end and on ggml's CPU.
 
-    python3 -m backend.decoder FORMAT dense|experts
+    python3 -m backend.decoder FORMAT dense|experts|llama
 
 It prints the largest relative error of any step. ggml's allocator places the nodes, so memory is
 reused as in a real model. The CPU gets the weights in f32, so that it rounds no activations.
@@ -14,9 +14,11 @@ from gguf import GGMLQuantizationType as Type
 
 from backend.host import Ggml
 
-WIDTH, HIDDEN, HEADS, GROUPS, SIZE, SLOTS, EXPERTS, USED = 512, 288, 4, 2, 64, 256, 4, 2
+AS_LLAMA = sys.argv[-1] == "llama"  # with no norm or bias in its heads, and a real model's widths
+WIDTH, HIDDEN = (576, 1536) if AS_LLAMA else (512, 288)
+HEADS, GROUPS, SIZE, SLOTS, EXPERTS, USED = 4, 2, 64, 256, 4, 2
 STEPS = (5, 1, 1, 1, 1, 2)  # of tokens; a graph is recorded the second time, and then replayed
-NEOX = 2
+ROPE = 0 if AS_LLAMA else 2
 
 
 class Decoder:
@@ -52,9 +54,10 @@ class Decoder:
         def heads(rows, count):
             return c.reshape_3d(rows, SIZE, count, tokens)
 
-        q = c.rope(self.norm(c, heads(c.mul_mat(self.q, x), HEADS), 3), positions, SIZE, NEOX)
-        k = c.rope(heads(c.mul_mat(self.k, x), GROUPS), positions, SIZE, NEOX)
-        v = c.add(c.mul_mat(self.v, x), self.bias)
+        q = heads(c.mul_mat(self.q, x), HEADS)
+        q = c.rope(q if AS_LLAMA else self.norm(c, q, 3), positions, SIZE, ROPE)
+        k = c.rope(heads(c.mul_mat(self.k, x), GROUPS), positions, SIZE, ROPE)
+        v = c.mul_mat(self.v, x) if AS_LLAMA else c.add(c.mul_mat(self.v, x), self.bias)
         writes = [
             c.set_rows(cache, c.reshape_2d(rows, GROUPS * SIZE, tokens), slots)
             for cache, rows in zip(self.caches, (k, v), strict=True)
@@ -124,6 +127,7 @@ def main(kind, layer):
         x = random.standard_normal((tokens, WIDTH), np.float32)
         actual, expected = (side.step(x) for side in sides)
         errors.append(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+    ggml.backend_free(sides[0].backend)
     print(np.max(errors))
 
 

@@ -78,6 +78,14 @@ def test_a_decoder_with_fused_and_replayed_graphs(name, kind, layer):
     assert error**2 < 5e-4  # what ggml allows a single product
 
 
+@pytest.mark.parametrize("kind", ["F16", "Q8_0"])
+def test_with_no_compiler_a_common_decoder_is_machine_code(kind):
+    words = sys.executable, "-m", "backend.decoder", kind, "llama"
+    done = run("cpu", *words, PATH="", GGML_TILEC_PROFILE="1")
+    assert float(done.stdout) ** 2 < 5e-4
+    assert re.search(r" 0 variants were compiled, .* 0 were interpreted", done.stderr)
+
+
 def test_with_no_gpu_the_cpu_is_offered_only_when_asked_for():
     if "cuda" in harness.command("devices").stdout:
         pytest.skip("there is a GPU")

@@ -86,6 +86,9 @@ def check_narrow_products(run):
         integers((300, 50), "i8", 1, low=-128, high=128),
     )
     assert_same(run("matmul", "cpu:aarch64+dot+bf16", a=a, b=b)["c"], a.astype("i8") @ b)
+    for rows in (2, len(a)):
+        c = run("matmul", "cpu:aarch64+dot+bf16+i8mm", a=a[:rows], b=b)["c"]
+        assert_same(c, a[:rows].astype("i8") @ b)
     assert_same(run(IN_BF16, "cpu:aarch64+dot+bf16", a=a, b=b)["c"], a.astype("i8") @ b)
 
     a[:, ::32] = 127

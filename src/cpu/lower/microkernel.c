@@ -92,6 +92,49 @@ static void add_step(struct microkernel *p, struct node *sums[][2], int rows, st
     }
 }
 
+/* With i8mm, two steps and two rows go at once. The sums of those rows then hold the squares of the
+ * first two columns, and of the last two. */
+static bool goes_by_squares(const struct microkernel *p) {
+    return p->packing == SIGNED_BYTES && p->l->kernel->target->square_dots && p->k > 1;
+}
+
+static struct node *permuted(struct builder *b, struct node *x, struct node *y,
+                             const int32_t *lanes) {
+    return ir_node(b, OP_PERMUTE, x->type, (struct attrs){.steps = lanes}, ARGS(x, y));
+}
+
+static void add_squares(struct microkernel *p, struct node *sums[][2], int rows, struct node *x,
+                        struct node *y) {
+    static const int32_t columns[2][4] = {{0, 4, 1, 5}, {2, 6, 3, 7}};
+    struct builder *b = p->b;
+    int vectors = p->blocking.vectors, width = type_bytes(p->factors);
+    for (int i = 0; i < rows; i += 2) {
+        struct node *halves[2], *steps[2];
+        for (int row = 0; row < 2; row++)
+            halves[row] = read_memory(p->l, lanes_of(p->l, TILEC_U16),
+                                      plus_imm(b, x, p->size * (i + row) * p->k), 0);
+        struct node *left = ir_node(b, OP_JOIN, p->factors, NO_ATTRS, 2, halves);
+        for (int j = 0; j < vectors; j++) {
+            for (int step = 0; step < 2; step++)
+                steps[step] = read_memory(p->l, p->factors,
+                                          plus_imm(b, y, (int64_t)(step * vectors + j) * width), 0);
+            for (int half = 0; half < 2; half++) {
+                struct node *right = permuted(b, steps[0], steps[1], columns[half]),
+                            *sum = sums[i + half][j];
+                ir_set(b, sum,
+                       ir_node(b, OP_DOT_SQUARE, p->sums, NO_ATTRS,
+                               ARGS(left, right, ir_get(b, sum))));
+            }
+        }
+    }
+}
+
+static struct node *row_sums(struct microkernel *p, struct node *sums[][2], int i, int j) {
+    static const int32_t rows[2][4] = {{0, 1, 4, 5}, {2, 3, 6, 7}};
+    if (!goes_by_squares(p)) return ir_get(p->b, sums[i][j]);
+    return permuted(p->b, ir_get(p->b, sums[i & ~1][j]), ir_get(p->b, sums[i | 1][j]), rows[i & 1]);
+}
+
 static void add_depth(struct microkernel *p, struct node *sums[][2], int rows, struct node *m,
                       struct node *n) {
     struct builder *b = p->b;
@@ -104,8 +147,9 @@ static void add_depth(struct microkernel *p, struct node *sums[][2], int rows, s
     struct node *x =
         begin_count(b, operands[0], plus_imm(b, operands[0], part * p->size), unrolled * p->size);
     struct node *y = ir_get(b, rights);
-    for (int step = 0; step < unrolled; step++)
-        add_step(p, sums, rows, plus_imm(b, x, step * p->size), plus_imm(b, y, step * across));
+    for (int step = 0; step < unrolled; step += 1 + goes_by_squares(p))
+        (goes_by_squares(p) ? add_squares : add_step)(p, sums, rows, plus_imm(b, x, step * p->size),
+                                                      plus_imm(b, y, step * across));
     ir_set(b, rights, plus_imm(b, y, unrolled * across));
     for (int open = 3; open > 0; open--) ir_end(b, NO_ARGS);
 }
@@ -129,7 +173,7 @@ static void make_blocks(struct microkernel *p, struct node *n, int from, int to,
     for (int i = 0; i < rows; i++) {
         for (int j = 0; j < vectors; j++) {
             struct node *address = plus_imm(b, corner, p->size * i * p->n + (int64_t)j * width),
-                        *sum = ir_get(b, sums[i][j]);
+                        *sum = row_sums(p, sums, i, j);
             if (p->packing == MIXED_BYTES)
                 sum = ir_binary(b, OP_SUB, sum, ir_get(b, sums[rows][j]));
             write_memory(b, address,

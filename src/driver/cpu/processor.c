@@ -26,6 +26,7 @@ enum {
     NEON = 1 << 7,
     NEON_DOT = 1 << 8 | NEON,
     NEON_BF16 = 1 << 9 | NEON_DOT,
+    NEON_I8MM = 1 << 10 | NEON_BF16,
 };
 
 #define V4_FLAGS "-march=x86-64-v4 -mprefer-vector-width=512"
@@ -42,6 +43,7 @@ static const struct architecture architectures[] = {
     {"aarch64", &arm, "-march=armv8-a", NEON},
     {"aarch64+dot", &arm, "-march=armv8.2-a+dotprod", NEON_DOT},
     {"aarch64+dot+bf16", &arm, "-march=armv8.2-a+dotprod+bf16", NEON_BF16},
+    {"aarch64+dot+bf16+i8mm", &arm, "-march=armv8.2-a+dotprod+bf16+i8mm", NEON_I8MM},
 };
 
 const struct architecture *cpu_architecture_named(const char *name) {
@@ -138,11 +140,13 @@ static bool has_feature(const char *name) {
 static unsigned find_instructions(void) {
 #if defined(__aarch64__) && defined(__APPLE__)
     if (!has_feature("hw.optional.arm.FEAT_DotProd")) return NEON;
-    return has_feature("hw.optional.arm.FEAT_BF16") ? NEON_BF16 : NEON_DOT;
+    if (!has_feature("hw.optional.arm.FEAT_BF16")) return NEON_DOT;
+    return has_feature("hw.optional.arm.FEAT_I8MM") ? NEON_I8MM : NEON_BF16;
 #elif defined(__aarch64__) && defined(__linux__)
-    enum { DOT_PRODUCTS = 1 << 20, BF16 = 1 << 14 };
+    enum { DOT_PRODUCTS = 1 << 20, I8MM = 1 << 13, BF16 = 1 << 14 };
     if (!(getauxval(AT_HWCAP) & DOT_PRODUCTS)) return NEON;
-    return getauxval(AT_HWCAP2) & BF16 ? NEON_BF16 : NEON_DOT;
+    if (!(getauxval(AT_HWCAP2) & BF16)) return NEON_DOT;
+    return getauxval(AT_HWCAP2) & I8MM ? NEON_I8MM : NEON_BF16;
 #elif defined(__aarch64__)
     return NEON;
 #else

@@ -178,6 +178,7 @@ static const char *pattern_of(struct emitter *e, const struct node *node) {
     case OP_GREATER: return "greater_f32v($*)";
     case OP_DOT_BYTES: return "dot_bytes($*)";
     case OP_DOT_HALVES: return node->type.elem == TILEC_F32 ? "dot_bf16($*)" : "dot_i16($*)";
+    case OP_DOT_SQUARE: return "dot_square($*)";
     case OP_DOT_PAIRS: return "dot_pairs($*)";
     case OP_SHUFFLE_BYTES: return FORMAT(e, "shuffle_bytes(table%d, $0)", at->table->number);
     case OP_AMX_ZERO: e->uses_amx = true; return FORMAT(e, "AMX_ZERO(%d)", at->first);

@@ -96,6 +96,7 @@ DOT(dot_bf16, f32v, "vdpbf16ps %2, %1, %0")
 
 #elif defined(HAS_NEON)
 DOT(dot_bytes, i32v, "sdot %0.4s, %1.16b, %2.16b")
+DOT(dot_square, i32v, "smmla %0.4s, %1.16b, %2.16b")
 DOT(dot_bf16, f32v, "bfdot %0.4s, %1.8h, %2.8h")
 
 INLINE u32v pick_from(u32v table, u32v indices) {
