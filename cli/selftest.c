@@ -48,6 +48,24 @@ static const struct row {
     {"attention", .inputs = "q=1x4x1x64 k=1x1x700x64 v=1x1x700x64", TILEC_F16},
     {"attention", .inputs = "q=2x2x3x32 k=9x1x16x32 v=9x1x16x32 block_table=2x4:i32<9 mask=3x64",
      TILEC_BF16},
+    {"attention_backward", .inputs = "q=2x19x40 k=1x35x40 v=1x35x40 lse=2x19<5 *=2x19x40"},
+    {"attention_backward", .inputs = "lse=1x128<5 *=1x128x64 causal=true", TILEC_BF16},
+    {"matmul_backward", .inputs = "a=2x19x45 b=45x35 grad_c=2x19x35 bias=35 activation=2"},
+    {"matmul_experts_backward", .inputs = "a=9x1x40 w=3x19x40 ids=9x2:i32<4 grad_c=9x2x19"},
+    {"activation_backward", .inputs = "*=3x5x77 activation=3"},
+    {"gate_backward", .inputs = "*=16x512 activation=2"},
+    {"rms_norm_backward", .inputs = "*=3x5x77 ?=3x5x77"},
+    {"layer_norm_backward", .inputs = "*=16x512 ?=512"},
+    {"l2_normalize_backward", .inputs = "*=3x5x77"},
+    {"softmax_backward", .inputs = "*=3x5x77"},
+    {"log_softmax_backward", .inputs = "*=16x512"},
+    {"cross_entropy", .inputs = "logits=3x5x77 labels=3x5:i32<77"},
+    {"cross_entropy_backward", .inputs = "logits=16x512 labels=16:i32<512 reduction=1"},
+    {"linear_cross_entropy", .inputs = "x=19x40 weight=77x40 labels=19:i32<77"},
+    {"linear_cross_entropy_backward",
+     .inputs = "x=19x8<2 weight=77x8 labels=19:i32<77 reduction=1"},
+    {"rope_backward", .inputs = "grad_y=1x2x16x128 positions=1x16:i32<50"},
+    {"gather_rows_backward", .inputs = "ids=3x5:i32<11 grad_y=3x5x77 grad_table=9x77"},
     {"topk", .inputs = "x=16x8 k=2"},
     {"topk", .inputs = "x=2x1100 k=20 largest=false"},
     /* Whole numbers have exact scores, so rounding cannot swap two neighbours. */
@@ -101,7 +119,7 @@ static bool is_for(const struct row *row, const char *operation) {
 /* The name is shown first, so that a crash or a hang has one. Only the first fault is spelled out.
  */
 static bool test_operation(const char *name, struct site tested, struct site reference) {
-    printf("%-14s ", name);
+    printf("%-29s ", name);
     fflush(stdout);
     struct trial trial;
     must(tilec_module_kernel(NULL, name, &trial.operation));

@@ -94,11 +94,17 @@ static void add_input(struct setup *setup, const struct trial *trial,
 static tilec_status add_output(struct setup *setup, const struct trial *trial,
                                const tilec_param_info *param) {
     struct array array = {0};
-    tilec_status status =
-        tilec_kernel_output(trial->operation, setup->args, setup->count, param->name, &array.view);
-    if (status != TILEC_OK) return status;
-    array_lay_out(&array, param->name);
-    array_fill_zeros(&array);
+    char *shape = find_value(trial->inputs, param->name);
+    if (shape) {
+        array = make_input(param, shape, trial->type);
+        free(shape);
+    } else {
+        tilec_status status = tilec_kernel_output(trial->operation, setup->args, setup->count,
+                                                  param->name, &array.view);
+        if (status != TILEC_OK) return status;
+        array_lay_out(&array, param->name);
+        array_fill_zeros(&array);
+    }
     memset(array.data, 0xff, array_bytes(&array));
     add_tensor(setup, param, array);
     return TILEC_OK;

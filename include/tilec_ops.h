@@ -29,6 +29,9 @@ typedef enum tilec_activation {
     TILEC_GELU_TANH = 4
 } tilec_activation;
 
+/* What a loss gives for its rows. */
+typedef enum tilec_reduction { TILEC_MEAN, TILEC_SUM, TILEC_NO_REDUCTION } tilec_reduction;
+
 /* The block formats of GGUF files. These are not the numbers that the files use. */
 typedef enum tilec_format {
     TILEC_NO_FORMAT = 0,
@@ -77,21 +80,47 @@ typedef enum tilec_metric {
  * Options: scale = 1 / sqrt(D), causal = false, mask: E[..., H, L, S], window = 0, softcap = 0,
  * kv_len: I[...], block_table: J[..., N], lse: f32[..., H, L], sinks: f32[H], slopes: f32[H],
  * mask_scale: f32[H], q_starts: I[A], k_starts: I[A], k_format = TILEC_NO_FORMAT,
- * v_format = TILEC_NO_FORMAT, allow_rounding = false */
+ * v_format = TILEC_NO_FORMAT, allow_rounding = false, dropout = 0, seed: W[...],
+ * repeatable = false */
 TILEC_API tilec_status tilec_attention(tilec_stream *stream, const tilec_tensor *q,
                                        const tilec_tensor *k, const tilec_tensor *v,
                                        const tilec_tensor *o, const tilec_arg *more, size_t count);
 
+/* The gradients of `attention`, from its `o` and `lse` and with the options that it had. Unless
+ * it is `repeatable`, the rounding of grad_q can differ between runs on a GPU.
+ * Parameters: q: T[..., H, L, D], k: X[..., G, S, D], v: Y[..., G, S, V], o: U[..., H, L, V],
+ * lse: f32[..., H, L], grad_o: U[..., H, L, V], grad_q: T[..., H, L, D],
+ * grad_k: X[..., G, S, D], grad_v: Y[..., G, S, V]
+ * Options: scale = 1 / sqrt(D), causal = false, mask: E[..., H, L, S], window = 0, softcap = 0,
+ * kv_len: I[...], slopes: f32[H], mask_scale: f32[H], q_starts: I[A], k_starts: I[A],
+ * dropout = 0, seed: W[...], repeatable = false, grad_lse: f32[..., H, L],
+ * grad_scores: f32[..., H, L, S] */
+TILEC_API tilec_status tilec_attention_backward(
+    tilec_stream *stream, const tilec_tensor *q, const tilec_tensor *k, const tilec_tensor *v,
+    const tilec_tensor *o, const tilec_tensor *lse, const tilec_tensor *grad_o,
+    const tilec_tensor *grad_q, const tilec_tensor *grad_k, const tilec_tensor *grad_v,
+    const tilec_arg *more, size_t count);
+
 /* Rotary position embedding. Pair k of each vector turns through its position times
  * `frequencies[k]`, which is base^(-2k / dims) by default. The pair is elements k and k + dims /
  * 2, or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied, and the others are
- * multiplied by `scale`. In place of `positions`, pair k may follow `coordinates[..., axes[k]]`.
+ * multiplied by `scale`. In place of `positions`, pair k may follow `coordinates[..., axes[k]]`,
+ * or `cosines` and `sines` may give the factors of each of the first P elements.
  * Parameters: x: T[..., H, L, D], positions: I[..., L] = NULL, y: T[..., H, L, D]
  * Options: base = 10000, interleaved = false, dims = D, frequencies: f32[F], scale = 1,
- * coordinates: I[..., L, A], axes: J[F] */
+ * coordinates: I[..., L, A], axes: J[F], cosines: C[..., L, P], sines: C[..., L, P] */
 TILEC_API tilec_status tilec_rope(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_tensor *positions, const tilec_tensor *y,
                                   const tilec_arg *more, size_t count);
+
+/* The gradient of `rope`, which turns each pair back.
+ * Parameters: grad_y: T[..., H, L, D], positions: I[..., L] = NULL, grad_x: T[..., H, L, D]
+ * Options: base = 10000, interleaved = false, dims = D, frequencies: f32[F], scale = 1,
+ * coordinates: I[..., L, A], axes: J[F], cosines: C[..., L, P], sines: C[..., L, P] */
+TILEC_API tilec_status tilec_rope_backward(tilec_stream *stream, const tilec_tensor *grad_y,
+                                           const tilec_tensor *positions,
+                                           const tilec_tensor *grad_x, const tilec_arg *more,
+                                           size_t count);
 
 /* Convolution along one axis, as PyTorch's. The channels form C / F groups.
  * Parameters: x: T[..., C, W], filters: T[O, F, S], y: U[..., O, Q]
@@ -166,6 +195,88 @@ TILEC_API tilec_status tilec_geglu(tilec_stream *stream, const tilec_tensor *gat
                                    const tilec_tensor *up, const tilec_tensor *y,
                                    const tilec_arg *more, size_t count);
 
+/* `y = gelu_tanh(gate) up`.
+ * Parameters: gate: T[...], up: V[...], y: U[...] */
+TILEC_API tilec_status tilec_geglu_tanh(tilec_stream *stream, const tilec_tensor *gate,
+                                        const tilec_tensor *up, const tilec_tensor *y,
+                                        const tilec_arg *more, size_t count);
+
+/* The gradient of `relu`, `silu`, `gelu` or `gelu_tanh`.
+ * Parameters: x: T[...], grad_y: U[...], grad_x: T[...], activation */
+TILEC_API tilec_status tilec_activation_backward(tilec_stream *stream, const tilec_tensor *x,
+                                                 const tilec_tensor *grad_y,
+                                                 const tilec_tensor *grad_x,
+                                                 tilec_activation activation, const tilec_arg *more,
+                                                 size_t count);
+
+/* The gradients of `activation(gate) up`, which is `swiglu`, `geglu` or `geglu_tanh`.
+ * Parameters: gate: T[...], up: V[...], grad_y: U[...], grad_gate: T[...], grad_up: V[...],
+ * activation */
+TILEC_API tilec_status tilec_gate_backward(tilec_stream *stream, const tilec_tensor *gate,
+                                           const tilec_tensor *up, const tilec_tensor *grad_y,
+                                           const tilec_tensor *grad_gate,
+                                           const tilec_tensor *grad_up, tilec_activation activation,
+                                           const tilec_arg *more, size_t count);
+
+/* The mean of `-log(softmax(logits)[label])`, over the rows whose label is not `ignore_index`.
+ * The loss has no axes unless `reduction` is none. A label that names no class gives NaN.
+ * Parameters: logits: T[..., N], labels: I[...], loss: f32[...]
+ * Options: reduction = TILEC_MEAN, ignore_index = -100, label_smoothing = 0, softcap = 0 */
+TILEC_API tilec_status tilec_cross_entropy(tilec_stream *stream, const tilec_tensor *logits,
+                                           const tilec_tensor *labels, const tilec_tensor *loss,
+                                           const tilec_arg *more, size_t count);
+
+/* The gradient of `cross_entropy`. If `grad_loss` is left out, it is 1.
+ * Parameters: logits: T[..., N], labels: I[...], grad_logits: T[..., N]
+ * Options: grad_loss: f32[...], reduction = TILEC_MEAN, ignore_index = -100,
+ * label_smoothing = 0, softcap = 0 */
+TILEC_API tilec_status tilec_cross_entropy_backward(tilec_stream *stream,
+                                                    const tilec_tensor *logits,
+                                                    const tilec_tensor *labels,
+                                                    const tilec_tensor *grad_logits,
+                                                    const tilec_arg *more, size_t count);
+
+/* `cross_entropy(x weight' + bias, labels)`, which holds the logits of only a chunk of rows.
+ * Parameters: x: T[..., K], weight: V[N, K], labels: I[...], loss: f32[...]
+ * Options: bias: W[N], reduction = TILEC_MEAN, ignore_index = -100, label_smoothing = 0,
+ * softcap = 0 */
+TILEC_API tilec_status tilec_linear_cross_entropy(tilec_stream *stream, const tilec_tensor *x,
+                                                  const tilec_tensor *weight,
+                                                  const tilec_tensor *labels,
+                                                  const tilec_tensor *loss, const tilec_arg *more,
+                                                  size_t count);
+
+/* The loss of `linear_cross_entropy` and those of its gradients that are asked for, in one pass.
+ * If `grad_loss` is left out, it is 1.
+ * Parameters: x: T[..., K], weight: V[N, K], labels: I[...], loss: f32[...]
+ * Options: bias: W[N], grad_loss: f32[...], grad_x: T[..., K], grad_weight: V[N, K],
+ * grad_bias: W[N], reduction = TILEC_MEAN, ignore_index = -100, label_smoothing = 0, softcap = 0 */
+TILEC_API tilec_status tilec_linear_cross_entropy_backward(
+    tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *weight,
+    const tilec_tensor *labels, const tilec_tensor *loss, const tilec_arg *more, size_t count);
+
+/* The gradients of `matmul`. Each product of the batch has gradients of its own, so rows that
+ * share b and the bias should be given as one matrix. Any of the three may be left out.
+ * Parameters: a: T[..., M, K], b: V[..., K, N], grad_c: U[..., M, N],
+ * grad_a: T[..., M, K] = NULL, grad_b: V[..., K, N] = NULL
+ * Options: bias: W[N], grad_bias: W[..., N], activation = TILEC_NO_ACTIVATION,
+ * allow_rounding = false */
+TILEC_API tilec_status tilec_matmul_backward(tilec_stream *stream, const tilec_tensor *a,
+                                             const tilec_tensor *b, const tilec_tensor *grad_c,
+                                             const tilec_tensor *grad_a, const tilec_tensor *grad_b,
+                                             const tilec_arg *more, size_t count);
+
+/* The gradients of `matmul_experts`, for weights that are not quantised. Either may be left out.
+ * Parameters: a: T[M, X, K], w: V[E, N, K], ids: I[M, S], grad_c: U[M, S, N],
+ * grad_a: T[M, X, K] = NULL, grad_w: V[E, N, K] = NULL
+ * Options: allow_rounding = false */
+TILEC_API tilec_status tilec_matmul_experts_backward(tilec_stream *stream, const tilec_tensor *a,
+                                                     const tilec_tensor *w, const tilec_tensor *ids,
+                                                     const tilec_tensor *grad_c,
+                                                     const tilec_tensor *grad_a,
+                                                     const tilec_tensor *grad_w,
+                                                     const tilec_arg *more, size_t count);
+
 /* `c[m, s] = a[m, s] w[ids[m, s]]'`, as in a mixture of experts. If X is 1, a token's experts
  * share its row of a. With a `format`, the rows of w are quantised. An id that names no expert
  * gives zeros.
@@ -229,6 +340,35 @@ TILEC_API tilec_status tilec_l2_normalize(tilec_stream *stream, const tilec_tens
                                           const tilec_tensor *y, const tilec_arg *more,
                                           size_t count);
 
+/* The gradients of `rms_norm`. grad_x is also that of `residual`, and includes `grad_total`.
+ * Parameters: x: T[..., N], weight: W[N] = NULL, grad_y: U[..., N], grad_x: T[..., N],
+ * grad_weight: W[N] = NULL
+ * Options: eps = 1e-6, residual: T[..., N], grad_total: T[..., N] */
+TILEC_API tilec_status tilec_rms_norm_backward(tilec_stream *stream, const tilec_tensor *x,
+                                               const tilec_tensor *weight,
+                                               const tilec_tensor *grad_y,
+                                               const tilec_tensor *grad_x,
+                                               const tilec_tensor *grad_weight,
+                                               const tilec_arg *more, size_t count);
+
+/* The gradients of `layer_norm`.
+ * Parameters: x: T[..., N], weight: W[N] = NULL, grad_y: U[..., N], grad_x: T[..., N],
+ * grad_weight: W[N] = NULL
+ * Options: grad_bias: W[N], eps = 1e-5 */
+TILEC_API tilec_status tilec_layer_norm_backward(tilec_stream *stream, const tilec_tensor *x,
+                                                 const tilec_tensor *weight,
+                                                 const tilec_tensor *grad_y,
+                                                 const tilec_tensor *grad_x,
+                                                 const tilec_tensor *grad_weight,
+                                                 const tilec_arg *more, size_t count);
+
+/* The gradient of `l2_normalize`. That of a row of zeros is zeros.
+ * Parameters: x: T[..., N], grad_y: T[..., N], grad_x: T[..., N] */
+TILEC_API tilec_status tilec_l2_normalize_backward(tilec_stream *stream, const tilec_tensor *x,
+                                                   const tilec_tensor *grad_y,
+                                                   const tilec_tensor *grad_x,
+                                                   const tilec_arg *more, size_t count);
+
 /* The sum of each row.
  * Parameters: x: T[..., N], y: U[...] */
 TILEC_API tilec_status tilec_sum(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *y,
@@ -260,6 +400,22 @@ TILEC_API tilec_status tilec_log_softmax(tilec_stream *stream, const tilec_tenso
                                          const tilec_tensor *y, const tilec_arg *more,
                                          size_t count);
 
+/* The gradient of `softmax`, from its result.
+ * Parameters: y: T[..., N], grad_y: T[..., N], grad_x: T[..., N]
+ * Options: scale = 1 */
+TILEC_API tilec_status tilec_softmax_backward(tilec_stream *stream, const tilec_tensor *y,
+                                              const tilec_tensor *grad_y,
+                                              const tilec_tensor *grad_x, const tilec_arg *more,
+                                              size_t count);
+
+/* The gradient of `log_softmax`, from its result.
+ * Parameters: y: T[..., N], grad_y: T[..., N], grad_x: T[..., N]
+ * Options: scale = 1 */
+TILEC_API tilec_status tilec_log_softmax_backward(tilec_stream *stream, const tilec_tensor *y,
+                                                  const tilec_tensor *grad_y,
+                                                  const tilec_tensor *grad_x, const tilec_arg *more,
+                                                  size_t count);
+
 /* `y = table[ids]`. An id outside the table gives zeros, and any type converts to any other.
  * With a `format`, the table is like the weights of matmul_quant, and its rows are decoded.
  * Parameters: table: T[R, C], ids: I[...], y: U[..., N]
@@ -275,6 +431,14 @@ TILEC_API tilec_status tilec_gather_rows(tilec_stream *stream, const tilec_tenso
 TILEC_API tilec_status tilec_scatter_rows(tilec_stream *stream, const tilec_tensor *table,
                                           const tilec_tensor *ids, const tilec_tensor *x,
                                           const tilec_arg *more, size_t count);
+
+/* The gradient of `gather_rows`. It adds by atomics, so the rounding for an id that comes three
+ * times or more can differ between runs.
+ * Parameters: ids: I[...], grad_y: T[..., N], grad_table: f32[R, N] */
+TILEC_API tilec_status tilec_gather_rows_backward(tilec_stream *stream, const tilec_tensor *ids,
+                                                  const tilec_tensor *grad_y,
+                                                  const tilec_tensor *grad_table,
+                                                  const tilec_arg *more, size_t count);
 
 /* The K best elements of each row, and their places. The best comes first. Ties go by place, and
  * NaN is worst.

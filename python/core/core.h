@@ -35,7 +35,7 @@ struct pytorch {
     PyObject *tensor_class, *is_neg, *storage_offset, *data_ptr;
     PyObject *alarms[3];               /* each says whether some tracer or mode is on */
     PyObject *forward_ad, *level_name; /* that module's dictionary, and a key of it */
-    PyObject *is_grad_enabled, *requires_grad_name, *count_write;
+    PyObject *is_grad_enabled, *requires_grad_name, *is_autocasting, *count_write;
     PyObject *before, *after; /* of _autograd.py */
 };
 
@@ -124,6 +124,7 @@ struct kernel {
     tilec_compile_options options;
     const char *name;
     bool is_operation; /* of the library, or its copy in a bundle */
+    bool is_of_library;
     PyObject *capsule; /* that holds this */
     PyObject *kept;
     size_t count;
@@ -185,6 +186,9 @@ bool pytorch_read(const struct pytorch *pytorch, struct operand *operand);
 /* These two set no exception. */
 bool pytorch_has_moved(const struct pytorch *pytorch, const struct view *view);
 bool pytorch_is_watching(const struct call *call);
+
+/* Whether the package must make this call, for autograd, a tracer or autocast: see _calls.py. */
+bool pytorch_takes_over(const struct call *call, bool watched);
 
 /* Calls `before` or `after` with the call's tensors. */
 bool pytorch_tell(const struct call *call, PyObject *function);

@@ -45,7 +45,7 @@ FUNCTION(kernel_find) {
           &head.options.stages, &head.options.flags, &optimization);
     if (!succeeded(tilec_module_kernel(module, head.name, &head.handle))) return NULL;
     head.options.optimization = optimization;
-    head.is_operation = !module;
+    head.is_operation = head.is_of_library = !module;
     head.count = tilec_kernel_param_count(head.handle);
 
     struct kernel *kernel = calloc(1, sizeof head + head.count * sizeof *head.parameters);

@@ -198,19 +198,22 @@ static bool keep_for_graph(const struct call *call, const struct lane *lane, PyO
     return kept;
 }
 
-/* `fresh` has the new outputs that the package has allocated itself. */
-static PyObject *launch_on(struct call *call, PyObject *stream, PyObject *named, uint64_t fresh) {
+/* `fresh` has the new outputs that the package has allocated itself. It is NULL for a plain call.
+ */
+static PyObject *launch_on(struct call *call, PyObject *stream, PyObject *named,
+                           const uint64_t *fresh) {
     struct lane lane;
     if (!read_lane(call->package, stream, &lane)) return NULL;
     if (!give_buffers(call, &lane)) Py_RETURN_NOTIMPLEMENTED;
     const struct pytorch *pytorch = &call->package->pytorch;
     bool watched = pytorch_is_watching(call);
+    if (!fresh && pytorch_takes_over(call, watched)) Py_RETURN_NOTIMPLEMENTED;
     if (watched && !pytorch_tell(call, pytorch->before)) return NULL;
 
     size_t given = call->operand_count;
     if (!allocate_outputs(call, stream, named)) return NULL;
     if (call->long_way || !give_buffers(call, &lane)) return leave_to_long_way(call, named);
-    call->fresh |= fresh;
+    if (fresh) call->fresh |= *fresh;
 
     bool records = lane.kept != Py_None;
     tilec_status status;
@@ -248,7 +251,8 @@ static PyObject *launch(PyObject *core, PyObject *const *args, Py_ssize_t count)
     if (call.long_way) Py_RETURN_NOTIMPLEMENTED;
 
     PyObject *chosen = choose_stream(&call, device, stream);
-    PyObject *result = chosen ? launch_on(&call, chosen, named, fresh) : NULL;
+    PyObject *result =
+        chosen ? launch_on(&call, chosen, named, args[5] == Py_None ? NULL : &fresh) : NULL;
     Py_XDECREF(chosen);
     return result;
 }

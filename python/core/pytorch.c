@@ -71,6 +71,16 @@ bool pytorch_is_watching(const struct call *call) {
     return !level || PyLong_AsLong(level) >= 0 || needs_gradient(call);
 }
 
+bool pytorch_takes_over(const struct call *call, bool watched) {
+    if (!call->kernel->is_of_library || !call->operand_count || !is_given(call->operands))
+        return false;
+    if (!watched && !is_yes(PyObject_CallNoArgs(call->package->pytorch.is_autocasting)))
+        return false;
+    for (const struct operand *it = call->operands; it < call->operands + call->operand_count; it++)
+        if (!is_given(it) || is_written(call, it->name)) return false;
+    return true;
+}
+
 bool pytorch_tell(const struct call *call, PyObject *function) {
     PyObject *read = PyList_New(0), *written = PyList_New(0);
     for (size_t i = 0; read && written && i < call->operand_count; i++) {
@@ -99,9 +109,10 @@ FUNCTION(connect_pytorch) {
     struct pytorch *p = &((struct package *)PyModule_GetState(core))->pytorch;
     /* The state only borrows its objects, from this attribute. */
     if (PyModule_AddObjectRef(core, "_pytorch", args)) return NULL;
-    PARSE("O(OOO)(OOO)(OU)(OU)O(OO)", &p->tensor_class, &p->is_neg, &p->storage_offset,
+    PARSE("O(OOO)(OOO)(OU)(OU)OO(OO)", &p->tensor_class, &p->is_neg, &p->storage_offset,
           &p->data_ptr, &p->alarms[0], &p->alarms[1], &p->alarms[2], &p->forward_ad, &p->level_name,
-          &p->is_grad_enabled, &p->requires_grad_name, &p->count_write, &p->before, &p->after);
+          &p->is_grad_enabled, &p->requires_grad_name, &p->is_autocasting, &p->count_write,
+          &p->before, &p->after);
     Py_RETURN_NONE;
 }
 

@@ -59,7 +59,7 @@ else:
 
     def __getattr__(name):
         """An operation's source is parsed, and PyTorch is imported, only when it is asked for."""
-        if name in ("torch", "distributed"):
+        if name in ("torch", "distributed", "transformers"):
             return _importlib.import_module(f"{__name__}.{name}")
         if name not in library:
             raise AttributeError(f"module 'tilec' has no attribute '{name}'")

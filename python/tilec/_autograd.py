@@ -1,7 +1,8 @@
 """What keeps PyTorch's autograd and its tracers truthful about a launch, which they do not see.
 
-A plain call on tensors goes between `before` and `after`. The extension leaves both out when
-nothing is watching. `after` is where its outputs get their derivative, which today is a refusal.
+A plain call on tensors goes between `before` and `after`, which gives its outputs a derivative that
+refuses. The extension leaves both out when nothing is watching. _calls.py does better for the
+library's operations.
 """
 
 import secrets
@@ -193,6 +194,7 @@ _core.connect_pytorch(
     ),
     (vars(forward_ad), "_current_level"),
     (torch.is_grad_enabled, "requires_grad"),
+    torch._C._is_any_autocast_enabled,
     torch._C._increment_version if torch.__version__ >= "2.10" else count_writes,
     (before, after),
 )

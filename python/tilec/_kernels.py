@@ -107,20 +107,29 @@ class Kernel:
         outputs = _core.launch(self._handle, args, named, device, stream, None)
         if outputs is not NotImplemented:
             return outputs
-        return self._go_long_way(named, device, stream)
+        return self._visit(named, device, stream)
 
     @eagerly
-    def _go_long_way(
+    def _visit(
         self, named: dict[str, Any], device: str | Device | None, stream: Stream | None
     ) -> Any:
+        """The long way."""
         return self._launch(Visit(self._handle, self.parameters, named, device, stream))
 
-    def _fill(self, named: dict[str, Any], fresh: Collection[str]) -> Any:
+    def _fill(
+        self,
+        named: dict[str, Any],
+        fresh: Collection[str],
+        device: str | Device | None = None,
+        stream: Stream | None = None,
+    ) -> Any:
         """A call in which the outputs of these names are new, though the caller has made them."""
-        outputs = _core.launch(self._handle, (), named, None, None, bits_of(self.parameters, fresh))
+        outputs = _core.launch(
+            self._handle, (), named, device, stream, bits_of(self.parameters, fresh)
+        )
         if outputs is not NotImplemented:
             return outputs
-        return self._launch(Visit(self._handle, self.parameters, named, None, None, fresh))
+        return self._launch(Visit(self._handle, self.parameters, named, device, stream, fresh))
 
     def _launch(self, visit: Visit) -> Any:
         visit.add_outputs()

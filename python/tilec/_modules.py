@@ -10,6 +10,7 @@ from typing import Any
 from . import _core
 from ._errors import ArgumentError
 from ._kernels import Kernel, Origin, Path
+from ._library import Operation
 from ._search import Search
 
 
@@ -37,7 +38,7 @@ class Module:
         if name not in self._kernels:
             if name not in self._names:
                 raise KeyError(self._lacks(name))
-            kind = Search if self._origin.handle is None and name == "knn" else Kernel
+            kind = Kernel if self._origin.handle else Search if name == "knn" else Operation
             self._kernels[name] = kind(self._origin, name)
         return self._kernels[name]
 

@@ -87,6 +87,9 @@ def attention(
     | str
     | None = None,
     allow_rounding: bool | None = None,
+    dropout: float | None = None,
+    seed: Any = None,
+    repeatable: bool | None = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
@@ -97,7 +100,48 @@ def attention(
 
     q: T[..., H, L, D], k: X[..., G, S, D], v: Y[..., G, S, V], o: U[..., H, L, V],
     mask: E[..., H, L, S], kv_len: I[...], block_table: J[..., N], lse: f32[..., H, L],
-    sinks: f32[H], slopes: f32[H], mask_scale: f32[H], q_starts: I[A], k_starts: I[A]
+    sinks: f32[H], slopes: f32[H], mask_scale: f32[H], q_starts: I[A], k_starts: I[A],
+    seed: W[...]
+    """
+
+def attention_backward(
+    q: Any,
+    k: Any,
+    v: Any,
+    o: Any,
+    lse: Any,
+    grad_o: Any,
+    *,
+    grad_q: Any = None,
+    grad_k: Any = None,
+    grad_v: Any = None,
+    scale: float | None = None,
+    causal: bool | None = None,
+    mask: Any = None,
+    window: int | None = None,
+    softcap: float | None = None,
+    kv_len: Any = None,
+    slopes: Any = None,
+    mask_scale: Any = None,
+    q_starts: Any = None,
+    k_starts: Any = None,
+    dropout: float | None = None,
+    seed: Any = None,
+    repeatable: bool | None = None,
+    grad_lse: Any = None,
+    grad_scores: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> Any:
+    """The gradients of `attention`, from its `o` and `lse` and with the options that it had.
+    Unless it is `repeatable`, the rounding of grad_q can differ between runs on a GPU.
+
+    q: T[..., H, L, D], k: X[..., G, S, D], v: Y[..., G, S, V], o: U[..., H, L, V],
+    lse: f32[..., H, L], grad_o: U[..., H, L, V], grad_q: T[..., H, L, D],
+    grad_k: X[..., G, S, D], grad_v: Y[..., G, S, V], mask: E[..., H, L, S], kv_len: I[...],
+    slopes: f32[H], mask_scale: f32[H], q_starts: I[A], k_starts: I[A], seed: W[...],
+    grad_lse: f32[..., H, L], grad_scores: f32[..., H, L, S]
     """
 
 def rope(
@@ -112,6 +156,8 @@ def rope(
     scale: float | None = None,
     coordinates: Any = None,
     axes: Any = None,
+    cosines: Any = None,
+    sines: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
@@ -120,10 +166,36 @@ def rope(
     `frequencies[k]`, which is base^(-2k / dims) by default. The pair is elements k and k +
     dims / 2, or with `interleaved` 2k and 2k + 1. Elements from `dims` on are copied, and the
     others are multiplied by `scale`. In place of `positions`, pair k may follow
-    `coordinates[..., axes[k]]`.
+    `coordinates[..., axes[k]]`, or `cosines` and `sines` may give the factors of each of the
+    first P elements.
 
     x: T[..., H, L, D], positions: I[..., L], y: T[..., H, L, D], frequencies: f32[F],
-    coordinates: I[..., L, A], axes: J[F]
+    coordinates: I[..., L, A], axes: J[F], cosines: C[..., L, P], sines: C[..., L, P]
+    """
+
+def rope_backward(
+    grad_y: _Array,
+    positions: Any = None,
+    *,
+    grad_x: Any = None,
+    base: float | None = None,
+    interleaved: bool | None = None,
+    dims: int | None = None,
+    frequencies: Any = None,
+    scale: float | None = None,
+    coordinates: Any = None,
+    axes: Any = None,
+    cosines: Any = None,
+    sines: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The gradient of `rope`, which turns each pair back.
+
+    grad_y: T[..., H, L, D], positions: I[..., L], grad_x: T[..., H, L, D],
+    frequencies: f32[F], coordinates: I[..., L, A], axes: J[F], cosines: C[..., L, P],
+    sines: C[..., L, P]
     """
 
 def conv1d(
@@ -313,6 +385,179 @@ def geglu(
     """`y = gelu(gate) up`.
 
     gate: T[...], up: V[...], y: U[...]
+    """
+
+def geglu_tanh(
+    gate: _Array,
+    up: Any,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = gelu_tanh(gate) up`.
+
+    gate: T[...], up: V[...], y: U[...]
+    """
+
+def activation_backward(
+    x: _Array,
+    grad_y: Any,
+    *,
+    grad_x: Any = None,
+    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The gradient of `relu`, `silu`, `gelu` or `gelu_tanh`.
+
+    x: T[...], grad_y: U[...], grad_x: T[...]
+    """
+
+def gate_backward(
+    gate: _Array,
+    up: Any,
+    grad_y: Any,
+    *,
+    grad_gate: Any = None,
+    grad_up: Any = None,
+    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array]:
+    """The gradients of `activation(gate) up`, which is `swiglu`, `geglu` or `geglu_tanh`.
+
+    gate: T[...], up: V[...], grad_y: U[...], grad_gate: T[...], grad_up: V[...]
+    """
+
+def cross_entropy(
+    logits: _Array,
+    labels: Any,
+    *,
+    loss: Any = None,
+    reduction: Literal["mean", "sum", "none"] | str | None = None,
+    ignore_index: int | None = None,
+    label_smoothing: float | None = None,
+    softcap: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The mean of `-log(softmax(logits)[label])`, over the rows whose label is not
+    `ignore_index`. The loss has no axes unless `reduction` is none. A label that names no
+    class gives NaN.
+
+    logits: T[..., N], labels: I[...], loss: f32[...]
+    """
+
+def cross_entropy_backward(
+    logits: _Array,
+    labels: Any,
+    grad_loss: Any = None,
+    *,
+    grad_logits: Any = None,
+    reduction: Literal["mean", "sum", "none"] | str | None = None,
+    ignore_index: int | None = None,
+    label_smoothing: float | None = None,
+    softcap: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The gradient of `cross_entropy`. If `grad_loss` is left out, it is 1.
+
+    logits: T[..., N], labels: I[...], grad_logits: T[..., N], grad_loss: f32[...]
+    """
+
+def linear_cross_entropy(
+    x: _Array,
+    weight: Any,
+    labels: Any,
+    bias: Any = None,
+    *,
+    loss: Any = None,
+    reduction: Literal["mean", "sum", "none"] | str | None = None,
+    ignore_index: int | None = None,
+    label_smoothing: float | None = None,
+    softcap: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`cross_entropy(x weight' + bias, labels)`, which holds the logits of only a chunk of rows.
+
+    x: T[..., K], weight: V[N, K], labels: I[...], loss: f32[...], bias: W[N]
+    """
+
+def linear_cross_entropy_backward(
+    x: Any,
+    weight: Any,
+    labels: Any,
+    bias: Any = None,
+    grad_loss: Any = None,
+    *,
+    loss: Any = None,
+    grad_x: Any = None,
+    grad_weight: Any = None,
+    grad_bias: Any = None,
+    reduction: Literal["mean", "sum", "none"] | str | None = None,
+    ignore_index: int | None = None,
+    label_smoothing: float | None = None,
+    softcap: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> Any:
+    """The loss of `linear_cross_entropy` and those of its gradients that are asked for, in one
+    pass. If `grad_loss` is left out, it is 1.
+
+    x: T[..., K], weight: V[N, K], labels: I[...], loss: f32[...], bias: W[N],
+    grad_loss: f32[...], grad_x: T[..., K], grad_weight: V[N, K], grad_bias: W[N]
+    """
+
+def matmul_backward(
+    a: Any,
+    b: Any,
+    grad_c: Any,
+    bias: Any = None,
+    *,
+    grad_a: Any = None,
+    grad_b: Any = None,
+    grad_bias: Any = None,
+    activation: Literal["none", "relu", "silu", "gelu", "gelu_tanh"] | str | None = None,
+    allow_rounding: bool | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> Any:
+    """The gradients of `matmul`. Each product of the batch has gradients of its own, so rows
+    that share b and the bias should be given as one matrix. Any of the three may be left out.
+
+    a: T[..., M, K], b: V[..., K, N], grad_c: U[..., M, N], grad_a: T[..., M, K],
+    grad_b: V[..., K, N], bias: W[N], grad_bias: W[..., N]
+    """
+
+def matmul_experts_backward(
+    a: Any,
+    w: Any,
+    ids: Any,
+    grad_c: Any,
+    *,
+    grad_a: Any = None,
+    grad_w: Any = None,
+    allow_rounding: bool | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> Any:
+    """The gradients of `matmul_experts`, for weights that are not quantised. Either may be left
+    out.
+
+    a: T[M, X, K], w: V[E, N, K], ids: I[M, S], grad_c: U[M, S, N], grad_a: T[M, X, K],
+    grad_w: V[E, N, K]
     """
 
 def matmul_experts(
@@ -564,6 +809,59 @@ def l2_normalize(
     x: T[..., N], y: T[..., N]
     """
 
+def rms_norm_backward(
+    x: Any,
+    weight: Any = None,
+    grad_y: Any = None,
+    *,
+    grad_x: Any = None,
+    grad_weight: Any = None,
+    eps: float | None = None,
+    residual: Any = None,
+    grad_total: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> Any:
+    """The gradients of `rms_norm`. grad_x is also that of `residual`, and includes `grad_total`.
+
+    x: T[..., N], weight: W[N], grad_y: U[..., N], grad_x: T[..., N], grad_weight: W[N],
+    residual: T[..., N], grad_total: T[..., N]
+    """
+
+def layer_norm_backward(
+    x: Any,
+    weight: Any = None,
+    grad_y: Any = None,
+    *,
+    grad_x: Any = None,
+    grad_weight: Any = None,
+    grad_bias: Any = None,
+    eps: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> Any:
+    """The gradients of `layer_norm`.
+
+    x: T[..., N], weight: W[N], grad_y: U[..., N], grad_x: T[..., N], grad_weight: W[N],
+    grad_bias: W[N]
+    """
+
+def l2_normalize_backward(
+    x: _Array,
+    grad_y: Any,
+    *,
+    grad_x: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The gradient of `l2_normalize`. That of a row of zeros is zeros.
+
+    x: T[..., N], grad_y: T[..., N], grad_x: T[..., N]
+    """
+
 def sum(
     x: _Array,
     *,
@@ -634,6 +932,36 @@ def log_softmax(
     """`y = log(softmax(x scale + mask))`. A row of nothing but -inf stays so.
 
     x: T[..., N], y: T[..., N], mask: E[..., N]
+    """
+
+def softmax_backward(
+    y: _Array,
+    grad_y: Any,
+    *,
+    grad_x: Any = None,
+    scale: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The gradient of `softmax`, from its result.
+
+    y: T[..., N], grad_y: T[..., N], grad_x: T[..., N]
+    """
+
+def log_softmax_backward(
+    y: _Array,
+    grad_y: Any,
+    *,
+    grad_x: Any = None,
+    scale: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The gradient of `log_softmax`, from its result.
+
+    y: T[..., N], grad_y: T[..., N], grad_x: T[..., N]
     """
 
 def gather_rows(
@@ -724,6 +1052,21 @@ def scatter_rows(
     With a `format`, the rows are quantised as by quantize_rows.
 
     table: T[R, C], ids: I[...], x: U[..., N]
+    """
+
+def gather_rows_backward(
+    ids: _Array,
+    grad_y: Any,
+    *,
+    grad_table: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """The gradient of `gather_rows`. It adds by atomics, so the rounding for an id that comes
+    three times or more can differ between runs.
+
+    ids: I[...], grad_y: T[..., N], grad_table: f32[R, N]
     """
 
 def topk(

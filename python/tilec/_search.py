@@ -6,15 +6,15 @@ from typing import Any
 from . import _core
 from ._devices import Device, Stream
 from ._guests import eagerly
-from ._kernels import Kernel
 from ._launch import Visit
+from ._library import Operation
 
 _POSITIONAL = ("queries", "base", "ids", "scores")
 _ROWS = ("base", "allow", "norms")
 _MAX_EXTENT = 2**31 - 1
 
 
-class Search(Kernel):
+class Search(Operation):
     def __call__(
         self,
         /,
@@ -26,24 +26,21 @@ class Search(Kernel):
         **named: Any,
     ) -> Any:
         """`progress` is told the rows done and the rows in all, after each chunk of the base."""
+        shape: tuple[int, ...] = getattr(args[1] if args[1:] else named.get("base"), "shape", ())
+        if len(shape) != 2 or not (progress or chunk_bytes or shape[0] > _MAX_EXTENT):
+            return super().__call__(*args, device=device, stream=stream, **named)
         _core.name_arguments(self._handle, args, named)
-        shape: tuple[int, ...] = getattr(named.get("base"), "shape", ())
-        in_chunks = len(shape) == 2 and (progress or chunk_bytes or shape[0] > _MAX_EXTENT)
-        if not in_chunks:
-            outputs = _core.launch(self._handle, (), named, device, stream, None)
-            if outputs is not NotImplemented:
-                return outputs
-        return self._search(named, device, stream, in_chunks, chunk_bytes, progress)
+        return self._visit(named, device, stream, True, chunk_bytes, progress)
 
     @eagerly
-    def _search(
+    def _visit(
         self,
         named: dict[str, Any],
         device: str | Device | None,
         stream: Stream | None,
-        in_chunks: bool,
-        chunk_bytes: int,
-        progress: Callable[[int, int], object] | None,
+        in_chunks: bool = False,
+        chunk_bytes: int = 0,
+        progress: Callable[[int, int], object] | None = None,
     ) -> Any:
         shape: tuple[int, ...] = getattr(named.get("base"), "shape", ())
         visit = Visit(self._handle, self.parameters, named, device, stream)

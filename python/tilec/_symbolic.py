@@ -99,7 +99,7 @@ class _Extents:
             if _present(found) == now:
                 return found
         # An operation derives an extent from those that its outputs do not show.
-        hidden = (self._known.keys() - self._in_outputs) | {text}
+        hidden = (self._known.keys() - self._in_outputs - {"..."}) | {text}
         for name in hidden if self._is_operation else re.findall(r"\w+", text):
             operator.index(self._known.get(name, 0))
         return now

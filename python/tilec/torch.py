@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import _autograd, _core, _guests, _symbolic
+from . import _autograd, _calls, _core, _guests, _symbolic  # noqa: F401 (defines tilec::call)
 from ._backward import Backward, BackwardFunction, BackwardKernel
 from ._custom_ops import CustomOp, Named, torch_type, unused_name
 from ._errors import ArgumentError, AutogradError
@@ -101,7 +101,7 @@ class _Registered(CustomOp):
 
     def _run(self, named: Named) -> Any:
         if self._has_tensor:
-            return self._kernel(**self._fixed | named)
+            return self._kernel._fill(self._fixed | named, ())
         outputs = dict(zip(self._outputs, self._allocate(named), strict=True))
         return self._kernel._fill(self._fixed | named | outputs, outputs)
 

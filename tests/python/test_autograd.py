@@ -44,6 +44,7 @@ TIMES = elementwise("x:in , y:out , a: f32 = 3", "y[i] = a * x[i]")
 TIMES_BACK = elementwise("grad_y:in , grad_x:out , a: f32 = 1", "grad_x[i] = a * grad_y[i]")
 TWO = elementwise("x:in , y:out , z:out ", "y[i] = x[i]; z[i] = 2.0 * x[i]")
 ONLY_Y_BACK = elementwise("grad_y:in , grad_x:out ", "grad_x[i] = grad_y[i]")
+RELU = elementwise("x:in , y:out ", "y[i] = max(x[i], 0.0)")
 ADD_TO = elementwise("total:inout , x:in ", "total[i] = total[i] + x[i]")
 
 register = tilec.torch.register
@@ -103,13 +104,13 @@ def gradient(function, x):
 
 def test_a_plain_call_runs_forward_and_its_backward_raises(tensor, plainly):
     x, w = tensor(1, -3, grad=True), tensor(1, 1, grad=True)
-    y = plainly(tilec.relu, x)
+    y = plainly(RELU, x)
     assert y.tolist() == [1, 0]
     assert gradient(lambda w: w * y, w) == [1, 0]  # which does not pass through the call
-    with no_gradient("plain call of relu"):
+    with no_gradient("plain call of k"):
         (x + y).sum().backward()
     with torch.no_grad():
-        constant = plainly(tilec.relu, x)
+        constant = plainly(RELU, x)
     assert gradient(lambda x: x + constant, x) == [1, 1]
 
 
@@ -238,6 +239,10 @@ cube_of_function = register(CUBE, "autograd::cube_of_function", backward=cube_ba
 HIGHER = {"second order", "hessian", "jvp by double backward", "forward over reverse"}
 CUBES = {
     "plain": (CUBE, set()),
+    "library": (
+        lambda x: tilec.mul(tilec.mul(x, x), x),
+        FIRST_ORDER - {"func.vmap", "functionalize"},
+    ),
     "no backward": (register(CUBE), set()),
     "mutating": (accumulated, set()),
     "kernel": (cube, FIRST_ORDER),
@@ -483,15 +488,6 @@ def test_no_gradient_is_lost_in_a_scalar_or_a_fixed_tensor(tensor):
         register(tilec.mul, b=a, backward=lambda b, grad_y: b * grad_y)(x)
 
 
-@pytest.fixture
-def inductor(tmp_path, monkeypatch):
-    """conda's PyTorch looks for its headers and libraries beside the Python that is running."""
-    harness.tool("c++")
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
-    monkeypatch.setenv("CPLUS_INCLUDE_PATH", str(harness.ROOT / ".tools/torch/include"))
-    monkeypatch.setenv("LIBRARY_PATH", str(harness.ROOT / ".tools/torch/lib"))
-
-
 @on_each
 @pytest.mark.usefixtures("inductor")
 def test_a_compile_cache_sees_that_a_registration_has_changed(place):
@@ -559,12 +555,19 @@ TRACERS = {
 def test_a_tracer_records_a_registered_operation_and_no_plain_call(tensor, trace):
     assert trace(Calling(relu), tensor(-1, 1))(tensor(5, 5)).tolist() == [6, 6]
     with pytest.raises((tilec.ArgumentError, torch._dynamo.exc.TorchDynamoException)):
-        trace(Calling(tilec.relu), tensor(-1, 1))(tensor(5, 5))
+        trace(Calling(RELU), tensor(-1, 1))(tensor(5, 5))
+
+
+@pytest.mark.parametrize("name", sorted(TRACERS.keys() - {"fx", "dispatch mode"}))
+def test_a_tracer_records_a_plain_call_of_the_library(tensor, name):
+    traced = TRACERS[name](Calling(tilec.relu), tensor(-1, 1))
+    assert traced(tensor(5, 5)).tolist() == [6, 6]
+    assert gradient(traced, tensor(-5, 5, grad=True)) == [0, 1]
 
 
 @pytest.mark.parametrize("name", ["make_fx", "make_fx, before dispatch", "jit", "dispatch mode"])
 def test_a_tracer_records_no_plain_call_that_goes_the_long_way(tensor, name):
-    module = Calling(lambda x: tilec.relu(x.as_subclass(Older)))
+    module = Calling(lambda x: RELU(x.as_subclass(Older)))
     with pytest.raises(tilec.ArgumentError):
         TRACERS[name](module, tensor(-1, 1))(tensor(5, 5))
 
@@ -575,7 +578,7 @@ def test_a_tracer_is_not_left_by_way_of_an_array(tensor):
 
 
 def test_a_plain_call_runs_between_compiled_graphs_and_under_modes_that_only_watch(tensor, plainly):
-    module, x = Calling(functools.partial(plainly, tilec.relu)), tensor(5, 5)
+    module, x = Calling(functools.partial(plainly, RELU)), tensor(5, 5)
     assert dynamo(module, tensor(-1, 1))(x).tolist() == [6, 6]
     assert Recorder(module, x).y.tolist() == [6, 6]
     with torch.device(x.device):

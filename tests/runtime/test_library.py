@@ -35,7 +35,7 @@ def test_the_header_and_the_manual_are_up_to_date():
     assert operations.MANUAL.read_text() == operations.manual_text(), "run tools/operations.py"
 
 
-DTYPES = {"ids": "i32", "positions": "i32"}
+DTYPES = {"ids": "i32", "labels": "i32", "positions": "i32"}
 
 
 def test_the_tool_reads_the_declarations_as_the_compiler_does():
@@ -241,6 +241,8 @@ def test_a_transpose_takes_square_tiles_whichever_axis_is_dense(order):
 
 OPTIONS = {"rope": {"dims": 0}, "topk": {"K": 1}, "knn": {"K": 7}, "knn_merge": {"K": 17}}
 OPTIONS |= {name: {"format": 1} for name in ("matmul_quant", "quantize_rows", "dequantize_rows")}
+OPTIONS |= {name: {"activation": 2} for name in ("activation_backward", "gate_backward")}
+OPTIONS |= {"rope_backward": {"dims": 0}, "gather_rows_backward": {"R": 3}}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -249,7 +251,10 @@ def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
     inputs = [p for p in params if p.kind == ctilec.ParamKind.IN]
     inputs = [p for p in inputs if not p.optional or p.name in ("positions", "weight")]
     outputs = [p.name for p in params if p.kind == ctilec.ParamKind.OUT]
-    never_empty = {"conv1d": "CFSW", "conv2d": "CFRSHW", "matmul_experts": "X"}.get(name, "G")
+    never_empty = {
+        "conv1d": "CFSW",
+        "conv2d": "CFRSHW",
+    }.get(name, "GX")
     for empty in [None, *{axis for param in inputs for axis in param.extents} - set(never_empty)]:
         sizes = {"...": 2, "K": 32, "R": 3 if name == "conv2d" else 34, "X": 1, empty: 0}
         if name == "quantize_rows":

@@ -13,15 +13,23 @@ static const struct cache {
     char type, size;
 } caches[] = {{"k", "k_format", 'X', 'D'}, {"v", "v_format", 'Y', 'V'}};
 
-static void attention_set_aside(struct invocation *in) {
+/* The backward pass takes no pages. */
+static bool is_paged(const struct invocation *in) {
+    return invocation_index(in, "block_table") >= 0 && invocation_has(in, "block_table");
+}
+
+static void backward_set_aside(struct invocation *in) {
     invocation_set_aside(in, "mask");
+    if (invocation_has(in, "q_starts")) invocation_set_aside(in, "kv_len");
+}
+
+static void attention_set_aside(struct invocation *in) {
+    backward_set_aside(in);
     for (const struct cache *cache = caches; cache < caches + COUNT_OF(caches); cache++) {
-        if (invocation_has(in, "block_table")) invocation_set_aside(in, cache->name);
+        if (is_paged(in)) invocation_set_aside(in, cache->name);
         quants_note(in, cache->name, cache->format);
     }
-    if (!invocation_has(in, "q_starts")) return;
-    invocation_set_aside(in, "kv_len");
-    invocation_set_aside(in, "block_table");
+    if (invocation_has(in, "q_starts")) invocation_set_aside(in, "block_table");
 }
 
 /* The batch of these is the packed sequences. */
@@ -40,22 +48,21 @@ static tilec_status check_packing(struct invocation *in) {
         return invocation_has(in, "k_starts") ? invocation_refuse(in, "'k_starts' needs 'q_starts'")
                                               : TILEC_OK;
     if (invocation_has(in, "mask")) return invocation_refuse(in, "packed sequences take no 'mask'");
-    if (invocation_has(in, "k_starts") && invocation_has(in, "block_table"))
+    if (invocation_has(in, "k_starts") && is_paged(in))
         return invocation_refuse(in, "give either 'k_starts' or 'block_table'");
     if (invocation_value(in, 'A') == 0)
         return invocation_refuse(in,
                                  "'q_starts' is empty, but must end with the last sequence's end");
-    if (in->batch_rank && (invocation_has(in, "kv_len") || invocation_has(in, "block_table")))
+    if (in->batch_rank && (invocation_has(in, "kv_len") || is_paged(in)))
         return invocation_refuse(
             in, "with 'kv_len' or 'block_table', packed sequences have no batch axes");
-    if (!invocation_has(in, "k_starts") && !invocation_has(in, "block_table") &&
-        invocation_knows(in, 'L') && invocation_knows(in, 'S') &&
-        invocation_value(in, 'L') != invocation_value(in, 'S'))
+    if (!invocation_has(in, "k_starts") && !is_paged(in) && invocation_knows(in, 'L') &&
+        invocation_knows(in, 'S') && invocation_value(in, 'L') != invocation_value(in, 'S'))
         return invocation_refuse(
             in, "without 'k_starts' the keys are packed as the queries are, but %s, and %s",
             invocation_origin(in, 'L').text, invocation_origin(in, 'S').text);
     TRY(check_per_sequence(in, "kv_len", 1));
-    return check_per_sequence(in, "block_table", 2);
+    return is_paged(in) ? check_per_sequence(in, "block_table", 2) : TILEC_OK;
 }
 
 static tilec_status check_pages(struct invocation *in, const struct cache *cache) {
@@ -97,17 +104,11 @@ static tilec_status broadcast_mask(struct invocation *in) {
         return invocation_refuse(in, "'mask' needs 'q' and 'k', which say what it broadcasts to");
     tilec_tensor scores;
     TRY(invocation_output(in, invocation_index(in, "mask"), 0, &scores));
-    if (invocation_has(in, "block_table"))
-        scores.extents[scores.rank - 1] *= invocation_value(in, 'N');
+    if (is_paged(in)) scores.extents[scores.rank - 1] *= invocation_value(in, 'N');
     return invocation_broadcast(in, "mask", &scores);
 }
 
-static tilec_status attention_prepare(struct invocation *in) {
-    TRY(check_packing(in));
-    for (const struct cache *cache = caches; cache < caches + COUNT_OF(caches); cache++) {
-        if (invocation_has(in, "block_table")) TRY(check_pages(in, cache));
-        TRY(quants_settle(in, cache->name, cache->format, cache->size));
-    }
+static tilec_status check_options(struct invocation *in) {
     if (invocation_knows(in, 'D')) invocation_assume(in, 'V', invocation_value(in, 'D'));
     TRY(check_heads(in));
     if (invocation_has(in, "mask")) TRY(broadcast_mask(in));
@@ -121,7 +122,28 @@ static tilec_status attention_prepare(struct invocation *in) {
     double softcap = invocation_real(in, "softcap");
     if (!(softcap >= 0 && softcap <= FLT_MAX))
         return invocation_refuse(in, "'softcap' must be finite, and not negative");
+    double dropout = invocation_real(in, "dropout");
+    if (!(dropout >= 0 && dropout <= 1))
+        return invocation_refuse(in, "'dropout' must be from 0 to 1");
+    if (dropout > 0 && !invocation_has(in, "seed"))
+        return invocation_refuse(in, "'dropout' needs a 'seed'");
     return TILEC_OK;
+}
+
+static tilec_status attention_prepare(struct invocation *in) {
+    TRY(check_packing(in));
+    for (const struct cache *cache = caches; cache < caches + COUNT_OF(caches); cache++) {
+        if (is_paged(in)) TRY(check_pages(in, cache));
+        TRY(quants_settle(in, cache->name, cache->format, cache->size));
+    }
+    return check_options(in);
+}
+
+static tilec_status backward_prepare(struct invocation *in) {
+    TRY(check_packing(in));
+    if (invocation_has(in, "q_starts") && invocation_has(in, "grad_scores"))
+        return invocation_refuse(in, "packed sequences give no 'grad_scores'");
+    return check_options(in);
 }
 
 /* `o = softmax(q k' scale) v`. G divides H, and D and V are at most 576. With `causal`, query i
@@ -137,6 +159,25 @@ OPERATION(attention,
            OPTIONAL_IN(slopes, TILEC_F32, "H"), OPTIONAL_IN(mask_scale, TILEC_F32, "H"),
            OPTIONAL_IN(q_starts, 'I', "A"), OPTIONAL_IN(k_starts, 'I', "A"),
            CHOICE(k_format, TILEC_NO_FORMAT, format_names),
-           CHOICE(v_format, TILEC_NO_FORMAT, format_names), FLAG(allow_rounding, false)),
+           CHOICE(v_format, TILEC_NO_FORMAT, format_names), FLAG(allow_rounding, false),
+           REAL(dropout, 0), OPTIONAL_IN(seed, 'W', "...", .types = INDEX_TYPES),
+           FLAG(repeatable, false)),
           .batch_axes = 1, .set_aside = attention_set_aside, .prepare = attention_prepare,
           .route = attention_route)
+
+/* The gradients of `attention`, from its `o` and `lse` and with the options that it had. Unless it
+ * is `repeatable`, the rounding of grad_q can differ between runs on a GPU. */
+OPERATION(attention_backward,
+          (IN(q, 'T', "...HLD"), IN(k, 'X', "...GSD"), IN(v, 'Y', "...GSV"), IN(o, 'U', "...HLV"),
+           IN(lse, TILEC_F32, "...HL"), IN(grad_o, 'U', "...HLV"), OUT(grad_q, 'T', "...HLD"),
+           OUT(grad_k, 'X', "...GSD"), OUT(grad_v, 'Y', "...GSV")),
+          (DERIVED(scale, TILEC_F32, "1 / sqrt(D)"), FLAG(causal, false),
+           OPTIONAL_IN(mask, 'E', "...HLS", .types = FLOATS | 1 << TILEC_BOOL), INTEGER(window, 0),
+           REAL(softcap, 0), OPTIONAL_IN(kv_len, 'I', "..."), OPTIONAL_IN(slopes, TILEC_F32, "H"),
+           OPTIONAL_IN(mask_scale, TILEC_F32, "H"), OPTIONAL_IN(q_starts, 'I', "A"),
+           OPTIONAL_IN(k_starts, 'I', "A"), REAL(dropout, 0),
+           OPTIONAL_IN(seed, 'W', "...", .types = INDEX_TYPES), FLAG(repeatable, false),
+           OPTIONAL_IN(grad_lse, TILEC_F32, "...HL"),
+           OPTIONAL_OUT(grad_scores, TILEC_F32, "...HLS")),
+          .batch_axes = 1, .set_aside = backward_set_aside, .prepare = backward_prepare,
+          .route = attention_backward_route)

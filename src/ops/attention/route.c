@@ -34,15 +34,24 @@ static double longest_share(const struct route *route, int rows) {
 static bool suits_tall_tiles(const struct route *route) {
     const struct invocation *in = route->in;
     return target_is_roomy(route->target) && !invocation_has(in, "mask") &&
-           !invocation_has(in, "slopes") && !invocation_has(in, "q_starts") &&
+           !attention_seed(route) && !invocation_has(in, "slopes") &&
+           !invocation_has(in, "q_starts") &&
            invocation_value(in, 'X') == invocation_value(in, 'T') &&
            !invocation_has(in, "block_table") && !invocation_has(in, "kv_len") &&
            !invocation_integer(in, "window", 0) && invocation_real(in, "softcap") == 0 &&
            longest_share(route, TALL_ROWS) < 1.05 * longest_share(route, TALL_ROWS / 2);
 }
 
-/* Finds the squares of a mask that need no work, if there is room to note them. */
-static tilec_status survey_mask(struct route *route, tilec_tensor *survey) {
+double attention_scale(const struct invocation *in) {
+    return invocation_has(in, "scale") ? invocation_real(in, "scale")
+                                       : 1 / sqrt(fmax((double)invocation_value(in, 'D'), 1));
+}
+
+const tilec_tensor *attention_seed(const struct route *route) {
+    return invocation_real(route->in, "dropout") > 0 ? route_tensor(route, "seed") : NULL;
+}
+
+tilec_status attention_survey_mask(struct route *route, tilec_tensor *survey) {
     tilec_tensor mask = *route_tensor(route, "mask");
     const int64_t batch[] = {mask.extents[0], mask.extents[1]};
     for (int axis = 0; axis < 2; axis++)
@@ -81,7 +90,7 @@ tilec_status attention_route(struct route *route) {
         int least = idle ? LEAST_IDLE_SPLIT : LEAST_SPLIT;
         TRY(route_splits(route, programs, keys_in_reach(route, length) / least, words, &splits));
     } else if (invocation_has(in, "mask")) {
-        TRY(survey_mask(route, &survey));
+        TRY(attention_survey_mask(route, &survey));
     }
     if (splits > 1) {
         partial_o = ROUTE_SCRATCH(route, TILEC_F32, batch, heads, length, splits, size);
@@ -92,9 +101,7 @@ tilec_status attention_route(struct route *route) {
         TRY(route_launch(route, "attention_clear", NULL, 0));
     if (!k_starts && !invocation_has(in, "block_table")) k_starts = q_starts;
 
-    double scale = invocation_has(in, "scale")
-                       ? invocation_real(in, "scale")
-                       : 1 / sqrt(fmax((double)invocation_value(in, 'D'), 1));
+    double scale = attention_scale(in);
     tilec_arg args[] = {
         tilec_tensor_arg("partial_o", splits > 1 ? &partial_o : NULL),
         tilec_tensor_arg("partial_max", splits > 1 ? &partial_max : NULL),
@@ -104,6 +111,7 @@ tilec_status attention_route(struct route *route) {
     TRY(ROUTE_LAUNCH(route, "attention", args[0], args[1], args[2], args[3],
                      tilec_real_arg("scale", scale), tilec_tensor_arg("k_starts", k_starts),
                      tilec_tensor_arg("survey", survey.type ? &survey : NULL),
+                     tilec_tensor_arg("seed", attention_seed(route)),
                      tilec_integer_arg("RISING", scale >= FLT_MIN && scale <= 1),
                      tilec_integer_arg("WINDOWED", invocation_integer(in, "window", 0) != 0),
                      tilec_integer_arg("CAPPED", (float)invocation_real(in, "softcap") != 0),

@@ -446,7 +446,8 @@ tilec_status invocation_bind(struct invocation *in, const tilec_arg *args, size_
 tilec_status invocation_output(const struct invocation *in, int index, uint32_t left_out,
                                tilec_tensor *tensor) {
     const struct operand *operand = &in->operation->operands[index];
-    int batch_rank = operand_is_batched(operand) ? in->batch_rank : 0;
+    bool is_reduced = operand->kind == TILEC_PARAM_OUT && in->aside >> index & 1;
+    int batch_rank = operand_is_batched(operand) && !is_reduced ? in->batch_rank : 0;
     if (batch_rank + operand_rank(operand) > TILEC_MAX_RANK)
         return invocation_refuse(in, "'%s' would have a rank above %d", operand->name,
                                  TILEC_MAX_RANK);

@@ -50,9 +50,7 @@ static tilec_status bind(const tilec_kernel *kernel, const tilec_arg *args, size
 }
 
 /* The arguments point at the views, so they follow the loop over the batch. */
-static tilec_status pass_tensors(const tilec_device *device, struct invocation *in,
-                                 struct batch_loop *loop) {
-    TRY(views_resolve(device, in->signature, &in->call));
+static tilec_status pass_resolved(struct invocation *in, struct batch_loop *loop) {
     batch_begin(in, loop);
     for (int i = 0; i < in->call.count; i++) {
         const struct operand *operand = &in->operation->operands[i];
@@ -60,6 +58,12 @@ static tilec_status pass_tensors(const tilec_device *device, struct invocation *
             TRY(invocation_pass(in, tilec_tensor_arg(operand->name, &in->call.arguments[i].view)));
     }
     return TILEC_OK;
+}
+
+static tilec_status pass_tensors(const tilec_device *device, struct invocation *in,
+                                 struct batch_loop *loop) {
+    TRY(views_resolve(device, in->signature, &in->call));
+    return pass_resolved(in, loop);
 }
 
 static bool writes_nothing(const struct invocation *in) {
@@ -76,7 +80,23 @@ static bool writes_nothing(const struct invocation *in) {
 static struct route route_on(const tilec_stream *stream, const tilec_kernel *kernel,
                              const struct invocation *in) {
     return (struct route){in, &stream->device->opened->target, stream->device->opened->memory_bytes,
-                          ((const struct entry *)kernel)->module, .limit = stream->scratch.limit};
+                          .module = ((const struct entry *)kernel)->module,
+                          .limit = stream->scratch.limit};
+}
+
+/* Each turn of the loop over the batch takes scratch anew, unless a route has called this one. */
+static tilec_status follow_batch(struct route *route, struct invocation *in,
+                                 struct batch_loop *loop) {
+    bool is_called = route->launches;
+    route->turns = 1;
+    for (int axis = 0; axis < loop->rank; axis++) route->turns *= loop->axes[axis].extent;
+    route->turn = 0;
+    do {
+        if (!is_called) route->launches = 0;
+        TRY(route_follow(route));
+        route->turn++;
+    } while (route->stream && batch_next(in, loop));
+    return TILEC_OK;
 }
 
 static tilec_status operation_launch(tilec_stream *stream, tilec_kernel *kernel,
@@ -91,9 +111,7 @@ static tilec_status operation_launch(tilec_stream *stream, tilec_kernel *kernel,
     struct route route = route_on(stream, kernel, &in);
     route.stream = stream;
     route.options = options;
-    do TRY(route_follow(&route));
-    while (batch_next(&in, &loop));
-    return TILEC_OK;
+    return follow_batch(&route, &in, &loop);
 }
 
 static tilec_status operation_output(tilec_kernel *kernel, const tilec_arg *args, size_t count,
@@ -110,8 +128,8 @@ static tilec_status operation_scratch(const tilec_stream *stream, tilec_kernel *
     TRY(bind(kernel, args, count, BIND_SHAPES, &in));
     TRY(pass_tensors(NULL, &in, &loop));
     struct route route = route_on(stream, kernel, &in);
-    if (!writes_nothing(&in)) TRY(route_follow(&route));
-    *bytes = route.used;
+    if (!writes_nothing(&in)) TRY(follow_batch(&route, &in, &loop));
+    *bytes = route_bytes(&route);
     return TILEC_OK;
 }
 
@@ -130,7 +148,7 @@ static tilec_status operation_compile(tilec_kernel *kernel, const tilec_arg *arg
     route.options = &request.options;
     route.request = &request;
     route.program = program;
-    return route_follow(&route);
+    return follow_batch(&route, &in, &loop);
 }
 
 static const struct kernel_functions operation_functions = {operation_launch, operation_output,
@@ -240,6 +258,32 @@ static tilec_status library_find(const char *name, tilec_kernel **kernel) {
         if (found != made) tilec_module_release(made->module);
     }
     *kernel = &found->kernel;
+    return TILEC_OK;
+}
+
+tilec_status route_call(struct route *route, const char *name, const tilec_arg *args,
+                        size_t count) {
+    tilec_kernel *kernel;
+    struct invocation in;
+    struct batch_loop loop;
+    TRY(library_find(name, &kernel));
+    TRY(bind(kernel, args, count, BIND_LAUNCH, &in));
+    for (struct argument *it = in.call.arguments; it < in.call.arguments + in.call.count; it++) {
+        if (!it->present || !in.operation->operands[it - in.call.arguments].axes) continue;
+        it->address = it->view.offset; /* scratch may have no memory yet */
+        argument_find_facts(it);
+    }
+    TRY(pass_resolved(&in, &loop));
+    if (writes_nothing(&in)) return TILEC_OK;
+
+    struct route inner = *route;
+    inner.in = &in;
+    inner.module = ((struct entry *)kernel)->module;
+    inner.base = route->base + route->used;
+    inner.limit = route_room(route);
+    TRY(follow_batch(&inner, &in, &loop));
+    route->launches = inner.launches;
+    route->peak = route_bytes(&inner);
     return TILEC_OK;
 }
 

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { MAX_OPERANDS = 24, LETTERS = 26 };
+enum { MAX_OPERANDS = 26, LETTERS = 26 };
 
 /* Sets of types, with a bit for each. */
 enum {
@@ -43,11 +43,12 @@ struct invocation;
 struct operation {
     const char *name;
     struct operand operands[MAX_OPERANDS];
-    unsigned types;   /* that a type letter may be, if not FLOATS; one left open is as T is */
-    int batch_axes;   /* that the kernels have */
-    bool broadcasts;  /* the inputs' batch axes need not be equal */
-    bool in_place;    /* an output may be the same view as an input */
-    char joins_batch; /* an axis that is as good as a batch axis for the tensors that have it */
+    unsigned types;    /* that a type letter may be, if not FLOATS; one left open is as T is */
+    int batch_axes;    /* that the kernels have */
+    bool broadcasts;   /* the inputs' batch axes need not be equal */
+    bool in_place;     /* an output may be the same view as an input */
+    bool calls_others; /* its route uses route_call */
+    char joins_batch;  /* an axis that is as good as a batch axis for the tensors that have it */
 
     const char *file;  /* FILE.tile has its kernels; by default NAME.tile */
     bool names_kernel; /* that file has one, which takes the operation's name */

@@ -9,12 +9,19 @@ const tilec_tensor *route_tensor(const struct route *route, const char *name) {
     return argument->present ? &argument->view : NULL;
 }
 
+tilec_arg route_option(const struct route *route, const char *name) {
+    const struct invocation *in = route->in;
+    bool is_tensor = in->operation->operands[invocation_index(in, name)].axes;
+    return is_tensor ? tilec_tensor_arg(name, route_tensor(route, name))
+                     : tilec_integer_arg(name, invocation_integer(in, name, 0));
+}
+
 uint64_t route_room(const struct route *route) {
     return route->used < route->limit ? route->limit - route->used : 0;
 }
 
 tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const int64_t *extents) {
-    tilec_tensor tensor = {.offset = route->used, .type = type, .rank = rank};
+    tilec_tensor tensor = {.offset = route->base + route->used, .type = type, .rank = rank};
     if (route->stream) tensor.buffer = &route->stream->scratch.buffer;
     memcpy(tensor.extents, extents, (size_t)rank * sizeof *extents);
 
@@ -58,7 +65,7 @@ int route_member(const struct route *route, const char *kernel, const char *para
 }
 
 static tilec_status hold_scratch(struct route *route) {
-    tilec_status status = scratch_take(&route->stream->scratch, route->used);
+    tilec_status status = scratch_take(&route->stream->scratch, route_bytes(route));
     if (status == TILEC_OK) return TILEC_OK;
     return error_set(status, "%s: %s", route->in->operation->name, tilec_error());
 }
@@ -86,14 +93,20 @@ tilec_status route_launch(struct route *route, const char *name, const tilec_arg
     struct route_step step = {route->module, name, args, count, count + (size_t)in->count,
                               route->options};
     if (!route->stream) return bind_by_name(route, &step);
-    if (first && route->used) TRY(hold_scratch(route));
+    if (first && route_bytes(route)) TRY(hold_scratch(route));
     return route->stream->detour ? bind_by_name(route, &step) : relaunch(route->stream, &step);
 }
 
+/* Scratch may move when it grows, so a route that calls others is first followed to measure it. */
 tilec_status route_follow(struct route *route) {
     const struct operation *operation = route->in->operation;
     route->used = 0;
-    route->launches = 0;
+    if (operation->calls_others && route->stream) {
+        struct route trial = *route;
+        trial.stream = NULL;
+        TRY(operation->route(&trial));
+        route->peak = route_bytes(&trial);
+    }
     return operation->route ? operation->route(route)
                             : route_launch(route, operation->name, NULL, 0);
 }

@@ -16,10 +16,12 @@ struct route {
     const struct invocation *in;
     const struct target *target;
     uint64_t memory_bytes; /* the device's, or 0 */
+    int64_t turn, turns; /* of the host's loop over a batch with more axes than the kernels have */
 
     /* The rest is for route.c and library.c. */
     tilec_module *module;
     uint64_t used, limit; /* bytes of scratch */
+    uint64_t base, peak;  /* where its own scratch starts; the most in use with route_call */
     int launches;
 
     tilec_stream *stream; /* to launch on, or NULL */
@@ -60,6 +62,13 @@ int route_member(const struct route *route, const char *kernel, const char *para
 tilec_status route_launch(struct route *route, const char *name, const tilec_arg *more,
                           size_t count);
 
+/* Carries out another operation, whose scratch follows all that this route has taken. The
+ * declaration must say `calls_others`. */
+tilec_status route_call(struct route *route, const char *name, const tilec_arg *args, size_t count);
+
+/* One of the call's own tensors, flags or choices, to pass on under its name. */
+tilec_arg route_option(const struct route *route, const char *name);
+
 /* tilec_emit gives the first kernel, so for it a route leaves out those that only prepare. */
 static inline bool route_wants_main_kernel(const struct route *route) {
     return route->request && !route->request->visit;
@@ -69,6 +78,13 @@ static inline bool route_wants_main_kernel(const struct route *route) {
     route_scratch(route, type, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 #define ROUTE_LAUNCH(route, kernel, ...)                                                           \
     route_launch(route, kernel, (tilec_arg[]){__VA_ARGS__}, COUNT_OF(((tilec_arg[]){__VA_ARGS__})))
+#define ROUTE_CALL(route, name, ...)                                                               \
+    route_call(route, name, (tilec_arg[]){__VA_ARGS__}, COUNT_OF(((tilec_arg[]){__VA_ARGS__})))
+
+/* Of scratch, so far. */
+static inline uint64_t route_bytes(const struct route *route) {
+    return route->base + route->used > route->peak ? route->base + route->used : route->peak;
+}
 
 /* Follows the operation's route for the views that the invocation has now. */
 tilec_status route_follow(struct route *route);

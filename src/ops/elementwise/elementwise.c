@@ -1,5 +1,6 @@
 /* Elementwise operations. */
 #include "ops/core/declare.h"
+#include "ops/matmul/packing.h"
 
 /* Floats mix freely, and two kinds of them give f32. */
 static tilec_status binary_prepare(struct invocation *in) {
@@ -73,3 +74,26 @@ OPERATION(swiglu, (IN(gate, 'T', "..."), IN(up, 'V', "..."), OUT(y, 'U', "..."))
 
 /* `y = gelu(gate) up`. */
 OPERATION(geglu, (IN(gate, 'T', "..."), IN(up, 'V', "..."), OUT(y, 'U', "...")), (), GATE)
+
+/* `y = gelu_tanh(gate) up`. */
+OPERATION(geglu_tanh, (IN(gate, 'T', "..."), IN(up, 'V', "..."), OUT(y, 'U', "...")), (), GATE)
+
+/* The gradient of `relu`, `silu`, `gelu` or `gelu_tanh`. */
+OPERATION(activation_backward,
+          (IN(x, 'T', "..."), IN(grad_y, 'U', "..."), OUT(grad_x, 'T', "..."),
+           CHOSEN(activation, tilec_activation, activation_names)),
+          (), .batch_axes = 4, .in_place = true)
+
+static tilec_status gate_backward_route(struct route *route) {
+    return ROUTE_LAUNCH(route, "activation_backward",
+                        tilec_tensor_arg("x", route_tensor(route, "gate")),
+                        tilec_tensor_arg("grad_x", route_tensor(route, "grad_gate")));
+}
+
+/* The gradients of `activation(gate) up`, which is `swiglu`, `geglu` or `geglu_tanh`. */
+OPERATION(gate_backward,
+          (IN(gate, 'T', "..."), IN(up, 'V', "..."), IN(grad_y, 'U', "..."),
+           OUT(grad_gate, 'T', "..."), OUT(grad_up, 'V', "..."),
+           CHOSEN(activation, tilec_activation, activation_names)),
+          (), .batch_axes = 4, .in_place = true, .file = "activation_backward",
+          .route = gate_backward_route)

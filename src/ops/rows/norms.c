@@ -1,6 +1,8 @@
 /* Normalisation along the last axis. */
 #include "ops/core/declare.h"
 
+#include <math.h>
+
 /* `y = x / sqrt(mean(x x) + eps) weight`. With `residual`, x + residual takes the place of x, and
  * is also written to `total`. The weight may be left out. */
 OPERATION(rms_norm, (IN(x, 'T', "...N"), IN(weight, 'W', "N", MAY_BE_NULL), OUT(y, 'U', "...N")),
@@ -15,3 +17,72 @@ OPERATION(layer_norm, (IN(x, 'T', "...N"), IN(weight, 'W', "N", MAY_BE_NULL), OU
  * zeros. */
 OPERATION(l2_normalize, (IN(x, 'T', "...N"), OUT(y, 'T', "...N")), (), .batch_axes = 2,
           .in_place = true)
+
+/* ---- Gradients ---- */
+
+enum { MOST_PROGRAMS = 1 << 16, TILE_ELEMENTS = 2048 };
+
+/* Enough to keep every core's loads in flight, and no more: each leaves a row of partial sums. */
+static tilec_status count_programs(const struct route *route, int sums, int64_t *programs) {
+    const int64_t *x = route_tensor(route, "x")->extents;
+    double length = fmax((double)x[2], 1), rows = (double)x[0] * (double)x[1];
+    double each = route->target->kind != TARGET_GPU ? 4 : fmin(fmax(16384 / length, 2), 8);
+    double wanted = fmin(each * route->target->cores, ceil(rows * fmin(length / TILE_ELEMENTS, 1)));
+    *programs = (int64_t)wanted;
+    TRY(route_choice(route, "PROGRAMS", MOST_PROGRAMS, programs));
+    double fitting = ((double)route_room(route) / fmax(sums, 1) - SCRATCH_ALIGNMENT) / (4 * length);
+    *programs = (int64_t)fmax(1, sums ? fmin((double)*programs, fitting) : (double)*programs);
+    return TILEC_OK;
+}
+
+static tilec_status norm_backward(struct route *route, const char *norm,
+                                  const tilec_tensor *grad_weight, const tilec_tensor *grad_bias) {
+    int64_t programs, length = invocation_value(route->in, 'N');
+    TRY(count_programs(route, !!grad_weight + !!grad_bias, &programs));
+    const tilec_tensor *totals[] = {grad_weight, grad_bias};
+    tilec_tensor parts[2];
+    for (int i = 0; i < 2; i++)
+        if (totals[i]) parts[i] = ROUTE_SCRATCH(route, TILEC_F32, programs, length);
+    TRY(ROUTE_LAUNCH(route, "norm_backward", tilec_integer_arg("PROGRAMS", programs),
+                     tilec_integer_arg("norm", route_member(route, "norm_backward", "norm", norm)),
+                     tilec_tensor_arg("weight_parts", grad_weight ? &parts[0] : NULL),
+                     tilec_tensor_arg("bias_parts", grad_bias ? &parts[1] : NULL)));
+    for (int i = 0; i < 2; i++)
+        if (totals[i])
+            TRY(ROUTE_LAUNCH(route, "norm_backward_total", tilec_tensor_arg("parts", &parts[i]),
+                             tilec_tensor_arg("total", totals[i]),
+                             tilec_integer_arg("continues", route->turn > 0)));
+    return TILEC_OK;
+}
+
+static tilec_status rms_route(struct route *route) {
+    return norm_backward(route, "rms", route_tensor(route, "grad_weight"), NULL);
+}
+
+static tilec_status layer_route(struct route *route) {
+    return norm_backward(route, "layer", route_tensor(route, "grad_weight"),
+                         route_tensor(route, "grad_bias"));
+}
+
+static tilec_status l2_route(struct route *route) { return norm_backward(route, "l2", NULL, NULL); }
+
+#define BACKWARD .batch_axes = 2, .file = "norm_backward"
+
+/* The gradients of `rms_norm`. grad_x is also that of `residual`, and includes `grad_total`. */
+OPERATION(rms_norm_backward,
+          (IN(x, 'T', "...N"), IN(weight, 'W', "N", MAY_BE_NULL), IN(grad_y, 'U', "...N"),
+           OUT(grad_x, 'T', "...N"), OUT(grad_weight, 'W', "N", MAY_BE_NULL)),
+          (REAL(eps, 1e-6), OPTIONAL_IN(residual, 'T', "...N"),
+           OPTIONAL_IN(grad_total, 'T', "...N")),
+          BACKWARD, .route = rms_route)
+
+/* The gradients of `layer_norm`. */
+OPERATION(layer_norm_backward,
+          (IN(x, 'T', "...N"), IN(weight, 'W', "N", MAY_BE_NULL), IN(grad_y, 'U', "...N"),
+           OUT(grad_x, 'T', "...N"), OUT(grad_weight, 'W', "N", MAY_BE_NULL)),
+          (OPTIONAL_OUT(grad_bias, 'W', "N"), REAL(eps, 1e-5)), BACKWARD, .route = layer_route)
+
+/* The gradient of `l2_normalize`. That of a row of zeros is zeros. */
+OPERATION(l2_normalize_backward,
+          (IN(x, 'T', "...N"), IN(grad_y, 'T', "...N"), OUT(grad_x, 'T', "...N")), (), BACKWARD,
+          .route = l2_route)

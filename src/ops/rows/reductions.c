@@ -5,11 +5,14 @@
 static tilec_status sum_route(struct route *route) {
     tilec_tensor y = *route_tensor(route, "y");
     y.extents[y.rank++] = 1;
+    const tilec_tensor *x = route_tensor(route, "x");
+    tilec_arg crossed =
+        tilec_integer_arg("crossed", x->extents[1] > 1 && x->strides[1] == 1 && x->strides[2] > 1);
     int64_t parts = count_parts(route, 1);
-    if (parts < 2) return ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &y));
+    if (parts < 2) return ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &y), crossed);
 
     tilec_tensor sums = for_each_part(route, TILEC_F32, parts);
-    TRY(ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &sums)));
+    TRY(ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &sums), crossed));
     return ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("x", &sums), tilec_tensor_arg("y", &y));
 }
 

@@ -40,3 +40,17 @@ OPERATION(softmax, (IN(x, 'T', "...N"), OUT(y, 'T', "...N")),
 OPERATION(log_softmax, (IN(x, 'T', "...N"), OUT(y, 'T', "...N")),
           (REAL(scale, 1), OPTIONAL_IN(mask, 'E', "...N", .types = FLOATS | 1 << TILEC_BOOL)),
           SOFTMAX, .file = "softmax", .route = log_softmax_route)
+
+static tilec_status log_softmax_backward_route(struct route *route) {
+    return ROUTE_LAUNCH(route, "softmax_backward", tilec_integer_arg("logarithm", true));
+}
+
+/* The gradient of `softmax`, from its result. */
+OPERATION(softmax_backward, (IN(y, 'T', "...N"), IN(grad_y, 'T', "...N"), OUT(grad_x, 'T', "...N")),
+          (REAL(scale, 1)), .batch_axes = 2, .in_place = true)
+
+/* The gradient of `log_softmax`, from its result. */
+OPERATION(log_softmax_backward,
+          (IN(y, 'T', "...N"), IN(grad_y, 'T', "...N"), OUT(grad_x, 'T', "...N")), (REAL(scale, 1)),
+          .batch_axes = 2, .in_place = true, .file = "softmax_backward",
+          .route = log_softmax_backward_route)

@@ -33,3 +33,15 @@ static tilec_status scatter_rows_prepare(struct invocation *in) {
 OPERATION(scatter_rows, (INOUT(table, 'T', "RC"), IN(ids, 'I', "..."), IN(x, 'U', "...N")),
           (CHOICE(format, TILEC_NO_FORMAT, format_names)), .types = ALL_TYPES, .batch_axes = 2,
           .file = "table_rows", .prepare = scatter_rows_prepare)
+
+static tilec_status gather_rows_backward_route(struct route *route) {
+    if (!route->turn && !route_wants_main_kernel(route))
+        TRY(route_launch(route, "gather_rows_backward_clear", NULL, 0));
+    return route_launch(route, "gather_rows_backward", NULL, 0);
+}
+
+/* The gradient of `gather_rows`. It adds by atomics, so the rounding for an id that comes three
+ * times or more can differ between runs. */
+OPERATION(gather_rows_backward,
+          (IN(ids, 'I', "..."), IN(grad_y, 'T', "...N"), OUT(grad_table, TILEC_F32, "RN")), (),
+          .batch_axes = 2, .route = gather_rows_backward_route)
