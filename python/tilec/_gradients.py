@@ -6,6 +6,7 @@ Autograd itself sums a gradient over the axes along which its input was broadcas
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
@@ -142,7 +143,7 @@ class Matmul(Matched):
         if b.ndim == 1:
             b, grad_c = b.unsqueeze(-1), grad_c.unsqueeze(-1)
         if b.ndim == 2:  # all the rows share it, and so are one matrix
-            rows = a.shape[:-1].numel()
+            rows = math.prod(a.shape[:-1])
             a, grad_c = a.reshape(rows, b.shape[0]), grad_c.reshape(rows, b.shape[1])
         elif a.ndim == 1:
             a, grad_c = a.unsqueeze(0), grad_c.unsqueeze(-2)
@@ -168,7 +169,9 @@ class GatherRows(Matched):
             return {"table": run(f"{name}_backward", ids=ids, grad_y=grad_y, R=count)["grad_table"]}
         ids = ids.where((ids >= 0) & (ids < count), count).flatten()
         table = grad_y.new_zeros(count + 1, length, dtype=torch.float32)
-        return {"table": table.index_add(0, ids, grad_y.reshape(len(ids), length).float())[:count]}
+        return {
+            "table": table.index_add(0, ids, grad_y.reshape(ids.shape[0], length).float())[:count]
+        }
 
 
 class LinearCrossEntropy(Matched):

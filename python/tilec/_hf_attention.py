@@ -46,7 +46,7 @@ def attend(
                 f"tilec's attention takes no '{name}'; use another with this model"
             )
     softcap, sinks, bias = more.get("softcap"), more.get("s_aux"), more.get("position_bias")
-    fits = len(query) == len(key) and max(key.shape[-1], value.shape[-1]) <= _LARGEST_HEAD
+    fits = query.shape[0] == key.shape[0] and max(key.shape[-1], value.shape[-1]) <= _LARGEST_HEAD
     if not (fits and can_run(query, key, value)) and softcap is None and sinks is None:
         named = {"dropout": dropout, "scaling": scaling, "is_causal": is_causal} | more
         return sdpa_attention_forward(module, query, key, value, attention_mask, **named)  # type: ignore[no-any-return]

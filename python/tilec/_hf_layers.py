@@ -167,7 +167,7 @@ def _rope(
     theirs: Any, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, *more: Any, **named: Any
 ) -> Any:
     is_plain = not more and not named and (q.ndim, k.ndim, cos.ndim) == (4, 4, 3)
-    if not is_plain or not can_run(q, k, cos) or cos.requires_grad or len(cos) > len(q):
+    if not is_plain or not can_run(q, k, cos) or cos.requires_grad or cos.shape[0] > q.shape[0]:
         return theirs(q, k, cos, sin, *more, **named)
     return tuple(call("rope", x=x, cosines=cos, sines=sin, y="x") for x in (q, k))
 

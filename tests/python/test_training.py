@@ -73,9 +73,24 @@ def assert_alike(found, expected):
 
 
 @pytest.mark.usefixtures("inductor")
-def test_inductor_compiles_one_graph_for_every_length():
-    model = Block()
-    compiled = torch.compile(model, fullgraph=True, dynamic=True)
+def test_inductor_compiles_the_operations():
+    def loss(q, k, v, labels):
+        return tilec.cross_entropy(tilec.silu(tilec.attention(q, k, v, causal=True)), labels)
+
+    inputs = [normal(5, 2, 8).to(PLACE).requires_grad_().transpose(0, 1) for _ in range(3)]
+    labels = tokens() % 8
+    found = torch.compile(loss, fullgraph=True)(*inputs, labels)
+    expected = F.cross_entropy(
+        F.silu(F.scaled_dot_product_attention(*inputs, is_causal=True)).mT, labels
+    )
+    assert_alike(*((it, *torch.autograd.grad(it, inputs)) for it in (found, expected)))
+
+
+@pytest.mark.usefixtures("inductor")
+def test_one_graph_serves_every_length():
+    """Inductor takes half a minute to compile the steps between the operations."""
+    model, backend = Block(), "inductor" if harness.chosen_devices() else "aot_eager"
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=backend)
     for ids, stance in ((tokens(5), "default"), (tokens(7), "fail_on_recompile")):
         with torch.compiler.set_stance(stance):
             assert_alike(step(model, compiled, ids), step(model, model.stock, ids))

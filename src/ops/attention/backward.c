@@ -21,8 +21,9 @@ static tilec_tensor for_each_query(struct route *route) {
 
 static tilec_status clear_unpacked(struct route *route, const char *name,
                                    const tilec_tensor *starts) {
-    return ROUTE_LAUNCH(route, "attention_backward_clear", tilec_tensor_arg("starts", starts),
-                        tilec_tensor_arg("gradient", route_tensor(route, name)));
+    return ROUTE_LAUNCH(route, "attention_clear", tilec_tensor_arg("q_starts", starts),
+                        tilec_tensor_arg("o", route_tensor(route, name)),
+                        tilec_tensor_arg("lse", NULL));
 }
 
 tilec_status attention_backward_route(struct route *route) {

@@ -64,11 +64,9 @@ static tilec_status check_slots(struct invocation *in) {
 static tilec_status experts_backward_route(struct route *route) {
     const tilec_tensor *grad_a = route_tensor(route, "grad_a"), *w = route_tensor(route, "w");
     const int64_t *ids = route_tensor(route, "ids")->extents;
-    bool has_grad_w = invocation_has(route->in, "grad_w");
     bool is_shared = grad_a && grad_a->extents[1] != ids[1];
-    tilec_tensor lists =
-        ROUTE_SCRATCH(route, TILEC_I32, w->extents[0], has_grad_w * ids[0] * ids[1]);
-    tilec_tensor counts = ROUTE_SCRATCH(route, TILEC_I32, w->extents[0]);
+    tilec_tensor starts = ROUTE_SCRATCH(route, TILEC_I32, w->extents[0] + 2);
+    tilec_tensor order = ROUTE_SCRATCH(route, TILEC_I32, ids[0] * ids[1]);
     tilec_tensor slots = ROUTE_SCRATCH(route, TILEC_F32, is_shared * ids[0], ids[1], w->extents[2]);
     if (grad_a) {
         tilec_tensor turned = view_transposed(*w);
@@ -82,9 +80,9 @@ static tilec_status experts_backward_route(struct route *route) {
         tilec_tensor terms = view_transposed(slots), sums = view_pick(*grad_a, 1, 0);
         TRY(ROUTE_CALL(route, "sum", tilec_tensor_arg("x", &terms), tilec_tensor_arg("y", &sums)));
     }
-    if (!has_grad_w) return TILEC_OK;
-    tilec_arg args[] = {tilec_tensor_arg("lists", &lists), tilec_tensor_arg("counts", &counts)};
-    TRY(route_launch(route, "experts_list", args, COUNT_OF(args)));
+    if (!invocation_has(route->in, "grad_w")) return TILEC_OK;
+    tilec_arg args[] = {tilec_tensor_arg("starts", &starts), tilec_tensor_arg("order", &order)};
+    TRY(route_launch(route, "experts_sort", args, COUNT_OF(args)));
     return route_launch(route, "experts_weight_gradient", args, COUNT_OF(args));
 }
 
