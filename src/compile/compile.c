@@ -48,6 +48,7 @@ static const struct pass {
     {"pack",       pass_pack,       GPU},
     {"barriers",   pass_barriers,   GPU},
     {"batch",      pass_batch,      GPU},
+    {"delay",      pass_delay,      GPU},
     {"overlap",    pass_overlap,    GPU},
     {"expand",     pass_expand,     CPU | GPU | WHOLE},
     {"prune",      pass_prune,      CPU | GPU | WHOLE},

@@ -24,4 +24,5 @@ void pass_lower(struct kernel *kernel);    /* tiles become each thread's registe
 void pass_pack(struct kernel *kernel);     /* arrays get their offsets */
 void pass_barriers(struct kernel *kernel); /* the hazards that remain get barriers */
 void pass_batch(struct kernel *kernel);    /* loads move up beside each other */
-void pass_overlap(struct kernel *kernel);  /* a product starts behind the next iteration's first */
+void pass_delay(struct kernel *kernel);
+void pass_overlap(struct kernel *kernel); /* a product starts behind the next iteration's first */

@@ -29,6 +29,7 @@ struct region {
     /* For a GPU. */
     bool streamed;    /* as in struct box */
     bool for_product; /* its loads make a computed operand */
+    bool held;        /* it is a vector beside products, and lasts through its block */
     int array;
 };
 

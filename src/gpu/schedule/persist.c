@@ -29,7 +29,8 @@ static void survey_node(struct node *node, void *data) {
     struct survey *survey = data;
     for (const struct node *in = node; node->op == OP_DOT && (in = in->block->owner);)
         survey->unpredictable |= ir_is_loop(in) && survey->loaded[in->id];
-    if (node->op == OP_PEEK) survey->long_lived |= !node->at.computed && ir_loop_depth(node) > 1;
+    if (node->op == OP_PEEK)
+        survey->long_lived |= !node->at.computed && !node->at.held && ir_loop_depth(node) > 1;
 }
 
 static bool should_persist(const struct kernel *kernel) {

@@ -100,6 +100,7 @@ static struct node *copy_by_tma(struct rewriter *r, const struct region *region,
                                 struct node *start) {
     struct builder *b = &r->b;
     struct attrs at = {.imm = (uint64_t)add_box(b->kernel, region),
+                       .held = region->held,
                        .array = (int16_t)region->array};
     const struct box *box = &b->kernel->plan->boxes.items[at.imm];
     struct node *coordinates[MAX_BOX_AXES] = {
@@ -158,6 +159,7 @@ struct node *region_peek(struct rewriter *r, struct region *region, const struct
     struct attrs at = {.imm = (uint64_t)(own.low - (region->low & -PIECE)),
                        .steps = steps,
                        .computed = region->for_product,
+                       .held = region->held,
                        .array = (int16_t)region->array,
                        .count = (int16_t)corner_alignment(kernel, region)};
     return ir_node(&r->b, OP_PEEK, load->type, at, ARGS(region->made));

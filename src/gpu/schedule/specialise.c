@@ -20,7 +20,8 @@ enum {
     STREAM_BYTES = 96 << 10,    /* the same with no products, where more only delays the first */
     PREFETCH_BYTES = 128 << 10, /* for each core, which together fill a third of the L2 cache */
     MAX_PIPELINES = 12,
-    PRODUCER_REGISTERS = 32, /* at least */
+    MOST_OVERLAPPED_PRODUCTS = 3, /* in a loop; more overlap each other, by the pass `delay` */
+    PRODUCER_REGISTERS = 32,      /* at least */
     MBARRIER_BYTES = 8,
 };
 
@@ -117,10 +118,10 @@ static void consider_load(struct node *load, void *data) {
     struct pipeline pipeline = {.load = load};
     pipelines->has_products |= load->op == OP_DOT;
     if (load->op == OP_REGION) {
-        pipeline.last_use = last_product_of(kernel, load);
+        pipeline.last_use = load->at.held ? load->block->last->prev : last_product_of(kernel, load);
         pipeline.array = load->at.array;
         pipeline.bytes = kernel->arrays.items[pipeline.array].bytes;
-        pipelines->region_bytes += pipeline.bytes;
+        pipelines->region_bytes += load->at.held ? 0 : pipeline.bytes;
     } else if (load->op == OP_LOAD && pipelines->count < MAX_PIPELINES &&
                producer_can_load(kernel, pipelines->needs_workers, load) &&
                find_consumers(pipelines->uses, load).only_warpgroups) {
@@ -256,9 +257,11 @@ static void defer_product(struct node *loop, void *data) {
     ir_walk(loop->control->blocks[0], note_loop, &has_inner);
     if (has_inner) return;
     struct node *first = NULL, *last = NULL;
+    int count = 0;
     EACH_NODE(node, loop->control->blocks[0]) {
-        if (is_warpgroup_product(node)) last = node, first = first ? first : node;
+        if (is_warpgroup_product(node)) last = node, first = first ? first : node, count++;
     }
+    if (count > MOST_OVERLAPPED_PRODUCTS) return;
     for (int i = 0; last && i < loop->control->result_count; i++) {
         if (loop_next(loop, i) != last) continue;
         bool follows = first != last && !first->at.unit->loose;

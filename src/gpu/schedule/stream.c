@@ -13,6 +13,7 @@
 #include "passes/passes.h"
 
 enum { LEAST_STAGE_BYTES = 4 << 10, MOST_STAGE_BYTES = 48 << 10 };
+enum { MOST_VECTOR_BYTES = 1 << 10 };
 
 struct streaming {
     struct kernel *kernel;
@@ -21,6 +22,7 @@ struct streaming {
     struct regions regions;
     struct region **of_loads; /* by a node's id */
     bool has_products;
+    const bool *from_product;
 };
 
 /* A view reads the region only when it is used, so it must not outlast its iteration. */
@@ -70,6 +72,36 @@ static void plan_loop(struct node *loop, void *data) {
     EACH_NODE(node, loop->control->blocks[0]) s->of_loads[node->id] = NULL;
 }
 
+/* ---- Beside products ---- */
+
+static bool chains_products(const struct streaming *s, const struct block *body) {
+    const struct matrix_unit *unit = &s->kernel->target->units[0];
+    EACH_NODE(node, body) {
+        if (node->op == OP_DOT && s->from_product[node->args[0]->id] &&
+            elem_bytes(node->args[0]->type.elem) == 2 && type_extent(node->type, 0) >= unit->m)
+            return true;
+    }
+    return false;
+}
+
+/* Where one product feeds another, a vector of floats, such as a bias for each key, has no time to
+ * come from memory between them, and no registers to wait in. */
+static void plan_vectors(struct node *loop, void *data) {
+    struct streaming *s = data;
+    if (loop->op != OP_FOR || !chains_products(s, loop->control->blocks[0])) return;
+    EACH_NODE(node, loop->control->blocks[0]) {
+        if (node->op != OP_LOAD || node->type.rank != 1 || node->type.elem != TILEC_F32 ||
+            type_bytes(node->type) > MOST_VECTOR_BYTES || !stays_in_iteration(s, node))
+            continue;
+        int count = s->regions.count;
+        struct region *region = place_load(s->kernel, s->needs_workers, &s->regions, node);
+        if (region && region_bytes(s->kernel, region))
+            region->held = true, s->of_loads[node->id] = region;
+        else
+            s->regions.count = count;
+    }
+}
+
 static bool peek_instead(struct rewriter *r, struct node *old) {
     struct streaming *s = r->data;
     if (!s->of_loads[old->id]) return false;
@@ -87,7 +119,13 @@ void pass_stream(struct kernel *kernel) {
     struct streaming s = {kernel, ir_find_uses(kernel), find_what_needs_workers(kernel),
                           .of_loads = NODE_TABLE(kernel, struct region *)};
     ir_walk(kernel->body, plan_loop, &s);
-    if (s.has_products || !s.regions.count) return;
+    if (s.has_products) {
+        s.of_loads = NODE_TABLE(kernel, struct region *);
+        s.regions.count = 0;
+        s.from_product = find_products_results(kernel);
+        ir_walk(kernel->body, plan_vectors, &s);
+    }
+    if (!s.regions.count) return;
     kernel->level = LEVEL_SCHEDULED;
     ir_rewrite(kernel, peek_instead, &s);
     pass_prune(kernel);
