@@ -133,6 +133,11 @@ typedef struct tilec_device_options {
     /* Is called on the launching thread, about every 50 ms while kernels run, and must not call
      * tilec. Anything but 0 ends the launch with TILEC_CANCELLED, and its outputs unfinished. */
     int (*interrupted)(void *user);
+    /* Lends a launch the caller's own threads, such as OpenMP's, so that two pools do not compete.
+     * It calls `work(task)` on the calling thread and on any others, of which `threads` in all are
+     * of use, and returns 1 when all are done. Or it returns 0 at once, to leave the launch to
+     * tilec's. */
+    int (*parallel)(void *user, void (*work)(void *task), void *task, int64_t threads);
 } tilec_device_options;
 
 /* tilec_device_open with options. It keeps the callbacks and `user`, and the Vulkan handles. */

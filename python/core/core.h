@@ -217,6 +217,13 @@ const struct call *watch_for_interrupts(const struct call *call);
 /* A device's `interrupted`. Its `user` is the identifier of the main thread. */
 int was_interrupted(void *main_thread);
 
+/* ---- openmp.c ---- */
+
+extern PyMethodDef openmp_functions[];
+
+/* A device's `parallel`. */
+int run_on_openmp(void *user, void (*work)(void *task), void *task, int64_t threads);
+
 /* ---- launch.c and jobs.c ---- */
 
 extern PyMethodDef launch_functions[], job_functions[];

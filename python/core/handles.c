@@ -88,7 +88,8 @@ FUNCTION(device_open) {
     tilec_device *device;
     tilec_status status;
     long long threads;
-    tilec_device_options options = {.size = sizeof options, .interrupted = was_interrupted};
+    tilec_device_options options = {
+        .size = sizeof options, .interrupted = was_interrupted, .parallel = run_on_openmp};
     PARSE("zLO&", &name, &threads, to_address, &options.user);
     options.threads = threads;
     WITHOUT_GIL(status = tilec_device_create(name, &options, &device));

@@ -60,6 +60,7 @@ static int fill_module(PyObject *module) {
                   PyModule_AddFunctions(module, kernel_functions) ||
                   PyModule_AddFunctions(module, launch_functions) ||
                   PyModule_AddFunctions(module, pytorch_functions) ||
+                  PyModule_AddFunctions(module, openmp_functions) ||
                   PyModule_AddFunctions(module, job_functions) ||
                   PyModule_AddStringConstant(module, "VERSION", tilec_version()) ||
                   PyModule_AddIntConstant(module, "HOST", PLACE_HOST) ||

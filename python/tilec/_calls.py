@@ -4,15 +4,18 @@ It is cast as autocast asks, and differentiated by its rule in _gradients.py. A 
 the custom operation tilec::call, and an eager call is spared the dispatcher's cost.
 """
 
+import contextlib
+import ctypes
 import dataclasses
 import functools
 import json
+import os
 from collections.abc import Collection
 from typing import Any
 
 import torch
 
-from . import _autograd, _guests, _symbolic
+from . import _autograd, _core, _guests, _symbolic
 from ._custom_ops import Named, torch_type
 from ._devices import Device, Stream, _entered
 from ._gradients import RULES, Rule
@@ -260,10 +263,22 @@ def concerns_pytorch(kernel: Kernel, named: Named, stream: Stream | None) -> boo
     )
 
 
+@functools.cache
+def _share_threads() -> None:
+    """Not sooner, since OpenMP may hang in a forked child, and only a model is sure to need it."""
+    with contextlib.suppress(AttributeError):  # PyTorch has another pool
+        runtime = ctypes.CDLL(torch._C.__file__)
+        functions = runtime.GOMP_parallel, runtime.omp_get_max_threads
+        start, size = (ctypes.cast(it, ctypes.c_void_p).value or 0 for it in functions)
+        _core.share_openmp(start, size)
+        os.register_at_fork(after_in_child=lambda: _core.share_openmp(0, size))
+
+
 def plain_call(
     kernel: Kernel, named: Named, device: str | Device | None, stream: Stream | None
 ) -> Any:
     tensors = _tensors_in(named)
+    _share_threads()
     _autograd.check_autograd(kernel.name, [*tensors.values()], [])
     named |= {key: tensors[key].to(to) for key, to in _casts(kernel.name, tensors).items()}
     results = [*Caller(kernel._options, device, stream)(kernel.name, **named).values()]

@@ -26,6 +26,7 @@ def connect(
     streams: tuple[Callable[..., Any], Callable[..., Any]],
     /,
 ) -> None: ...
+def share_openmp(parallel: int, max_threads: int, /) -> None: ...
 def connect_pytorch(*members: Any) -> None:
     """They are those of `struct pytorch`."""
 

@@ -14,7 +14,7 @@ import pytest
 import ctilec
 import harness
 from ctilec import Status
-from ctilec_structs import DeviceOptions, Interrupted
+from ctilec_structs import DeviceOptions, Interrupted, Parallel
 from harness import assert_same, run
 
 SOURCE = """kernel increment(x: in i32[N], y: out i32[N]) {
@@ -168,6 +168,26 @@ def test_the_caller_can_interrupt_a_launch():
     with harness.raises(Status.CANCELLED, "interrupted"):
         check_each_program_runs_once(device, (7, 11, 13))
     check_each_program_runs_once(device, (7, 11, 13))
+
+
+@pytest.mark.parametrize("lent", [0, 1, 2, 9])
+def test_the_caller_can_lend_its_threads_or_decline(lent):
+    asked = []
+
+    def parallel(_user, work, task, threads):
+        asked.append(threads)
+        others = [threading.Thread(target=work, args=[task]) for _ in range(lent - 1)]
+        for thread in others:
+            thread.start()
+        if lent:
+            work(task)
+        for thread in others:
+            thread.join()
+        return min(lent, 1)
+
+    options = DeviceOptions(threads=3, parallel=Parallel(parallel))
+    check_each_program_runs_once(ctilec.Device("cpu", options), (7, 11, 13))
+    assert asked == [3]
 
 
 def test_threads_may_launch_at_once():

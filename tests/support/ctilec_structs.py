@@ -54,6 +54,8 @@ class Memory(ctypes.Structure):
 
 Allocate = ctypes.CFUNCTYPE(c_int, c_void_p, c_uint64, POINTER(Memory))
 Release = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, Memory)
+Work = ctypes.CFUNCTYPE(None, c_void_p)
+Parallel = ctypes.CFUNCTYPE(c_int, c_void_p, Work, c_void_p, c_int64)
 Interrupted = ctypes.CFUNCTYPE(c_int, c_void_p)
 
 
@@ -66,6 +68,7 @@ class DeviceOptions(_Sized):
         ("vulkan", c_void_p),
         ("threads", c_int64),
         ("interrupted", Interrupted),
+        ("parallel", Parallel),
     ]
 
 

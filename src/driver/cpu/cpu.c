@@ -37,8 +37,8 @@ static tilec_status cpu_open(int index, const char *arch, struct device **opened
 
 static tilec_status cpu_configure(struct device *device, const tilec_device_options *options) {
     TRY(cpu_choose_threads(options->threads, &device->target.cores));
-    ((struct cpu_device *)device)->pool =
-        (struct pool){device->target.cores, options->interrupted, .user = options->user};
+    ((struct cpu_device *)device)->pool = (struct pool){device->target.cores, options->interrupted,
+                                                        options->parallel, .user = options->user};
     return TILEC_OK;
 }
 

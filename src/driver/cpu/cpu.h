@@ -88,7 +88,8 @@ void object_close(struct shared_object *object);
 /* Starts with no crew. Its threads start when they are first of use. */
 struct pool {
     int size;                       /* the launching thread included */
-    int (*interrupted)(void *user); /* these two are as in tilec_device_options */
+    int (*interrupted)(void *user); /* these three are as in tilec_device_options */
+    int (*parallel)(void *user, void (*work)(void *task), void *task, int64_t threads);
     void *user;
     struct crew *_Atomic crew;
 };

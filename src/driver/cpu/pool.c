@@ -232,6 +232,19 @@ static void await_workers(struct crew *crew) {
     pthread_mutex_unlock(&crew->sleep);
 }
 
+/* A task on threads that the caller lends. */
+struct loan {
+    struct crew *crew;
+    pthread_t launcher;
+    atomic_int others;
+};
+
+static void work_on_loan(void *data) {
+    struct loan *loan = data;
+    int index = pthread_equal(pthread_self(), loan->launcher) ? 0 : ++loan->others;
+    if (index < loan->crew->threads) work(&loan->crew->workers[index]);
+}
+
 static tilec_status run(struct crew *crew, const struct task *task) {
     TRY(reserve_scratch(crew, task->scratch_bytes));
     share_out(crew, task);
@@ -239,6 +252,11 @@ static tilec_status run(struct crew *crew, const struct task *task) {
         work(&crew->workers[0]);
         return TILEC_OK;
     }
+    const struct pool *pool = crew->pool;
+    struct loan loan = {crew, .launcher = pthread_self()};
+    if (pool->parallel && !crew->stays_awake &&
+        pool->parallel(pool->user, work_on_loan, &loan, crew->threads))
+        return TILEC_OK;
     if (!crew->started) start_threads(crew);
     crew->gate += GATE_TASK + GATE_OPEN;
     if (crew->sleepers) wake(crew, &crew->opened, crew->threads - 1);
