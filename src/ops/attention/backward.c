@@ -1,13 +1,14 @@
 /* The launches of attention's backward pass: one pass with atomics, or two without. */
 #include "ops/attention/attention.h"
 
-/* Where a tile's atomics are few instructions, they cost less than a second pass does. */
+/* Where a tile's atomics are few instructions, they cost less than a second pass does. TMA
+ * cannot add to the rows of packed sequences, which start anywhere. */
 static bool suits_one_pass(const struct route *route) {
     const struct invocation *in = route->in;
     const int64_t *q = route_tensor(route, "q")->extents;
     double bytes = 4 * (double)q[0] * (double)q[1] * (double)q[2] * (double)q[3];
     return target_has(route->target, HAS_TMA) && !invocation_integer(in, "repeatable", false) &&
-           !invocation_has(in, "grad_scores") &&
+           !invocation_has(in, "grad_scores") && !invocation_has(in, "q_starts") &&
            bytes + SCRATCH_ALIGNMENT <= (double)route_room(route);
 }
 

@@ -157,11 +157,16 @@ static void plan_chunks(struct route *route, struct linear *layer) {
 
 static tilec_status add_weight_gradient(struct route *route, const struct linear *layer,
                                         tilec_tensor grad_logits, tilec_tensor x, int64_t chunk) {
+    const tilec_tensor *after =
+        chunk + 1 < layer->chunks ? &layer->weight_sums : layer->grad_weight;
+    tilec_tensor by_class = view_transposed(grad_logits);
+    if (chunk == 0)
+        return ROUTE_CALL(route, "matmul", tilec_tensor_arg("a", &by_class),
+                          tilec_tensor_arg("b", &x), tilec_tensor_arg("c", after));
     return ROUTE_LAUNCH(route, "cross_entropy_weight_gradient",
                         tilec_tensor_arg("grad_logits", &grad_logits), tilec_tensor_arg("x", &x),
-                        tilec_tensor_arg("before", chunk ? &layer->weight_sums : NULL),
-                        tilec_tensor_arg("after", chunk + 1 < layer->chunks ? &layer->weight_sums
-                                                                            : layer->grad_weight));
+                        tilec_tensor_arg("before", &layer->weight_sums),
+                        tilec_tensor_arg("after", after));
 }
 
 static tilec_status run_chunk(struct route *route, const struct linear *layer, struct rows rows,
