@@ -434,9 +434,9 @@ TILEC_API tilec_status tilec_scatter_rows(tilec_stream *stream, const tilec_tens
 
 /* The gradient of `gather_rows`. It adds by atomics, so the rounding for an id that comes three
  * times or more can differ between runs.
- * Parameters: ids: I[...], grad_y: T[..., N], grad_table: f32[R, N] */
-TILEC_API tilec_status tilec_gather_rows_backward(tilec_stream *stream, const tilec_tensor *ids,
-                                                  const tilec_tensor *grad_y,
+ * Parameters: grad_y: T[..., N], ids: I[...], grad_table: f32[R, N] */
+TILEC_API tilec_status tilec_gather_rows_backward(tilec_stream *stream, const tilec_tensor *grad_y,
+                                                  const tilec_tensor *ids,
                                                   const tilec_tensor *grad_table,
                                                   const tilec_arg *more, size_t count);
 

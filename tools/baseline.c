@@ -20,7 +20,8 @@ const struct baseline baseline = {.target = ""};
 
 static const char kernel_mark[] = "/* ---- The kernel ---- */"; /* after the prelude */
 
-enum { ALLOWANCE = 800 << 10 }; /* bytes of C; 100 KiB take a second to compile */
+enum { ALLOWANCE = 800 << 10 };              /* bytes of C; 100 KiB take a second to compile */
+enum { TRAINING_ALLOWANCE = ALLOWANCE / 6 }; /* few machines that train lack a compiler */
 
 /* ---- Variants ---- */
 
@@ -191,7 +192,8 @@ static void try_options(struct collection *all, const struct operation *operatio
 
 static void try_operation(struct collection *all, const struct operation *operation) {
     const struct sample plain = {.type = TILEC_F32};
-    all->allowance = ALLOWANCE;
+    bool trains = strstr(operation->name, "_backward") || strstr(operation->name, "cross_entropy");
+    all->allowance = trains ? TRAINING_ALLOWANCE : ALLOWANCE;
     all->served = 0;
     try_common_extents(all, operation, plain);
     try_call(all, operation, (struct sample){.type = TILEC_BF16});

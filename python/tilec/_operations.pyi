@@ -1055,8 +1055,8 @@ def scatter_rows(
     """
 
 def gather_rows_backward(
-    ids: _Array,
-    grad_y: Any,
+    grad_y: _Array,
+    ids: Any,
     *,
     grad_table: Any = None,
     device: str | Device | None = None,
@@ -1066,7 +1066,7 @@ def gather_rows_backward(
     """The gradient of `gather_rows`. It adds by atomics, so the rounding for an id that comes
     three times or more can differ between runs.
 
-    ids: I[...], grad_y: T[..., N], grad_table: f32[R, N]
+    grad_y: T[..., N], ids: I[...], grad_table: f32[R, N]
     """
 
 def topk(

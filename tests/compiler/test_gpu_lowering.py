@@ -205,3 +205,10 @@ def test_a_block_format_is_copied_raw_and_decoded_in_registers(seed):
     text = ir(decoder.source(), "sm_90a", "stage", **placed)
     assert count(text, "tma_load") >= 2
     assert not count(text, "(load|stage)")
+
+
+@pytest.mark.parametrize("size", [64, 128])
+def test_the_products_of_a_long_chain_overlap_and_their_vectors_come_by_tma(size):
+    text = ir("attention_backward", "sm_90a", T=BF16, D=size, L=1024, S=1024, causal=True)
+    assert count(text, "wgmma_commit") == 5 > count(text, "wgmma_wait")
+    assert not count(text, "global_load") + count(text, "global_atomic")

@@ -66,6 +66,23 @@ def attention(t):
     yield "attention", {"q": normal((2, 2, 3, 64), t), "k": pages, "v": pages, **paged}
 
 
+def gradients(t):
+    for size, repeatable in (64, False), (128, False), (40, True):
+        x = normal((1, 2, 200, size), t)
+        heads = dict.fromkeys(("q", "k", "v", "o", "grad_o"), x) | {"lse": normal((1, 2, 200)) + 9}
+        yield "attention_backward", heads | {"causal": True, "repeatable": repeatable}
+    x, ids = normal((9, 77), t), integers((9,), low=0)
+    yield "layer_norm_backward", {"x": x, "grad_y": x, "grad_weight": normal((77,), t)}
+    yield "softmax_backward", {"y": x, "grad_y": x}
+    yield "gate_backward", {"gate": x, "up": x, "grad_y": x, "activation": 2}
+    yield "gather_rows_backward", {"grad_y": x, "ids": ids, "R": 4}
+    yield "rope", {"x": x[None], "cosines": x[:, :20], "sines": x[:, :20]}
+    layer = {"x": normal((9, 2, 77), t).swapaxes(0, 1), "weight": x, "grad_weight": x}
+    yield "linear_cross_entropy_backward", layer | {"labels": integers((2, 9), low=0)}
+    experts = {"w": normal((5, 77, 77), t), "ids": ids[:, None], "grad_w": normal((5, 77, 77), t)}
+    yield "matmul_experts_backward", experts | {"a": x[:, None], "grad_c": x[:, None]}
+
+
 def search(t):
     for count, length, size in (1, 700, 45), (70, 3000, 64):
         pair = {"queries": normal((count, size), t), "base": normal((length, size), t)}
@@ -131,7 +148,7 @@ def race(device):
 def library(device, types):
     device.start_profile()
     for t in types:
-        for name, given in (*rows(t), *products(t), *attention(t), *search(t)):
+        for name, given in (*rows(t), *products(t), *attention(t), *gradients(t), *search(t)):
             launch(device, ctilec.operation(name), given)
             device.trim()
     print("ran", *ctilec.Profile(device).kernels())

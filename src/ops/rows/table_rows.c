@@ -43,5 +43,5 @@ static tilec_status gather_rows_backward_route(struct route *route) {
 /* The gradient of `gather_rows`. It adds by atomics, so the rounding for an id that comes three
  * times or more can differ between runs. */
 OPERATION(gather_rows_backward,
-          (IN(ids, 'I', "..."), IN(grad_y, 'T', "...N"), OUT(grad_table, TILEC_F32, "RN")), (),
+          (IN(grad_y, 'T', "...N"), IN(ids, 'I', "..."), OUT(grad_table, TILEC_F32, "RN")), (),
           .batch_axes = 2, .route = gather_rows_backward_route)
