@@ -2,8 +2,8 @@
 
     python3 bench/train.py [attention] [rows] [step]
 
-On an NVIDIA GPU it works in bf16, and also times Liger if `liger-kernel` is installed. With no GPU it
-times only the step, of SmolLM2 135M in f32. Each result is checked before it is timed.
+On an NVIDIA GPU it works in bf16, and also times Liger if `liger-kernel` is installed. With no GPU
+it times only the step, of SmolLM2 135M in f32. Each result is checked before it is timed.
 """
 
 import argparse
@@ -89,8 +89,8 @@ def attention() -> None:
         with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
             sides.append(backward_of(stock, inputs, grad_o))
         work = 10 * TOKENS * WIDTH * length / (1 + causal) / 1e12
-        usual, repeatable, peer = (work / it for it in seconds_of(*sides))
-        figures = f"{usual:.0f} | {peer:.0f} | {usual / peer:.2f} | {repeatable / peer:.2f}"
+        usual, two_passes, peer = (work / it for it in seconds_of(*sides))
+        figures = f"{usual:.0f} | {peer:.0f} | {usual / peer:.2f} | {two_passes / peer:.2f}"
         print(f"| {size} | {length} | {'yes' if causal else 'no'} | {figures} |", flush=True)
 
 
@@ -139,7 +139,7 @@ def with_liger(model: Any) -> None:
 
 
 def train(change: Callable[[Any], object], steps: int) -> tuple[float, int, list[torch.Tensor]]:
-    """The seconds and the peak bytes of a step, and the first step's loss and some of its gradients."""
+    """A step's seconds and peak bytes, and the first step's loss and some of its gradients."""
     import transformers
 
     torch.manual_seed(0)
@@ -169,7 +169,10 @@ def train(change: Callable[[Any], object], steps: int) -> tuple[float, int, list
 
 def step() -> None:
     """Forward, backward and a fused AdamW. tilec's own scratch memory counts towards its peak."""
-    sides = {"transformers": lambda _: None, "tilec": tilec.transformers.accelerate}
+    sides = {
+        "transformers": lambda _: None,
+        "tilec": importlib.import_module("tilec.transformers").accelerate,
+    }
     if PLACE == "cuda" and importlib.util.find_spec("liger_kernel"):
         sides["Liger"] = with_liger
     results = {}

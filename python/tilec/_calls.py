@@ -43,7 +43,7 @@ def _tensors_in(named: Named) -> Named:
 
 @dataclasses.dataclass(frozen=True)
 class Caller:
-    """Calls operations as the user's own call asked: with its compile options, and on its device."""
+    """Calls operations with the compile options and on the device of the user's own call."""
 
     options: Options
     device: str | Device | None = None
@@ -166,7 +166,9 @@ class _Differentiated(torch.autograd.Function):  # type: ignore[misc]
                 f"this plain call of {name} has no gradient for '{key}'; detach that, or give the "
                 "call one with tilec.torch.register(..., backward=...)"
             )
-            found[key] = torch.ops.tilec.no_gradient([*arrived.values()][0], why, *ctx.inputs[key])
+            found[key] = torch.ops.tilec.no_gradient(
+                next(iter(arrived.values())), why, *ctx.inputs[key]
+            )
         return None, None, None, *(found[key] if key in needs else None for key in ctx.inputs)
 
 
@@ -222,7 +224,7 @@ _FLOATS = torch.float32, torch.float16, torch.bfloat16
 
 
 def _casts(name: str, tensors: Named) -> Named:
-    """The tensors whose types autocast changes, as it does for PyTorch's functions of these kinds."""
+    """The types that autocast gives tensors, as it does for PyTorch's own such functions."""
     where = next(iter(tensors.values())).device.type
     if where not in ("cpu", "cuda") or not torch.is_autocast_enabled(where):
         return {}

@@ -175,8 +175,8 @@ class GatherRows(Matched):
 
 
 class LinearCrossEntropy(Matched):
-    """A single loss only scales its gradients. So they are computed with it, and the logits are made
-    once. Not so in f16, where they would underflow before the loss is scaled."""
+    """A single loss only scales its gradients. So they are computed with it, and the logits are
+    made once. Not so in f16, where they would underflow before the loss is scaled."""
 
     def forward(
         self, run: Caller, name: str, named: Named, needs: Collection[str]

@@ -5,11 +5,12 @@ import warnings
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import eager_mask, sdpa_mask
 
 from ._errors import UnsupportedError
-from ._hf_layers import Tensor, Unsuitable, call, can_run
+from ._hf_layers import Unsuitable, call, can_run
 from ._library import draw_seed
 
 _LARGEST_HEAD = 576

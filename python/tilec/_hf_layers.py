@@ -11,12 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import Module, functional
 
 from . import _dynamo
 
 Swap = Callable[[Any], None]
-Tensor = torch.Tensor
 
 
 class Unsuitable(Exception):
@@ -73,7 +73,7 @@ def agrees(found: Any, expected: Tensor) -> bool:
 
 
 class Forward(functools.partial[Any]):
-    """Ours, for one module. Unlike a bound method, it follows its module into a copy or a pickle."""
+    """Ours, for one module. Unlike a bound method, it can be pickled with its module."""
 
 
 def replace_forward(module: Module, function: Callable[..., Any], *settings: Any) -> None:

@@ -8,10 +8,10 @@ import inspect
 from typing import Any
 
 import torch
+from torch import Tensor
 from transformers.loss.loss_utils import ForCausalLMLoss
 
 from ._hf_layers import (
-    Tensor,
     Unsuitable,
     agrees,
     attempt,

@@ -45,7 +45,7 @@ def assert_near(actual, expected, tolerance, label):
 
 
 def check(device, name, reference, /, constants=(), **named):
-    """`reference` gets the same arguments. Each tensor of floats needs a gradient, but `constants`."""
+    """`reference` gets the same arguments. All floats but the `constants` need gradients."""
     __tracebackhide__ = True
     place = "cuda" if device.name.startswith("cuda") else "cpu"
     tensors = {key: it for key, it in named.items() if isinstance(it, torch.Tensor)}

@@ -44,7 +44,7 @@ def make(kind="llama", attention="eager", auto=transformers.AutoModelForCausalLM
     model = auto.from_config(config, attn_implementation=attention)
     with torch.no_grad():
         for vector in (it for it in model.parameters() if it.ndim == 1):
-            vector += torch.randn_like(vector) / 4
+            vector.add_(torch.randn_like(vector) / 4)
     return model.to(PLACE).train()
 
 
