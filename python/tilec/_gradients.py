@@ -190,7 +190,8 @@ class LinearCrossEntropy(Matched):
     def backward(self, run: Caller, name: str, values: Named, needs: Needs) -> Named:
         if "labels" in values:
             return super().backward(run, name, values, needs)
-        return {key: values[f"grad_{key}"] * values["grad_loss"] for key in needs}
+        factor = values["grad_loss"]
+        return {key: run("mul", a=values[f"grad_{key}"], b=factor, y="a")["y"] for key in needs}
 
 
 _GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}

@@ -239,6 +239,7 @@ WEIGHT, BOTH = ["weight"], ["weight", "bias"]
     layer_long=lambda: rows("layer_norm", bf16, 2, 16400, vectors=BOTH),
     layer_tangled=lambda: rows("layer_norm", f32, 2, 3, 4, 20, vectors=BOTH, lay=tangled),
     layer_far_mean=lambda: rows("layer_norm", f32, 4, 20, lay=lambda x: x + 1e6, vectors=BOTH),
+    layer_outlier=lambda: ("layer_norm", {"x": normal(2, 9000).index_fill(1, ints(0).long(), 1e4)}),
     layer_huge=lambda: rows("layer_norm", f32, 4, 20, scale=1e25, vectors=BOTH),
     layer_no_columns=lambda: rows("layer_norm", f32, 4, 0, vectors=BOTH),
     l2=lambda: rows("l2_normalize", bf16, 5, 100),

@@ -72,6 +72,17 @@ static void note_batch(struct delay *d, struct node *commit) {
     }
 }
 
+static void note_barrier(struct node *node, void *found) {
+    *(bool *)found |= node->op == OP_BARRIER;
+}
+
+static bool has_barrier(const struct node *node) {
+    bool found = node->op == OP_BARRIER;
+    for (int i = 0; node->control && i < node->control->block_count; i++)
+        ir_walk(node->control->blocks[i], note_barrier, &found);
+    return found;
+}
+
 static void note_loop(struct node *node, void *found) { *(bool *)found |= ir_is_loop(node); }
 
 /* The pass `overlap` has a schedule of its own for a loop with a product that outlasts it. */
@@ -89,6 +100,7 @@ static bool suits(const struct node *loop) {
 static bool delay_waits(struct rewriter *r, struct node *loop) {
     if (loop->op != OP_FOR || !suits(loop)) return false;
     struct delay d = {r->b.kernel, .batch_of = r->data};
+    bool passes_barrier = false;
     rewrite_open(r, loop);
     for (struct node *node = loop->control->blocks[0]->first; node->next; node = node->next) {
         if (node->op == OP_WGMMA_WAIT) continue;
@@ -101,11 +113,13 @@ static bool delay_waits(struct rewriter *r, struct node *loop) {
         }
         r->b.place = node->place;
         retire(r, &d, batch);
+        passes_barrier |= d.retired < d.started && has_barrier(node);
         rewrite_copy(r, node);
         if (node->op == OP_WGMMA_COMMIT) note_batch(&d, node);
     }
     retire(r, &d, d.started);
     rewrite_close(r, loop);
+    if (passes_barrier) workers_barrier(&r->b); /* other arrays may now take the slots' place */
     return true;
 }
 

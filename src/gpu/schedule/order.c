@@ -15,6 +15,7 @@ struct order {
     uint8_t *axes; /* for each node's id: the grid's axes that it depends on */
     unsigned row_axis, column_axis;
     bool shared_by_rows, shared_by_columns, backwards;
+    bool shrinks; /* a loop's start depends on the last axis */
     struct node *coordinates[MAX_GRID_AXES];
 };
 
@@ -23,7 +24,10 @@ static void survey_node(struct node *node, void *data) {
     uint8_t *axes = order->axes;
     if (node->op == OP_PROGRAM) axes[node->id] = (uint8_t)(1 << node->at.axis);
     for (int i = 0; i < node->arg_count; i++) axes[node->id] |= axes[node->args[i]->id];
-    if (node->op == OP_FOR) order->backwards |= (axes[node->args[1]->id] & order->column_axis) != 0;
+    if (node->op == OP_FOR) {
+        order->backwards |= (axes[node->args[1]->id] & order->column_axis) != 0;
+        order->shrinks |= (axes[node->args[0]->id] & order->column_axis) != 0;
+    }
     for (int side = 0; node->op == OP_DOT && side < 2; side++) {
         unsigned own = axes[node->args[side]->id] & (order->row_axis | order->column_axis);
         order->shared_by_rows |= own == order->column_axis;
@@ -87,7 +91,7 @@ void pass_order(struct kernel *kernel) {
     order.row_axis = order.column_axis >> 1;
     ir_walk(kernel->body, survey_node, &order);
 
-    kernel->uneven = order.backwards;
+    kernel->uneven = order.backwards || order.shrinks;
     struct rewriter r = rewrite_begin(kernel, replace_program, &order);
     find_coordinates(&r.b, &order, axes);
     rewrite_block(&r, r.old_body);

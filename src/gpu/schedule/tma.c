@@ -149,6 +149,27 @@ static void wait_until_sent(struct builder *b) {
     ir_end(b, NO_ARGS);
 }
 
+/* If the tile is a product of an operand that was staged in the same block, that STAGE; or NULL.
+ * The barrier after that also tells the workers that the last tile has left. */
+static const struct node *staged_operand_of(const struct node *tile) {
+    while (tile->op == OP_MUL || tile->op == OP_CAST) tile = tile->args[0];
+    const struct node *operand = tile->op == OP_DOT ? untransposed(tile->args[0]) : tile;
+    return operand->op == OP_STAGE && operand->block == tile->block ? operand : NULL;
+}
+
+static const struct node *awaiting_stage(const struct kernel *kernel, const struct node *store) {
+    const struct node *stage = staged_operand_of(access_value(kernel, store, 0));
+    return stage && stage->block == store->block ? stage : NULL;
+}
+
+static bool precedes_tma_store(const struct stores *stores, const struct node *stage) {
+    for (const struct node *node = stage->next; node; node = node->next)
+        if (can_leave_by_tma(stores->kernel, stores, node) &&
+            awaiting_stage(stores->kernel, node) == stage)
+            return true;
+    return false;
+}
+
 /* In a loop, a group waits for a tile to leave only when the next needs its place, or at the end.
  */
 static bool store_by_tma(struct rewriter *r, struct node *node) {
@@ -162,11 +183,12 @@ static bool store_by_tma(struct rewriter *r, struct node *node) {
         if (stores->bytes) wait_until_sent(b);
         return true;
     }
+    if (repeats && node->op == OP_STAGE && precedes_tma_store(r->data, node)) wait_until_sent(b);
     if (!can_leave_by_tma(kernel, r->data, node)) return false;
 
     struct node *value = rewritten(r, access_value(kernel, node, 0)), *sends = is_sender(b);
     ((struct stores *)r->data)->bytes += type_bytes(value->type);
-    if (repeats) wait_until_sent(b), workers_barrier(b);
+    if (repeats && !awaiting_stage(kernel, node)) wait_until_sent(b), workers_barrier(b);
     struct node *staged = stage_tile(b, value, window_fast_axis(kernel, node), true);
     kernel->arrays.items[staged->at.array].lasting = repeats;
     workers_barrier(b);

@@ -280,7 +280,7 @@ tilec_status route_call(struct route *route, const char *name, const tilec_arg *
     inner.in = &in;
     inner.module = ((struct entry *)kernel)->module;
     inner.base = route->base + route->used;
-    inner.limit = route_room(route);
+    if (route->limit != UINT64_MAX) inner.limit = route_room(route);
     TRY(follow_batch(&inner, &in, &loop));
     route->launches = inner.launches;
     route->peak = route_bytes(&inner);

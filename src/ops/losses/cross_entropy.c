@@ -116,6 +116,9 @@ enum {
     TILE_ROWS = 128
 };
 
+/* So many parts of a 16-bit gradient add up with at most twice the usual error of one rounding. */
+enum { FEW_CHUNKS = 4 };
+
 struct linear {
     const tilec_tensor *x, *weight, *bias, *grad_x, *grad_weight, *grad_bias;
     int64_t chunk_rows, chunks; /* the latter of the whole batch */
@@ -144,9 +147,10 @@ static void plan_chunks(struct route *route, struct linear *layer) {
     layer->chunk_rows = rows_within(bytes, layer);
     layer->chunks = x[0] * ((x[1] + layer->chunk_rows - 1) / layer->chunk_rows);
 
-    if (layer->grad_weight && layer->grad_weight->type == TILEC_F32)
+    if (layer->grad_weight &&
+        (layer->grad_weight->type == TILEC_F32 || layer->chunks <= FEW_CHUNKS))
         layer->weight_sums = *layer->grad_weight;
-    else if (layer->grad_weight && layer->chunks > 1)
+    else if (layer->grad_weight)
         layer->weight_sums = route_scratch(route, TILEC_F32, 2, layer->weight->extents);
     if (layer->grad_bias)
         layer->bias_parts = ROUTE_SCRATCH(route, TILEC_F32, classes, layer->chunks);

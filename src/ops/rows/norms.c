@@ -22,11 +22,18 @@ OPERATION(l2_normalize, (IN(x, 'T', "...N"), OUT(y, 'T', "...N")), (), .batch_ax
 
 enum { MOST_PROGRAMS = 1 << 16, TILE_ELEMENTS = 2048 };
 
-/* Enough to keep every core's loads in flight, and no more: each leaves a row of partial sums. */
+/* As many as fit a GPU's core at once: more would run in a second wave, and each leaves partial
+ * sums. Their registers decide that, which grow with the row and with the sums. */
+static int programs_for_a_core(const struct route *route, double length, int sums) {
+    if (route->target->kind != TARGET_GPU) return 4;
+    if (length > 4096) return 1;
+    return sums < 2 || length <= 1024 ? 3 : length <= 2048 ? 4 : 2;
+}
+
 static tilec_status count_programs(const struct route *route, int sums, int64_t *programs) {
     const int64_t *x = route_tensor(route, "x")->extents;
     double length = fmax((double)x[2], 1), rows = (double)x[0] * (double)x[1];
-    double each = route->target->kind != TARGET_GPU ? 4 : fmin(fmax(16384 / length, 2), 8);
+    double each = programs_for_a_core(route, length, sums);
     double wanted = fmin(each * route->target->cores, ceil(rows * fmin(length / TILE_ELEMENTS, 1)));
     *programs = (int64_t)wanted;
     TRY(route_choice(route, "PROGRAMS", MOST_PROGRAMS, programs));
@@ -39,20 +46,16 @@ static tilec_status norm_backward(struct route *route, const char *norm,
                                   const tilec_tensor *grad_weight, const tilec_tensor *grad_bias) {
     int64_t programs, length = invocation_value(route->in, 'N');
     TRY(count_programs(route, !!grad_weight + !!grad_bias, &programs));
-    const tilec_tensor *totals[] = {grad_weight, grad_bias};
-    tilec_tensor parts[2];
-    for (int i = 0; i < 2; i++)
-        if (totals[i]) parts[i] = ROUTE_SCRATCH(route, TILEC_F32, programs, length);
-    TRY(ROUTE_LAUNCH(route, "norm_backward", tilec_integer_arg("PROGRAMS", programs),
-                     tilec_integer_arg("norm", route_member(route, "norm_backward", "norm", norm)),
-                     tilec_tensor_arg("weight_parts", grad_weight ? &parts[0] : NULL),
-                     tilec_tensor_arg("bias_parts", grad_bias ? &parts[1] : NULL)));
-    for (int i = 0; i < 2; i++)
-        if (totals[i])
-            TRY(ROUTE_LAUNCH(route, "norm_backward_total", tilec_tensor_arg("parts", &parts[i]),
-                             tilec_tensor_arg("total", totals[i]),
-                             tilec_integer_arg("continues", route->turn > 0)));
-    return TILEC_OK;
+    tilec_tensor for_weight = ROUTE_SCRATCH(route, TILEC_F32, grad_weight ? programs : 0, length);
+    tilec_tensor for_bias = ROUTE_SCRATCH(route, TILEC_F32, grad_bias ? programs : 0, length);
+    tilec_arg parts[] = {tilec_tensor_arg("weight_parts", grad_weight ? &for_weight : NULL),
+                         tilec_tensor_arg("bias_parts", grad_bias ? &for_bias : NULL)};
+    TRY(ROUTE_LAUNCH(
+        route, "norm_backward", parts[0], parts[1], tilec_integer_arg("PROGRAMS", programs),
+        tilec_integer_arg("norm", route_member(route, "norm_backward", "norm", norm))));
+    if (!grad_weight && !grad_bias) return TILEC_OK;
+    return ROUTE_LAUNCH(route, "norm_backward_total", parts[0], parts[1],
+                        tilec_integer_arg("continues", route->turn > 0));
 }
 
 static tilec_status rms_route(struct route *route) {
