@@ -18,7 +18,7 @@ import torch
 from . import _autograd, _core, _guests, _symbolic
 from ._custom_ops import Named, torch_type
 from ._devices import Device, Stream, _entered
-from ._gradients import RULES, Rule
+from ._gradients import rule_for
 from ._kernels import Kernel, Origin
 from ._launch import plain_value
 from ._types import Type
@@ -126,8 +126,9 @@ class _Differentiated(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, run: Caller, name: str, named: Named, *tensors: torch.Tensor) -> Any:
         inputs = dict(zip(_tensors_in(named), tensors, strict=True))
         needs = {key for key, it in zip(inputs, ctx.needs_input_grad[3:], strict=True) if it}
+        ctx.rule = rule_for(name, inputs)
         with torch._C._AutoDispatchBelowAutograd():
-            results, kept = RULES.get(name, Rule()).forward(run, name, named | inputs, needs)
+            results, kept = ctx.rule.forward(run, name, named | inputs, needs)
         outputs = {key: results[key] for key in run.returned(name, named)}
         saved = _tensors_in(kept)
         ctx.run, ctx.operation, ctx.saved_names = run, name, list(saved)
@@ -154,9 +155,7 @@ class _Differentiated(torch.autograd.Function):  # type: ignore[misc]
                 values[f"grad_{first}"] = torch.zeros(shape, dtype=dtype, device=device)
             shapes = {key: ctx.inputs[key][0] for key in needs}
             with torch.no_grad():
-                found = RULES.get(name, Rule()).backward(
-                    _on_its_device(ctx.run), name, values, shapes
-                )
+                found = ctx.rule.backward(_on_its_device(ctx.run), name, values, shapes)
         if torch.is_grad_enabled():
             found = {key: it.detach().clone() for key, it in found.items()}
             why = f"{name} has no gradient of a higher order"

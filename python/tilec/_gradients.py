@@ -76,22 +76,14 @@ class Sum(Rule):
         return {"x": values["grad_y"].unsqueeze(-1).expand(needs["x"])}
 
 
-def _has_format(values: Named) -> bool:
-    return any(it not in (0, "none") for key, it in values.items() if key.endswith("format"))
-
-
 class Attention(Matched):
     def forward(
         self, run: Caller, name: str, named: Named, needs: Collection[str]
     ) -> tuple[Named, Named]:
-        if "block_table" in named or _has_format(named):
-            return run(name, **named), {}
         outputs, kept = super().forward(run, name, named | {"lse": True}, needs)
         return outputs, kept | {"sinks": named.get("sinks")}
 
     def backward(self, run: Caller, name: str, values: Named, needs: Needs) -> Named:
-        if "lse" not in values:
-            return {}
         if values["grad_o"].stride(-1) != 1:  # as after a sum; tensor cores are fed from dense rows
             values["grad_o"] = values["grad_o"].contiguous()
         if torch.are_deterministic_algorithms_enabled():
@@ -156,12 +148,6 @@ class Matmul(Matched):
         return found
 
 
-class Experts(Matched):
-    def backward(self, run: Caller, name: str, values: Named, needs: Needs) -> Named:
-        is_quantised = values["w"].dtype == torch.uint8
-        return {} if is_quantised else super().backward(run, name, values, needs)
-
-
 class GatherRows(Matched):
     def backward(self, run: Caller, name: str, values: Named, needs: Needs) -> Named:
         (count, length), ids, grad_y = needs["table"], values["ids"], values["grad_y"]
@@ -196,7 +182,7 @@ class LinearCrossEntropy(Matched):
 
 _GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
 
-RULES: dict[str, Rule] = {
+_RULES: dict[str, Rule] = {
     "add": Formula(lambda grad_y: {"a": grad_y, "b": grad_y}),
     "attention": Attention(),
     "copy": Formula(lambda grad_y: {"x": grad_y}),
@@ -208,7 +194,7 @@ RULES: dict[str, Rule] = {
     "linear_cross_entropy": LinearCrossEntropy(),
     "log_softmax": Softmax(),
     "matmul": Matmul(),
-    "matmul_experts": Experts(),
+    "matmul_experts": Matched(),
     "mul": Formula(lambda a, b, grad_y: {"a": grad_y * b, "b": grad_y * a}, "a", "b"),
     "rms_norm": RmsNorm(),
     "rope": Rope(),
@@ -218,3 +204,10 @@ RULES: dict[str, Rule] = {
     **{it: Matched("activation_backward", activation=it) for it in ("relu", *_GATES.values())},
     **{gate: Matched("gate_backward", activation=it) for gate, it in _GATES.items()},
 }
+
+
+def rule_for(name: str, tensors: Named) -> Rule:
+    """No backward operation takes pages, quantised weights or 8-bit floats."""
+    packed = torch.uint8, torch.float8_e4m3fn, torch.float8_e5m2
+    is_packed = "block_table" in tensors or any(it.dtype in packed for it in tensors.values())
+    return Rule() if is_packed else _RULES.get(name, Rule())

@@ -204,3 +204,35 @@ def test_random_products_on_a_few_cores(seed):
     device = open_device(f"sim:sm_90a+cores{cores}")
     c = run(device, "matmul", a=a, b=b, bias=bias, U="f32", BM=128, BN=128, SPLITS=1)["c"]
     assert_same(c, wide(a) @ wide(b) + bias)
+
+
+CHAIN = """
+kernel chain(k: in f16[128, 64], q: in f16[L, 64], bias: in f32[L], by_q: inout f32[L, 64],
+             by_k: out f32[128, 64]) {
+    let keys = k[0 +: 128, 0 +: 64];
+    var sums = zeros(f32, 128, 64);
+    for i in 0..L by 128 {
+        let queries = q[i +: 128, 0 +: 64];
+        let s = f16(dot(keys, transpose(queries)) + bias[i +: 128]);
+        sums += dot(s, queries);
+        let share = dot(transpose(s), keys);
+        sums += dot(s + s, queries);
+        atomic_add(by_q[i +: 128, 0 +: 64], share);
+    }
+    by_k[0 +: 128, 0 +: 64] = sums;
+}"""
+
+
+@pytest.mark.devices("sim:sm_90a", "cuda*")
+@pytest.mark.parametrize("stages", [1, 2, 4])
+def test_products_that_run_past_barriers_and_releases(device, stages):
+    k, q, bias = (
+        integers((128, 64), "f16", 1),
+        integers((600, 64), "f16", 2),
+        integers((600,), "f32"),
+    )
+    by_q = np.ones((600, 64), np.float32)
+    made = run(device, CHAIN, k=k, q=q, bias=bias, by_q=by_q, options={"stages": stages})
+    s = k.astype(np.float64) @ q.T + bias
+    assert_same(made["by_k"], 3 * s @ q)
+    assert_same(made["by_q"], 1 + s.T @ k)

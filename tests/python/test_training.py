@@ -154,6 +154,7 @@ def test_a_missing_gradient_raises_only_in_the_backward_pass():
         "topk has no gradient for 'x'": tilec.topk(x, 2)[0],
         "no gradient for 'q'": tilec.attention(x, *[x.detach()] * 2, block_table=table),
         "no gradient for 'slopes'": tilec.attention(x, x, x, slopes=x[0, :, 0, 0]),
+        "no gradient for 'a'": tilec.matmul(x, x.detach().mT.to(torch.float8_e5m2)),
         "plain call of relu": tilec.relu(x, y=torch.empty_like(x)),
     }.items():
         with pytest.raises(tilec.AutogradError, match=words):
