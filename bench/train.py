@@ -31,6 +31,7 @@ PLACE = "cuda" if torch.cuda.is_available() else "cpu"
 TOKENS, WIDTH = 16384, 2048  # of a batch for attention, and of its heads together
 LENGTHS = 1024, 4096, 16384
 ROWS = (16384, 2048), (16384, 4096), (8192, 8192), (32768, 896)
+STEPS = 5
 LLAMA = {
     "vocab_size": 128256,
     "hidden_size": 2048,
@@ -138,56 +139,73 @@ def with_liger(model: Any) -> None:
     importlib.import_module("liger_kernel.transformers").apply_liger_kernel_to_llama(model=model)
 
 
-def train(change: Callable[[Any], object], steps: int) -> tuple[float, int, list[torch.Tensor]]:
-    """A step's seconds and peak bytes, and the first step's loss and some of its gradients."""
-    import transformers
+class Training:
+    """Forward, backward and a fused AdamW. The first two steps are not timed."""
 
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(**MODEL, tie_word_embeddings=True, use_cache=False)
-    dtype = torch.bfloat16 if PLACE == "cuda" else torch.float32
-    with torch.device(PLACE):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).train()
-        ids = torch.randint(config.vocab_size, BATCH)
-    change(model)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
-    seconds: list[float] = []
-    for _ in range(2 + steps):
+    def __init__(self, change: Callable[[Any], object]) -> None:
+        import transformers
+
+        torch.manual_seed(0)
+        config = transformers.LlamaConfig(**MODEL, tie_word_embeddings=True, use_cache=False)
+        dtype = torch.bfloat16 if PLACE == "cuda" else torch.float32
+        with torch.device(PLACE):
+            self.model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).train()
+            self.ids = torch.randint(config.vocab_size, BATCH)
+        change(self.model)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-5, fused=True)
+        self.first: list[torch.Tensor] = []  # the first loss, and some of its gradients
+        self.step()
+        self.step()
+
+    def step(self) -> float:
         start = time.perf_counter()
-        loss = model(input_ids=ids, labels=ids).loss
+        loss = self.model(input_ids=self.ids, labels=self.ids).loss
         loss.backward()
-        if not seconds:
-            first = [
-                loss.detach().cpu(),
-                *(it.grad[:256].cpu() for it in [*model.parameters()][1:4]),
+        if not self.first:
+            gradients = [
+                it.grad[:256].to("cpu", copy=True) for it in [*self.model.parameters()][1:4]
             ]
-        optimizer.step()
-        optimizer.zero_grad()
+            self.first = [loss.detach().cpu(), *gradients]
+        self.optimizer.step()
+        self.optimizer.zero_grad()
         loss.item()  # waits for the device
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[2:]), torch.cuda.max_memory_allocated(), first
+        return time.perf_counter() - start
+
+
+def steps_in_turn(sides: dict[str, Any]) -> dict[str, float]:
+    """A CPU's speed drifts, so its sides take turns."""
+    trainings = [Training(change) for change in sides.values()]
+    check(trainings[1].first, trainings[0].first, 1e-3)
+    rounds = [[it.step() for it in trainings] for _ in range(STEPS)]
+    return dict(zip(sides, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def steps_alone(sides: dict[str, Any]) -> dict[str, float]:
+    """Each side has the GPU's memory to itself. tilec's scratch counts towards its peak."""
+    seconds, expected = {}, None
+    for name, change in sides.items():
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        training = Training(change)
+        check(training.first, expected := expected or training.first, 0.1)
+        seconds[name] = statistics.median(training.step() for _ in range(STEPS))
+        scratch = tilec.device(PLACE).used_bytes if name == "tilec" else 0
+        peak = (torch.cuda.max_memory_allocated() + scratch) / 2**30
+        print(f"{name}: {1e3 * seconds[name]:.0f} ms, and {peak:.1f} GiB at the peak", flush=True)
+        del training
+    return seconds
 
 
 def step() -> None:
-    """Forward, backward and a fused AdamW. tilec's own scratch memory counts towards its peak."""
-    sides = {
-        "transformers": lambda _: None,
-        "tilec": importlib.import_module("tilec.transformers").accelerate,
-    }
+    accelerate = importlib.import_module("tilec.transformers").accelerate
+    sides = {"transformers": lambda _: None, "tilec": accelerate}
     if PLACE == "cuda" and importlib.util.find_spec("liger_kernel"):
         sides["Liger"] = with_liger
-    results = {}
-    for name, change in sides.items():
-        gc.collect()
-        if PLACE == "cuda":
-            torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
-        seconds, peak, first = results[name] = train(change, 5 if PLACE == "cuda" else 3)
-        check(first, results["transformers"][2], 0.1 if PLACE == "cuda" else 1e-3)
-        peak += tilec.device(PLACE).used_bytes if name == "tilec" else 0
-        memory = f", {peak / 2**30:.1f} GiB at the peak" if PLACE == "cuda" else ""
-        print(f"{name}: {1e3 * seconds:.0f} ms a step{memory}", flush=True)
-    for name in [it for it in results if it != "tilec"]:
-        print(f"tilec runs at {results[name][0] / results['tilec'][0]:.2f} x {name}")
+    seconds = (steps_alone if PLACE == "cuda" else steps_in_turn)(sides)
+    ours = seconds.pop("tilec")
+    for name, theirs in seconds.items():
+        print(f"A step takes {ours:.3f} s, and {theirs:.3f} s with {name}: {theirs / ours:.2f} x")
 
 
 def main() -> None:
@@ -200,6 +218,8 @@ def main() -> None:
     if unknown := set(chosen) - parts.keys():
         parser.error(f"this machine has no part {min(unknown)}")
     print(f"{tilec.device(PLACE).description}, PyTorch {torch.__version__}")
+    if PLACE == "cuda":
+        importlib.import_module("gpu").machine()  # which sets the stream
     for name in chosen:
         parts[name]()
 

@@ -129,13 +129,15 @@ def _tell_modes(name: str, written: Tensors) -> None:
         _unseen.remove(ticket)
 
 
+_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
+
+
 def is_tracing() -> bool:
     """Whether one of PyTorch's own tracers is at work on this thread."""
-    keys = torch._C._TorchDispatchModeKey.__members__.values()
     return bool(
         torch._C._is_tracing()
         or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
-        or (torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, keys)))
+        or (torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, _MODES)))
     )
 
 

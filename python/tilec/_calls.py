@@ -37,6 +37,16 @@ def _outputs_of(kernel: Kernel) -> dict[str, bool]:
     return {p.name: p.optional for p in kernel.parameters if p.kind == "out"}
 
 
+@functools.cache
+def _kinds_of(kernel: Kernel) -> dict[str, str]:
+    return {p.name: p.kind for p in kernel.parameters}
+
+
+def _is_recorded() -> bool:
+    """Whether a tracer or a mode must see each call."""
+    return bool(torch._C._len_torch_dispatch_stack() or _autograd.is_tracing())
+
+
 def _tensors_in(named: Named) -> Named:
     return {name: value for name, value in named.items() if isinstance(value, torch.Tensor)}
 
@@ -51,14 +61,14 @@ class Caller:
 
     def takes(self, name: str) -> dict[str, str]:
         """The kind of each of an operation's parameters."""
-        return {p.name: p.kind for p in find_operation(name, self.options).parameters}
+        return _kinds_of(find_operation(name, self.options))
 
     def __call__(self, name: str, /, **named: Any) -> Named:
         """Gives the outputs by name. An output's argument may be True, to ask for it, or the name
         of the input whose type, shape and order in memory it takes."""
         named = {key: value for key, value in named.items() if value is not None}
         tensors = _tensors_in(named)
-        if _autograd.is_tracing() or torch._C._len_torch_dispatch_stack():
+        if _is_recorded():
             results = torch.ops.tilec.call(name, [*tensors.values()], self._describe(named))
         elif _needs_gradient(tensors.values()):
             results = _Differentiated.apply(self, name, named, *tensors.values())
@@ -249,12 +259,7 @@ def concerns_pytorch(kernel: Kernel, named: Named, stream: Stream | None) -> boo
     """Whether the call is one for plain_call. Any other is like that of a user's kernel."""
     tensors = _tensors_in(named)
     streams = [stream] if isinstance(stream, Stream) else _entered.get()
-    is_watched = (
-        _needs_gradient(tensors.values())
-        or _autograd.is_tracing()
-        or torch._C._len_torch_dispatch_stack()
-        or _casts(kernel.name, tensors)
-    )
+    is_watched = _needs_gradient(tensors.values()) or _is_recorded() or _casts(kernel.name, tensors)
     return bool(
         is_watched
         and only_returns(kernel, named)

@@ -18,7 +18,7 @@ from python.gradients import (
 
 F = torch.nn.functional
 
-pytestmark = [pytest.mark.in_turn, pytest.mark.xdist_group("torch"), pytest.mark.unsanitized]
+pytestmark = [pytest.mark.in_turn, pytest.mark.unsanitized]
 
 
 @pytest.fixture(autouse=True)
@@ -118,6 +118,7 @@ def additive(*shape):
 
 @cases(
     grouped=lambda: heads(bf16, size=64, batch=1, lay=lambda it: swapped(it, 1, 2)),
+    whole_tiles=lambda: one_head(bf16, 100, 256, 64),
     causal=lambda: one_head(f16, 200, 200, 128) | {"causal": True},
     more_queries=lambda: one_head(bf16, 150, 40, 32) | {"causal": True, "repeatable": True},
     odd_sizes=lambda: heads(f32, 9, 35, 21, 5, lay=spaced) | {"scale": -0.5},

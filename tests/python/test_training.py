@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import socket
 import subprocess
 import sys
 
@@ -211,11 +212,22 @@ def test_fifty_steps_of_the_example_on_two_processes_follow_pytorchs_losses(
     example.main()
     expected = losses(capsys.readouterr().out)
 
-    start = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    start += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    # As torchrun would start them. This process is the first, since each new one takes seconds.
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(spare.getsockname()[1])}
+    for name, value in (meeting | {"WORLD_SIZE": "2", "TILEC_DEVICE": "ref"}).items():
+        monkeypatch.setenv(name, value)
     line += ["--batch=1", f"--output={tmp_path / 'tuned'}"]
-    environment = os.environ | {"TILEC_DEVICE": "ref", "CUDA_VISIBLE_DEVICES": ""}
-    said = subprocess.check_output([*start, example.__file__, *line], env=environment, text=True)
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setattr(sys, "argv", ["finetune.py", *line])
+    second = os.environ | {"RANK": "1", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    with subprocess.Popen([sys.executable, example.__file__, *line], env=second) as other:
+        try:
+            example.main()
+            assert other.wait(60) == 0
+        finally:
+            other.kill()
+    said = capsys.readouterr().out
     assert "1 x fused lm_head" in said
     assert len(expected) == 50
     assert expected[-1] < expected[0] / 2
