@@ -5,6 +5,7 @@ refuses. The extension leaves both out when nothing is watching. _calls.py does 
 library's operations.
 """
 
+import functools
 import secrets
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -129,7 +130,9 @@ def _tell_modes(name: str, written: Tensors) -> None:
         _unseen.remove(ticket)
 
 
-_MODES = tuple(torch._C._TorchDispatchModeKey.__members__.values())
+@functools.cache
+def _mode_keys() -> tuple[Any, ...]:
+    return tuple(torch._C._TorchDispatchModeKey.__members__.values())
 
 
 def is_tracing() -> bool:
@@ -137,7 +140,10 @@ def is_tracing() -> bool:
     return bool(
         torch._C._is_tracing()
         or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.PreDispatch)
-        or (torch._C._len_torch_dispatch_stack() and any(map(torch._C._get_dispatch_mode, _MODES)))
+        or (
+            torch._C._len_torch_dispatch_stack()
+            and any(map(torch._C._get_dispatch_mode, _mode_keys()))
+        )
     )
 
 

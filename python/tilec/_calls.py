@@ -212,7 +212,7 @@ def _under_autograd(name: str, tensors: list[torch.Tensor], text: str) -> Any:
 _library = torch.library.Library("tilec", "FRAGMENT")
 _library.define(
     "call(str operation, Tensor[] tensors, str arguments) -> Tensor[]",
-    tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides),
+    tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order),
 )
 _library.impl("call", _launch, "CompositeExplicitAutograd")
 _library.impl("call", _under_autograd, "Autograd")

@@ -151,6 +151,8 @@ def test_code_runs(page, tmp_path):
     lacking = {
         flag for flag, has in (("gpu", has_gpu), ("standin", harness.HAS_STANDIN)) if not has
     }
+    if page.name == "training.md":  # whose dozen kernels would take long to compile
+        reader.env["TILEC_DEVICE"] = "ref"
     failures = []
     for block in blocks:
         try:

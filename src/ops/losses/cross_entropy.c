@@ -60,7 +60,7 @@ static tilec_arg optional_arg(const char *name, const tilec_tensor *view) {
 
 static tilec_status plan_rows(struct route *route, bool has_gradients, struct rows *rows) {
     const struct invocation *in = route->in;
-    *rows = (struct rows){.labels = *if_any(in, "labels"),
+    *rows = (struct rows){.labels = *route_tensor(route, "labels"),
                           .losses = or_none(if_any(in, "loss")),
                           .grad_loss = or_none(if_any(in, "grad_loss"))};
     if (route->turns > 1)
@@ -98,7 +98,7 @@ static tilec_status cross_entropy_route(struct route *route) {
     const struct invocation *in = route->in;
     struct rows rows;
     TRY(plan_rows(route, if_any(in, "grad_logits"), &rows));
-    rows.logits = *if_any(in, "logits");
+    rows.logits = *route_tensor(route, "logits");
     rows.grad_logits = or_none(if_any(in, "grad_logits"));
     TRY(reduce(route, NULL, &rows.share));
     TRY(launch_rows(route, &rows));
@@ -206,7 +206,7 @@ static tilec_status run_chunk(struct route *route, const struct linear *layer, s
 
 static tilec_status linear_route(struct route *route) {
     const struct invocation *in = route->in;
-    struct linear layer = {if_any(in, "x"),           if_any(in, "weight"),
+    struct linear layer = {route_tensor(route, "x"),  route_tensor(route, "weight"),
                            if_any(in, "bias"),        if_any(in, "grad_x"),
                            if_any(in, "grad_weight"), .grad_bias = if_any(in, "grad_bias")};
     struct rows rows;
