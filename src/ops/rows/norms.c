@@ -27,7 +27,8 @@ enum { MOST_PROGRAMS = 1 << 16, TILE_ELEMENTS = 2048 };
 static int programs_for_a_core(const struct route *route, double length, int sums) {
     if (route->target->kind != TARGET_GPU) return 4;
     if (length > 4096) return 1;
-    return sums < 2 || length <= 1024 ? 3 : length <= 2048 ? 4 : 2;
+    if (sums < 2) return length <= 1024 ? 4 : 3;
+    return length <= 1024 ? 3 : length <= 2048 ? 4 : 2;
 }
 
 static tilec_status count_programs(const struct route *route, int sums, int64_t *programs) {
