@@ -88,8 +88,9 @@ static struct node *sort_keys(struct builder *b, struct node *x) {
     return ir_select(b, ir_binary(b, OP_NE, x, x), ir_integer(b, key->type.elem, most), key);
 }
 
-/* A bitonic network. Ties go by the place that an element came from, which makes it stable. */
-static struct node *sorted_places(struct generator *g, struct node *x, int axis) {
+/* A bitonic network, which gives the sorted keys or the places that they came from. Ties go by
+ * those places, which makes it stable. */
+static struct node *sort_network(struct generator *g, struct node *x, int axis, bool gives_keys) {
     struct builder *b = &g->b;
     struct node *here = gen_coordinates(g, x->type, axis), *keys = sort_keys(b, x), *places = here;
     for (int run = 1; run <= x->type.bits[axis]; run++) {
@@ -99,16 +100,17 @@ static struct node *sorted_places(struct generator *g, struct node *x, int axis)
                 key[side] = with_bits(b, keys, axis, bit, 1, side);
                 place[side] = with_bits(b, places, axis, bit, 1, side);
             }
-            struct node *reversed = ir_select(b, ir_binary(b, OP_EQ, key[0], key[1]),
-                                              ir_binary(b, OP_LT, place[1], place[0]),
-                                              ir_binary(b, OP_LT, key[1], key[0]));
+            struct node *reversed = ir_binary(b, OP_LT, key[1], key[0]);
+            if (!gives_keys)
+                reversed = ir_select(b, ir_binary(b, OP_EQ, key[0], key[1]),
+                                     ir_binary(b, OP_LT, place[1], place[0]), reversed);
             struct node *swaps = ir_binary(b, OP_XOR, reversed, has_bit(b, here, run));
             struct node *upper = has_bit(b, here, bit);
             keys = ir_select(b, swaps, ir_select(b, upper, key[0], key[1]), keys);
             places = ir_select(b, swaps, ir_select(b, upper, place[0], place[1]), places);
         }
     }
-    return places;
+    return gives_keys ? keys : places;
 }
 
 enum { SORT_VALUES, SORT_PLACES };
@@ -117,7 +119,9 @@ static struct value sort(struct generator *g, const struct invocation *call) {
     struct node *x = value_tile(g, call->args[0], "what is sorted");
     int axis = value_axis(g, call->args[1], x->type), bits = x->type.bits[axis];
     gen_grow(g, call->place, 10 * bits * bits);
-    struct node *places = sorted_places(g, x, axis);
+    if (call->variant == SORT_VALUES && !elem_is_float(x->type.elem)) /* equals are the same */
+        return value_of_node(ir_cast(&g->b, x->type.elem, sort_network(g, x, axis, true)), STAGE_RUN);
+    struct node *places = sort_network(g, x, axis, false);
     return value_of_node(
         call->variant == SORT_PLACES ? places : take_within(&g->b, x, places, axis), STAGE_RUN);
 }
