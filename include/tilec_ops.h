@@ -285,17 +285,25 @@ TILEC_API tilec_status tilec_topk(tilec_stream *stream, const tilec_tensor *x,
                                   const tilec_arg *more, size_t count);
 
 /* Each query's score for each row of the base. Vectors may also be of i8 or u8.
- * Parameters: queries: T[..., D], base: T[N, D], scores: f32[..., N]
+ * Parameters: queries: T[..., D], base: U[N, D], scores: f32[..., N]
  * Options: metric = TILEC_L2 */
 TILEC_API tilec_status tilec_distances(tilec_stream *stream, const tilec_tensor *queries,
                                        const tilec_tensor *base, const tilec_tensor *scores,
                                        const tilec_arg *more, size_t count);
 
+/* `y = sum(x x)`.
+ * Parameters: x: T[..., D], y: f32[...] */
+TILEC_API tilec_status tilec_squared_norms(tilec_stream *stream, const tilec_tensor *x,
+                                           const tilec_tensor *y, const tilec_arg *more,
+                                           size_t count);
+
 /* Each query's K best rows, exactly. The best comes first. Ties go to the lower id, NaN is never
- * chosen, and a missing place has the id -1 and the worst infinity. Only rows for which `allow`
- * is true take part. `norms`, from squared_norms, saves a reading of the base.
- * Parameters: queries: T[..., D], base: T[N, D], ids: i64[..., K], scores: f32[..., K]
- * Options: k = K, metric = TILEC_L2, allow: bool[N], norms: f32[N] */
+ * chosen, and a missing place has the id -1 and the worst infinity. Only rows that `allow` has
+ * take part: it is N bools, or their bits in u8 with the lowest first, for all queries or for
+ * each. A query's row `exclude` is left out too. `norms`, from squared_norms, saves a reading of
+ * the base.
+ * Parameters: queries: T[..., D], base: U[N, D], ids: i64[..., K], scores: f32[..., K]
+ * Options: k = K, metric = TILEC_L2, allow: A[..., F], norms: f32[N], exclude: I[...] */
 TILEC_API tilec_status tilec_knn(tilec_stream *stream, const tilec_tensor *queries,
                                  const tilec_tensor *base, const tilec_tensor *ids,
                                  const tilec_tensor *scores, const tilec_arg *more, size_t count);
@@ -309,12 +317,6 @@ TILEC_API tilec_status tilec_knn_merge(tilec_stream *stream, const tilec_tensor 
                                        const tilec_tensor *shard_scores, const tilec_tensor *ids,
                                        const tilec_tensor *scores, const tilec_arg *more,
                                        size_t count);
-
-/* `y = sum(x x)`.
- * Parameters: x: T[..., D], y: f32[...] */
-TILEC_API tilec_status tilec_squared_norms(tilec_stream *stream, const tilec_tensor *x,
-                                           const tilec_tensor *y, const tilec_arg *more,
-                                           size_t count);
 
 /* The written part ends here. */
 

@@ -757,7 +757,20 @@ def distances(
 ) -> _Array:
     """Each query's score for each row of the base. Vectors may also be of i8 or u8.
 
-    queries: T[..., D], base: T[N, D], scores: f32[..., N]
+    queries: T[..., D], base: U[N, D], scores: f32[..., N]
+    """
+
+def squared_norms(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = sum(x x)`.
+
+    x: T[..., D], y: f32[...]
     """
 
 def knn(
@@ -772,6 +785,7 @@ def knn(
     | None = None,
     allow: Any = None,
     norms: Any = None,
+    exclude: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     progress: Callable[[int, int], object] | None = None,
@@ -779,11 +793,13 @@ def knn(
     **more: Any,
 ) -> tuple[_Array, _Array]:
     """Each query's K best rows, exactly. The best comes first. Ties go to the lower id, NaN is
-    never chosen, and a missing place has the id -1 and the worst infinity. Only rows for
-    which `allow` is true take part. `norms`, from squared_norms, saves a reading of the base.
+    never chosen, and a missing place has the id -1 and the worst infinity. Only rows that
+    `allow` has take part: it is N bools, or their bits in u8 with the lowest first, for all
+    queries or for each. A query's row `exclude` is left out too. `norms`, from squared_norms,
+    saves a reading of the base.
 
-    queries: T[..., D], base: T[N, D], ids: i64[..., K], scores: f32[..., K], allow: bool[N],
-    norms: f32[N]
+    queries: T[..., D], base: U[N, D], ids: i64[..., K], scores: f32[..., K],
+    allow: A[..., F], norms: f32[N], exclude: I[...]
     """
 
 def knn_merge(
@@ -806,17 +822,4 @@ def knn_merge(
 
     shard_ids: i64[..., P, L], shard_scores: f32[..., P, L], ids: i64[..., K],
     scores: f32[..., K], offsets: i64[P]
-    """
-
-def squared_norms(
-    x: _Array,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """`y = sum(x x)`.
-
-    x: T[..., D], y: f32[...]
     """

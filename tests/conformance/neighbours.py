@@ -120,12 +120,27 @@ def assert_nearest(ids, scores, queries, base, metric, allow=None):
     assert (ids.dtype, scores.dtype) == (np.int64, np.float32)
     assert ids.shape == scores.shape == (*queries.shape[:-1], ids.shape[-1])
     allowed = np.ones(len(base), bool) if allow is None else harness.bits(allow) != 0
-    twins = _earlier_twins(base, allowed)
+    twins = _earlier_twins(base, allowed) if allowed.ndim == 1 else None
+    allowed = np.broadcast_to(allowed, (*queries.shape[:-1], len(base)))
     lows, highs = intervals(queries, base, metric)
     for place, low, high in zip(np.ndindex(queries.shape[:-1]), lows, highs, strict=True):
-        usable, label = allowed & ~np.isnan(low), f"query {list(place)}"
+        usable, label = allowed[place] & ~np.isnan(low), f"query {list(place)}"
         answer = ids[place], scores[place]
-        _assert_one_answer(*answer, low, high, usable, twins, direction(metric), label)
+        own_twins = _earlier_twins(base, usable) if twins is None else twins
+        _assert_one_answer(*answer, low, high, usable, own_twins, direction(metric), label)
+
+
+def admitted(rows, allow=None, exclude=None, **_others):
+    """The filters of a call as bools, or None."""
+    if allow is not None and allow.dtype == np.uint8:
+        allow = np.unpackbits(allow, -1, rows, bitorder="little").view(bool)
+    if exclude is None:
+        return allow
+    return (True if allow is None else allow) & (exclude[..., None] != np.arange(rows))
+
+
+def as_bits(allow):
+    return np.packbits(allow, -1, bitorder="little")
 
 
 def search(device, queries, base, k=10, metric="l2", **more):
@@ -135,7 +150,7 @@ def search(device, queries, base, k=10, metric="l2", **more):
         device, "knn", queries=queries, base=base, k=k, metric=METRICS.index(metric), **more
     )
     assert got["ids"].shape[-1] == k
-    assert_nearest(got["ids"], got["scores"], queries, base, metric, more.get("allow"))
+    assert_nearest(got["ids"], got["scores"], queries, base, metric, admitted(len(base), **more))
     return got["ids"], got["scores"]
 
 

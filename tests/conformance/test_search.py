@@ -13,6 +13,7 @@ from harness import assert_same, generator, integers, normal, poison, run
 
 from .neighbours import (
     METRICS,
+    as_bits,
     assert_like_faiss,
     assert_nearest,
     assert_within,
@@ -180,6 +181,44 @@ def test_allow(device, metric, dtype, count):
     any_byte = ((draws < 0.5) * generator().integers(1, 256, ROWS)).astype(np.uint8).view(bool)
     for allow in (draws < 0, draws < 0.005, np.arange(ROWS) >= 690, all_but_the_best, any_byte):
         search(device, queries, base, metric=metric, allow=allow, GROUP=4)
+
+
+@pytest.mark.parametrize(
+    ("pack", "metric", "dtype"), [(np.asarray, "sql2", "f16"), (as_bits, "cosine", "f32")]
+)
+def test_a_filter_for_each_query(device, pack, metric, dtype, count):
+    queries, base = problem(count, dtype, ROWS + 1)
+    allow = generator(metric).random((count, ROWS + 1)) < np.resize([0.5, 0.005, 0, 1], (count, 1))
+    search(device, queries, base, metric=metric, allow=pack(allow), GROUP=4)
+
+
+def test_a_filter_of_bits_broadcasts_and_follows_the_chunks(device):
+    queries, base = vectors((2, 3, 8), "u8", seed=1), vectors((1501, 8), "u8")
+    allow, stream = (
+        generator().random((2, 1, 1501)) < 0.3,
+        ctilec.Stream(device, scratch_limit=1 << 13),
+    )
+    search(device, queries, base, metric="hamming", allow=as_bits(allow), stream=stream)
+
+
+def test_each_query_leaves_out_its_own_row_but_not_its_copies(device, count):
+    base = np.repeat(vectors((ROWS // 14, SIZE), "f16"), 14, 0)
+    own = np.resize([13, 0, ROWS - 1, -1, 2**32 + 5], count)
+    ids, scores = search(device, base[own % ROWS], base, metric="sql2", exclude=own)
+    assert (ids[0].tolist(), scores[0].max()) == ([*range(10)], 0)
+    ids, _ = search(device, base[:count], base, metric="sql2", exclude=np.arange(count))
+    assert ids[0].tolist() == [*range(1, 11)]
+
+
+@pytest.mark.parametrize(
+    ("metric", "dtype", "count"), [("l2", "f16", 5), ("cosine", "bf16", 1), ("dot", "i8", 5)]
+)
+def test_f32_queries_on_a_narrower_base(device, metric, dtype, count):
+    """The queries are beyond the range of f16, and no narrow type holds their digits."""
+    queries, base = normal((count, SIZE), seed=1), vectors((ROWS, SIZE), dtype)
+    queries[-1] *= 1e6
+    search(device, queries, base, metric=metric)
+    check_distances(device, queries, base[:70], metric)
 
 
 def test_rows_that_are_not_allowed_may_hold_anything(device, count):
@@ -555,6 +594,9 @@ def test_shards_merge_into_the_answer_for_the_whole(device, many):
         ({"metric": len(METRICS)}, ["metric"]),
         ({"metric": METRICS.index("hamming")}, ["hamming", "u8"]),
         ({"allow": np.ones(8, bool)}, ["allow"]),
+        ({"allow": np.ones(9, np.uint8)}, ["'allow' is u8[9]", "bits in 2 u8"]),
+        ({"allow": np.ones((3, 9), bool)}, ["'allow' is bool[3, 9]", "broadcast"]),
+        ({"exclude": np.zeros(3, np.int64)}, ["'exclude' is i64[3]"]),
         ({"norms": np.ones(10, np.float32)}, ["norms"]),
         ({"ids": np.zeros((2, 3), np.int32)}, ["ids", "i64"]),
     ],

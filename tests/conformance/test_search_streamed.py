@@ -11,7 +11,7 @@ from ctilec import Status
 from ctilec_structs import DeviceOptions
 from harness import generator, integers, normal
 
-from .neighbours import METRICS, assert_nearest
+from .neighbours import METRICS, admitted, as_bits, assert_nearest
 from .precision import exact
 from .views import lay_out
 
@@ -68,6 +68,15 @@ def test_allow_and_norms_on_either_device(device):
     for more in ({"allow": allow, "norms": norms}, {"allow": device.tensor(allow.copy())}):
         answer = stream_through(device, queries, base, 256, metric="sql2", **more)
         assert_nearest(*answer, queries, base, "sql2", allow)
+
+
+def test_each_querys_filters_follow_the_chunks(device):
+    base = normal((700, SIZE), "f16")
+    own, allow = np.int64([3, 600]), generator().random((2, 700)) < 0.5
+    allow[:, own] = True
+    filters = {"allow": as_bits(allow), "exclude": device.tensor(own)}
+    answer = stream_through(device, base[own], base, 100, metric="sql2", **filters)
+    assert_nearest(*answer, base[own], base, "sql2", admitted(700, allow, own))
 
 
 def test_a_base_is_converted_a_chunk_at_a_time(device):

@@ -74,10 +74,10 @@
 #define UNWRAP(...) __VA_ARGS__
 #define FIRST(first, ...) first
 
-/* Applies f to each of a list of up to 8 parameters. */
+/* Applies f to each of a list of up to 10 parameters. */
 #define EACH(f, list) EACH_OF(f, UNWRAP list)
-#define EACH_OF(f, ...) NINTH(__VA_ARGS__, EACH8, EACH7, EACH6, EACH5, EACH4, EACH3, EACH2, EACH1, 0)(f, __VA_ARGS__)
-#define NINTH(a, b, c, d, e, f, g, h, ninth, ...) ninth
+#define EACH_OF(f, ...) ELEVENTH(__VA_ARGS__, EACH10, EACH9, EACH8, EACH7, EACH6, EACH5, EACH4, EACH3, EACH2, EACH1, 0)(f, __VA_ARGS__)
+#define ELEVENTH(a, b, c, d, e, f, g, h, i, j, eleventh, ...) eleventh
 #define EACH1(f, x) f x
 #define EACH2(f, x, ...) f x, EACH1(f, __VA_ARGS__)
 #define EACH3(f, x, ...) f x, EACH2(f, __VA_ARGS__)
@@ -86,6 +86,8 @@
 #define EACH6(f, x, ...) f x, EACH5(f, __VA_ARGS__)
 #define EACH7(f, x, ...) f x, EACH6(f, __VA_ARGS__)
 #define EACH8(f, x, ...) f x, EACH7(f, __VA_ARGS__)
+#define EACH9(f, x, ...) f x, EACH8(f, __VA_ARGS__)
+#define EACH10(f, x, ...) f x, EACH9(f, __VA_ARGS__)
 
 /* clang-format on */
 

@@ -49,7 +49,7 @@ struct operation {
     bool in_place;    /* an output may be the same view as an input */
     char joins_batch; /* an axis that is as good as a batch axis for the tensors that have it */
 
-    const char *file;  /* FILE.tile has its kernels; by default NAME.tile */
+    const char *file;  /* FILE.tile and its imports have its kernels; by default NAME.tile */
     bool names_kernel; /* that file has one, which takes the operation's name */
 
     /* Optional: names the tensors to which the declared shapes do not apply in this call. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 enum { PROGRAMS_FOR_A_CORE = 2, MOST_SPLITS = 128 };
+enum { LEAST_GPU_SCRATCH = 192 << 20, MOST_GPU_SCRATCH = 1 << 30, CPU_SCRATCH = 64 << 20 };
 
 const tilec_tensor *route_tensor(const struct route *route, const char *name) {
     const struct argument *argument = invocation_argument(route->in, name);
@@ -22,6 +23,19 @@ tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const
     if (view_make_dense(&tensor, &bytes) != TILEC_OK) bytes = INT64_MAX;
     bytes += -bytes % SCRATCH_ALIGNMENT;
     if (__builtin_add_overflow(route->used, bytes, &route->used)) route->used = UINT64_MAX;
+    return tensor;
+}
+
+bool route_has_fitted(const struct route *route, uint64_t before) {
+    double usual =
+        fmax(LEAST_GPU_SCRATCH, fmin((double)route->memory_bytes / 64, MOST_GPU_SCRATCH));
+    if (route->target->kind != TARGET_GPU) usual = CPU_SCRATCH;
+    return route->used <= route->limit && route->used - before <= (uint64_t)usual;
+}
+
+tilec_tensor view_slice(tilec_tensor tensor, int axis, int64_t from, int64_t count) {
+    tensor.offset += (uint64_t)from * (uint64_t)tensor.strides[axis] * tilec_type_size(tensor.type);
+    tensor.extents[axis] = count;
     return tensor;
 }
 

@@ -41,6 +41,10 @@ tilec_tensor route_scratch(struct route *route, tilec_type type, int rank, const
 
 enum { SCRATCH_ALIGNMENT = 256 };
 
+/* Whether the scratch that was taken since there were `before` bytes is a small share of the
+ * device's memory, and all of it is within the limit. If not, a route takes more launches. */
+bool route_has_fitted(const struct route *route, uint64_t before);
+
 /* Replaces a route's own choice with that of a caller who is tuning, from 1 to `most`. */
 tilec_status route_choice(const struct route *route, const char *name, int most, int64_t *choice);
 
@@ -69,6 +73,19 @@ static inline bool route_wants_main_kernel(const struct route *route) {
     route_scratch(route, type, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
 #define ROUTE_LAUNCH(route, kernel, ...)                                                           \
     route_launch(route, kernel, (tilec_arg[]){__VA_ARGS__}, COUNT_OF(((tilec_arg[]){__VA_ARGS__})))
+
+/* `count` indices of an axis, from `from` on. */
+tilec_tensor view_slice(tilec_tensor tensor, int axis, int64_t from, int64_t count);
+
+static inline tilec_arg slice_arg(const char *name, const tilec_tensor *tensor, int64_t from,
+                                  int64_t count, tilec_tensor *room) {
+    if (tensor) *room = view_slice(*tensor, 0, from, count);
+    return tilec_tensor_arg(name, tensor ? room : NULL);
+}
+
+/* Part of a tensor's first axis, if there is a tensor. The argument lives as long as its block. */
+#define SLICE_ARG(name, tensor, from, count)                                                       \
+    slice_arg(name, tensor, from, count, &(tilec_tensor){0})
 
 /* Follows the operation's route for the views that the invocation has now. */
 tilec_status route_follow(struct route *route);

@@ -1,18 +1,18 @@
 #include "ops/core/runs.h"
 
 /* Wide merges search more, and save launches, which only a GPU needs. */
-struct stages plan_stages(const struct route *route, int64_t size, int64_t k) {
+struct stages plan_stages(const struct route *route, int64_t size, int64_t k, int64_t first) {
     int64_t widest = route->target->subgroup >= 32 ? 32 : 4;
     struct stages stages = {0};
-    struct stage stage = {(size + FIRST_RUN_LENGTH - 1) / FIRST_RUN_LENGTH, FIRST_RUN_LENGTH, 1};
+    struct stage stage = {ceiling(size, first), first, 1};
     for (;;) {
         if (stage.length > k) stage.length = k;
         int64_t *stretch = &stages.stretches[stages.count % 2];
         stages.items[stages.count++] = stage;
         if (stage.runs == 1) return stages;
         if (*stretch < stage.runs * stage.length) *stretch = stage.runs * stage.length;
-        stage.ways = stage.runs <= 4 ? 4 : widest;
-        stage.runs = (stage.runs + stage.ways - 1) / stage.ways;
+        stage.ways = stage.runs <= 4 || stage.runs * stage.length > 1 << 16 ? 4 : widest;
+        stage.runs = ceiling(stage.runs, stage.ways);
         stage.length *= stage.ways;
     }
 }

@@ -3,10 +3,11 @@
 
 #include "ops/core/route.h"
 
-enum {
-    FIRST_RUN_LENGTH = 256,
-    MOST_STAGES = 32,
-};
+enum { MOST_STAGES = 32 };
+
+static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /* What one launch leaves for each row: so many runs, each merged from `ways` of the last stage. */
 struct stage {
@@ -21,8 +22,8 @@ struct stages {
     int64_t stretches[2];
 };
 
-/* For rows of `size` places, which is at least k. */
-struct stages plan_stages(const struct route *route, int64_t size, int64_t k);
+/* For rows of `size` places, which is at least k, and first runs of that length. */
+struct stages plan_stages(const struct route *route, int64_t size, int64_t k, int64_t first);
 
 /* Divides the start of a tensor's last axis into a stage's runs. */
 tilec_tensor as_runs(tilec_tensor tensor, struct stage stage);

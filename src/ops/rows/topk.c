@@ -1,6 +1,6 @@
-/* Plans the merge sort of kernels/topk.tile. */
+/* The best k of each row. */
 #include "ops/core/declare.h"
-#include "ops/core/runs.h"
+#include "ops/core/selection.h"
 
 static tilec_status topk_prepare(struct invocation *in) {
     if (invocation_has(in, "k")) {
@@ -16,25 +16,21 @@ static tilec_status topk_prepare(struct invocation *in) {
 }
 
 static tilec_status topk_route(struct route *route) {
-    const int64_t *x = route_tensor(route, "x")->extents;
-    struct stages stages = plan_stages(route, x[2], invocation_value(route->in, 'K'));
-    tilec_tensor stretches[2], from;
-    for (int side = 0; side < 2; side++)
-        stretches[side] = ROUTE_SCRATCH(route, TILEC_I32, x[0], x[1], stages.stretches[side]);
-
-    for (int i = 0; i < stages.count; i++) {
-        bool last = i == stages.count - 1;
-        struct stage stage = stages.items[i];
-        tilec_tensor to = as_runs(last ? *route_tensor(route, "ids") : stretches[i % 2], stage);
-        tilec_arg ids = tilec_tensor_arg("ids", &to);
-        tilec_arg values = tilec_tensor_arg("values", last ? route_tensor(route, "values") : NULL);
-        if (i == 0)
-            TRY(ROUTE_LAUNCH(route, "topk_runs", ids, values,
-                             tilec_integer_arg("longest", FIRST_RUN_LENGTH)));
-        else
-            TRY(ROUTE_LAUNCH(route, "topk_merge", ids, values, tilec_tensor_arg("runs", &from),
-                             tilec_integer_arg("ways", stage.ways)));
-        from = to;
+    const tilec_tensor *x = route_tensor(route, "x");
+    int64_t total = x->extents[0], rows = total;
+    struct selection selection;
+    for (;; rows = ceiling(rows, 2), route->used = 0) {
+        plan_selection(route, rows, x->extents[1], invocation_value(route->in, 'K'), &selection);
+        if (route_has_fitted(route, 0) || rows == 1) break;
+    }
+    for (int64_t from = 0; from < total; from += rows) {
+        int64_t count = least(rows, total - from);
+        tilec_tensor part = view_slice(*x, 0, from, count);
+        struct results results = {view_slice(*route_tensor(route, "ids"), 0, from, count),
+                                  view_slice(*route_tensor(route, "values"), 0, from, count),
+                                  &part};
+        TRY(run_selection(route, &selection, as_entries(part),
+                          invocation_integer(route->in, "largest", true), results));
     }
     return TILEC_OK;
 }
@@ -42,5 +38,5 @@ static tilec_status topk_route(struct route *route) {
 /* The K best elements of each row, and their places. The best comes first. Ties go by place, and
  * NaN is worst. */
 OPERATION(topk, (IN(x, 'T', "...N"), OUT(values, 'T', "...K"), OUT(ids, TILEC_I64, "...K")),
-          (DERIVED(k, TILEC_I32, "K"), FLAG(largest, true)), .batch_axes = 2,
+          (DERIVED(k, TILEC_I32, "K"), FLAG(largest, true)), .batch_axes = 1,
           .prepare = topk_prepare, .route = topk_route)

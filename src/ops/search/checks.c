@@ -1,35 +1,53 @@
-/* Vector search. */
-#include "ops/core/declare.h"
+/* The checks that the operations on vectors share. */
 #include "ops/search/search.h"
 
-enum { VECTOR_TYPES = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8 };
+#include <inttypes.h>
 
-#define SEARCH .types = VECTOR_TYPES, .batch_axes = 1, .file = "knn"
+const char *const metric_names[] = {"l2",      "sql2", "cosine", "dot", "cosine_similarity",
+                                    "hamming", NULL};
 
-/* Each query's score for each row of the base. Vectors may also be of i8 or u8. */
-OPERATION(distances,
-          (IN(queries, 'T', "...D"), IN(base, 'T', "ND"), OUT(scores, TILEC_F32, "...N")),
-          (CHOICE(metric, TILEC_L2, metric_names)), SEARCH, .prepare = search_prepare,
-          .route = distances_route)
+static bool is_given(const struct invocation *in, const char *name) {
+    return invocation_index(in, name) >= 0 && invocation_has(in, name);
+}
 
-/* Each query's K best rows, exactly. The best comes first. Ties go to the lower id, NaN is never
- * chosen, and a missing place has the id -1 and the worst infinity. Only rows for which `allow` is
- * true take part. `norms`, from squared_norms, saves a reading of the base. */
-OPERATION(knn,
-          (IN(queries, 'T', "...D"), IN(base, 'T', "ND"), OUT(ids, TILEC_I64, "...K"),
-           OUT(scores, TILEC_F32, "...K")),
-          (DERIVED(k, TILEC_I32, "K"), CHOICE(metric, TILEC_L2, metric_names),
-           OPTIONAL_IN(allow, TILEC_BOOL, "N"), OPTIONAL_IN(norms, TILEC_F32, "N")),
-          SEARCH, .prepare = search_prepare, .route = knn_route)
+void search_set_aside(struct invocation *in) { invocation_set_aside(in, "allow"); }
 
-/* The best K of P shards' results. These may be in any order, and each shard's offset is added to
- * its ids. */
-OPERATION(knn_merge,
-          (IN(shard_ids, TILEC_I64, "...PL"), IN(shard_scores, TILEC_F32, "...PL"),
-           OUT(ids, TILEC_I64, "...K"), OUT(scores, TILEC_F32, "...K")),
-          (DERIVED(k, TILEC_I32, "K"), CHOICE(metric, TILEC_L2, metric_names),
-           OPTIONAL_IN(offsets, TILEC_I64, "P")),
-          SEARCH, .prepare = search_prepare, .route = knn_merge_route)
+/* A filter is broadcast to a row for each query. */
+static tilec_status check_filter(struct invocation *in) {
+    if (!invocation_knows(in, 'N') || !invocation_has(in, "queries"))
+        return invocation_refuse(in,
+                                 "'allow' needs the queries and the base, which give its shape");
+    const tilec_tensor *allow = &invocation_argument(in, "allow")->view;
+    tilec_tensor shape = invocation_argument(in, "queries")->view;
+    int64_t rows = invocation_value(in, 'N');
+    int64_t width = allow->type == TILEC_U8 ? ceiling(rows, 8) : rows;
+    if (!allow->rank || allow->extents[allow->rank - 1] != width)
+        return invocation_refuse(in,
+                                 "'allow' is %s, but its last axis must have %" PRId64
+                                 " bools or their bits in %" PRId64 " u8, since %s",
+                                 view_text(allow).text, rows, ceiling(rows, 8),
+                                 invocation_origin(in, 'N').text);
+    shape.extents[shape.rank - 1] = width;
+    return invocation_broadcast(in, "allow", &shape);
+}
 
-/* `y = sum(x x)`. */
-OPERATION(squared_norms, (IN(x, 'T', "...D"), OUT(y, TILEC_F32, "...")), (), SEARCH)
+static tilec_status check_bits(struct invocation *in) {
+    for (const char *letter = "TU"; *letter; letter++) {
+        invocation_assume(in, *letter, TILEC_U8);
+        if (invocation_value(in, *letter) != TILEC_U8)
+            return invocation_refuse(in, "the metric hamming needs bits packed in u8, but %s",
+                                     invocation_origin(in, *letter).text);
+    }
+    return TILEC_OK;
+}
+
+tilec_status search_prepare(struct invocation *in) {
+    if (is_given(in, "k")) {
+        int64_t k = invocation_integer(in, "k", 0);
+        if (k < 0 || k > INT32_MAX) return invocation_refuse(in, "'k' must be from 0 to 2^31 - 1");
+        TRY(invocation_learn(in, 'K', k, "k"));
+    }
+    if (is_given(in, "allow")) TRY(check_filter(in));
+    bool compares = invocation_index(in, "queries") >= 0;
+    return compares && metric_of(in) == TILEC_HAMMING ? check_bits(in) : TILEC_OK;
+}

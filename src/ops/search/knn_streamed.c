@@ -7,7 +7,6 @@
 #include "ops/core/operation.h"
 #include "ops/search/search.h"
 #include "plan/views.h"
-#include "tilec_ops.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -24,6 +23,8 @@ enum {
 struct feed {
     const char *name;
     tilec_tensor whole;
+    int axis;           /* that has the entries */
+    int64_t rows_each;  /* 8 where they are bits */
     tilec_tensor chunk; /* what knn gets */
 
     /* These are made only if they are needed. */
@@ -44,6 +45,8 @@ struct search {
     tilec_streamed_options options;
     const tilec_tensor *queries, *ids, *scores;
     int64_t rows, chunk_rows, rows_reported;
+    int64_t start; /* the first row of the chunk that is being searched */
+    bool has_bits, has_own_filters;
     int batch_axis; /* of the queries and the results; -1 if they make one batch */
     int64_t batch_length;
 
@@ -69,22 +72,28 @@ static tilec_status add_feed(struct search *search, const char *name, const tile
     bool is_base = search->feed_count == 0;
     if (search->feed_count == MOST_FEEDS) return REFUSE("'%s' is given twice", name);
     TRY(view_check_form(name, whole));
-    if (whole->rank != (is_base ? 2 : 1) || (!is_base && whole->extents[0] != search->rows))
+    int axis = is_base ? 0 : whole->rank - 1;
+    int64_t rows_each = !is_base && whole->type == TILEC_U8 ? 8 : 1;
+    if (is_base ? whole->rank != 2
+                : axis < 0 || whole->extents[axis] != ceiling(search->rows, rows_each))
         return REFUSE("'%s' is %s, but must %s", name, view_text(whole).text,
-                      is_base ? "be a matrix" : "have one element for each row of the base");
+                      is_base ? "be a matrix"
+                              : "have one element for each row of the base, or one bit");
+    search->has_bits |= rows_each > 1;
+    search->has_own_filters |= axis > 0;
     if (!view_is_empty(whole) && !whole->buffer) return REFUSE("'%s' has no buffer", name);
     if (is_elsewhere(search, whole) && whole->buffer->device->driver != &cpu_driver)
         return REFUSE("'%s' is on %s, which is neither the stream's device nor a cpu", name,
                       whole->buffer->device->name);
 
     struct feed *feed = &search->feeds[search->feed_count++];
-    *feed = (struct feed){name, *whole, .chunk = *whole};
+    *feed = (struct feed){name, *whole, axis, rows_each, .chunk = *whole};
     if (is_base && search->options.convert_to) feed->chunk.type = search->options.convert_to;
     return view_check_form(name, &feed->chunk);
 }
 
 static tilec_status sort_arguments(struct search *search, const tilec_arg *more, size_t count) {
-    if (count > MAX_ARGUMENTS - 4) return REFUSE("too many arguments");
+    if (count > MAX_ARGUMENTS - 5) return REFUSE("too many arguments");
     for (const tilec_arg *arg = more; count; arg++, count--) {
         if (!arg->name) return REFUSE("each argument in 'more' needs a name");
         bool by_row = strcmp(arg->name, "allow") == 0 || strcmp(arg->name, "norms") == 0;
@@ -93,6 +102,7 @@ static tilec_status sort_arguments(struct search *search, const tilec_arg *more,
         else
             search->args[search->arg_count++] = *arg;
         if (strcmp(arg->name, "metric") == 0) search->metric = *arg;
+        if (strcmp(arg->name, "exclude") == 0 && arg->value.tensor) search->has_own_filters = true;
     }
     return TILEC_OK;
 }
@@ -107,6 +117,7 @@ static int64_t choose_chunk_rows(const struct search *search) {
     uint64_t rows = bytes / tilec_type_size(base->type);
     if (base->extents[1]) rows /= (uint64_t)base->extents[1];
     if (rows > INT32_MAX) rows = INT32_MAX;
+    if (search->has_bits) rows = rows < 8 ? 8 : rows - rows % 8;
     if (rows >= (uint64_t)search->rows) return search->rows;
     return (int64_t)(rows > ALIGNMENT ? rows - rows % ALIGNMENT : rows ? rows : 1);
 }
@@ -117,7 +128,7 @@ static void choose_batches(struct search *search) {
     const tilec_tensor *queries = search->queries;
     int last = queries->rank - 1, axis = 0;
     search->batch_axis = -1;
-    if (!search->options.progress || last == 0) return;
+    if (!search->options.progress || last == 0 || search->has_own_filters) return;
 
     double all = 1;
     for (int i = 0; i < last; i++) {
@@ -140,6 +151,7 @@ static size_t knn_arguments(const struct search *search, const tilec_tensor *que
     args[count++] = tilec_tensor_arg("queries", queries);
     args[count++] = tilec_tensor_arg("ids", ids);
     args[count++] = tilec_tensor_arg("scores", scores);
+    args[count++] = tilec_integer_arg("FIRST_ID", search->start);
     for (int i = 0; i < search->feed_count; i++)
         args[count++] = tilec_tensor_arg(search->feeds[i].name, &search->feeds[i].chunk);
     memcpy(args + count, search->args, search->arg_count * sizeof *args);
@@ -151,7 +163,7 @@ static tilec_status check_call(struct search *search, tilec_kernel *knn) {
     for (struct feed *s = search->feeds; s < search->feeds + search->feed_count; s++) {
         s->chunk.buffer = NULL;
         s->chunk.offset = 0;
-        s->chunk.extents[0] = search->chunk_rows;
+        s->chunk.extents[s->axis] = ceiling(search->chunk_rows, s->rows_each);
         TRY(view_make_dense(&s->chunk, NULL));
     }
     tilec_arg args[MAX_ARGUMENTS];
@@ -165,13 +177,6 @@ static tilec_status check_call(struct search *search, tilec_kernel *knn) {
 
 /* ---- Bringing a chunk to the device ---- */
 
-static tilec_tensor slice(tilec_tensor tensor, int axis, int64_t start, int64_t count) {
-    tensor.offset +=
-        (uint64_t)start * (uint64_t)tensor.strides[axis] * tilec_type_size(tensor.type);
-    tensor.extents[axis] = count;
-    return tensor;
-}
-
 static bool has_gaps(const tilec_tensor *tensor) {
     tilec_tensor dense = *tensor;
     if (view_make_dense(&dense, NULL) != TILEC_OK) return true;
@@ -184,7 +189,7 @@ static tilec_status open_feed(struct search *search, struct feed *feed) {
     const tilec_tensor *whole = &feed->whole, *chunk = &feed->chunk;
     if (view_is_empty(whole)) return TILEC_OK;
     bool elsewhere = is_elsewhere(search, whole);
-    if (chunk->type != whole->type || (elsewhere && has_gaps(whole))) {
+    if (chunk->type != whole->type || (elsewhere && (feed->axis || has_gaps(whole)))) {
         tilec_device *device = whole->buffer->device;
         TRY(tilec_tensor_create(device, chunk->type, chunk->rank, chunk->extents, &feed->packed));
         if (elsewhere) TRY(tilec_stream_create(device, NULL, &feed->packer));
@@ -222,10 +227,12 @@ static tilec_status upload(const struct search *search, struct feed *feed, tilec
 
 static tilec_status fetch(const struct search *search, struct feed *feed, int64_t start,
                           int64_t count) {
-    feed->chunk.extents[0] = feed->packed.extents[0] = count;
+    int64_t length = ceiling(count, feed->rows_each);
+    feed->chunk.extents[feed->axis] = feed->packed.extents[feed->axis] = length;
     if (view_is_empty(&feed->whole)) return TILEC_OK;
 
-    tilec_tensor part = slice(feed->whole, 0, start, count);
+    tilec_tensor part = view_slice(feed->whole, feed->axis, start / feed->rows_each, length);
+    if (feed->packed.buffer) TRY(view_make_dense(&feed->packed, NULL));
     feed->chunk = feed->packed.buffer ? feed->packed : part;
     if (feed->packed.buffer)
         TRY(tilec_copy(feed->packer ? feed->packer : search->stream, &part, &feed->packed, NULL,
@@ -295,13 +302,14 @@ static tilec_status search_batches(struct search *search, tilec_kernel *knn, int
         if (done)
             TRY(reach(search, start + (int64_t)((double)rows * (double)done / (double)total)));
         count = total - done < 2 * search->batch_length ? total - done : search->batch_length;
-        TRY(launch_knn(search, knn, slice(*search->queries, axis, done, count),
-                       slice(ids, axis, done, count), slice(scores, axis, done, count)));
+        TRY(launch_knn(search, knn, view_slice(*search->queries, axis, done, count),
+                       view_slice(ids, axis, done, count), view_slice(scores, axis, done, count)));
     }
     return TILEC_OK;
 }
 
 static tilec_status search_chunk(struct search *search, tilec_kernel *knn, int64_t start) {
+    search->start = start;
     bool last = search->rows - start <= search->chunk_rows;
     int side = start ? (int)(start / search->chunk_rows % 2) : 0; /* where the best will be */
     tilec_tensor ids = last ? *search->ids : answer_at(&search->best_ids, 2 * side);

@@ -1,13 +1,97 @@
 /* The host's side of the operations on vectors. */
 #pragma once
 
-#include "ops/core/route.h"
+#include "ops/core/selection.h"
+#include "tilec_ops.h"
 
-enum { KNN_QUERIES = 1024 }; /* the most that are searched for at once */
+enum { VECTOR_TYPES = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8 };
+enum { KNN_QUERIES = 1024 }; /* so many are searched for at once, unless the base is small */
 
 extern const char *const metric_names[];
 
+/* ---- Checks (checks.c) ---- */
+
+/* The options that say which rows a query may be given. */
+#define FILTER_TYPES (1 << TILEC_BOOL | 1 << TILEC_U8)
+
+/* An operation's `set_aside` and `prepare`. They see to `k`, `metric` and `allow`, if it has those.
+ */
+void search_set_aside(struct invocation *in);
 tilec_status search_prepare(struct invocation *in);
-tilec_status distances_route(struct route *route);
-tilec_status knn_route(struct route *route);
-tilec_status knn_merge_route(struct route *route);
+
+static inline tilec_metric metric_of(const struct invocation *in) {
+    return (tilec_metric)invocation_integer(in, "metric", TILEC_L2);
+}
+static inline bool ranks_largest(tilec_metric metric) {
+    return metric == TILEC_DOT || metric == TILEC_COSINE_SIMILARITY;
+}
+static inline bool is_angular(tilec_metric metric) {
+    return metric == TILEC_COSINE || metric == TILEC_COSINE_SIMILARITY;
+}
+
+/* ---- Scores and their bounds (bounds.c) ---- */
+
+/* A tensor that is left out has the rank 0. */
+struct question {
+    tilec_tensor queries, base;
+    tilec_metric metric;
+    tilec_tensor allow, exclude, norms;
+};
+
+static inline const tilec_tensor *if_given(const tilec_tensor *tensor) {
+    return tensor->rank ? tensor : NULL;
+}
+
+/* From the operands of those names. */
+struct question question_of(const struct route *route);
+
+/* The same question for some of its queries, or some of its rows. */
+struct question some_queries(struct question question, int64_t from, int64_t count);
+struct question some_rows(struct question question, int64_t from, int64_t count);
+
+/* The route's `ids` and `scores` for some of its queries. */
+struct results some_results(const struct route *route, int64_t from, int64_t count);
+
+/* For a batch of queries and a chunk of rows. Without products, the bounds are the scores. */
+struct bounds {
+    bool products;
+    int64_t queries, rows;
+    int64_t group, span; /* as in knn_bounds */
+    tilec_tensor own, terms, table;
+};
+
+enum { SHORTEST_CHUNK = 256 };
+
+/* The largest batch and chunk, with groups of one row. About `k` rows will be scored directly. */
+struct bounds choose_bounds(const struct route *route, const struct question *question, int64_t k);
+int64_t count_groups(const struct bounds *bounds, int64_t rows);
+void take_bounds(struct route *route, struct bounds *bounds);
+
+/* Halves the batch or the chunk, given the bytes of scratch that they led to. False if both are
+ * the least. */
+bool shrink_bounds(struct bounds *bounds, uint64_t bytes, int64_t k);
+
+/* Gives [queries, 1, groups] for a chunk that starts at the row `first`. */
+tilec_status find_bounds(struct route *route, const struct bounds *bounds,
+                         const struct question *chunk, int64_t first, tilec_tensor *table);
+
+/* The `distances` kernel for few queries, and one that shares the loads for more. */
+tilec_status find_dot_products(struct route *route, tilec_tensor queries, tilec_tensor base,
+                               tilec_tensor scores);
+
+/* ---- Exact search (knn.c), which other operations use too ---- */
+
+struct knn {
+    int64_t k; /* no more than there are rows */
+    struct bounds bounds;
+    tilec_tensor lists, pending; /* `lists` is left out if one chunk's scores are all there are */
+    struct selection selection;
+};
+
+/* Takes the rest of a route's scratch. With `at_once`, all queries make one batch. */
+tilec_status plan_knn(struct route *route, const struct question *question, int64_t k, bool at_once,
+                      struct knn *knn);
+
+/* The question may have fewer queries than the one that was planned for. */
+tilec_status run_knn(struct route *route, const struct knn *knn, const struct question *question,
+                     struct results results);
