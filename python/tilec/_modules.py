@@ -10,7 +10,7 @@ from typing import Any
 from . import _core
 from ._errors import ArgumentError
 from ._kernels import Kernel, Origin, Path
-from ._search import Search
+from ._search import SPECIAL
 
 
 class Module:
@@ -37,7 +37,7 @@ class Module:
         if name not in self._kernels:
             if name not in self._names:
                 raise KeyError(self._lacks(name))
-            kind = Search if self._origin.handle is None and name == "knn" else Kernel
+            kind = SPECIAL.get(name, Kernel) if self._origin.handle is None else Kernel
             self._kernels[name] = kind(self._origin, name)
         return self._kernels[name]
 

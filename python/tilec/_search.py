@@ -1,10 +1,17 @@
-"""knn, which streams a base on the host through the device, and so can search one of any size."""
+"""The searches that take more than one launch: knn of a base on the host, and range_search."""
 
+import copy
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from . import _core
+from ._arrays import asarray
 from ._devices import Device, Stream
+from ._errors import ArgumentError
 from ._guests import eagerly
 from ._kernels import Kernel
 from ._launch import Visit
@@ -12,9 +19,12 @@ from ._launch import Visit
 _POSITIONAL = ("queries", "base", "ids", "scores")
 _ROWS = ("base", "allow", "norms")
 _MAX_EXTENT = 2**31 - 1
+_FIRST_ROOM = 2**20  # for the results of range_search
 
 
 class Search(Kernel):
+    """knn streams a base on the host through the device, and so can search one of any size."""
+
     def __call__(
         self,
         /,
@@ -56,3 +66,39 @@ class Search(Kernel):
             lane = visit.stream._lane
             _core.knn_streamed(self._handle, more, lane.handle, views, chunk_bytes, progress)
         return visit.outputs()
+
+
+class RangeSearch(Kernel):
+    """range_search makes room for all its results, unless the call gives `ids`, `scores` or `R`."""
+
+    def __call__(
+        self,
+        /,
+        *args: Any,
+        device: str | Device | None = None,
+        stream: Stream | None = None,
+        **named: Any,
+    ) -> Any:
+        _core.name_arguments(self._handle, args, named)
+        launch = functools.partial(super().__call__, device=device, stream=stream, **named)
+        if named.keys() & {"ids", "scores", "R"}:
+            return launch()
+        pairs = math.prod(n for x in ("queries", "base") for n in np.shape(named.get(x))[:1])
+        starts, ids, scores = launch(R=min(pairs, _FIRST_ROOM))
+        if stream is not None:
+            stream.wait()
+        total = int(asarray(starts)[-1].item())
+        if total > _MAX_EXTENT:
+            raise ArgumentError(
+                f"range_search: {total} rows are in range; give fewer queries at once"
+            )
+        if total > len(ids):
+            return launch(R=total)
+        trimmed = ids[:total], scores[:total]
+        # A short slice would keep all the room alive.
+        return starts, *(
+            part.clone() if hasattr(part, "clone") else copy.copy(part) for part in trimmed
+        )
+
+
+SPECIAL: dict[str, type[Kernel]] = {"knn": Search, "range_search": RangeSearch}

@@ -232,7 +232,7 @@ static tilec_status bind_tensor(struct invocation *in, int index) {
     const tilec_tensor *view = &in->call.arguments[index].view;
     int rank = operand_rank(operand);
     bool batched = operand_is_batched(operand);
-    if (in->aside >> index & 1) rank = 0;
+    if (in->aside >> index & 1) rank = 0, batched = true;
     if (batched ? view->rank < rank : view->rank != rank) {
         invocation_refuse(in, "%s, but must have rank %d%s", describe(in, index).text, rank,
                           batched ? " or more" : "");

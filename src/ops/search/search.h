@@ -95,3 +95,19 @@ tilec_status plan_knn(struct route *route, const struct question *question, int6
 /* The question may have fewer queries than the one that was planned for. */
 tilec_status run_knn(struct route *route, const struct knn *knn, const struct question *question,
                      struct results results);
+
+/* ---- Reranking (rerank.c) ---- */
+
+/* Scores the rows whose ids are in keys[Q, 1, C], in place, and selects from those. */
+tilec_status rerank_keys(struct route *route, const struct selection *selection,
+                         const struct question *question, tilec_tensor keys,
+                         struct results results);
+
+/* ---- Sorting by labels (grouping.c) ---- */
+
+tilec_tensor take_counts(struct route *route, int64_t places, int64_t groups);
+
+/* As ivf_lists does, with the scratch from take_counts. */
+tilec_status group_by_label(struct route *route, const tilec_tensor *counts,
+                            const tilec_tensor *labels, const tilec_tensor *starts,
+                            const tilec_tensor *members);
