@@ -297,6 +297,62 @@ TILEC_API tilec_status tilec_squared_norms(tilec_stream *stream, const tilec_ten
                                            const tilec_tensor *y, const tilec_arg *more,
                                            size_t count);
 
+/* Sorts rows into lists by their labels. List n has the rows from members[starts[n]] to just
+ * before members[starts[n + 1]], in ascending order. Rows whose labels name no list come after
+ * the last.
+ * Parameters: labels: I[N], starts: i32[S], members: i32[N]
+ * Options: lists = S - 1 */
+TILEC_API tilec_status tilec_ivf_lists(tilec_stream *stream, const tilec_tensor *labels,
+                                       const tilec_tensor *starts, const tilec_tensor *members,
+                                       const tilec_arg *more, size_t count);
+
+/* Short codes for the rows in the lists of ivf_lists, for ivf_search_codes. Each has a bit for
+ * each of E dimensions, which is D rounded up to a multiple of 32, and one more word, so W is E
+ * / 32 + 1. `rotation` is random, and `anchors` are the rotated centroids.
+ * Parameters: base: T[N, D], centroids: f32[L, D], starts: i32[S], members: i32[N],
+ * codes: u32[W, N], rotation: f32[E, D], anchors: f32[L, E]
+ * Options: metric = TILEC_L2, seed = 0 */
+TILEC_API tilec_status tilec_ivf_encode(tilec_stream *stream, const tilec_tensor *base,
+                                        const tilec_tensor *centroids, const tilec_tensor *starts,
+                                        const tilec_tensor *members, const tilec_tensor *codes,
+                                        const tilec_tensor *rotation, const tilec_tensor *anchors,
+                                        const tilec_arg *more, size_t count);
+
+/* Each query's K best rows in the `probes` lists whose centroids are best for it. `starts` and
+ * `members` come from ivf_lists, and `vectors` are the base's rows in the order of `members`.
+ * The results and the filters are as for knn, and go by the ids in `members`.
+ * Parameters: queries: T[..., D], vectors: U[N, D], centroids: f32[L, D], starts: i32[S],
+ * members: i32[N], ids: i64[..., K], scores: f32[..., K]
+ * Options: k = K, probes = 16, metric = TILEC_L2, allow: A[..., F], exclude: I[...] */
+TILEC_API tilec_status tilec_ivf_search(tilec_stream *stream, const tilec_tensor *queries,
+                                        const tilec_tensor *vectors, const tilec_tensor *centroids,
+                                        const tilec_tensor *starts, const tilec_tensor *members,
+                                        const tilec_tensor *ids, const tilec_tensor *scores,
+                                        const tilec_arg *more, size_t count);
+
+/* As ivf_search, but the lists are scanned by what ivf_encode made for the same metric. The best
+ * `candidates` by those estimates are then scored exactly, from the base in its own order.
+ * Parameters: queries: T[..., D], base: U[N, D], centroids: f32[L, D], starts: i32[S],
+ * members: i32[N], codes: u32[W, N], rotation: f32[E, D], anchors: f32[L, E], ids: i64[..., K],
+ * scores: f32[..., K]
+ * Options: k = K, probes = 16, metric = TILEC_L2, allow: A[..., F], exclude: I[...],
+ * candidates = max(10 K, 64) */
+TILEC_API tilec_status tilec_ivf_search_codes(
+    tilec_stream *stream, const tilec_tensor *queries, const tilec_tensor *base,
+    const tilec_tensor *centroids, const tilec_tensor *starts, const tilec_tensor *members,
+    const tilec_tensor *codes, const tilec_tensor *rotation, const tilec_tensor *anchors,
+    const tilec_tensor *ids, const tilec_tensor *scores, const tilec_arg *more, size_t count);
+
+/* K centroids for the rows of x, and each row's nearest. The iterations see a random `sample` of
+ * the rows. The same seed gives the same bits on the same device. No cluster is empty, and a row
+ * that is not finite gets the label -1. With a cosine as the metric, the centroids have length
+ * 1.
+ * Parameters: x: T[N, D], centroids: f32[K, D], labels: i64[N]
+ * Options: k = K, metric = TILEC_L2, iterations = 20, seed = 0, sample = max(256 K, 65536) */
+TILEC_API tilec_status tilec_kmeans(tilec_stream *stream, const tilec_tensor *x,
+                                    const tilec_tensor *centroids, const tilec_tensor *labels,
+                                    const tilec_arg *more, size_t count);
+
 /* Each query's K best rows, exactly. The best comes first. Ties go to the lower id, NaN is never
  * chosen, and a missing place has the id -1 and the worst infinity. Only rows that `allow` has
  * take part: it is N bools, or their bits in u8 with the lowest first, for all queries or for
@@ -317,6 +373,43 @@ TILEC_API tilec_status tilec_knn_merge(tilec_stream *stream, const tilec_tensor 
                                        const tilec_tensor *shard_scores, const tilec_tensor *ids,
                                        const tilec_tensor *scores, const tilec_arg *more,
                                        size_t count);
+
+/* `y = round(x / step)`, from -127 to 127, where `step` is `limit / 127`. Larger elements
+ * saturate, and NaN gives 0.
+ * Parameters: x: T[N, D], y: i8[N, D], step: f32[]
+ * Options: limit = max(abs(x)) */
+TILEC_API tilec_status tilec_quantize_i8(tilec_stream *stream, const tilec_tensor *x,
+                                         const tilec_tensor *y, const tilec_tensor *step,
+                                         const tilec_arg *more, size_t count);
+
+/* A bit for each element that is above its threshold, or above 0, for the metric hamming. They
+ * are packed as by numpy.packbits, so B is D / 8, rounded up.
+ * Parameters: x: T[..., D], y: u8[..., B]
+ * Options: thresholds: f32[D] */
+TILEC_API tilec_status tilec_quantize_bits(tilec_stream *stream, const tilec_tensor *x,
+                                           const tilec_tensor *y, const tilec_arg *more,
+                                           size_t count);
+
+/* All rows whose scores are at least as good as `radius`. Those of query q are at the places
+ * from starts[q] to starts[q + 1], in the order of their ids, so S is Q + 1. `starts` is always
+ * complete: if its last element is more than R, the rest were left out, and a second call can
+ * make room. The other options are those of knn.
+ * Parameters: queries: T[Q, D], base: U[N, D], starts: i64[S], ids: i64[R], scores: f32[R]
+ * Options: radius = required, metric = TILEC_L2, allow: A[Q, F], norms: f32[N], exclude: I[Q] */
+TILEC_API tilec_status tilec_range_search(tilec_stream *stream, const tilec_tensor *queries,
+                                          const tilec_tensor *base, const tilec_tensor *starts,
+                                          const tilec_tensor *ids, const tilec_tensor *scores,
+                                          const tilec_arg *more, size_t count);
+
+/* The exact K best of each query's own candidates, as knn gives them. An id that is no row of
+ * the base, such as -1, is no candidate, and a repeated id counts once.
+ * Parameters: queries: T[..., D], base: U[N, D], candidates: I[..., C], ids: i64[..., K],
+ * scores: f32[..., K]
+ * Options: k = K, metric = TILEC_L2 */
+TILEC_API tilec_status tilec_rerank(tilec_stream *stream, const tilec_tensor *queries,
+                                    const tilec_tensor *base, const tilec_tensor *candidates,
+                                    const tilec_tensor *ids, const tilec_tensor *scores,
+                                    const tilec_arg *more, size_t count);
 
 /* The written part ends here. */
 

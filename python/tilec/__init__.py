@@ -36,6 +36,7 @@ from ._errors import (
     UnsupportedError as UnsupportedError,
 )
 from ._graphs import Graph as Graph
+from ._ivf import IVFIndex as IVFIndex
 from ._kernels import Kernel as Kernel, Trial as Trial, Tuning as Tuning
 from ._modules import Module as Module, compile as compile, load as load
 from ._parameters import Parameter as Parameter

@@ -773,6 +773,133 @@ def squared_norms(
     x: T[..., D], y: f32[...]
     """
 
+def ivf_lists(
+    labels: _Array,
+    *,
+    starts: Any = None,
+    members: Any = None,
+    lists: int | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array]:
+    """Sorts rows into lists by their labels. List n has the rows from members[starts[n]] to just
+    before members[starts[n + 1]], in ascending order. Rows whose labels name no list come
+    after the last.
+
+    labels: I[N], starts: i32[S], members: i32[N]
+    """
+
+def ivf_encode(
+    base: _Array,
+    centroids: Any,
+    starts: Any,
+    members: Any,
+    *,
+    codes: Any = None,
+    rotation: Any = None,
+    anchors: Any = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
+    seed: int | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array, _Array]:
+    """Short codes for the rows in the lists of ivf_lists, for ivf_search_codes. Each has a bit
+    for each of E dimensions, which is D rounded up to a multiple of 32, and one more word, so
+    W is E / 32 + 1. `rotation` is random, and `anchors` are the rotated centroids.
+
+    base: T[N, D], centroids: f32[L, D], starts: i32[S], members: i32[N], codes: u32[W, N],
+    rotation: f32[E, D], anchors: f32[L, E]
+    """
+
+def ivf_search(
+    queries: _Array,
+    vectors: Any,
+    centroids: Any,
+    starts: Any,
+    members: Any,
+    k: int | None = None,
+    *,
+    ids: Any = None,
+    scores: Any = None,
+    probes: int | None = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
+    allow: Any = None,
+    exclude: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array]:
+    """Each query's K best rows in the `probes` lists whose centroids are best for it. `starts`
+    and `members` come from ivf_lists, and `vectors` are the base's rows in the order of
+    `members`. The results and the filters are as for knn, and go by the ids in `members`.
+
+    queries: T[..., D], vectors: U[N, D], centroids: f32[L, D], starts: i32[S],
+    members: i32[N], ids: i64[..., K], scores: f32[..., K], allow: A[..., F], exclude: I[...]
+    """
+
+def ivf_search_codes(
+    queries: _Array,
+    base: Any,
+    centroids: Any,
+    starts: Any,
+    members: Any,
+    codes: Any,
+    rotation: Any,
+    anchors: Any,
+    k: int | None = None,
+    *,
+    ids: Any = None,
+    scores: Any = None,
+    probes: int | None = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
+    allow: Any = None,
+    exclude: Any = None,
+    candidates: int | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array]:
+    """As ivf_search, but the lists are scanned by what ivf_encode made for the same metric. The
+    best `candidates` by those estimates are then scored exactly, from the base in its own
+    order.
+
+    queries: T[..., D], base: U[N, D], centroids: f32[L, D], starts: i32[S], members: i32[N],
+    codes: u32[W, N], rotation: f32[E, D], anchors: f32[L, E], ids: i64[..., K],
+    scores: f32[..., K], allow: A[..., F], exclude: I[...]
+    """
+
+def kmeans(
+    x: _Array,
+    k: int | None = None,
+    *,
+    centroids: Any = None,
+    labels: Any = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
+    iterations: int | None = None,
+    seed: int | None = None,
+    sample: int | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array]:
+    """K centroids for the rows of x, and each row's nearest. The iterations see a random
+    `sample` of the rows. The same seed gives the same bits on the same device. No cluster is
+    empty, and a row that is not finite gets the label -1. With a cosine as the metric, the
+    centroids have length 1.
+
+    x: T[N, D], centroids: f32[K, D], labels: i64[N]
+    """
+
 def knn(
     queries: _Array,
     base: Any,
@@ -822,4 +949,84 @@ def knn_merge(
 
     shard_ids: i64[..., P, L], shard_scores: f32[..., P, L], ids: i64[..., K],
     scores: f32[..., K], offsets: i64[P]
+    """
+
+def quantize_i8(
+    x: _Array,
+    *,
+    y: Any = None,
+    step: Any = None,
+    limit: float | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array]:
+    """`y = round(x / step)`, from -127 to 127, where `step` is `limit / 127`. Larger elements
+    saturate, and NaN gives 0.
+
+    x: T[N, D], y: i8[N, D], step: f32[]
+    """
+
+def quantize_bits(
+    x: _Array,
+    thresholds: Any = None,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """A bit for each element that is above its threshold, or above 0, for the metric hamming.
+    They are packed as by numpy.packbits, so B is D / 8, rounded up.
+
+    x: T[..., D], y: u8[..., B], thresholds: f32[D]
+    """
+
+def range_search(
+    queries: _Array,
+    base: Any,
+    *,
+    starts: Any = None,
+    ids: Any = None,
+    scores: Any = None,
+    radius: float | None = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
+    allow: Any = None,
+    norms: Any = None,
+    exclude: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array, _Array]:
+    """All rows whose scores are at least as good as `radius`. Those of query q are at the places
+    from starts[q] to starts[q + 1], in the order of their ids, so S is Q + 1. `starts` is
+    always complete: if its last element is more than R, the rest were left out, and a second
+    call can make room. The other options are those of knn.
+
+    queries: T[Q, D], base: U[N, D], starts: i64[S], ids: i64[R], scores: f32[R],
+    allow: A[Q, F], norms: f32[N], exclude: I[Q]
+    """
+
+def rerank(
+    queries: _Array,
+    base: Any,
+    candidates: Any,
+    k: int | None = None,
+    *,
+    ids: Any = None,
+    scores: Any = None,
+    metric: Literal["l2", "sql2", "cosine", "dot", "cosine_similarity", "hamming"]
+    | str
+    | None = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> tuple[_Array, _Array]:
+    """The exact K best of each query's own candidates, as knn gives them. An id that is no row
+    of the base, such as -1, is no candidate, and a repeated id counts once.
+
+    queries: T[..., D], base: U[N, D], candidates: I[..., C], ids: i64[..., K],
+    scores: f32[..., K]
     """

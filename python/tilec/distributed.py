@@ -1,4 +1,4 @@
-"""Exact search over a base that is sharded across the ranks of a torch.distributed group."""
+"""Search over a base that is sharded across the ranks of a torch.distributed group."""
 
 import zlib
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.distributed as dist
 
-from . import ArgumentError, Array, Device, Error, asarray, library
+from . import ArgumentError, Array, Device, Error, IVFIndex, asarray, library
 
 __all__ = ["knn"]
 
@@ -24,10 +24,11 @@ def knn(
     queries: Any,
     base: Any,
     k: int,
-    metric: str = "l2",
+    metric: str | None = None,
     allow: Any = None,
     norms: Any = None,
     *,
+    probes: int | None = None,
     group: dist.ProcessGroup | None = None,
     device: str | Device | None = None,
 ) -> tuple[Any, Any]:
@@ -35,16 +36,27 @@ def knn(
 
     Every rank calls it with the same queries, k and metric, and with its own shard, which may be
     empty. All get the same ids and scores. If any rank fails or dies, all the others raise.
+    A shard may be a `tilec.IVFIndex` with that metric, which is searched with `probes`. The metric is
+    by default the index's, or else l2.
     """
     if dist.get_rank(group) < 0:
         raise ArgumentError("this process is not in the group")
+    if metric is None:
+        metric = base.metric if isinstance(base, IVFIndex) else "l2"
     backends = dict(pair.split(":") for pair in dist.get_backend_config(group).split(","))
     try:
-        ids, scores = library.knn(
-            queries, base, k, metric=metric, allow=allow, norms=norms, device=device
-        )
+        if not isinstance(base, IVFIndex):
+            ids, scores = library.knn(
+                queries, base, k, metric=metric, allow=allow, norms=norms, device=device
+            )
+        elif base.metric == metric:
+            ids, scores = base.search(queries, k, probes=probes, allow=allow)
+        else:
+            raise ArgumentError(
+                f"the metric is {metric}, but the index was built for {base.metric}"
+            )
         local = [_as_tensor(ids), _as_tensor(scores)]
-        report = _Report(0, base.shape[0], local[0].is_cuda, _checksum(queries, k, metric))
+        report = _Report(0, len(base), local[0].is_cuda, _checksum(queries, k, metric))
     except Exception:
         _exchange_reports(_Report(), group, backends)  # or the others would wait for ever
         raise

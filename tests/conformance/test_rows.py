@@ -253,11 +253,26 @@ def test_topk_of_long_rows(device, shape, k):
     check_topk(device, normal(shape, "bf16"), k, True)
 
 
+@pytest.mark.in_turn
+@pytest.mark.parametrize(("length", "k"), [(9000, 5), (5000, 300)])
+def test_topk_of_rows_that_mislead_a_sample(device, length, k):
+    """In order, in reverse, all equal, and with the best in one lane or in the first tile."""
+    at = np.arange(length, dtype=np.float32)
+    rows = [
+        at,
+        -at,
+        0 * at,
+        np.where(at % 256 == 0, at, -at),
+        np.where(at < k // 2, 1, at - length),
+    ]
+    check_topk(device, np.float32(rows), k, True)
+
+
 @pytest.mark.spread(2)
 def test_a_stream_goes_on_after_its_scratch_limit_is_passed(device):
     stream = ctilec.Stream(device, scratch_limit=1 << 20)
-    with raises(ctilec.Status.OUT_OF_MEMORY, "topk: it needs", "scratch_limit is 1048576"):
-        run(device, "topk", x=normal((300000,)), k=300000, stream=stream)
+    with raises(ctilec.Status.OUT_OF_MEMORY, "kmeans: it needs", "scratch_limit is 1048576"):
+        run(device, "kmeans", x=normal((300000, 1)), k=2, stream=stream)
     x = np.float32([1, 2, 3, 4])
     assert_same(run(device, "add", a=x, b=x, stream=stream)["y"], [2, 4, 6, 8])
     check_topk(device, normal((300,)), 5, True, stream=stream)
