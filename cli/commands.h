@@ -17,10 +17,10 @@ struct request {
     const char *device, *out_folder, *target, *out_file, *ir_after;
     const char *tuning;
     double seconds, tolerance;
-    const char *metric, *type;
-    int32_t k;
+    const char *metric, *type, *truth;
+    int32_t k, lists, probes, candidates;
     const char *trace;
-    bool json, profile, embed;
+    bool json, profile, embed, codes;
     tilec_compile_options compile;
 };
 

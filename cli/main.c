@@ -21,6 +21,7 @@ static const char help[] =
     "  tilec tune  WHAT [--device D] [--tuning FILE] [--seconds S] NAME=VALUE...\n"
     "  tilec build WHAT... --target ARCH[,ARCH...] -o BUNDLE [--embed] NAME=VALUE[,VALUE...]...\n"
     "  tilec search BASE QUERIES [-k 10] [--metric l2] [--type T] [--device D] [--out DIR]\n"
+    "               [--lists N [--probes 16] [--codes [--candidates N]]] [--truth FILE]\n"
     "  tilec check [FILE...] [--target ARCH] NAME=VALUE...\n"
     "  tilec selftest [OPERATION...] [--device D]\n"
     "  tilec --help | --version\n"
@@ -32,7 +33,7 @@ static const char help[] =
     "  bench     time a kernel: the median of warm launches\n"
     "  tune      search for the fastest choices, and save them in a tuning file\n"
     "  build     make a bundle of kernels and their machine code, and a C header for it\n"
-    "  search    find each query's nearest vectors, in .npy, .fvecs or .bvecs files\n"
+    "  search    find each query's nearest vectors, in .npy, .fvecs, .fbin or .safetensors files\n"
     "  check     compile every kernel in the files, or in the library, without running\n"
     "  selftest  check the library on a device against the reference, and write a report\n"
     "\n"
@@ -48,6 +49,11 @@ static const char help[] =
     "  -k N           how many neighbours to find for each query\n"
     "  --metric M     l2, sql2, cosine, dot, cosine_similarity or hamming\n"
     "  --type T       convert the vectors to f32, f16, bf16, i8 or u8\n"
+    "  --lists N      search by an inverted file with so many lists\n"
+    "  --probes N     how many of those lists each query scans\n"
+    "  --codes        keep short codes in the lists, in place of the vectors\n"
+    "  --candidates N how many of the best by their codes are scored exactly\n"
+    "  --truth FILE   report the recall of these true neighbours\n"
     "  --target ARCH  sm_75, sm_80, sm_89, sm_90a, x86-64, x86-64-v3, x86-64-v4, aarch64,\n"
     "                 apple7 to apple10, or vulkan1.1 to vulkan1.4 with +FEATURE suffixes\n"
     "  -o FILE        write to FILE in place of standard output\n"
@@ -77,6 +83,11 @@ enum option {
     NEIGHBOURS,
     METRIC,
     TYPE,
+    LISTS,
+    PROBES,
+    CODES,
+    CANDIDATES,
+    TRUTH,
     TARGET,
     OUT_FILE,
     EMBED,
@@ -97,22 +108,40 @@ enum option {
 };
 
 static const char *const option_names[OPTION_COUNT] = {
-    [DROPPED] = "--dropped",     [PROFILE] = "--profile",
-    [TRACE] = "--trace",         [DEVICE] = "--device",
-    [OUT_FOLDER] = "--out",      [TARGET] = "--target",
-    [OUT_FILE] = "-o",           [IR] = "--ir",
-    [JSON] = "--json",           [THREADS] = "--threads",
-    [STAGES] = "--stages",       [DEBUG] = "--debug",
-    [TUNING] = "--tuning",       [SECONDS] = "--seconds",
-    [TOLERANCE] = "--tolerance", [NEIGHBOURS] = "-k",
-    [METRIC] = "--metric",       [TYPE] = "--type",
-    [EMBED] = "--embed",         [FAST_MATH] = "--fast-math",
+    [DROPPED] = "--dropped",
+    [PROFILE] = "--profile",
+    [TRACE] = "--trace",
+    [DEVICE] = "--device",
+    [OUT_FOLDER] = "--out",
+    [TARGET] = "--target",
+    [OUT_FILE] = "-o",
+    [IR] = "--ir",
+    [JSON] = "--json",
+    [THREADS] = "--threads",
+    [STAGES] = "--stages",
+    [DEBUG] = "--debug",
+    [TUNING] = "--tuning",
+    [SECONDS] = "--seconds",
+    [TOLERANCE] = "--tolerance",
+    [NEIGHBOURS] = "-k",
+    [METRIC] = "--metric",
+    [TYPE] = "--type",
+    [EMBED] = "--embed",
+    [FAST_MATH] = "--fast-math",
     [TF32] = "--tf32",
+    [LISTS] = "--lists",
+    [PROBES] = "--probes",
+    [CODES] = "--codes",
+    [CANDIDATES] = "--candidates",
+    [TRUTH] = "--truth",
 };
 
 enum { COMPILE_SWITCHES = 1 << DEBUG | 1 << FAST_MATH | 1 << TF32 };
-enum { SWITCHES = COMPILE_SWITCHES | 1 << JSON | 1 << EMBED | 1 << DROPPED | 1 << PROFILE };
+enum {
+    SWITCHES = COMPILE_SWITCHES | 1 << JSON | 1 << EMBED | 1 << DROPPED | 1 << PROFILE | 1 << CODES
+};
 enum { COMPILE_OPTIONS = COMPILE_SWITCHES | 1 << THREADS | 1 << STAGES };
+enum { INDEX_OPTIONS = 1 << LISTS | 1 << PROBES | 1 << CODES | 1 << CANDIDATES };
 enum { PROFILE_OPTIONS = 1 << PROFILE | 1 << TRACE };
 
 static const struct command {
@@ -134,8 +163,8 @@ static const struct command {
     {"build", command_build, ANY_SUBJECTS,
      1 << TARGET | 1 << OUT_FILE | 1 << EMBED | 1 << TUNING | COMPILE_OPTIONS},
     {"search", command_search, TWO_FILES,
-     1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE | PROFILE_OPTIONS |
-         1 << TUNING},
+     1 << DEVICE | 1 << OUT_FOLDER | 1 << NEIGHBOURS | 1 << METRIC | 1 << TYPE | INDEX_OPTIONS |
+         1 << TRUTH | PROFILE_OPTIONS | 1 << TUNING},
     {"check", command_check, ANY_SUBJECTS, 1 << TARGET | COMPILE_OPTIONS},
     {"selftest", command_selftest, ANY_SUBJECTS, 1 << DEVICE},
 };
@@ -169,6 +198,11 @@ static void set_option(struct request *request, enum option option, const char *
     case NEIGHBOURS: request->k = parse_count(option_names[option], value); break;
     case METRIC: request->metric = value; break;
     case TYPE: request->type = value; break;
+    case LISTS: request->lists = parse_count(option_names[option], value); break;
+    case PROBES: request->probes = parse_count(option_names[option], value); break;
+    case CODES: request->codes = true; break;
+    case CANDIDATES: request->candidates = parse_count(option_names[option], value); break;
+    case TRUTH: request->truth = value; break;
     case TARGET: request->target = value; break;
     case OUT_FILE: request->out_file = value; break;
     case EMBED: request->embed = true; break;

@@ -1,7 +1,8 @@
 /* tilec search: the nearest rows of one file to each row of another.
  *
  * The queries go to the device in batches, and the base streams past each batch, so only the
- * results take memory that grows with the files. */
+ * results take memory that grows with the files. For an index, the whole base goes to the device.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -15,8 +16,10 @@
 #include "claims.h"
 #include "conversion.h"
 #include "files.h"
+#include "index.h"
 #include "npy.h"
 #include "profile.h"
+#include "recall.h"
 #include "report.h"
 #include "vectors.h"
 
@@ -27,13 +30,15 @@ static const char *const result_names[RESULTS] = {"ids", "scores"};
 
 struct search {
     struct vectors base, queries;
-    tilec_type type; /* in which both are compared */
+    tilec_type type; /* to which both are converted, if any */
     int64_t k;
     tilec_arg metric;
     struct array results[RESULTS];
 
     tilec_device *device;
     tilec_stream *stream;
+    const struct request *request;
+    struct index index;
     int64_t first, count; /* the batch of queries that is under way */
 
     bool has_shown;
@@ -77,25 +82,40 @@ static void check_type(const struct search *search, const struct vectors *file) 
 
 static void open_files(struct search *search, const struct request *request) {
     struct vectors *base = &search->base, *queries = &search->queries;
-    claim_input(request->subjects[0], "the base");
-    claim_input(request->subjects[1], "the queries");
     *base = vectors_open(request->subjects[0], false);
     *queries = vectors_open(request->subjects[1], true);
+    claim_input(base->path, "the base");
+    claim_input(queries->path, "the queries");
     check_type(search, base);
     check_type(search, queries);
     if (base->view.extents[1] != queries->view.extents[1])
         fail("%s has vectors of dimension %" PRId64 ", but %s of dimension %" PRId64, base->path,
              base->view.extents[1], queries->path, queries->view.extents[1]);
-    /* f32 holds every value of the others. */
-    if (!search->type)
-        search->type = base->view.type == queries->view.type ? base->view.type : TILEC_F32;
+    if (request->lists > base->view.extents[0] || (request->lists && !base->view.extents[1]))
+        fail("%s has %" PRId64 " vectors of dimension %" PRId64 ", which cannot fill %" PRId32
+             " lists",
+             base->path, base->view.extents[0], base->view.extents[1], request->lists);
+}
+
+static tilec_type type_for(const struct search *search, const struct vectors *file) {
+    return search->type ? search->type : file->view.type;
+}
+
+static void check_index_options(const struct request *request, tilec_arg metric) {
+    if (!request->lists && (request->probes || request->codes))
+        fail_usage("%s needs --lists", request->probes ? "--probes" : "--codes");
+    if (request->candidates && !request->codes) fail_usage("--candidates needs --codes");
+    if (request->candidates && request->candidates < (request->k ? request->k : USUAL_K))
+        fail_usage("--candidates must be at least k");
+    if (request->lists && metric.value.integer == TILEC_HAMMING)
+        fail_usage("--lists does not work with the metric hamming");
 }
 
 /* Reads the whole file, so that no result comes of data that the type cannot hold. */
 static void check_conversion(const struct search *search, struct vectors *file) {
     const tilec_tensor *view = &file->view;
     int64_t metric = search->metric.value.integer, size = (int64_t)tilec_type_size(view->type);
-    struct conversion conversion = {file->path, view->type, search->type,
+    struct conversion conversion = {file->path, view->type, type_for(search, file),
                                     .each_vector = metric == TILEC_COSINE ||
                                                    metric == TILEC_COSINE_SIMILARITY};
     if (!conversion_may_lose(&conversion) || !view->extents[1]) return;
@@ -136,11 +156,15 @@ static int on_progress(void *user, int64_t done, int64_t rows) {
 
 /* ---- Searching ---- */
 
-static void borrow_base(struct search *search) {
+static bool is_on_cpu(const struct search *search) {
     tilec_device_info info = {.size = sizeof info};
-    tilec_device *host = NULL;
     must(tilec_device_describe(search->device, &info));
-    if (strncmp(info.name, "cpu", strlen("cpu")) != 0) must(tilec_device_open("cpu", &host));
+    return strncmp(info.name, "cpu", strlen("cpu")) == 0;
+}
+
+static void borrow_base(struct search *search) {
+    tilec_device *host = NULL;
+    if (!is_on_cpu(search)) must(tilec_device_open("cpu", &host));
 
     struct vectors *base = &search->base;
     tilec_memory mapped = {.address = (uintptr_t)base->memory};
@@ -150,34 +174,73 @@ static void borrow_base(struct search *search) {
     tilec_device_release(host);
 }
 
-static tilec_tensor batch_tensor(const struct search *search, tilec_type type, int64_t width) {
+static tilec_tensor create_matrix(const struct search *search, tilec_type type, int64_t rows,
+                                  int64_t width) {
     tilec_tensor tensor;
-    must(tilec_tensor_create(search->device, type, 2, (int64_t[]){search->count, width}, &tensor));
+    must(tilec_tensor_create(search->device, type, 2, (int64_t[]){rows, width}, &tensor));
     return tensor;
 }
 
-static tilec_tensor upload_queries(struct search *search) {
-    int64_t dimension = search->queries.view.extents[1];
-    tilec_tensor tensor = batch_tensor(search, search->type, dimension);
-    size_t bytes = (size_t)(search->count * dimension) * tilec_type_size(search->type);
-    void *dense = allocate(bytes, 1);
-    vectors_copy(&search->queries, search->first, search->count, search->type, dense);
-    vectors_pass(&search->queries, search->first + search->count);
-    must(tilec_buffer_write(search->stream, tensor.buffer, 0, dense, bytes));
+static tilec_tensor upload(struct search *search, struct vectors *file, int64_t first,
+                           int64_t count) {
+    tilec_tensor tensor =
+        create_matrix(search, type_for(search, file), count, file->view.extents[1]);
+    size_t row = (size_t)tensor.extents[1] * tilec_type_size(tensor.type);
+    int64_t step = 1 + (int64_t)(MOST_BATCH_BYTES / (row + 1));
+    void *dense = allocate((size_t)(count < step ? count : step), row);
+    for (int64_t done = 0; done < count; done += step) {
+        int64_t rows = count - done < step ? count - done : step;
+        vectors_copy(file, first + done, rows, tensor.type, dense);
+        vectors_pass(file, first + done + rows);
+        must(tilec_buffer_write(search->stream, tensor.buffer, (size_t)done * row, dense,
+                                (size_t)rows * row));
+    }
     free(dense);
     return tensor;
 }
 
-static void search_batch(struct search *search) {
-    tilec_tensor queries = upload_queries(search), found[RESULTS];
-    for (int i = 0; i < RESULTS; i++)
-        found[i] = batch_tensor(search, search->results[i].view.type, search->k);
+/* A CPU reads the base where it is mapped. */
+static void build_index(struct search *search) {
+    tilec_tensor *base = &search->base.view;
+    show_progress("building the index");
+    if (is_on_cpu(search) && base->type == type_for(search, &search->base)) {
+        vectors_pass(&search->base, base->extents[0]);
+    } else {
+        tilec_buffer_release(base->buffer);
+        *base = upload(search, &search->base, 0, base->extents[0]);
+    }
+    search->index = index_build(search->device, search->stream, base, search->request->lists,
+                                search->request->codes, search->metric);
+    show_progress("");
+}
+
+static void find_neighbours(struct search *search, const tilec_tensor *queries,
+                            const tilec_tensor found[RESULTS]) {
+    const struct request *request = search->request;
+    if (request->lists) {
+        tilec_arg more[3] = {search->metric};
+        size_t count = 1;
+        if (request->probes) more[count++] = tilec_integer_arg("probes", request->probes);
+        if (request->candidates)
+            more[count++] = tilec_integer_arg("candidates", request->candidates);
+        index_search(&search->index, search->stream, queries, &found[IDS], &found[SCORES], more,
+                     count);
+        return;
+    }
     tilec_streamed_options options = {.size = sizeof options,
                                       .convert_to = search->type,
                                       .progress = on_progress,
                                       .progress_user = search};
-    must(tilec_knn_streamed(search->stream, &queries, &search->base.view, &found[IDS],
+    must(tilec_knn_streamed(search->stream, queries, &search->base.view, &found[IDS],
                             &found[SCORES], &search->metric, 1, &options));
+}
+
+static void search_batch(struct search *search) {
+    tilec_tensor queries = upload(search, &search->queries, search->first, search->count);
+    tilec_tensor found[RESULTS];
+    for (int i = 0; i < RESULTS; i++)
+        found[i] = create_matrix(search, search->results[i].view.type, search->count, search->k);
+    find_neighbours(search, &queries, found);
     for (int i = 0; i < RESULTS; i++) {
         size_t row = (size_t)search->k * tilec_type_size(found[i].type);
         char *to = (char *)search->results[i].data + (size_t)search->first * row;
@@ -198,7 +261,7 @@ static void search_all(struct search *search) {
         array_lay_out(result, result_names[i]);
         array_fill_zeros(result);
     }
-    size_t each = (size_t)extents[1] * tilec_type_size(search->type) +
+    size_t each = (size_t)extents[1] * tilec_type_size(type_for(search, &search->queries)) +
                   (size_t)search->k * (sizeof(int64_t) + sizeof(float));
     int64_t batch = each < MOST_BATCH_BYTES ? (int64_t)(MOST_BATCH_BYTES / each) : 1;
     if (batch > MOST_BATCH_QUERIES) batch = MOST_BATCH_QUERIES;
@@ -232,6 +295,14 @@ static void print_table(const struct search *search) {
     }
 }
 
+static void print_recall(const struct search *search, int64_t *true_ids) {
+    int64_t queries = search->queries.view.extents[0];
+    double seconds = seconds_since(search->start);
+    printf("recall@%" PRId64 ": %.4f\n", search->k,
+           recall_of(search->results[IDS].data, true_ids, queries, search->k));
+    printf("%" PRId64 " queries in %s\n", queries, duration_text(seconds).text);
+}
+
 /* Comes before the search, so that a long one is not lost to a folder that cannot be used. */
 static char *prepare_path(const struct request *request, const char *name) {
     if (!request->out_folder) return NULL;
@@ -244,13 +315,18 @@ static char *prepare_path(const struct request *request, const char *name) {
 }
 
 int command_search(const struct request *request) {
-    struct search search = {.k = request->k ? request->k : USUAL_K,
+    struct search search = {.request = request,
+                            .k = request->k ? request->k : USUAL_K,
                             .metric = find_metric(request->metric ? request->metric : "l2"),
                             .type = request->type ? find_searchable(request->type) : TILEC_NO_TYPE};
     if (request->type && !search.type)
         fail_usage("--type must be f32, f16, bf16, i8 or u8, not '%s'", request->type);
+    check_index_options(request, search.metric);
     load_tuning(NULL, request->tuning);
     open_files(&search, request);
+    int64_t *true_ids = request->truth
+                            ? read_true_ids(request->truth, &search.queries, &search.base, search.k)
+                            : NULL;
     must(tilec_device_open(request->device, &search.device));
     profile_start(request, search.device);
     must(tilec_stream_create(search.device, NULL, &search.stream));
@@ -261,14 +337,20 @@ int command_search(const struct request *request) {
     check_conversion(&search, &search.base);
 
     borrow_base(&search);
+    if (request->lists) build_index(&search);
     search_all(&search);
-    if (!request->out_folder) print_table(&search);
+    if (true_ids)
+        print_recall(&search, true_ids);
+    else if (!request->out_folder)
+        print_table(&search);
+    free(true_ids);
     for (int i = 0; i < RESULTS; i++) {
         if (paths[i]) npy_write(paths[i], &search.results[i]);
         free(paths[i]);
         free(search.results[i].data);
     }
     publish_drafts();
+    index_release(&search.index);
     tilec_buffer_release(search.base.view.buffer);
     tilec_stream_release(search.stream);
     profile_finish(request, search.device);

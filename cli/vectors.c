@@ -13,8 +13,9 @@
 
 #include "npy.h"
 #include "report.h"
+#include "safetensors.h"
 
-enum { PREFIX_BYTES = sizeof(int32_t) };
+enum { PREFIX_BYTES = sizeof(int32_t), HEADER_BYTES = 2 * sizeof(uint32_t) };
 
 static void on_lost_page(int number) {
     static const char text[] = "tilec: an input file was cut short or failed while it was read\n";
@@ -39,14 +40,6 @@ static void map_file(struct vectors *v) {
 }
 
 /* ---- .fvecs and its kin ---- */
-
-static tilec_type type_of_suffix(const char *path) {
-    const char *suffix = strrchr(path, '.');
-    if (!suffix) return TILEC_NO_TYPE;
-    if (strcasecmp(suffix, ".fvecs") == 0) return TILEC_F32;
-    if (strcasecmp(suffix, ".bvecs") == 0) return TILEC_U8;
-    return strcasecmp(suffix, ".ivecs") == 0 ? TILEC_I32 : TILEC_NO_TYPE;
-}
 
 static size_t record_bytes(const struct vectors *v) {
     return (size_t)v->view.strides[0] * tilec_type_size(v->view.type);
@@ -86,32 +79,94 @@ static void open_prefixed(struct vectors *v, tilec_type type) {
              v->path, v->view.extents[0], dimension, v->bytes % record_bytes(v), record_bytes(v));
 }
 
-/* ---- .npy ---- */
+/* ---- .fbin and its kin: the count and the dimension, and then the vectors ---- */
 
-static void open_npy(struct vectors *v, bool may_be_one) {
-    struct array array = npy_locate(v->path, ".npy, .fvecs, .bvecs and .ivecs");
-    tilec_tensor *view = &array.view;
-    if (view->rank == 1 && may_be_one)
-        *view = (tilec_tensor){NULL, view->offset, view->type, 2, {1, view->extents[0]}, {0, 1}};
-    if (view->rank != 2)
-        fail("%s: the array has %d ax%cs, but must have 2: a row for each vector", v->path,
-             view->rank, view->rank == 1 ? 'i' : 'e');
-    v->view = *view;
+static void open_counted(struct vectors *v, tilec_type type) {
+    map_file(v);
+    uint32_t header[2];
+    if (v->bytes < HEADER_BYTES) fail("%s: the file is truncated in its header", v->path);
+    memcpy(header, v->memory, HEADER_BYTES);
+    struct array array = {.view = {NULL, HEADER_BYTES, type, 2, {header[0], header[1]}}};
+    array_lay_out(&array, v->path);
+    size_t held = v->bytes - HEADER_BYTES, needed = array_bytes(&array);
+    bool has_distances =
+        type == TILEC_I32 && held % 2 == 0 && held / 2 == needed; /* after true ids */
+    if (held != needed && !has_distances)
+        fail("%s: the file is %s: %" PRIu32 " vectors of dimension %" PRIu32
+             " in %s take %zu bytes, but it has %zu after its header",
+             v->path, held < needed ? "truncated" : "too long", header[0], header[1],
+             tilec_type_name(type), needed, held);
+    v->view = array.view;
+    v->view.offset = HEADER_BYTES;
+}
+
+/* ---- Arrays of any shape ---- */
+
+static void open_npy(struct vectors *v) {
+    struct array array = npy_locate(
+        v->path, ".npy, .fvecs, .bvecs, .ivecs, .fbin, .u8bin, .i8bin, .ibin and .safetensors");
+    v->view = array.view;
     v->memory = array.data;
     v->bytes = array_bytes(&array);
     if (!array.data) map_file(v);
 }
 
-/* ---- Either ---- */
+static void open_safetensors(struct vectors *v, const char *name) {
+    map_file(v);
+    v->view = safetensors_locate(v->path, v->memory, v->bytes, name);
+    if (v->view.offset % tilec_type_size(v->view.type) == 0) return;
+
+    size_t bytes = v->bytes - v->view.offset; /* early writers did not align the tensors */
+    char *aligned = memcpy(allocate(bytes, 1), v->memory + v->view.offset, bytes);
+    munmap(v->memory, v->bytes);
+    v->memory = aligned, v->bytes = bytes, v->mapped = false, v->view.offset = 0;
+}
+
+/* ---- Any of them ---- */
+
+static const struct format {
+    const char *suffix;
+    void (*open)(struct vectors *v, tilec_type type);
+    tilec_type type;
+} formats[] = {
+    {".fvecs", open_prefixed, TILEC_F32}, {".bvecs", open_prefixed, TILEC_U8},
+    {".ivecs", open_prefixed, TILEC_I32}, {".fbin", open_counted, TILEC_F32},
+    {".u8bin", open_counted, TILEC_U8},   {".i8bin", open_counted, TILEC_I8},
+    {".ibin", open_counted, TILEC_I32},   {NULL, NULL, TILEC_NO_TYPE},
+};
+
+/* Where ".safetensors" ends, if that is at the end of the path or before a colon. */
+static char *end_of_safetensors(char *path) {
+    static const char suffix[] = ".safetensors";
+    for (char *dot = path; (dot = strchr(dot, '.')); dot++)
+        if (strncasecmp(dot, suffix, strlen(suffix)) == 0 && strchr(":", dot[strlen(suffix)]))
+            return dot + strlen(suffix);
+    return NULL;
+}
 
 struct vectors vectors_open(const char *path, bool may_be_one) {
-    struct vectors vectors = {.path = path};
-    tilec_type type = type_of_suffix(path);
-    if (type)
-        open_prefixed(&vectors, type);
-    else
-        open_npy(&vectors, may_be_one);
-    return vectors;
+    struct vectors v = {.path = allocate_text("%s", path)};
+    const char *suffix = strrchr(path, '.');
+    const struct format *format = formats;
+    while (format->suffix && (!suffix || strcasecmp(suffix, format->suffix) != 0)) format++;
+    char *end = end_of_safetensors(v.path);
+    if (end) {
+        const char *name = *end ? end + 1 : NULL;
+        *end = '\0';
+        open_safetensors(&v, name);
+    } else if (format->open) {
+        format->open(&v, format->type);
+    } else {
+        open_npy(&v);
+    }
+
+    tilec_tensor *view = &v.view;
+    if (view->rank == 1 && may_be_one)
+        *view = (tilec_tensor){NULL, view->offset, view->type, 2, {1, view->extents[0]}, {0, 1}};
+    if (view->rank != 2)
+        fail("%s: the array has %d ax%cs, but must have 2: a row for each vector", path, view->rank,
+             view->rank == 1 ? 'i' : 'e');
+    return v;
 }
 
 void vectors_close(struct vectors *vectors) {
@@ -119,6 +174,7 @@ void vectors_close(struct vectors *vectors) {
         munmap(vectors->memory, vectors->bytes);
     else
         free(vectors->memory);
+    free(vectors->path);
 }
 
 void vectors_copy(const struct vectors *vectors, int64_t first, int64_t count, tilec_type type,

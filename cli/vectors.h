@@ -1,20 +1,21 @@
-/* Files of vectors, mapped into memory: .fvecs, .bvecs, .ivecs, and under any other name .npy.
- * A file that cannot be read is a failure that names it and the cause. */
+/* Files of vectors, mapped into memory: .fvecs and its kin, .fbin and its kin, FILE.safetensors or
+ * FILE.safetensors:NAME, and under any other name .npy. A file that cannot be read is a failure
+ * that names it and the cause. */
 #pragma once
 
 #include "array.h"
 
 struct vectors {
-    const char *path;
+    char *path;        /* of the file itself */
     tilec_tensor view; /* [count, dimension] in `memory`, with no buffer */
     char *memory;
     size_t bytes;
-    bool mapped;     /* and else it had to be read: a pipe, or another byte order */
+    bool mapped;     /* and else it had to be read: a pipe, another byte order, or no alignment */
     bool prefixed;   /* each vector comes after its dimension, as an i32 */
     int64_t checked; /* how many of those have been looked at */
 };
 
-/* With `may_be_one`, a .npy array of one axis is a single vector. */
+/* With `may_be_one`, an array of one axis is a single vector. */
 struct vectors vectors_open(const char *path, bool may_be_one);
 void vectors_close(struct vectors *vectors);
 

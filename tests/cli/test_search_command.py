@@ -28,12 +28,25 @@ def vecs(rows):
     return b"".join(np.int32(len(row)).tobytes() + row.tobytes() for row in rows)
 
 
+def counted(rows):
+    return np.uint32(rows.shape).tobytes() + rows.tobytes()
+
+
+def safetensors(**tensors):
+    harness.package("safetensors")
+    from safetensors.numpy import save
+
+    return save(tensors, {"shape": 'a "quoted" \\ note'})
+
+
 def save(name, contents):
     """Bytes are written as they are, and an array in the format of the name."""
     if isinstance(contents, bytes):
         Path(name).write_bytes(contents)
     elif name.lower().endswith("vecs"):
         Path(name).write_bytes(vecs(contents))
+    elif name.endswith("bin"):
+        Path(name).write_bytes(counted(contents))
     else:
         with open(name, "wb") as file:
             np.save(file, contents)
@@ -66,6 +79,8 @@ BYTES = integers((90, 8), "u8", high=256)
     [
         ("b.fvecs", BASE, "q.FVECS", QUERIES, "l2"),
         ("b.bvecs", BYTES, "q.bvecs", BYTES[5:8], "hamming"),
+        ("b.u8bin", BYTES, "q.fbin", 128 + 50 * QUERIES, "l2"),
+        ("b.i8bin", BYTES.view(np.int8), "q.i8bin", BYTES[:1].view(np.int8), "dot"),
         ("b.bvecs", BYTES, "q.fvecs", 128 + 50 * QUERIES, "l2"),
         ("b.npy", np.asfortranarray(BASE), "q.npy", np.asfortranarray(QUERIES), "dot"),
         ("k=1 é", BASE.astype(">f4"), "q.npy", QUERIES.astype("f2"), "l2"),
@@ -73,7 +88,7 @@ BYTES = integers((90, 8), "u8", high=256)
         ("b.npy", BASE[:0], "q.npy", QUERIES, "cosine_similarity"),
         ("b.npy", BASE, "q.npy", QUERIES[:0], "l2"),
     ],
-    ids=["fvecs", "bvecs", "mixed", "fortran", "swapped", "single", "no base", "no queries"],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_kind_of_file(device, base_name, base, queries_name, queries, metric):
     files = save(base_name, base), save(queries_name, queries)
@@ -217,3 +232,77 @@ def test_progress_shows_on_a_terminal_and_is_wiped():
     os.close(terminal)
     os.close(its_other_end)
     assert re.fullmatch(rb"searched 50%, about \d+ s left *\r +\r\$", shown)
+
+
+# ---- safetensors, the index and recall ----
+
+
+def test_safetensors_by_name_or_alone_and_unaligned():
+    save("b.safetensors", safetensors(other=BYTES, table=np.float16(BASE)))
+    whole = safetensors(only=QUERIES)
+    length = int.from_bytes(whole[:8], "little")
+    save(
+        "q.safetensors",
+        np.uint64(length + 1).tobytes() + whole[8 : 8 + length] + b" " + whole[8 + length :],
+    )
+    assert_nearest(*search("b.safetensors:table", "q.safetensors"), QUERIES, np.float16(BASE), "l2")
+
+
+NEAREST = np.int32(np.square(QUERIES[:, None] - BASE).sum(2).argsort(1))
+
+
+@pytest.mark.parametrize("options", ["--metric=l2", "--codes --candidates=90 --metric=dot"])
+def test_an_index_that_is_probed_whole_is_exact(options):
+    words = save("b.fvecs", BASE), "queries.npy", "--lists=4", *options.split()
+    assert_nearest(*search(*words, "--probes=4"), QUERIES, BASE, options.rpartition("=")[2])
+    assert (search(*words, "--probes=1", "-k", 60)[0][:, -1] == -1).all()
+
+
+def test_recall_counts_the_true_neighbours_that_were_found():
+    true = NEAREST[:, [0, 1, 50, 2, 3]]
+    for name, contents in ("t.ivecs", true), ("t.ibin", counted(true) + bytes(true.nbytes)):
+        done = command(
+            "search", "base.npy", "queries.npy", "-k", 4, "--truth", save(name, contents)
+        )
+        assert done.stdout.splitlines()[0] == "recall@4: 0.7500"
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "words"),
+    [
+        ("b.fbin", lambda: counted(BASE)[:-1], "truncated: 90 vectors of dimension 8 in f32"),
+        ("b.u8bin", lambda: counted(BASE), "too long: 90 vectors of dimension 8 in u8"),
+        ("b.i8bin", lambda: bytes(7), "truncated in its header"),
+        ("b.safetensors", lambda: safetensors(a=BASE)[:-1], "truncated: it has"),
+        ("b.safetensors", lambda: safetensors(a=BASE)[:40], "truncated in its header"),
+        ("b.safetensors", lambda: counted(BASE), "not that of safetensors"),
+        ("b.safetensors", lambda: safetensors(a=BASE).replace(b"90,", b"89,"), "do not agree"),
+        ("b.safetensors", lambda: safetensors(a=BASE, b=BASE), "b.safetensors:NAME; it has a, b"),
+        ("b.safetensors:c", lambda: safetensors(a=BASE), "no tensor 'c'; it has a"),
+        ("t.ivecs", lambda: NEAREST[:2], "of 2 queries, but queries.npy has 3"),
+        ("t.ivecs", lambda: NEAREST[:, :9], "9 neighbours for each query, but k is 10"),
+        ("t.ivecs", lambda: NEAREST + 90, "but base.npy has only 90 rows"),
+        ("t.fvecs", lambda: np.float32(NEAREST), "ids are integers"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_cut_off_or_mismatched_file_is_named(name, make, words):
+    path = save(name.partition(":")[0], make())
+    given = (
+        [name, "queries.npy"] if name[0] == "b" else ["base.npy", "queries.npy", "--truth", name]
+    )
+    message = command("search", *given, status=1).stderr
+    assert message.startswith(f"tilec: {path}")
+    assert words in message
+
+
+def test_the_options_of_an_index_are_checked():
+    for options, status, words in [
+        ("--probes=2", 2, "--probes needs --lists"),
+        ("--lists=2 --candidates=20", 2, "--candidates needs --codes"),
+        ("--lists=91", 1, "base.npy has 90 vectors"),
+    ]:
+        assert (
+            words
+            in command("search", "base.npy", "queries.npy", *options.split(), status=status).stderr
+        )

@@ -18,7 +18,7 @@ foreach(name source npy vectors bundle tuning cache)
 endforeach()
 
 # The command's readers, with command.c in the place of some of the C library.
-set(readers array files npy report vectors)
+set(readers array files npy report safetensors vectors)
 list(TRANSFORM readers REPLACE ".+" "${PROJECT_SOURCE_DIR}/cli/\\0.c")
 set(replaced _Exit calloc free fopen fclose mmap munmap madvise)
 list(TRANSFORM replaced REPLACE "_?(.+)" "\\0=command_\\1")

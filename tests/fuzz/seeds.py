@@ -52,6 +52,11 @@ def npy():
 def vectors():
     for dtype, dimension in itertools.product(("<f4", "u1"), (1, 4, 5)):
         yield 3 * (np.int32(dimension).tobytes() + np.arange(dimension, dtype=dtype).tobytes())
+    yield np.uint32([2, 3]).tobytes() + np.arange(6, dtype="<f4").tobytes()
+    header = (
+        b'{"__metadata__":{"by":"\\"me"},"a":{"dtype":"F16","shape":[2,1],"data_offsets":[0,4]}}'
+    )
+    yield np.uint64(len(header)).tobytes() + header + bytes(4)
     yield from npy()
 
 

@@ -3,6 +3,8 @@
 #include "base/bits.h"
 #include "command.h"
 
+#include <string.h>
+
 static void read_all(const char *path) {
     struct vectors vectors = vectors_open(path, true);
     int64_t count = vectors.view.extents[0], dimension = vectors.view.extents[1];
@@ -18,10 +20,12 @@ static void read_all(const char *path) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const char *const names[] = {"input.fvecs", "input.bvecs", "input.ivecs", "input.npy"};
+    static const char *const names[] = {"input.fvecs",       "input.bvecs",        "input.ivecs",
+                                        "input.npy",         "input.fbin",         "input.ibin",
+                                        "input.safetensors", "input.safetensors:a"};
     for (int i = 0; i < COUNT_OF(names); i++) {
         const char *path = scratch_path(names[i]);
-        write_file(path, data, size);
+        if (!strchr(names[i], ':')) write_file(path, data, size);
         run_as_command(read_all, path);
     }
     return 0;

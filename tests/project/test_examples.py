@@ -175,3 +175,27 @@ def test_nearest_words_names_a_bad_table(tmp_path):
     assert "table.npy" in nearest_words_script("--model", path, status=1)
     np.save(path, np.zeros(5))
     assert "must be a matrix" in nearest_words_script("--model", path, status=1)
+
+
+# ---- search_folder.py ----
+
+
+@pytest.mark.unsanitized
+@pytest.mark.xdist_group("torch")
+@pytest.mark.usefixtures("embeddings")
+def test_search_folder_finds_passages_by_meaning(tmp_path, capsys, monkeypatch):
+    harness.package("torch")
+    import search_folder
+
+    monkeypatch.setenv("TILEC_DEVICE", "ref")
+    (tmp_path / "deep").mkdir()
+    (tmp_path / "deep/home.txt").write_bytes(
+        b"\xef\xbb\xbfThe rent is due on Monday.\r\n\r\nKnead the dough,\r\nand put it in the oven.\r\n"
+    )
+    (tmp_path / "sky.md").write_text("Jupiter has dozens of moons.\n\nThe cat sleeps all day.")
+    for options in ([], ["--index"]):
+        search_folder.main([str(tmp_path), "baking bread", "planets", "-k", "1", *options])
+        places = re.findall(r"\w+\.\w+:\d", capsys.readouterr().out)
+        assert places == ["home.txt:3", "sky.md:1"]
+    with pytest.raises(SystemExit, match="has no text"):
+        search_folder.main([str(tmp_path / "missing"), "anything"])

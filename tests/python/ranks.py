@@ -43,6 +43,11 @@ def search(sizes, k, metric, filtered, group, convert):
     return [part.tolist() for part in found]
 
 
+def search_index(rank):
+    index = tilec.IVFIndex(np.array_split(BASE, 4)[rank], 2, "dot", iterations=1)
+    return [part.tolist() for part in tilec.distributed.knn(QUERIES, index, 5, probes=2)]
+
+
 def failure(queries=QUERIES, base=BASE, k=3):
     try:
         tilec.distributed.knn(queries, base, k)
@@ -62,6 +67,7 @@ def main(folder):
         "other k": failure(k=3 + (rank == 3)),
         "no queries": failure(queries=QUERIES[:0]),
         "found": [search(*case, pair if len(case[0]) == 2 else None, convert) for case in CASES],
+        "indexed": search_index(rank),
     }
     dist.barrier()
     if rank == 1:

@@ -58,3 +58,8 @@ def test_a_mistake_on_one_rank_is_an_error_on_all(told):
 
 def test_a_rank_that_dies_is_an_error_on_all_the_others(told):
     assert all("a rank has died" in said["death"] for said in told.values())
+
+
+def test_shards_may_be_indexes(told):
+    whole = tilec.knn(ranks.QUERIES, ranks.BASE, 5, metric="dot", device="ref")
+    assert [said["indexed"] for said in told.values()] == [[part.tolist() for part in whole]] * 3
