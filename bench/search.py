@@ -125,17 +125,17 @@ class Bench:
 
     # ---- Indexes ----
 
-    def faiss_searches(self, base: Tensor, lists: int, codes: bool) -> Iterator[tuple[str, Search]]:
-        """The kinds share one set of centroids, which FAISS trains itself."""
+    def faiss_searches(
+        self, base: Tensor, centroids: Any, codes: bool
+    ) -> Iterator[tuple[str, Search]]:
+        """FAISS gets our centroids, so that both sides scan the same lists."""
         faiss, x, size = self.faiss, base.numpy(), base.shape[1]
-        trained = faiss.index_factory(size, f"IVF{lists},Flat")
-        trained.train(x)
         for kind in (
             [f"PQ{size // 4}x4fs", f"PQ{size // 4}x4fsr", "RaBitQfs"] if codes else ["Flat"]
         ):
-            index = faiss.index_factory(size, f"IVF{lists},{kind}" + ",RFlat" * codes)
+            index = faiss.index_factory(size, f"IVF{len(centroids)},{kind}" + ",RFlat" * codes)
             inverted = faiss.extract_index_ivf(index)
-            inverted.quantizer.add(trained.quantizer.reconstruct_n(0, lists))
+            inverted.quantizer.add(centroids)
             index.train(x[:: max(len(x) // 50_000, 1)])
             index.add(x)
             print(f"FAISS {kind}: {inverted.code_size + 8} bytes for each row")
@@ -162,7 +162,7 @@ class Bench:
                     recall,
                     (found[:, None] == true[..., None]).any(2).float().mean().item(),
                 )
-                for count in points if recall > 0.8 else ():
+                for count in points if recall > 0.85 else ():
                     # Single queries differ, or the lists would stay in the cache.
                     batches = queries[: max(count, 64 * self.on_cpu)].split(count)
                     (seconds,) = self.seconds(lambda: [run(batch) for batch in batches])  # noqa: B023
@@ -183,7 +183,8 @@ class Bench:
         )
         name = "tilec codes" if codes else "tilec vectors"
         self.trace(name, lambda x, **how: index.search(x, K, **how)[0], queries, true, codes)
-        for name, search in self.faiss_searches(base, lists, codes) if self.on_cpu else ():
+        centroids = index.arrays["centroids"].numpy()
+        for name, search in self.faiss_searches(base, centroids, codes) if self.on_cpu else ():
             self.trace(name, search, queries, true, codes)
         for count in () if self.on_cpu else self.options.queries or (1, JUDGED):
             norms = tilec.squared_norms(base)
@@ -259,7 +260,7 @@ def plot(curves: dict[str, Curve], title: str, path: Path) -> None:
             if name.endswith(f", {batch}") and curve:
                 axes.semilogy(*np.transpose(curve), ".-", label=name.partition(", ")[0])
         axes.set(
-            xlim=(0.8, 1), xlabel=f"recall of the best {K}", ylabel="queries a second", title=batch
+            xlim=(0.85, 1), xlabel=f"recall of the best {K}", ylabel="queries a second", title=batch
         )
     panels[0, 0].legend(fontsize=8)
     figure.suptitle(title, fontsize=8)

@@ -83,7 +83,7 @@ static void add_input(struct setup *setup, const struct trial *trial,
     char *value = find_value(trial->inputs, param->name);
     if (!value && is_input(param->kind))
         value = find_value(trial->inputs, param->optional ? "?" : "*");
-    if (value && is_input(param->kind))
+    if (value && (is_input(param->kind) || param->kind == TILEC_PARAM_OUT))
         add_tensor(setup, param, make_input(param, value, trial->type));
     else if (value && parse_scalar(param->name, value, param->type, &setup->args[setup->count]))
         setup->count++;
@@ -115,8 +115,12 @@ static tilec_status set_up(struct setup *setup, const struct trial *trial) {
         add_input(setup, trial, &params[i]);
     }
     tilec_status status = TILEC_OK;
-    for (size_t i = 0; i < count && status == TILEC_OK; i++)
-        if (params[i].kind == TILEC_PARAM_OUT) status = add_output(setup, trial, &params[i]);
+    for (size_t i = 0; i < count && status == TILEC_OK; i++) {
+        char *given = find_value(trial->inputs, params[i].name);
+        if (params[i].kind == TILEC_PARAM_OUT && !given)
+            status = add_output(setup, trial, &params[i]);
+        free(given);
+    }
     free(params);
     return status;
 }

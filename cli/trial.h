@@ -14,7 +14,9 @@ struct site {
  *   NAME=2x64:i32<9    a tensor of that type, of whole numbers below 9, which repeat only after 9
  *   NAME=7             for a parameter that is no tensor, as on the command line
  *   *=2x64             each other tensor that the operation needs; it has the last axes, if fewer
- *   ?=2x64             the same for its optional inputs */
+ *   ?=2x64             the same for its optional inputs
+ *
+ * An output needs a word only if nothing else decides its shape. */
 struct trial {
     tilec_kernel *operation;
     const char *inputs;

@@ -320,10 +320,12 @@ TILEC_API tilec_status tilec_ivf_encode(tilec_stream *stream, const tilec_tensor
 
 /* Each query's K best rows in the `probes` lists whose centroids are best for it. `starts` and
  * `members` come from ivf_lists, and `vectors` are the base's rows in the order of `members`.
- * The results and the filters are as for knn, and go by the ids in `members`.
+ * The results and the filters are as for knn, and go by the ids in `members`. `norms` are those
+ * of `vectors`.
  * Parameters: queries: T[..., D], vectors: U[N, D], centroids: f32[L, D], starts: i32[S],
  * members: i32[N], ids: i64[..., K], scores: f32[..., K]
- * Options: k = K, probes = 16, metric = TILEC_L2, allow: A[..., F], exclude: I[...] */
+ * Options: k = K, probes = 16, metric = TILEC_L2, allow: A[..., F], exclude: I[...],
+ * norms: f32[N] */
 TILEC_API tilec_status tilec_ivf_search(tilec_stream *stream, const tilec_tensor *queries,
                                         const tilec_tensor *vectors, const tilec_tensor *centroids,
                                         const tilec_tensor *starts, const tilec_tensor *members,

@@ -106,6 +106,7 @@ static tilec_tensor tensor_of(const struct sample *sample, const struct operatio
     const struct operand *first = operation->operands;
     const char *rows = first->length > 1 ? &first->axes[first->length - 2] : "";
     tilec_tensor tensor = {.type = operand->type ? operand->type : sample->type};
+    if (operand == first && first->type_letter == 'I') tensor.type = TILEC_I64;
     for (const char *axis = operand->axes; *axis; axis++) {
         if (*axis == axis[1]) continue; /* the three dots are one axis */
         bool one = sample->single && (*axis == BATCH || *axis == *rows);
@@ -194,6 +195,7 @@ static void try_operation(struct collection *all, const struct operation *operat
     all->allowance = ALLOWANCE;
     all->served = 0;
     try_common_extents(all, operation, plain);
+    if (operation->is_uncommon) return;
     try_call(all, operation, (struct sample){.type = TILEC_BF16});
     try_call(all, operation, (struct sample){.type = TILEC_F16});
     try_options(all, operation, false);

@@ -63,7 +63,9 @@ class IVFIndex:
     ) -> IVFIndex:
         """The index that had these `arrays`, which may be of any library, and this metric."""
         index = cls.__new__(cls)
-        held = ("base", "codes", "rotation", "anchors") if "codes" in arrays else ("vectors",)
+        held = (
+            ("base", "codes", "rotation", "anchors") if "codes" in arrays else ("vectors", "norms")
+        )
         names = ("centroids", "starts", "members", *held)
         if missing := [name for name in names if name not in arrays]:
             raise ArgumentError(f"the arrays of an index must include {', '.join(missing)}")
@@ -140,6 +142,7 @@ class IVFIndex:
             arrays |= dict(zip(("codes", "rotation", "anchors"), made, strict=True), base=base)
         else:
             arrays["vectors"] = _library.gather_rows(base, members)
+            arrays["norms"] = _library.squared_norms(arrays["vectors"])
         current_stream(base.device).wait()  # searches may run on other streams
         self.arrays = arrays
 

@@ -831,6 +831,7 @@ def ivf_search(
     | None = None,
     allow: Any = None,
     exclude: Any = None,
+    norms: Any = None,
     device: str | Device | None = None,
     stream: Stream | None = None,
     **more: Any,
@@ -838,9 +839,11 @@ def ivf_search(
     """Each query's K best rows in the `probes` lists whose centroids are best for it. `starts`
     and `members` come from ivf_lists, and `vectors` are the base's rows in the order of
     `members`. The results and the filters are as for knn, and go by the ids in `members`.
+    `norms` are those of `vectors`.
 
     queries: T[..., D], vectors: U[N, D], centroids: f32[L, D], starts: i32[S],
-    members: i32[N], ids: i64[..., K], scores: f32[..., K], allow: A[..., F], exclude: I[...]
+    members: i32[N], ids: i64[..., K], scores: f32[..., K], allow: A[..., F], exclude: I[...],
+    norms: f32[N]
     """
 
 def ivf_search_codes(

@@ -118,7 +118,7 @@ def filters_for(count):
 
 @pytest.mark.parametrize(
     ("metric", "dtype", "count", "filtered"),
-    [("l2", "f16", 9, True), ("dot", "f32", 1, False), ("cosine", "f32", 2, False)],
+    [("l2", "f16", 13, True), ("dot", "f32", 1, True), ("cosine", "f32", 4, False)],
 )
 def test_a_search_is_exact_within_its_probes(device, metric, dtype, count, filtered):
     base = clustered(ROWS, dtype)
@@ -173,7 +173,7 @@ def test_the_launches_do_not_grow_with_the_queries(device):
         )
         return sum(time.launches for time in ctilec.Profile(device).kernels().values())
 
-    assert launches(10) == launches(1100)
+    assert launches(1) <= launches(30) == launches(1100)
 
 
 # ---- Refusals ----

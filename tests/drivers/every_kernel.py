@@ -79,6 +79,29 @@ def search(t):
     yield "knn_merge", {**shards, "k": 20}
 
 
+def indexes(t):
+    base, queries = normal((3000, 45), t), normal((70, 45), t)
+    yield "topk", {"x": base.reshape(3, -1), "k": 1500}
+    yield (
+        "rerank",
+        {"queries": queries, "base": base, "candidates": integers((70, 99), low=-1), "k": 5},
+    )
+    yield "range_search", {"queries": queries, "base": base, "radius": 8.0, "R": 5000}
+    yield from ((name, {"x": base}) for name in ("quantize_i8", "quantize_bits"))
+    yield "kmeans", {"x": base, "k": 50, "iterations": 1, "sample": 999, "metric": COSINE}
+    lists = {"centroids": normal((3, 45)), "starts": np.int32([0, 900, 901, 3000])}
+    lists["members"] = np.arange(3000, dtype=np.int32)
+    for count in (1, 70):
+        yield "ivf_search", {"queries": queries[:count], "vectors": base, **lists, "k": 5}
+    yield "ivf_encode", {"base": base, **lists}
+    coded = {
+        "codes": integers((3, 3000), "u32"),
+        "rotation": normal((64, 45)),
+        "anchors": normal((3, 64)),
+    }
+    yield "ivf_search_codes", {"queries": queries, "base": base, **lists, **coded, "k": 5}
+
+
 def launch(device, kernel, given):
     arguments = {
         name: device.tensor(value) if isinstance(value, np.ndarray) else value
@@ -131,7 +154,7 @@ def race(device):
 def library(device, types):
     device.start_profile()
     for t in types:
-        for name, given in (*rows(t), *products(t), *attention(t), *search(t)):
+        for name, given in (*rows(t), *products(t), *attention(t), *search(t), *indexes(t)):
             launch(device, ctilec.operation(name), given)
             device.trim()
     print("ran", *ctilec.Profile(device).kernels())

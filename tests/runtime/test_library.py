@@ -35,7 +35,7 @@ def test_the_header_and_the_manual_are_up_to_date():
     assert operations.MANUAL.read_text() == operations.manual_text(), "run tools/operations.py"
 
 
-DTYPES = {"ids": "i32", "positions": "i32"}
+DTYPES = {"ids": "i32", "positions": "i32", "candidates": "i32", "labels": "i32"}
 
 
 def test_the_tool_reads_the_declarations_as_the_compiler_does():
@@ -241,6 +241,8 @@ def test_a_transpose_takes_square_tiles_whichever_axis_is_dense(order):
 
 OPTIONS = {"rope": {"dims": 0}, "topk": {"K": 1}, "knn": {"K": 7}, "knn_merge": {"K": 17}}
 OPTIONS |= {name: {"format": 1} for name in ("matmul_quant", "quantize_rows", "dequantize_rows")}
+OPTIONS |= {name: {"k": 4} for name in ("rerank", "ivf_search", "ivf_search_codes")}
+OPTIONS |= {"kmeans": {"k": 2}, "ivf_lists": {"lists": 2}, "range_search": {"radius": 0, "R": 8}}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -250,12 +252,16 @@ def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
     inputs = [p for p in inputs if not p.optional or p.name in ("positions", "weight")]
     outputs = [p.name for p in params if p.kind == ctilec.ParamKind.OUT]
     never_empty = {"conv1d": "CFSW", "conv2d": "CFRSHW", "matmul_experts": "X"}.get(name, "G")
+    never_empty += "SWE" if name.startswith("ivf") else "N" if name == "kmeans" else ""
     for empty in [None, *{axis for param in inputs for axis in param.extents} - set(never_empty)]:
         sizes = {"...": 2, "K": 32, "R": 3 if name == "conv2d" else 34, "X": 1, empty: 0}
         if name == "quantize_rows":
             sizes = {"N": 32} | sizes
         if name == "matmul_quant" and empty in ("K", "R"):
             sizes |= {"K": 0, "R": 0}
+        if name.startswith("ivf"):
+            words = min(sizes.get("D", 1), 1)
+            sizes |= {"S": sizes.get("L", 3) + 1, "W": words + 1, "E": 32 * words}
         arguments = OPTIONS.get(name, {}) | ({"K": 0} if (name, empty) == ("topk", "N") else {})
         for p in inputs:
             shape = [sizes.get(axis, 3) for axis in p.extents]
@@ -299,7 +305,7 @@ def test_an_operation_compiles_from_types_alone(name):
     kernel = ctilec.operation(name)
     half = r"(?m)^(?!\w+_as_)\w+: (in|out) f16"  # a tensor, and not a view of one
     assert not re.search(half, kernel.emit("ref"))
-    if name != "knn_merge":  # whose types are fixed
+    if name not in ("knn_merge", "ivf_lists"):  # which take no vectors
         assert re.search(half, kernel.emit("ref", Arguments(T=np.dtype(np.float16))))
 
 

@@ -49,6 +49,8 @@ struct operation {
     bool in_place;    /* an output may be the same view as an input */
     char joins_batch; /* an axis that is as good as a batch axis for the tensors that have it */
 
+    bool is_uncommon; /* so the CPU's baseline has only its plain variants in f32 */
+
     const char *file;  /* FILE.tile and its imports have its kernels; by default NAME.tile */
     bool names_kernel; /* that file has one, which takes the operation's name */
 

@@ -1,39 +1,54 @@
 #include "ops/core/selection.h"
 
-enum { PROGRAMS_FOR_A_CORE = 4 };
+enum { PROGRAMS_FOR_A_CORE = 4, HEAP_SCAN = 32, NARROW_SCAN = 256, WIDE_SCAN = 2048 };
 
 static bool has_heaps(const struct route *route) { return route->target->kind != TARGET_GPU; }
 
-int64_t scan_width(const struct route *route) {
-    return has_heaps(route) ? 32 : route->target->subgroup < 32 ? 256 : 2048;
+/* A GPU's program is one subgroup, which needs no barriers, if there are enough programs to fill
+ * the GPU or each has little to do. */
+static int64_t scan_width(const struct route *route, int64_t programs, int64_t work) {
+    if (has_heaps(route)) return HEAP_SCAN;
+    bool many = programs >= 32 * (int64_t)route->target->cores || work <= 1024 + 10 * programs;
+    return many || route->target->subgroup < 32 ? NARROW_SCAN : WIDE_SCAN;
 }
+
+/* Whether a CPU sorts so many entries by counting, which for very few or many is slower than a
+ * heap. */
+static bool counts(int64_t size, int64_t k) { return k >= 8 && size <= k + k / 4 && size <= 400; }
 
 static int64_t longest_run(const struct route *route) {
     return route->target->subgroup < 32 ? 256 : 1024;
 }
 
 /* With spare places, a GPU's list seldom has to shrink. */
-tilec_tensor take_lists(struct route *route, int64_t queries, int64_t lists, int64_t k, int64_t met,
-                        int64_t at_once) {
-    int64_t spare = has_heaps(route) ? 0 : least(met, most(most(at_once, k), 256));
-    return ROUTE_SCRATCH(route, TILEC_I64, queries, lists, least(k + spare, INT32_MAX));
+struct lists take_lists(struct route *route, int64_t queries, int64_t each, int64_t k, int64_t size,
+                        int64_t more) {
+    int64_t scan = scan_width(route, queries * each, size / each + more);
+    int64_t spare = has_heaps(route) ? 0 : least(size + more, most(scan, k));
+    return (struct lists){
+        ROUTE_SCRATCH(route, TILEC_I64, queries, each, least(k + spare, INT32_MAX)), k, scan};
 }
 
 int64_t count_lists(const struct route *route, int64_t queries, int64_t size, int64_t k) {
-    int64_t programs = route->target->cores * (has_heaps(route) ? 1 : PROGRAMS_FOR_A_CORE);
-    int64_t shortest = most(has_heaps(route) ? 16384 : 4 * scan_width(route), 8 * k);
+    int64_t programs = (int64_t)route->target->cores * (has_heaps(route) ? 1 : PROGRAMS_FOR_A_CORE);
+    int64_t shortest = most(has_heaps(route) ? 16384 : 4 * scan_width(route, 1, INT32_MAX), 8 * k);
     return most(1, least(programs / most(queries, 1), (size + shortest / 2) / shortest));
 }
 
+/* Sorting all entries is more work than selecting first, but saves a launch. */
 void plan_selection(struct route *route, int64_t queries, int64_t size, int64_t k,
                     struct selection *selection) {
-    *selection = (struct selection){.k = k, .run = 16};
-    while (selection->levels < MOST_LEVELS && size > most(longest_run(route), 2 * k)) {
-        int64_t lists = count_lists(route, queries, size, k);
-        if (has_heaps(route) && lists == 1) break;
-        selection->lists[selection->levels++] =
-            take_lists(route, queries, lists, k, size, scan_width(route));
-        size = lists * k;
+    *selection = (struct selection){.run = 16};
+    int64_t sortable = queries > 8 * (int64_t)route->target->cores ? 256 : longest_run(route);
+    sortable = has_heaps(route) ? k + k / 4 : most(sortable, 2 * k);
+    while (selection->levels < MOST_LEVELS && size > sortable) {
+        int64_t each = count_lists(route, queries, size, k);
+        if (has_heaps(route) && each == 1 && (k < 32 || !counts(k, k))) break;
+        if (has_heaps(route) &&
+            route_room(route) < (uint64_t)(8 * queries * each * k) + SCRATCH_ALIGNMENT)
+            break;
+        selection->lists[selection->levels++] = take_lists(route, queries, each, k, size, 0);
+        size = each * k;
     }
     if (has_heaps(route)) return;
     size = most(size, k);
@@ -48,12 +63,11 @@ tilec_tensor as_entries(tilec_tensor rows) {
     return as_runs(rows, (struct stage){.runs = 1, .length = rows.extents[1]});
 }
 
-tilec_tensor closed_lists(const struct route *route, tilec_tensor lists, int64_t queries,
-                          int64_t k) {
-    lists.extents[0] = queries;
-    lists.extents[2] = has_heaps(route) ? lists.extents[1] * k : k;
-    if (has_heaps(route)) lists.extents[1] = 1;
-    return lists;
+tilec_tensor closed_lists(const struct route *route, const struct lists *lists, int64_t queries) {
+    tilec_tensor keys = view_slice(lists->keys, 0, 0, queries);
+    keys.extents[2] = has_heaps(route) ? keys.extents[1] * lists->k : lists->k;
+    if (has_heaps(route)) keys.extents[1] = 1;
+    return keys;
 }
 
 /* Keys are in order already, so one variant serves them all. */
@@ -61,25 +75,27 @@ static tilec_arg order_of(const tilec_tensor *entries, bool largest) {
     return tilec_integer_arg("largest", largest && entries->type != TILEC_I64);
 }
 
-tilec_status select_into(struct route *route, tilec_tensor entries, const tilec_tensor *lists,
-                         int64_t k, int64_t first, bool largest) {
+tilec_status select_into(struct route *route, tilec_tensor entries, const struct lists *lists,
+                         int64_t first, bool largest) {
     return ROUTE_LAUNCH(route, "topk_select", tilec_tensor_arg("x", &entries),
-                        SLICE_ARG("lists", lists, 0, entries.extents[0]), tilec_integer_arg("k", k),
-                        tilec_integer_arg("first", first), order_of(&entries, largest));
+                        LISTS_ARGS(lists, entries.extents[0]), tilec_integer_arg("first", first),
+                        order_of(&entries, largest));
 }
 
 tilec_status run_selection(struct route *route, const struct selection *selection,
                            tilec_tensor entries, bool largest, struct results results) {
     int64_t queries = entries.extents[0];
     for (int i = 0; i < selection->levels; i++) {
-        TRY(select_into(route, entries, &selection->lists[i], selection->k, 0, largest));
-        entries = closed_lists(route, selection->lists[i], queries, selection->k);
+        TRY(select_into(route, entries, &selection->lists[i], 0, largest));
+        entries = closed_lists(route, &selection->lists[i], queries);
     }
     tilec_arg order = tilec_integer_arg("largest", largest);
     if (has_heaps(route)) {
         tilec_tensor ids = as_entries(results.ids);
-        return ROUTE_LAUNCH(route, "topk_heapsort", tilec_tensor_arg("x", &entries),
-                            tilec_tensor_arg("ids", &ids), order,
+        return ROUTE_LAUNCH(route,
+                            counts(entries.extents[2], results.ids.extents[1]) ? "topk_count"
+                                                                               : "topk_heapsort",
+                            tilec_tensor_arg("x", &entries), tilec_tensor_arg("ids", &ids), order,
                             tilec_tensor_arg("values", &results.values),
                             tilec_tensor_arg("source", results.source));
     }

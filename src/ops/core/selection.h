@@ -5,10 +5,16 @@
 
 enum { MOST_LEVELS = 4 };
 
+/* The lists of kernels/lib/best.tile. */
+struct lists {
+    tilec_tensor keys; /* [queries, programs for each, room] */
+    int64_t k, scan;
+};
+
 struct selection {
-    int64_t k, run;
+    int64_t run;
     int levels;
-    tilec_tensor lists[MOST_LEVELS]; /* what each launch of topk_select leaves */
+    struct lists lists[MOST_LEVELS]; /* what each launch of topk_select leaves */
     struct stages stages;
     tilec_tensor runs[2];
 };
@@ -19,12 +25,15 @@ struct results {
     const tilec_tensor *source;
 };
 
-/* SCAN of kernels/lib/best.tile. */
-int64_t scan_width(const struct route *route);
+/* Takes the scratch for lists whose programs each scan `size` entries, and meet other rows whose
+ * scoring takes as long as scanning `more`. */
+struct lists take_lists(struct route *route, int64_t queries, int64_t each, int64_t k, int64_t size,
+                        int64_t more);
 
-/* Scratch for lists of k, each of which meets `met` keys in a launch, up to `at_once` at a time. */
-tilec_tensor take_lists(struct route *route, int64_t queries, int64_t lists, int64_t k, int64_t met,
-                        int64_t at_once);
+/* What a kernel needs to know of the lists of so many queries. */
+#define LISTS_ARGS(lists, queries)                                                                 \
+    SLICE_ARG("lists", &(lists)->keys, 0, queries), tilec_integer_arg("k", (lists)->k),            \
+        tilec_integer_arg("SCAN", (lists)->scan)
 
 /* Into how many lists to select from each query's `size` entries, to give all cores work. */
 int64_t count_lists(const struct route *route, int64_t queries, int64_t size, int64_t k);
@@ -36,11 +45,11 @@ void plan_selection(struct route *route, int64_t queries, int64_t size, int64_t 
 /* Scores or keys [Q, N] as the kernels take them, and the same for the closed lists of so many
  * queries. */
 tilec_tensor as_entries(tilec_tensor rows);
-tilec_tensor closed_lists(const struct route *route, tilec_tensor lists, int64_t queries,
-                          int64_t k);
+tilec_tensor closed_lists(const struct route *route, const struct lists *lists, int64_t queries);
 
-tilec_status select_into(struct route *route, tilec_tensor entries, const tilec_tensor *lists,
-                         int64_t k, int64_t first, bool largest);
+/* With a `first` id above 0, it adds to what the lists have. */
+tilec_status select_into(struct route *route, tilec_tensor entries, const struct lists *lists,
+                         int64_t first, bool largest);
 
 tilec_status run_selection(struct route *route, const struct selection *selection,
                            tilec_tensor entries, bool largest, struct results results);

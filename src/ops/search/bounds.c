@@ -4,8 +4,9 @@
 
 enum {
     MOST_DIRECT_QUERIES = 2, /* with more, reading the base again costs more than its norms do */
-    MOST_ROWS = 1 << 20,     /* in a chunk of the base */
-    MOST_QUERIES = 1 << 16,  /* in a batch */
+    ONE_TILE = 16, /* so many queries meet each row once, so their product finds its norm too */
+    MOST_ROWS = 1 << 20,    /* in a chunk of the base */
+    MOST_QUERIES = 1 << 16, /* in a batch */
 };
 
 /* ---- Questions ---- */
@@ -163,6 +164,20 @@ static int64_t choose_reach(const struct route *route, const struct bounds *boun
     return most(1, least(products / route->target->cores / 16, 16));
 }
 
+static bool shares_filter(const struct question *question) { return !question->allow.strides[0]; }
+
+tilec_status find_terms(struct route *route, const struct question *question,
+                        const tilec_tensor *own, const tilec_tensor *terms) {
+    if (own) TRY(find_norms(route, &question->queries, own));
+    if (!terms || route_wants_main_kernel(route)) return TILEC_OK;
+    return ROUTE_LAUNCH(
+        route, "knn_terms", tilec_tensor_arg("base", &question->base),
+        tilec_tensor_arg("terms", terms), tilec_integer_arg("metric", question->metric),
+        tilec_type_arg("T", question->queries.type),
+        tilec_tensor_arg("allow", shares_filter(question) ? if_given(&question->allow) : NULL),
+        tilec_tensor_arg("norms", if_given(&question->norms)));
+}
+
 tilec_status find_bounds(struct route *route, const struct bounds *bounds,
                          const struct question *chunk, int64_t first, tilec_tensor *table) {
     int64_t count = chunk->queries.extents[0], rows = chunk->base.extents[0];
@@ -172,22 +187,16 @@ tilec_status find_bounds(struct route *route, const struct bounds *bounds,
     if (!bounds->products) return score_directly(route, chunk, first, &found);
 
     const tilec_tensor *allow = if_given(&chunk->allow);
-    bool shared = !chunk->allow.strides[0];
+    bool fused = count <= ONE_TILE && !allow && !if_given(&chunk->norms);
     tilec_tensor own = view_slice(bounds->own, 0, 0, count);
-    tilec_arg terms = SLICE_ARG("terms", &bounds->terms, 0, rows);
-    tilec_arg base = tilec_tensor_arg("base", &chunk->base);
-    tilec_arg metric = tilec_integer_arg("metric", chunk->metric);
-    if (!first) TRY(find_norms(route, &chunk->queries, &own));
-    if (!route_wants_main_kernel(route))
-        TRY(ROUTE_LAUNCH(route, "knn_terms", base, terms, metric,
-                         tilec_type_arg("T", chunk->queries.type),
-                         tilec_tensor_arg("allow", shared ? allow : NULL),
-                         tilec_tensor_arg("norms", if_given(&chunk->norms))));
-    return ROUTE_LAUNCH(route, "knn_bounds", tilec_tensor_arg("queries", &chunk->queries), base,
-                        tilec_tensor_arg("own", &own), terms, tilec_tensor_arg("bounds", &found),
-                        tilec_integer_arg("reach", choose_reach(route, bounds, rows)), metric,
-                        tilec_integer_arg("GROUP", bounds->group),
-                        tilec_integer_arg("SPAN", bounds->span),
-                        tilec_integer_arg("FILTERED", allow != NULL),
-                        tilec_tensor_arg("allow", shared ? NULL : allow));
+    tilec_arg terms = SLICE_ARG("terms", fused ? NULL : &bounds->terms, 0, rows);
+    TRY(find_terms(route, chunk, first ? NULL : &own, terms.value.tensor));
+    return ROUTE_LAUNCH(
+        route, "knn_bounds", tilec_tensor_arg("queries", &chunk->queries),
+        tilec_tensor_arg("base", &chunk->base), tilec_tensor_arg("own", &own), terms,
+        tilec_tensor_arg("bounds", &found),
+        tilec_integer_arg("reach", choose_reach(route, bounds, rows)),
+        tilec_integer_arg("metric", chunk->metric), tilec_integer_arg("GROUP", bounds->group),
+        tilec_integer_arg("SPAN", bounds->span), tilec_integer_arg("FILTERED", allow != NULL),
+        tilec_tensor_arg("allow", shares_filter(chunk) ? NULL : allow));
 }

@@ -2,8 +2,14 @@
 #include "ops/core/declare.h"
 #include "ops/search/search.h"
 
+enum { MOST_COUNTS = 1 << 22 };
+
+/* A GPU's program waits for memory at each step, so it needs short shares. */
 tilec_tensor take_counts(struct route *route, int64_t places, int64_t groups) {
-    int64_t shares = least(2 * (int64_t)route->target->cores, places / most(groups / 4, 4096));
+    bool on_gpu = route->target->kind == TARGET_GPU;
+    int64_t shares = least((on_gpu ? 8 : 2) * (int64_t)route->target->cores,
+                           places / most(groups / 16, on_gpu ? 256 : 4096));
+    shares = least(shares, MOST_COUNTS / (groups + 1));
     return ROUTE_SCRATCH(route, TILEC_I32, most(shares, 1), groups + 1);
 }
 
@@ -43,5 +49,5 @@ static tilec_status ivf_lists_route(struct route *route) {
  */
 OPERATION(ivf_lists,
           (IN(labels, 'I', "N"), OUT(starts, TILEC_I32, "S"), OUT(members, TILEC_I32, "N")),
-          (DERIVED(lists, TILEC_I32, "S - 1")), .file = "grouping", .prepare = ivf_lists_prepare,
-          .route = ivf_lists_route)
+          (DERIVED(lists, TILEC_I32, "S - 1")), .file = "grouping", .is_uncommon = true,
+          .prepare = ivf_lists_prepare, .route = ivf_lists_route)

@@ -51,20 +51,23 @@ OPERATION(ivf_encode,
            IN(members, TILEC_I32, "N"), OUT(codes, TILEC_U32, "WN"), OUT(rotation, TILEC_F32, "ED"),
            OUT(anchors, TILEC_F32, "LE")),
           (CHOICE(metric, TILEC_L2, metric_names), INTEGER(seed, 0)), .types = VECTOR_TYPES,
-          .file = "ivf", .prepare = ivf_prepare, .route = ivf_encode_route)
+          .file = "ivf", .is_uncommon = true, .prepare = ivf_prepare, .route = ivf_encode_route)
 
 /* ---- Searching ---- */
 
 struct ivf {
-    bool coded;
+    enum { DIRECTLY, BY_BOUNDS, BY_CODES } way;
     int64_t queries, probes;
-    int64_t kept; /* by each program of the scan: K, or the candidates */
-    int64_t ways; /* as in piece_of_list */
+    int64_t kept; /* in each list of keys: K, or the candidates */
     struct knn coarse;
-    tilec_tensor probed, distances, lists;
-    tilec_tensor order, pairs, counts, limits; /* if the scan goes list by list */
-    tilec_tensor turned, digits, terms, best;  /* for codes */
+    tilec_tensor probed, distances;
+    struct lists lists;
     struct selection selection;
+
+    int64_t ways; /* as in piece_of_list */
+    tilec_tensor own, terms, counts, pairs, order, bounds, pending;
+    tilec_tensor turned, digits;
+    struct lists best;
 };
 
 static struct question coarse_question(const struct route *route, const struct question *question) {
@@ -72,56 +75,81 @@ static struct question coarse_question(const struct route *route, const struct q
                              .metric = question->metric};
 }
 
-/* A CPU with enough queries to share its lists gives each probe a program. Otherwise a query has as
- * few programs as give all cores work, since each must find its own limit. */
-static int64_t divide_scan(struct route *route, struct ivf *ivf) {
-    int64_t lists = invocation_value(route->in, 'L'), cores = route->target->cores;
-    int64_t pairs = ivf->queries * ivf->probes,
-            length = invocation_value(route->in, 'N') / most(lists, 1);
-    bool on_gpu = route->target->kind == TARGET_GPU;
-    ivf->order = ivf->limits = (tilec_tensor){0};
-    if (!on_gpu && !ivf->coded && ivf->queries >= 8 && pairs >= lists / 2 &&
-        length >= 4 * ivf->kept) {
-        ivf->order = ROUTE_SCRATCH(route, TILEC_I32, pairs);
-        ivf->pairs = ROUTE_SCRATCH(route, TILEC_I32, lists + 1);
-        ivf->counts = take_counts(route, pairs, lists);
-        ivf->limits = ROUTE_SCRATCH(route, TILEC_I32, ivf->queries);
-        return ivf->ways = ivf->probes;
-    }
-    int64_t shortest = most(4 * ivf->kept, ivf->coded ? 2048 : 128);
-    int64_t wanted =
-        least(ceiling(on_gpu ? 4 * cores : cores, ivf->queries), ivf->probes * length / shortest);
-    ivf->ways = most(1, least(on_gpu || ivf->coded ? wanted : wanted / 4, ivf->probes));
-    return ivf->ways * most(1, wanted / ivf->ways);
+static int64_t mean_length(const struct route *route) {
+    return invocation_value(route->in, 'N') / most(invocation_value(route->in, 'L'), 1);
+}
+
+static int64_t groups_in_a_list(const struct route *route) {
+    return route->target->kind != TARGET_GPU || target_is_roomy(route->target) ? 128 : 64;
+}
+
+/* Products pay if several queries share each list, and their bounds spare most of its rows. */
+static bool takes_bounds(const struct route *route, const struct ivf *ivf) {
+    int64_t sharers = route_tensor(route, "norms") ? 2 : 4;
+    int64_t groups = least(mean_length(route), groups_in_a_list(route));
+    return ivf->queries * ivf->probes >= sharers * invocation_value(route->in, 'L') &&
+           groups >= 32 && ivf->probes * groups >= 4 * ivf->kept;
+}
+
+static void take_for_bounds(struct route *route, struct ivf *ivf) {
+    int64_t queries = ivf->queries, pairs = queries * ivf->probes, span = groups_in_a_list(route);
+    int64_t lists = invocation_value(route->in, 'L');
+    ivf->own = ROUTE_SCRATCH(route, TILEC_F32, queries);
+    ivf->terms = ROUTE_SCRATCH(route, TILEC_F32, invocation_value(route->in, 'N'));
+    ivf->counts = take_counts(route, pairs, lists);
+    ivf->pairs =
+        ROUTE_SCRATCH(route, TILEC_I32, lists + 2); /* the last list is of missing probes */
+    ivf->order = ROUTE_SCRATCH(route, TILEC_I32, pairs);
+    ivf->bounds = ROUTE_SCRATCH(route, TILEC_F32, pairs, span);
+    ivf->lists = take_lists(route, queries, 1, ivf->kept, ivf->probes * span,
+                            SCORING_WORK * (ivf->kept + 2) * ceiling(mean_length(route), span));
+    ivf->pending = take_pending(route, &ivf->lists, ivf->probes * span);
+}
+
+/* A query has as few programs as give all cores work, since each must find its own limit. Whole
+ * lists balance less well than pieces, which matters where the programs are few. */
+static void take_for_scan(struct route *route, struct ivf *ivf) {
+    bool coded = ivf->way == BY_CODES, on_gpu = route->target->kind == TARGET_GPU;
+    int64_t rows = ivf->probes * mean_length(route),
+            shortest = most(8 * ivf->kept, coded ? 2048 : 128);
+    int64_t programs = (int64_t)route->target->cores * (on_gpu ? 4 : 1);
+    int64_t each = most(1, least(ceiling(programs, ivf->queries), rows / shortest));
+    ivf->ways = most(1, least(on_gpu || coded ? each : each / 4, ivf->probes));
+    ivf->lists = take_lists(route, ivf->queries, each - each % ivf->ways, ivf->kept, 0,
+                            most(rows / each * (coded ? 1 : SCORING_WORK), 1024));
+}
+
+static void take_for_codes(struct route *route, struct ivf *ivf) {
+    int64_t width = invocation_value(route->in, 'E'), each = ivf->lists.keys.extents[1];
+    ivf->turned = ROUTE_SCRATCH(route, TILEC_F32, ivf->queries, width);
+    ivf->digits = ROUTE_SCRATCH(route, TILEC_I32, ivf->queries, ivf->probes, width / 4);
+    ivf->terms = ROUTE_SCRATCH(route, TILEC_F32, ivf->queries, ivf->probes, 3);
+    ivf->best =
+        each == 1 ? ivf->lists : take_lists(route, ivf->queries, 1, ivf->kept, each * ivf->kept, 0);
 }
 
 static tilec_status take_scratch(struct route *route, const struct question *all, struct ivf *ivf) {
-    int64_t queries = ivf->queries, programs = divide_scan(route, ivf), size = programs * ivf->kept;
-    ivf->probed = ROUTE_SCRATCH(route, TILEC_I64, queries, ivf->probes);
-    ivf->distances = ROUTE_SCRATCH(route, TILEC_F32, queries, ivf->probes);
-    ivf->lists = take_lists(route, queries, programs, ivf->kept, INT32_MAX, ivf->coded ? 1024 : 0);
-    if (ivf->coded) {
-        int64_t width = invocation_value(route->in, 'E');
-        ivf->turned = ROUTE_SCRATCH(route, TILEC_F32, queries, width);
-        ivf->digits = ROUTE_SCRATCH(route, TILEC_I32, queries, ivf->probes, width / 4);
-        ivf->terms = ROUTE_SCRATCH(route, TILEC_F32, queries, ivf->probes, 3);
-        ivf->best = programs == 1
-                        ? ivf->lists
-                        : take_lists(route, queries, 1, ivf->kept, size, scan_width(route));
-        size = ivf->kept;
-    }
-    plan_selection(route, queries, size, invocation_value(route->in, 'K'), &ivf->selection);
-    struct question batch = some_queries(*all, 0, queries), coarse = coarse_question(route, &batch);
-    return plan_knn(route, &coarse, ivf->probes, queries > 1, &ivf->coarse);
+    ivf->probed = ROUTE_SCRATCH(route, TILEC_I64, ivf->queries, ivf->probes);
+    ivf->distances = ROUTE_SCRATCH(route, TILEC_F32, ivf->queries, ivf->probes);
+    if (ivf->way != BY_CODES) ivf->way = takes_bounds(route, ivf) ? BY_BOUNDS : DIRECTLY;
+    (ivf->way == BY_BOUNDS ? take_for_bounds : take_for_scan)(route, ivf);
+    if (ivf->way == BY_CODES) take_for_codes(route, ivf);
+    int64_t each = ivf->way == BY_CODES ? 1 : ivf->lists.keys.extents[1];
+    plan_selection(route, ivf->queries, each * ivf->kept, invocation_value(route->in, 'K'),
+                   &ivf->selection);
+    struct question batch = some_queries(*all, 0, ivf->queries),
+                    coarse = coarse_question(route, &batch);
+    return plan_knn(route, &coarse, ivf->probes, ivf->queries > 1, &ivf->coarse);
 }
 
 static tilec_status plan_ivf(struct route *route, const struct question *all, struct ivf *ivf) {
     const struct invocation *in = route->in;
     int64_t kept = invocation_value(in, 'K');
-    *ivf = (struct ivf){invocation_index(in, "codes") >= 0, .queries = all->queries.extents[0]};
+    *ivf = (struct ivf){invocation_index(in, "codes") >= 0 ? BY_CODES : DIRECTLY,
+                        .queries = all->queries.extents[0]};
     ivf->probes = least((int64_t)fmin(invocation_real(in, "probes"), INT32_MAX),
                         most(invocation_value(in, 'L'), 1));
-    if (ivf->coded)
+    if (ivf->way == BY_CODES)
         kept = invocation_integer(in, "candidates",
                                   most(CANDIDATES_FOR_EACH * kept, LEAST_CANDIDATES));
     ivf->kept = most(least(kept, invocation_value(in, 'N')), 1);
@@ -132,36 +160,49 @@ static tilec_status plan_ivf(struct route *route, const struct question *all, st
     }
 }
 
-/* The scans take these arguments, and then `more`. */
-static tilec_status scan(struct route *route, const struct ivf *ivf, const struct question *batch,
-                         tilec_arg first, tilec_arg second, tilec_arg third) {
-    int64_t count = batch->queries.extents[0];
-    tilec_arg args[] = {SLICE_ARG("probed", &ivf->probed, 0, count),
-                        SLICE_ARG("lists", &ivf->lists, 0, count),
-                        tilec_integer_arg("k", ivf->kept),
-                        tilec_integer_arg("ways", ivf->ways),
-                        tilec_tensor_arg("allow", if_given(&batch->allow)),
-                        tilec_tensor_arg("exclude", if_given(&batch->exclude)),
-                        first,
-                        second,
-                        third};
-    return route_launch(route, ivf->coded ? "ivf_scan_codes" : "ivf_scan", args,
-                        COUNT_OF(args) - ivf->coded);
+/* What each kernel that fills the lists takes. */
+#define SCAN_ARGS(ivf, batch, count)                                                               \
+    SLICE_ARG("probed", &(ivf)->probed, 0, count), LISTS_ARGS(&(ivf)->lists, count),               \
+        tilec_tensor_arg("allow", if_given(&(batch)->allow)),                                      \
+        tilec_tensor_arg("exclude", if_given(&(batch)->exclude))
+
+/* The filters go by ids and not by places, so the bounds do without them. */
+static tilec_status scan_by_bounds(struct route *route, const struct ivf *ivf,
+                                   const struct question *batch) {
+    int64_t count = batch->queries.extents[0], pairs = count * ivf->probes;
+    int64_t span = ivf->bounds.extents[1];
+    struct question plain = {batch->queries, *route_tensor(route, "vectors"), batch->metric,
+                             .norms = batch->norms};
+    tilec_tensor own = view_slice(ivf->own, 0, 0, count),
+                 order = view_slice(ivf->order, 0, 0, pairs);
+    tilec_tensor labels = ivf->probed, table = ivf->bounds;
+    labels.rank = 1, labels.extents[0] = pairs, labels.strides[0] = 1;
+    table.extents[0] = count, table.extents[1] = table.strides[0] = ivf->probes * span;
+    table = as_entries(table);
+
+    tilec_arg queries = tilec_tensor_arg("queries", &batch->queries),
+              groups = tilec_integer_arg("SPAN", span);
+    TRY(group_by_label(route, &ivf->counts, &labels, &ivf->pairs, &order));
+    TRY(find_terms(route, &plain, &own, &ivf->terms));
+    TRY(ROUTE_LAUNCH(route, "ivf_bounds", queries, tilec_tensor_arg("own", &own),
+                     tilec_tensor_arg("terms", &ivf->terms), tilec_tensor_arg("pairs", &ivf->pairs),
+                     tilec_tensor_arg("order", &order), SLICE_ARG("bounds", &ivf->bounds, 0, pairs),
+                     tilec_integer_arg("probes", ivf->probes), groups));
+    return ROUTE_LAUNCH(route, "ivf_select", SCAN_ARGS(ivf, batch, count), queries, groups,
+                        tilec_tensor_arg("bounds", &table),
+                        SLICE_ARG("pending", &ivf->pending, 0, count));
 }
 
 static tilec_status search_vectors(struct route *route, const struct ivf *ivf,
                                    const struct question *batch, struct results results) {
-    int64_t count = batch->queries.extents[0], pairs = count * ivf->probes;
-    tilec_arg order = SLICE_ARG("order", if_given(&ivf->order), 0, pairs);
-    tilec_arg limits = SLICE_ARG("limits", if_given(&ivf->limits), 0, count);
-    if (order.value.tensor) {
-        tilec_tensor labels = ivf->probed;
-        labels.rank = 1, labels.extents[0] = pairs, labels.strides[0] = 1;
-        TRY(group_by_label(route, &ivf->counts, &labels, &ivf->pairs, order.value.tensor));
-        TRY(ROUTE_LAUNCH(route, "ivf_unlimited", limits));
-    }
-    TRY(scan(route, ivf, batch, tilec_tensor_arg("queries", &batch->queries), order, limits));
-    return run_selection(route, &ivf->selection, closed_lists(route, ivf->lists, count, ivf->kept),
+    int64_t count = batch->queries.extents[0];
+    if (ivf->way == BY_BOUNDS)
+        TRY(scan_by_bounds(route, ivf, batch));
+    else
+        TRY(ROUTE_LAUNCH(route, "ivf_scan", SCAN_ARGS(ivf, batch, count),
+                         tilec_tensor_arg("queries", &batch->queries),
+                         tilec_integer_arg("ways", ivf->ways)));
+    return run_selection(route, &ivf->selection, closed_lists(route, &ivf->lists, count),
                          ranks_largest(batch->metric), results);
 }
 
@@ -174,12 +215,12 @@ static tilec_status search_codes(struct route *route, const struct ivf *ivf,
     TRY(find_dot_products(route, batch->queries, *route_tensor(route, "rotation"), turned));
     TRY(ROUTE_LAUNCH(route, "ivf_digits", tilec_tensor_arg("turned", &turned),
                      SLICE_ARG("probed", &ivf->probed, 0, count), digits, terms));
-    TRY(scan(route, ivf, batch, digits, terms, terms));
-    if (ivf->lists.extents[1] > 1)
-        TRY(select_into(route, closed_lists(route, ivf->lists, count, ivf->kept), &ivf->best,
-                        ivf->kept, 0, false));
-    return rerank_keys(route, &ivf->selection, batch,
-                       closed_lists(route, ivf->best, count, ivf->kept), results);
+    TRY(ROUTE_LAUNCH(route, "ivf_scan_codes", SCAN_ARGS(ivf, batch, count), digits, terms,
+                     tilec_integer_arg("ways", ivf->ways)));
+    if (ivf->lists.keys.extents[1] > 1)
+        TRY(select_into(route, closed_lists(route, &ivf->lists, count), &ivf->best, 0, false));
+    return rerank_keys(route, &ivf->selection, batch, closed_lists(route, &ivf->best, count),
+                       results);
 }
 
 static tilec_status ivf_search_route(struct route *route) {
@@ -192,26 +233,27 @@ static tilec_status ivf_search_route(struct route *route) {
                         coarse = coarse_question(route, &batch);
         TRY(run_knn(route, &ivf.coarse, &coarse,
                     (struct results){ivf.probed, .values = ivf.distances}));
-        TRY((ivf.coded ? search_codes : search_vectors)(route, &ivf, &batch,
-                                                        some_results(route, from, count)));
+        TRY((ivf.way == BY_CODES ? search_codes : search_vectors)(
+            route, &ivf, &batch, some_results(route, from, count)));
     }
     return TILEC_OK;
 }
 
 #define IVF_SEARCH                                                                                 \
     .types = VECTOR_TYPES, .batch_axes = 1, .file = "ivf", .set_aside = search_set_aside,          \
-    .prepare = ivf_prepare, .route = ivf_search_route
+    .is_uncommon = true, .prepare = ivf_prepare, .route = ivf_search_route
 
 /* Each query's K best rows in the `probes` lists whose centroids are best for it. `starts` and
  * `members` come from ivf_lists, and `vectors` are the base's rows in the order of `members`. The
- * results and the filters are as for knn, and go by the ids in `members`. */
+ * results and the filters are as for knn, and go by the ids in `members`. `norms` are those of
+ * `vectors`. */
 OPERATION(ivf_search,
           (IN(queries, 'T', "...D"), IN(vectors, 'U', "ND"), IN(centroids, TILEC_F32, "LD"),
            IN(starts, TILEC_I32, "S"), IN(members, TILEC_I32, "N"), OUT(ids, TILEC_I64, "...K"),
            OUT(scores, TILEC_F32, "...K")),
           (DERIVED(k, TILEC_I32, "K"), INTEGER(probes, 16), CHOICE(metric, TILEC_L2, metric_names),
-           OPTIONAL_IN(allow, 'A', "...F", .types = FILTER_TYPES),
-           OPTIONAL_IN(exclude, 'I', "...")),
+           OPTIONAL_IN(allow, 'A', "...F", .types = FILTER_TYPES), OPTIONAL_IN(exclude, 'I', "..."),
+           OPTIONAL_IN(norms, TILEC_F32, "N")),
           IVF_SEARCH)
 
 /* As ivf_search, but the lists are scanned by what ivf_encode made for the same metric. The best

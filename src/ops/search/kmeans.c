@@ -121,4 +121,5 @@ OPERATION(kmeans, (IN(x, 'T', "ND"), OUT(centroids, TILEC_F32, "KD"), OUT(labels
           (DERIVED(k, TILEC_I32, "K"), CHOICE(metric, TILEC_L2, metric_names),
            INTEGER(iterations, 20), INTEGER(seed, 0),
            DERIVED(sample, TILEC_I32, "max(256 K, 65536)")),
-          .types = VECTOR_TYPES, .prepare = kmeans_prepare, .route = kmeans_route)
+          .types = VECTOR_TYPES, .is_uncommon = true, .prepare = kmeans_prepare,
+          .route = kmeans_route)

@@ -3,33 +3,41 @@
 #include "ops/search/search.h"
 
 /* Larger groups make fewer bounds to write and read, and more rows to score again. */
-static tilec_status choose_group(const struct route *route, struct knn *knn) {
+static tilec_status choose_group(const struct route *route, struct knn *knn, int64_t dimension) {
     struct bounds *bounds = &knn->bounds;
-    int64_t rows_for_each = bounds->rows / most(knn->k, 1);
-    bounds->group = rows_for_each >= 8192 ? 32 : rows_for_each >= 128 ? 4 : 1;
+    int64_t rows_for_each = bounds->rows / most(knn->k, 1) * 128 / most(dimension, 128);
+    bounds->group = rows_for_each >= 32768  ? 32
+                    : rows_for_each >= 1024 ? 16
+                    : rows_for_each >= 64   ? 4
+                                            : 1;
     if (route->target->kind == TARGET_CPU) /* so that a span's groups fill the widest vector */
         bounds->group = least(bounds->group, 16);
+    else if (bounds->queries <= 16 && rows_for_each < 8192) /* too few programs for much scoring */
+        bounds->group = 1;
     TRY(route_choice(route, "GROUP", 32, &bounds->group));
     if (is_power_of_two((uint64_t)bounds->group)) return TILEC_OK;
     return invocation_refuse(route->in, "'GROUP' must be a power of two");
 }
 
+tilec_tensor take_pending(struct route *route, const struct lists *lists, int64_t groups) {
+    return ROUTE_SCRATCH(route, TILEC_I32, lists->keys.extents[0], lists->keys.extents[1],
+                         least(lists->scan + lists->scan / 4, groups));
+}
+
 static tilec_status take_scratch(struct route *route, struct knn *knn, int64_t rows, int64_t k) {
     struct bounds *bounds = &knn->bounds;
-    int64_t queries = bounds->queries, groups = count_groups(bounds, bounds->rows);
-    int64_t scan = scan_width(route), lists = count_lists(route, queries, groups, knn->k);
+    int64_t queries = bounds->queries, groups = count_groups(bounds, bounds->rows), size = rows;
     take_bounds(route, bounds);
-    knn->lists = (tilec_tensor){0};
-    if (!bounds->products && bounds->rows == rows) {
-        plan_selection(route, queries, rows, k, &knn->selection);
-        return TILEC_OK;
+    knn->has_lists = bounds->products || bounds->rows < rows;
+    if (knn->has_lists) {
+        int64_t each = count_lists(route, queries, groups, knn->k);
+        TRY(route_choice(route, "SPLITS", 128, &each));
+        knn->lists = take_lists(route, queries, each, knn->k, groups,
+                                bounds->products ? SCORING_WORK * (knn->k + 2) * bounds->group : 0);
+        knn->pending = take_pending(route, &knn->lists, bounds->products ? groups : 0);
+        size = each * knn->k;
     }
-    TRY(route_choice(route, "SPLITS", 128, &lists));
-    knn->lists =
-        take_lists(route, queries, lists, knn->k, bounds->rows, bounds->products ? 0 : scan);
-    knn->pending = ROUTE_SCRATCH(route, TILEC_I32, queries, lists,
-                                 bounds->products ? least(scan + scan / 4, groups) : 0);
-    plan_selection(route, queries, lists * knn->k, k, &knn->selection);
+    plan_selection(route, queries, size, k, &knn->selection);
     return TILEC_OK;
 }
 
@@ -40,7 +48,7 @@ tilec_status plan_knn(struct route *route, const struct question *question, int6
     knn->k = least(k, rows);
     knn->bounds = choose_bounds(route, question, knn->k);
     if (at_once) knn->bounds.queries = question->queries.extents[0];
-    if (knn->bounds.products) TRY(choose_group(route, knn));
+    if (knn->bounds.products) TRY(choose_group(route, knn, question->base.extents[1]));
     for (;; route->used = before) {
         TRY(take_scratch(route, knn, rows, k));
         bool must_do = knn->bounds.queries == 1 && route->used <= route->limit;
@@ -53,18 +61,17 @@ tilec_status plan_knn(struct route *route, const struct question *question, int6
 static tilec_status search_chunk(struct route *route, const struct knn *knn,
                                  const struct question *chunk, int64_t first, tilec_tensor *table) {
     TRY(find_bounds(route, &knn->bounds, chunk, first, table));
-    if (!if_given(&knn->lists)) return TILEC_OK;
+    if (!knn->has_lists) return TILEC_OK;
     if (!knn->bounds.products)
-        return select_into(route, *table, &knn->lists, knn->k, first, ranks_largest(chunk->metric));
+        return select_into(route, *table, &knn->lists, first, ranks_largest(chunk->metric));
     int64_t count = chunk->queries.extents[0];
     return ROUTE_LAUNCH(
         route, "knn_select", tilec_tensor_arg("bounds", table),
         tilec_tensor_arg("queries", &chunk->queries), tilec_tensor_arg("base", &chunk->base),
-        SLICE_ARG("lists", &knn->lists, 0, count), SLICE_ARG("pending", &knn->pending, 0, count),
-        tilec_integer_arg("k", knn->k), tilec_integer_arg("first", first),
-        tilec_integer_arg("metric", chunk->metric), tilec_integer_arg("GROUP", knn->bounds.group),
-        tilec_integer_arg("SPAN", knn->bounds.span),
-        tilec_integer_arg("SPLITS", knn->lists.extents[1]),
+        LISTS_ARGS(&knn->lists, count), SLICE_ARG("pending", &knn->pending, 0, count),
+        tilec_integer_arg("first", first), tilec_integer_arg("metric", chunk->metric),
+        tilec_integer_arg("GROUP", knn->bounds.group), tilec_integer_arg("SPAN", knn->bounds.span),
+        tilec_integer_arg("SPLITS", knn->lists.keys.extents[1]),
         tilec_tensor_arg("allow", if_given(&chunk->allow)),
         tilec_tensor_arg("exclude", if_given(&chunk->exclude)));
 }
@@ -80,7 +87,7 @@ tilec_status run_knn(struct route *route, const struct knn *knn, const struct qu
             struct question chunk = some_rows(batch, first, least(knn->bounds.rows, rows - first));
             TRY(search_chunk(route, knn, &chunk, first, &entries));
         } while ((first += knn->bounds.rows) < rows);
-        if (if_given(&knn->lists)) entries = closed_lists(route, knn->lists, count, knn->k);
+        if (knn->has_lists) entries = closed_lists(route, &knn->lists, count);
         TRY(run_selection(route, &knn->selection, entries, ranks_largest(question->metric),
                           (struct results){view_slice(results.ids, 0, from, count),
                                            .values = view_slice(results.values, 0, from, count)}));

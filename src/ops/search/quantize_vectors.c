@@ -29,7 +29,7 @@ static tilec_status quantize_i8_route(struct route *route) {
  * and NaN gives 0. */
 OPERATION(quantize_i8, (IN(x, 'T', "ND"), OUT(y, TILEC_I8, "ND"), OUT(step, TILEC_F32, "")),
           (DERIVED(limit, TILEC_F32, "max(abs(x))")), .file = "quantize_vectors",
-          .prepare = check_limit, .route = quantize_i8_route)
+          .is_uncommon = true, .prepare = check_limit, .route = quantize_i8_route)
 
 static tilec_status count_bytes(struct invocation *in) {
     if (!invocation_knows(in, 'D')) return TILEC_OK;
@@ -40,4 +40,4 @@ static tilec_status count_bytes(struct invocation *in) {
  * packed as by numpy.packbits, so B is D / 8, rounded up. */
 OPERATION(quantize_bits, (IN(x, 'T', "...D"), OUT(y, TILEC_U8, "...B")),
           (OPTIONAL_IN(thresholds, TILEC_F32, "D")), .batch_axes = 1, .file = "quantize_vectors",
-          .prepare = count_bytes)
+          .is_uncommon = true, .prepare = count_bytes)

@@ -85,5 +85,5 @@ OPERATION(range_search,
           (DERIVED(radius, TILEC_F32, "required"), CHOICE(metric, TILEC_L2, metric_names),
            OPTIONAL_IN(allow, 'A', "QF", .types = FILTER_TYPES), OPTIONAL_IN(norms, TILEC_F32, "N"),
            OPTIONAL_IN(exclude, 'I', "Q")),
-          .types = VECTOR_TYPES, .set_aside = search_set_aside, .prepare = range_prepare,
-          .route = range_route)
+          .types = VECTOR_TYPES, .set_aside = search_set_aside, .is_uncommon = true,
+          .prepare = range_prepare, .route = range_route)

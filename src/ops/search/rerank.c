@@ -46,4 +46,5 @@ OPERATION(rerank,
           (IN(queries, 'T', "...D"), IN(base, 'U', "ND"), IN(candidates, 'I', "...C"),
            OUT(ids, TILEC_I64, "...K"), OUT(scores, TILEC_F32, "...K")),
           (DERIVED(k, TILEC_I32, "K"), CHOICE(metric, TILEC_L2, metric_names)),
-          .types = VECTOR_TYPES, .batch_axes = 1, .prepare = search_prepare, .route = rerank_route)
+          .types = VECTOR_TYPES, .batch_axes = 1, .is_uncommon = true, .prepare = search_prepare,
+          .route = rerank_route)

@@ -71,6 +71,10 @@ void take_bounds(struct route *route, struct bounds *bounds);
  * the least. */
 bool shrink_bounds(struct bounds *bounds, uint64_t bytes, int64_t k);
 
+/* The two sides' parts of the bounds. `own` is NULL if the queries' are known already. */
+tilec_status find_terms(struct route *route, const struct question *question,
+                        const tilec_tensor *own, const tilec_tensor *terms);
+
 /* Gives [queries, 1, groups] for a chunk that starts at the row `first`. */
 tilec_status find_bounds(struct route *route, const struct bounds *bounds,
                          const struct question *chunk, int64_t first, tilec_tensor *table);
@@ -84,9 +88,17 @@ tilec_status find_dot_products(struct route *route, tilec_tensor queries, tilec_
 struct knn {
     int64_t k; /* no more than there are rows */
     struct bounds bounds;
-    tilec_tensor lists, pending; /* `lists` is left out if one chunk's scores are all there are */
+    bool has_lists; /* not if one chunk's scores are all there are */
+    struct lists lists;
+    tilec_tensor pending;
     struct selection selection;
 };
+
+/* What scoring a gathered row costs, in scanned entries. */
+enum { SCORING_WORK = 48 };
+
+/* For select_by_bounds of kernels/knn.tile. */
+tilec_tensor take_pending(struct route *route, const struct lists *lists, int64_t groups);
 
 /* Takes the rest of a route's scratch. With `at_once`, all queries make one batch. */
 tilec_status plan_knn(struct route *route, const struct question *question, int64_t k, bool at_once,
