@@ -34,7 +34,7 @@ from compare import Side
 K, JUDGED = 10, 1024  # recall is that of the best K, over so many queries
 RECALLS = (0.9, 0.95, 0.99)
 PROBES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-CANDIDATES = (40, 80, 160, 320)
+CANDIDATES = (40, 80, 120, 160, 240, 320)
 CENTRES, LATENT = 1000, 32
 
 Search = Callable[..., Any]  # gives ids, for queries, probes and candidates

@@ -4,7 +4,7 @@
 
 #include "report.h"
 
-enum { ITERATIONS = 10 };
+enum { ITERATIONS = 10, CODE_BLOCK = 128 };
 
 /* With 0 columns it is a vector. */
 static tilec_tensor create(tilec_device *device, tilec_type type, int64_t rows, int64_t columns) {
@@ -26,7 +26,8 @@ struct index index_build(tilec_device *device, tilec_stream *stream, const tilec
     must(tilec_ivf_lists(stream, &labels, &index.starts, &index.members, NULL, 0));
     if (coded) {
         index.vectors = *base;
-        index.codes = create(device, TILEC_U32, words + 1, rows);
+        int64_t blocks[] = {(rows + CODE_BLOCK - 1) / CODE_BLOCK, words + 1, CODE_BLOCK};
+        must(tilec_tensor_create(device, TILEC_U32, 3, blocks, &index.codes));
         index.rotation = create(device, TILEC_F32, 32 * words, dimension);
         index.anchors = create(device, TILEC_F32, lists, 32 * words);
         must(tilec_ivf_encode(stream, base, &index.centroids, &index.starts, &index.members,

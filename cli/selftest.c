@@ -74,7 +74,7 @@ static const struct row {
      TILEC_F16},
     {"ivf_search_codes",
      .inputs = "queries=2x9<23 base=60x9<29 centroids=1x9:f32<5 starts=2:i32<59 members=60:i32<61 "
-               "codes=2x60:u32<9973 rotation=32x9:f32<3 anchors=1x32:f32<3 k=3 metric=1",
+               "codes=1x2x128:u32<9973 rotation=32x9:f32<3 anchors=1x32:f32<3 k=3 metric=1",
      TILEC_F16},
     {"rope", .inputs = "x=2x3x5x22 positions=2x5:i32<50 dims=12 interleaved=true"},
     {"rope", .inputs = "x=1x2x16x128 positions=1x16:i32<50"},

@@ -308,9 +308,10 @@ TILEC_API tilec_status tilec_ivf_lists(tilec_stream *stream, const tilec_tensor 
 
 /* Short codes for the rows in the lists of ivf_lists, for ivf_search_codes. Each has a bit for
  * each of E dimensions, which is D rounded up to a multiple of 32, and one more word, so W is E
- * / 32 + 1. `rotation` is random, and `anchors` are the rotated centroids.
+ * / 32 + 1. They lie in G blocks of B = 128 rows. `rotation` is random, and `anchors` are the
+ * rotated centroids.
  * Parameters: base: T[N, D], centroids: f32[L, D], starts: i32[S], members: i32[N],
- * codes: u32[W, N], rotation: f32[E, D], anchors: f32[L, E]
+ * codes: u32[G, W, B], rotation: f32[E, D], anchors: f32[L, E]
  * Options: metric = TILEC_L2, seed = 0 */
 TILEC_API tilec_status tilec_ivf_encode(tilec_stream *stream, const tilec_tensor *base,
                                         const tilec_tensor *centroids, const tilec_tensor *starts,
@@ -335,8 +336,8 @@ TILEC_API tilec_status tilec_ivf_search(tilec_stream *stream, const tilec_tensor
 /* As ivf_search, but the lists are scanned by what ivf_encode made for the same metric. The best
  * `candidates` by those estimates are then scored exactly, from the base in its own order.
  * Parameters: queries: T[..., D], base: U[N, D], centroids: f32[L, D], starts: i32[S],
- * members: i32[N], codes: u32[W, N], rotation: f32[E, D], anchors: f32[L, E], ids: i64[..., K],
- * scores: f32[..., K]
+ * members: i32[N], codes: u32[G, W, B], rotation: f32[E, D], anchors: f32[L, E],
+ * ids: i64[..., K], scores: f32[..., K]
  * Options: k = K, probes = 16, metric = TILEC_L2, allow: A[..., F], exclude: I[...],
  * candidates = max(10 K, 64) */
 TILEC_API tilec_status tilec_ivf_search_codes(

@@ -156,7 +156,8 @@ def _checked(metric: str) -> str:
 def _home_of(array: Any, device: str | Device | None) -> Device:
     """Where an operation on this array would run."""
     adopted = adopt(array)
-    return choose_stream(None if adopted._is_on_host else adopted, device, None).device
+    is_guest_on_host = adopted is not array and adopted._is_on_host
+    return choose_stream(None if is_guest_on_host else adopted, device, None).device
 
 
 def _as_rows(array: Any, name: str, device: Device) -> Array:

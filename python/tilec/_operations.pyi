@@ -809,9 +809,10 @@ def ivf_encode(
 ) -> tuple[_Array, _Array, _Array]:
     """Short codes for the rows in the lists of ivf_lists, for ivf_search_codes. Each has a bit
     for each of E dimensions, which is D rounded up to a multiple of 32, and one more word, so
-    W is E / 32 + 1. `rotation` is random, and `anchors` are the rotated centroids.
+    W is E / 32 + 1. They lie in G blocks of B = 128 rows. `rotation` is random, and `anchors`
+    are the rotated centroids.
 
-    base: T[N, D], centroids: f32[L, D], starts: i32[S], members: i32[N], codes: u32[W, N],
+    base: T[N, D], centroids: f32[L, D], starts: i32[S], members: i32[N], codes: u32[G, W, B],
     rotation: f32[E, D], anchors: f32[L, E]
     """
 
@@ -875,7 +876,7 @@ def ivf_search_codes(
     order.
 
     queries: T[..., D], base: U[N, D], centroids: f32[L, D], starts: i32[S], members: i32[N],
-    codes: u32[W, N], rotation: f32[E, D], anchors: f32[L, E], ids: i64[..., K],
+    codes: u32[G, W, B], rotation: f32[E, D], anchors: f32[L, E], ids: i64[..., K],
     scores: f32[..., K], allow: A[..., F], exclude: I[...]
     """
 

@@ -19,7 +19,7 @@ from ._launch import Visit
 _POSITIONAL = ("queries", "base", "ids", "scores")
 _ROWS = ("base", "allow", "norms")
 _MAX_EXTENT = 2**31 - 1
-_FIRST_ROOM = 2**20  # for the results of range_search
+_FIRST_ROOM = 2**22  # at most, for the results of range_search
 
 
 class Search(Kernel):
@@ -84,7 +84,7 @@ class RangeSearch(Kernel):
         if named.keys() & {"ids", "scores", "R"}:
             return launch()
         pairs = math.prod(n for x in ("queries", "base") for n in np.shape(named.get(x))[:1])
-        starts, ids, scores = launch(R=min(pairs, _FIRST_ROOM))
+        starts, ids, scores = launch(R=min(pairs, 4096 + pairs // 64, _FIRST_ROOM))
         if stream is not None:
             stream.wait()
         total = int(asarray(starts)[-1].item())

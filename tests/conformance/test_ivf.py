@@ -142,7 +142,7 @@ def test_codes_are_the_signs_of_rotated_residuals_and_find_the_best(device, metr
     harness.assert_close(rotation.T @ rotation, np.eye(SIZE), 1e-4)
     rows = unit(base) if metric == "cosine" else exact(base)
     turned = (rows[members] - lists["centroids"][labels[members]]) @ rotation.T
-    words = np.ascontiguousarray(coded["codes"][:-1, :-1].T)
+    words = np.ascontiguousarray(np.hstack(coded["codes"])[:-1, : len(members)].T)
     signs = np.unpackbits(words.view(np.uint8), 1, bitorder="little")
     assert np.all((signs == (turned > 0)) | (np.abs(turned) < 1e-4))
 

@@ -95,7 +95,7 @@ def indexes(t):
         yield "ivf_search", {"queries": queries[:count], "vectors": base, **lists, "k": 5}
     yield "ivf_encode", {"base": base, **lists}
     coded = {
-        "codes": integers((3, 3000), "u32"),
+        "codes": integers((24, 3, 128), "u32"),
         "rotation": normal((64, 45)),
         "anchors": normal((3, 64)),
     }

@@ -252,7 +252,7 @@ def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
     inputs = [p for p in inputs if not p.optional or p.name in ("positions", "weight")]
     outputs = [p.name for p in params if p.kind == ctilec.ParamKind.OUT]
     never_empty = {"conv1d": "CFSW", "conv2d": "CFRSHW", "matmul_experts": "X"}.get(name, "G")
-    never_empty += "SWE" if name.startswith("ivf") else "N" if name == "kmeans" else ""
+    never_empty += "SWEB" if name.startswith("ivf") else "N" if name == "kmeans" else ""
     for empty in [None, *{axis for param in inputs for axis in param.extents} - set(never_empty)]:
         sizes = {"...": 2, "K": 32, "R": 3 if name == "conv2d" else 34, "X": 1, empty: 0}
         if name == "quantize_rows":
@@ -262,6 +262,7 @@ def test_every_element_of_an_output_is_written_whichever_extent_is_zero(name):
         if name.startswith("ivf"):
             words = min(sizes.get("D", 1), 1)
             sizes |= {"S": sizes.get("L", 3) + 1, "W": words + 1, "E": 32 * words}
+            sizes |= {"G": min(sizes.get("N", 1), 1), "B": 128}
         arguments = OPTIONS.get(name, {}) | ({"K": 0} if (name, empty) == ("topk", "N") else {})
         for p in inputs:
             shape = [sizes.get(axis, 3) for axis in p.extents]

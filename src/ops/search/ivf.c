@@ -6,6 +6,7 @@
 
 enum {
     MOST_SCRATCH = 1 << 30, /* past which the queries go in batches */
+    CODE_BLOCK = 128,       /* as in kernels/lib/sign_codes.tile */
     LEAST_CANDIDATES = 64,
     CANDIDATES_FOR_EACH = 10,
 };
@@ -15,12 +16,15 @@ enum {
 static tilec_status ivf_prepare(struct invocation *in) {
     if (metric_of(in) == TILEC_HAMMING)
         return invocation_refuse(in, "an inverted file cannot have the metric hamming");
-    if (in->is_sample) invocation_assume(in, 'L', 128), invocation_assume(in, 'D', 128);
+    if (in->is_sample)
+        for (const char *letter = "LDN"; *letter; letter++) invocation_assume(in, *letter, 128);
     TRY(invocation_learn(in, 'S', invocation_value(in, 'L') + 1, "centroids"));
     if (invocation_index(in, "codes") >= 0) {
         int64_t words = ceiling(invocation_value(in, 'D'), 32);
         TRY(invocation_learn(in, 'W', words + 1, "centroids"));
         TRY(invocation_learn(in, 'E', 32 * words, "centroids"));
+        TRY(invocation_learn(in, 'B', CODE_BLOCK, "codes"));
+        TRY(invocation_learn(in, 'G', ceiling(invocation_value(in, 'N'), CODE_BLOCK), "base"));
     }
     if (invocation_index(in, "probes") >= 0 && invocation_integer(in, "probes", 1) < 1)
         return invocation_refuse(in, "'probes' must be at least 1");
@@ -45,11 +49,12 @@ static tilec_status ivf_encode_route(struct route *route) {
 
 /* Short codes for the rows in the lists of ivf_lists, for ivf_search_codes. Each has a bit for each
  * of E dimensions, which is D rounded up to a multiple of 32, and one more word, so W is E / 32
- * + 1. `rotation` is random, and `anchors` are the rotated centroids. */
+ * + 1. They lie in G blocks of B = 128 rows. `rotation` is random, and `anchors` are the rotated
+ * centroids. */
 OPERATION(ivf_encode,
           (IN(base, 'T', "ND"), IN(centroids, TILEC_F32, "LD"), IN(starts, TILEC_I32, "S"),
-           IN(members, TILEC_I32, "N"), OUT(codes, TILEC_U32, "WN"), OUT(rotation, TILEC_F32, "ED"),
-           OUT(anchors, TILEC_F32, "LE")),
+           IN(members, TILEC_I32, "N"), OUT(codes, TILEC_U32, "GWB"),
+           OUT(rotation, TILEC_F32, "ED"), OUT(anchors, TILEC_F32, "LE")),
           (CHOICE(metric, TILEC_L2, metric_names), INTEGER(seed, 0)), .types = VECTOR_TYPES,
           .file = "ivf", .is_uncommon = true, .prepare = ivf_prepare, .route = ivf_encode_route)
 
@@ -260,7 +265,7 @@ OPERATION(ivf_search,
  * `candidates` by those estimates are then scored exactly, from the base in its own order. */
 OPERATION(ivf_search_codes,
           (IN(queries, 'T', "...D"), IN(base, 'U', "ND"), IN(centroids, TILEC_F32, "LD"),
-           IN(starts, TILEC_I32, "S"), IN(members, TILEC_I32, "N"), IN(codes, TILEC_U32, "WN"),
+           IN(starts, TILEC_I32, "S"), IN(members, TILEC_I32, "N"), IN(codes, TILEC_U32, "GWB"),
            IN(rotation, TILEC_F32, "ED"), IN(anchors, TILEC_F32, "LE"), OUT(ids, TILEC_I64, "...K"),
            OUT(scores, TILEC_F32, "...K")),
           (DERIVED(k, TILEC_I32, "K"), INTEGER(probes, 16), CHOICE(metric, TILEC_L2, metric_names),
