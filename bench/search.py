@@ -49,7 +49,7 @@ class Bench:
     def __post_init__(self) -> None:
         self.on_cpu = self.options.device == "cpu"
         self.machine = importlib.import_module("cpu" if self.on_cpu else "gpu").machine()
-        self.machine.pause_seconds /= 10
+        self.machine.pause_seconds /= 1 if self.on_cpu else 10  # a peer's threads spin for a while
         self.dtype = getattr(torch, self.options.type or ("float32" if self.on_cpu else "float16"))
         self.rows = self.options.rows or (10**6 if self.on_cpu else 10**7)
         self.random = torch.Generator(self.options.device).manual_seed(0)

@@ -49,7 +49,9 @@ SETUPS = {
     "opaque": (8, "vulkan:0:-probe-shared_layout", 160),
     "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 160),
 }
-SLOW_TO_COMPILE = "topk or through_the_stages or large_tiles or test_search"  # up to a minute each
+SLOW_TO_COMPILE = (
+    "topk or through_the_stages or large_tiles or test_search or test_ivf"  # up to a minute each
+)
 
 
 @pytest.mark.parametrize("setup", SETUPS)

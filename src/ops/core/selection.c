@@ -12,9 +12,9 @@ static int64_t scan_width(const struct route *route, int64_t programs, int64_t w
     return many || route->target->subgroup < 32 ? NARROW_SCAN : WIDE_SCAN;
 }
 
-/* Whether a CPU sorts so many entries by counting, which for very few or many is slower than a
+/* Whether a CPU sorts so many entries by counting, which for many is slower than a
  * heap. */
-static bool counts(int64_t size, int64_t k) { return k >= 8 && size <= k + k / 4 && size <= 400; }
+static bool counts(int64_t size, int64_t k) { return size <= k + k / 4 && size <= 400; }
 
 static int64_t longest_run(const struct route *route) {
     return route->target->subgroup < 32 ? 256 : 1024;
