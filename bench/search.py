@@ -93,7 +93,7 @@ class Bench:
     # ---- Exact search ----
 
     def exact_peer(self, queries: Tensor, base: Tensor, k: int) -> compare.Launch:
-        """PyTorch ranks by dot products, which is less work, in parts whose scores fit its memory."""
+        """PyTorch ranks by dot products, which is less work, in parts that fit its memory."""
         if not self.on_cpu:
             parts = queries.split(max(2**31 // len(base), 1))
             return lambda: [(part @ base.T).topk(k) for part in parts]
@@ -119,7 +119,8 @@ class Bench:
                 ours, theirs = self.seconds(launch, self.exact_peer(queries, base, k))
                 ratios.append(theirs / ours)
                 print(
-                    f"{count:6} queries {rows:8} rows  k={k:<5} {ours * 1e6:11.1f} us {ratios[-1]:6.2f}"
+                    f"{count:6} queries {rows:8} rows  k={k:<5}",
+                    f"{ours * 1e6:11.1f} us {ratios[-1]:6.2f}",
                 )
         print(f"geometric mean {np.exp(np.log(ratios).mean()):.2f}; worst {min(ratios):.2f}")
 
@@ -179,7 +180,8 @@ class Bench:
         index, seconds = self.once(lambda: tilec.IVFIndex(base, lists, codes=codes))
         held = sum(array.nbytes for name, array in index.arrays.items() if name != "base")
         print(
-            f"tilec: {lists} lists built in {seconds:.2f} s; {held / len(base):.1f} bytes for each row"
+            f"tilec: {lists} lists built in {seconds:.2f} s;",
+            f"{held / len(base):.1f} bytes for each row",
         )
         name = "tilec codes" if codes else "tilec vectors"
         self.trace(name, lambda x, **how: index.search(x, K, **how)[0], queries, true, codes)
@@ -221,7 +223,8 @@ class Bench:
             parts = zip(base.split(2**16), labels.split(2**16), strict=True)
             error = sum((x.double() - centroids[own]).square().sum().item() for x, own in parts)
             print(
-                f"{name}: {k} centroids in {seconds:.2f} s, with a mean squared error of {error / len(base):.4f}"
+                f"{name}: {k} centroids in {seconds:.2f} s,",
+                f"with a mean squared error of {error / len(base):.4f}",
             )
 
     def growth(self) -> None:
@@ -235,7 +238,8 @@ class Bench:
             (searched,) = self.seconds(functools.partial(index.search, queries))
             used = index.device.used_bytes / 1e6
             print(
-                f"{rows:10} rows {codes=:d}: built in {built:.2f} s, searched in {searched * 1e3:.2f} ms, {used:.0f} MB"
+                f"{rows:10} rows {codes=:d}: built in {built:.2f} s,",
+                f"searched in {searched * 1e3:.2f} ms, {used:.0f} MB",
             )
             del index, base, queries
 

@@ -104,7 +104,7 @@ static struct entry read_entry(struct header *h, bool is_tensor) {
 
 static struct entry find_entry(struct header *h, const char *wanted) {
     struct entry found = {.rank = 0};
-    char names[LISTED_NAMES * (NAME_CAPACITY + 2) + sizeof "..."] = "";
+    char names[(LISTED_NAMES + 1) * (NAME_CAPACITY + 2)] = "";
     int64_t tensors = 0, matches = 0;
     expect(h, "{");
     for (int64_t i = 0; has_item(h, "}", i); i++) {

@@ -86,7 +86,7 @@ static void open_counted(struct vectors *v, tilec_type type) {
     uint32_t header[2];
     if (v->bytes < HEADER_BYTES) fail("%s: the file is truncated in its header", v->path);
     memcpy(header, v->memory, HEADER_BYTES);
-    struct array array = {.view = {NULL, HEADER_BYTES, type, 2, {header[0], header[1]}}};
+    struct array array = {.view = {.type = type, .rank = 2, .extents = {header[0], header[1]}}};
     array_lay_out(&array, v->path);
     size_t held = v->bytes - HEADER_BYTES, needed = array_bytes(&array);
     bool has_distances =

@@ -23,7 +23,7 @@ _CLUSTERED_BY |= dict.fromkeys(("cosine", "cosine_similarity"), "cosine")
 
 
 class IVFIndex:
-    """Sorts a base's rows into lists around the centroids of `kmeans`, and searches only a few lists.
+    """Sorts a base's rows into lists around the centroids of `kmeans`, and searches a few lists.
 
     `lists` is by default the square root of the number of rows. The lists hold copies of the rows.
     With `codes` they hold a bit for each dimension instead, and the best candidates are scored from
@@ -98,7 +98,7 @@ class IVFIndex:
         exclude: Any = None,
         candidates: int | None = None,
     ) -> tuple[Any, Any]:
-        """The ids and scores of each query's best `k` rows in its best `probes` lists, by default 16.
+        """The ids and scores of each query's best `k` rows in its best `probes` lists (16).
 
         `allow` and `exclude` are as for `knn`. With codes, so many `candidates` are scored exactly.
         """

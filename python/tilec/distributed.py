@@ -36,8 +36,8 @@ def knn(
 
     Every rank calls it with the same queries, k and metric, and with its own shard, which may be
     empty. All get the same ids and scores. If any rank fails or dies, all the others raise.
-    A shard may be a `tilec.IVFIndex` with that metric, which is searched with `probes`. The metric is
-    by default the index's, or else l2.
+    A shard may be a `tilec.IVFIndex` with that metric, which is searched with `probes`. The metric
+    is by default the index's, or else l2.
     """
     if dist.get_rank(group) < 0:
         raise ArgumentError("this process is not in the group")

@@ -190,7 +190,8 @@ def test_search_folder_finds_passages_by_meaning(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("TILEC_DEVICE", "ref")
     (tmp_path / "deep").mkdir()
     (tmp_path / "deep/home.txt").write_bytes(
-        b"\xef\xbb\xbfThe rent is due on Monday.\r\n\r\nKnead the dough,\r\nand put it in the oven.\r\n"
+        b"\xef\xbb\xbfThe rent is due on Monday.\r\n\r\n"
+        b"Knead the dough,\r\nand put it in the oven.\r\n"
     )
     (tmp_path / "sky.md").write_text("Jupiter has dozens of moons.\n\nThe cat sleeps all day.")
     for options in ([], ["--index"]):
