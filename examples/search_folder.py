@@ -43,9 +43,8 @@ def passages_of(path: Path) -> Iterator[Passage]:
 class Embedder:
     def __init__(self, model: str) -> None:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-        self.model = transformers.AutoModel.from_pretrained(model)
+        self.model = transformers.AutoModel.from_pretrained(model).requires_grad_(False)
 
-    @torch.no_grad()
     def __call__(self, texts: list[str]) -> torch.Tensor:
         """The sum of each text's tokens' vectors. Texts of similar lengths share a batch."""
         vectors = torch.empty(len(texts), self.model.config.hidden_size)

@@ -106,9 +106,9 @@ class IVFIndex:
         if candidates is not None and not coded:
             raise ArgumentError("'candidates' is for an index with codes")
         given = {"probes": probes, "allow": allow, "exclude": exclude, "candidates": candidates}
-        options = {name: value for name, value in given.items() if value is not None}
+        named: dict[str, Any] = self.arrays | {n: x for n, x in given.items() if x is not None}
         search = _library.ivf_search_codes if coded else _library.ivf_search
-        ids, scores = search(queries, **self.arrays, k=k, metric=self.metric, **options)
+        ids, scores = search(queries, k=k, metric=self.metric, **named)
         return ids, scores
 
     def add(self, rows: Any) -> None:

@@ -6,8 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from . import _core
 from ._arrays import asarray
 from ._devices import Device, Stream
@@ -83,7 +81,9 @@ class RangeSearch(Kernel):
         launch = functools.partial(super().__call__, device=device, stream=stream, **named)
         if named.keys() & {"ids", "scores", "R"}:
             return launch()
-        pairs = math.prod(n for x in ("queries", "base") for n in np.shape(named.get(x))[:1])
+        pairs = math.prod(
+            n for x in ("queries", "base") for n in getattr(named.get(x), "shape", ())[:1]
+        )
         starts, ids, scores = launch(R=min(pairs, 4096 + pairs // 64, _FIRST_ROOM))
         if stream is not None:
             stream.wait()
