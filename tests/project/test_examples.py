@@ -181,7 +181,7 @@ def test_nearest_words_names_a_bad_table(tmp_path):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.xdist_group("torch")
+@pytest.mark.xdist_group("llm")  # whose tests have imported transformers
 @pytest.mark.usefixtures("embeddings")
 def test_search_folder_finds_passages_by_meaning(tmp_path, capsys, monkeypatch):
     harness.package("torch")
