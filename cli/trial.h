@@ -16,7 +16,7 @@ struct site {
  *   *=2x64             each other tensor that the operation needs; it has the last axes, if fewer
  *   ?=2x64             the same for its optional inputs
  *
- * An output needs a word only if the inputs do not decide its shape. */
+ * An output needs a word only if nothing else decides its shape. */
 struct trial {
     tilec_kernel *operation;
     const char *inputs;

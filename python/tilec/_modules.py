@@ -11,7 +11,7 @@ from . import _core
 from ._errors import ArgumentError
 from ._kernels import Kernel, Origin, Path
 from ._library import Operation
-from ._search import Search
+from ._search import SPECIAL
 
 
 class Module:
@@ -38,7 +38,7 @@ class Module:
         if name not in self._kernels:
             if name not in self._names:
                 raise KeyError(self._lacks(name))
-            kind = Kernel if self._origin.handle else Search if name == "knn" else Operation
+            kind = Kernel if self._origin.handle else SPECIAL.get(name, Operation)
             self._kernels[name] = kind(self._origin, name)
         return self._kernels[name]
 

@@ -50,7 +50,9 @@ struct operation {
     bool calls_others; /* its route uses route_call */
     char joins_batch;  /* an axis that is as good as a batch axis for the tensors that have it */
 
-    const char *file;  /* FILE.tile has its kernels; by default NAME.tile */
+    bool is_uncommon; /* so the CPU's baseline has only its plain variants in f32 */
+
+    const char *file;  /* FILE.tile and its imports have its kernels; by default NAME.tile */
     bool names_kernel; /* that file has one, which takes the operation's name */
 
     /* Optional: names the tensors to which the declared shapes do not apply in this call. */
