@@ -28,6 +28,7 @@ struct request {
 int command_devices(const struct request *request);
 int command_run(const struct request *request);
 int command_emit(const struct request *request);
+int command_explain(const struct request *request);
 int command_bench(const struct request *request);
 int command_tune(const struct request *request);
 int command_build(const struct request *request);

@@ -1,4 +1,4 @@
-/* tilec emit and tilec check, which compile for an architecture and need no device. */
+/* tilec emit, explain and check, which compile for an architecture and need no device. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +33,20 @@ int command_emit(const struct request *request) {
         fwrite(code, 1, bytes, stdout);
     }
     tilec_free(code);
+    call_close(&call);
+    return EXIT_SUCCESS;
+}
+
+int command_explain(const struct request *request) {
+    if (!request->target) fail_usage("explain needs --target ARCH");
+    struct call call;
+    char *text;
+    call_open(&call, request);
+    call_read_arguments(&call, request, false);
+    must(tilec_explain(call.kernel, request->target, call.args, call.arg_count, &request->compile,
+                       &text));
+    fputs(text, stdout);
+    tilec_free(text);
     call_close(&call);
     return EXIT_SUCCESS;
 }

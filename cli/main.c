@@ -17,6 +17,7 @@ static const char help[] =
     "  tilec devices [--json]\n"
     "  tilec run   WHAT [--device D] [--out DIR] NAME=VALUE...\n"
     "  tilec emit  WHAT --target ARCH [-o FILE] [--ir PASS] NAME=VALUE...\n"
+    "  tilec explain WHAT --target ARCH [--tuning FILE] NAME=VALUE...\n"
     "  tilec bench WHAT [--device D] [--json] NAME=VALUE...\n"
     "  tilec tune  WHAT [--device D] [--tuning FILE] [--seconds S] NAME=VALUE...\n"
     "  tilec build WHAT... --target ARCH[,ARCH...] -o BUNDLE [--embed] NAME=VALUE[,VALUE...]...\n"
@@ -30,6 +31,7 @@ static const char help[] =
     "  devices   list this machine's devices, best first\n"
     "  run       launch a kernel, and print or save its results\n"
     "  emit      write the code for an architecture\n"
+    "  explain   say which tiles, units and copies the compiler chose, and why\n"
     "  bench     time a kernel: the median of warm launches\n"
     "  tune      search for the fastest choices, and save them in a tuning file\n"
     "  build     make a bundle of kernels and their machine code, and a C header for it\n"
@@ -39,8 +41,8 @@ static const char help[] =
     "\n"
     "WHAT is FILE.tile, FILE.tile:KERNEL, the same with a bundle, or a library operation.\n"
     "NAME=VALUE gives a tensor, a scalar, a const, a type or an extent. A tensor is FILE.npy or\n"
-    "random:64x128, with an optional :TYPE to convert to. emit, build and check need no tensors:\n"
-    "give types and extents (T=f16 N=4096).\n"
+    "random:64x128, with an optional :TYPE to convert to. emit, explain, build and check need no\n"
+    "tensors: give types and extents (T=f16 N=4096).\n"
     "\n"
     "Options:\n"
     "  --device D     auto, cpu, cuda[:N], metal[:N], vulkan[:N], ref or sim:ARCH; the default\n"
@@ -156,6 +158,7 @@ static const struct command {
          PROFILE_OPTIONS},
     {"emit", command_emit, ONE_SUBJECT,
      1 << TARGET | 1 << OUT_FILE | 1 << IR | 1 << TUNING | COMPILE_OPTIONS},
+    {"explain", command_explain, ONE_SUBJECT, 1 << TARGET | 1 << TUNING | COMPILE_OPTIONS},
     {"bench", command_bench, ONE_SUBJECT,
      1 << DEVICE | 1 << JSON | 1 << TUNING | COMPILE_OPTIONS | PROFILE_OPTIONS},
     {"tune", command_tune, ONE_SUBJECT,

@@ -619,6 +619,12 @@ typedef struct tilec_emit_options {
 TILEC_API tilec_status tilec_emit(tilec_kernel *kernel, const char *target, const tilec_arg *args,
                                   size_t count, const tilec_emit_options *options, char **code,
                                   size_t *bytes);
+
+/* Compiles likewise, and says for each kernel that a launch would run what was chosen and why. The
+ * text is for people, and its form may change. The caller passes *text to tilec_free. */
+TILEC_API tilec_status tilec_explain(tilec_kernel *kernel, const char *target,
+                                     const tilec_arg *args, size_t count,
+                                     const tilec_compile_options *options, char **text);
 TILEC_API void tilec_free(void *memory);
 
 /* ---- Bundles: kernels' source with their machine code, to ship ---- */

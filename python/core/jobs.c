@@ -39,6 +39,26 @@ FUNCTION(emit) {
     return bytes;
 }
 
+FUNCTION(explain) {
+    const struct kernel *kernel;
+    PyObject *named;
+    const char *target;
+    struct call call;
+    PARSE("O&O!s", to_kernel, &kernel, &PyDict_Type, &named, &target);
+    if (!begin_own_call(&call, core, kernel, named)) return NULL;
+
+    struct warning *warnings;
+    tilec_compile_options options = options_that_warn(kernel, &warnings);
+    char *text;
+    tilec_status status;
+    WITHOUT_GIL(status =
+                    tilec_explain(kernel->handle, target, call.args, call.count, &options, &text));
+    PyObject *report =
+        issue_warnings(warnings, succeeded(status)) ? PyUnicode_DecodeFSDefault(text) : NULL;
+    tilec_free(text);
+    return report;
+}
+
 /* ---- Long jobs, which Ctrl-C or an exception from their progress function cancels ---- */
 
 static int report(PyObject *progress, const char *format, ...) {
@@ -114,5 +134,5 @@ FUNCTION(knn_streamed) {
 }
 
 PyMethodDef job_functions[] = {
-    EXPORT(graph_update), EXPORT(emit), EXPORT(tune), EXPORT(knn_streamed), {0},
+    EXPORT(graph_update), EXPORT(emit), EXPORT(explain), EXPORT(tune), EXPORT(knn_streamed), {0},
 };

@@ -123,6 +123,7 @@ def launch(
     each parameter that is given as a new output, which gets zeros as those from here do."""
 
 def emit(kernel: Handle, named: _Named, target: str, /) -> bytes: ...
+def explain(kernel: Handle, named: _Named, target: str, /) -> str: ...
 def tune(
     kernel: Handle,
     named: _Named,

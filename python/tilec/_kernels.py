@@ -166,9 +166,16 @@ class Kernel:
     def emit(self, target: str, /, *args: Any, **named: Any) -> bytes:
         """The code for an architecture such as "sm_90a", which needs no device. Types and extents
         may stand in for the arrays."""
+        return _core.emit(self._handle, self._samples(args, named), target)
+
+    def explain(self, target: str, /, *args: Any, **named: Any) -> str:
+        """Says which tiles, units and copies the compiler chooses, and why. It takes the arguments
+        of `emit`."""
+        return _core.explain(self._handle, self._samples(args, named), target)
+
+    def _samples(self, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         _core.name_arguments(self._handle, args, named)
-        arrays = {name: adopt(value) for name, value in named.items() if is_array(value)}
-        return _core.emit(self._handle, named | arrays, target)
+        return named | {name: adopt(value) for name, value in named.items() if is_array(value)}
 
     @property
     def __signature__(self) -> inspect.Signature:

@@ -174,6 +174,7 @@ static tilec_status add_variant(struct addition *addition, const struct request 
 static tilec_status add_launch(struct request request, void *data) {
     struct addition *addition = data;
     request.target = &addition->target;
+    request.for_all_sizes = true;
     TRY(add_variant(addition, &request));
     if (request.target->kind != TARGET_CPU) return TILEC_OK;
     request.general = true;

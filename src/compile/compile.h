@@ -16,6 +16,9 @@ struct request {
     /* Make one variant serve as many calls as it can, at some cost in speed: it assumes nothing of
      * strides or aliases, and its tiles do not follow the extents where they need not. */
     bool general;
+    bool for_all_sizes; /* the planner takes every extent to be large, as for a bundle */
+    bool advised;       /* a row of the table has been applied */
+    bool explains;      /* give the report of tilec_explain as the code */
 
     /* For the runtime: see kernel_visit_launches. */
     tilec_status (*visit)(struct request request, void *visitor);
@@ -43,8 +46,8 @@ struct program {
     bool reused;          /* the driver's own compiler did not have to run */
 };
 
-/* Takes the earliest choices of `tune` that fit the target. With $TILEC_VERIFY set, the IR is
- * verified after every pass. */
+/* Takes the best choices of `tune` that fit the target (see planner.h). With $TILEC_VERIFY set, the
+ * IR is verified after every pass. */
 tilec_status compile(const struct request *request, struct program *program);
 
 /* Hands a compiled program's warnings to the callback of these options. */

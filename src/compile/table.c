@@ -110,6 +110,8 @@ struct row row_of_line(struct arena *arena, const struct line *line,
         row.choices.tunes[meaning.index] = (struct chosen){true, term->least};
     }
     row.digest = choices_digest(&row.choices);
+    row.origin =
+        arena_printf(arena, "%s:%d", line->kernel.place.source->path, line->kernel.place.line);
     return row;
 }
 

@@ -64,7 +64,8 @@ struct row {
     tilec_type types[MAX_TYPE_PARAMS]; /* TILEC_NO_TYPE for any */
     LIST(struct condition) conditions;
     struct choices choices;
-    uint64_t digest; /* of the choices */
+    uint64_t digest;    /* of the choices */
+    const char *origin; /* its file and line */
 };
 
 /* The rows for one kernel. */

@@ -6,6 +6,7 @@
  * bytes, such as a block of a quantised product, also goes by words. */
 #include "cpu/passes.h"
 #include "cpu/schedule/schedule.h"
+#include "ir/notes.h"
 #include "ir/range.h"
 #include "ir/rewrite.h"
 #include "ir/uses.h"
@@ -69,6 +70,14 @@ static struct node *operand_for(struct builder *b, const struct node *dot, int s
 static struct node *widen_dot(struct rewriter *r, const struct node *dot) {
     struct node **args = rewritten_args(r, dot, 0);
     for (int side = 0; side < 2; side++) args[side] = operand_for(&r->b, dot, side, args[side]);
+    static const char *const ways[] = {[UNPACKED] = "multiply-adds in the result's type",
+                                       [MIXED_BYTES] = "dot products of bytes",
+                                       [SIGNED_BYTES] = "dot products of bytes",
+                                       [I16_HALVES] = "dot products of 16-bit integers",
+                                       [BF16_HALVES] = "dot products of bf16"};
+    ir_note(r->b.kernel, dot, "runs as %s",
+            is_thin(dot) ? "a sum, since it has one row or column"
+                         : ways[packing_of(r->b.kernel->target, dot)]);
     if (is_thin(dot)) return thin_product(&r->b, args);
     return ir_node(&r->b, OP_DOT, dot->type,
                    (struct attrs){.imm = packing_of(r->b.kernel->target, dot)}, 3, args);

@@ -6,6 +6,7 @@
 void pass_members(struct kernel *kernel); /* a thread kernel's spare threads and shared atomics */
 
 /* The schedule: tile IR in, tile IR with threads' business spelled out. */
+void pass_promote(struct kernel *kernel);    /* 8-bit products reach the tensor cores of f16 */
 void pass_decode(struct kernel *kernel);     /* operands that are computed stay in registers */
 void pass_stream(struct kernel *kernel);     /* a loop with no product has its loads copied ahead */
 void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */

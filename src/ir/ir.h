@@ -277,6 +277,11 @@ struct hints {
     enum { OPERANDS_HELD = 1, OPERANDS_RELOADED } operands;
 };
 
+struct remark {
+    const struct place *place;
+    const char *text;
+};
+
 /* Lies in its job's scratch arena, with all of its nodes. */
 struct kernel {
     struct job *job;
@@ -285,18 +290,21 @@ struct kernel {
     struct plan *plan;
     tilec_compile_options options;
     struct hints hints;
-    bool backed_off; /* the first choices of tiles did not fit */
+    bool of_library; /* so its user cannot act on advice */
+    bool backed_off; /* better choices of tiles did not fit */
     bool lenient;    /* no choice of tiles fits well, so put up with spills and short pipelines */
     bool uneven;     /* programs take longer or shorter along the grid's last axis */
     enum level level;
-    int group_size; /* of a thread kernel, and else 0: see threads.h */
-    int workers;    /* on a GPU: the group's first threads, which share the tiles */
-    int registers;  /* for each of them */
+    int group_size;     /* of a thread kernel, and else 0: see threads.h */
+    int workers;        /* on a GPU: the group's first threads, which share the tiles */
+    int registers;      /* for each of them */
+    int live_registers; /* about the most that they need during a product */
     int argument_count;
     const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log and views */
     LIST(struct tensor) tensors;               /* in the order of plan->tensors */
     LIST(struct array) arrays;
     LIST(const struct constants *) tables;
+    LIST(struct remark) * notes; /* NULL unless they are wanted: see notes.h */
     struct block *body;
     int node_count;
     struct node_table leaves; /* constants and params, each made once */

@@ -152,9 +152,46 @@ struct stream_k {
     } cycles;
 };
 
+struct pass_cycles {
+    double busy;  /* for which one pass through some code occupies a core */
+    double alone; /* that it takes, with the core to itself */
+    double peak;  /* that its products take at the core's full rate */
+};
+
+/* How long one combination of `tune` choices takes, as a function of a call's extents. */
+struct estimate {
+    int grid_axes;
+    const struct formula *grid[MAX_GRID_AXES];
+
+    /* The first is a program's body, and the others are its loops', each after the one around it.
+     */
+    LIST(struct passage {
+        int outer;
+        const struct formula *range[3]; /* low, high and step; NULL for a `while` */
+        struct pass_cycles cycles;
+    })
+    passages;
+
+    int cores, resident; /* so many programs run at once on each */
+    double cutting;      /* cycles, if stream-K evens out the last wave; 0 if it cannot */
+    double byte_cycles;  /* for each byte of the tensors, which bounds the time from below */
+    const struct formula *bytes;
+    double fixed;    /* cycles, for the launch */
+    double handicap; /* a factor, for its distance from the author's first choices */
+};
+
+/* The combinations that the planner weighed against this code's own, which is the first. The code
+ * suits only calls for which that is the quickest. */
+struct rivalry {
+    LIST(struct estimate) estimates;
+    uint8_t axes[MAX_ARGUMENTS];   /* a bit for each extent that they read */
+    _Atomic uint64_t verdicts[16]; /* on recent classes of extents: a hash, and in bit 0 a win */
+};
+
 struct plan {
     const char *name; /* letters, digits and underscores */
     LIST(struct guard) guards;
+    struct rivalry *rivalry; /* or NULL */
     LIST(struct requirement) requirements;
     LIST(struct derived_view) views;
     int grid_axes;

@@ -245,7 +245,7 @@ static void sample_the_unbound(struct binder *b) {
     for (int i = 0; i < b->syntax->extent_count; i++)
         if (!b->extents[i].how) {
             b->extents[i] = (struct bound){.how = BY_NAME, .value = SAMPLE_EXTENT};
-            b->binding->sampled_values = true;
+            b->binding->sampled_values = b->binding->sampled_extents = true;
         }
 }
 
@@ -513,7 +513,7 @@ tilec_status lang_bind(const struct signature *signature, const tilec_arg *args,
     binding->call.count = signature->count;
     memset(binding->call.arguments, 0, (size_t)signature->count * sizeof(struct argument));
     memset(binding->tunes, 0, sizeof binding->tunes);
-    binding->sampled_constants = binding->sampled_values = false;
+    binding->sampled_constants = binding->sampled_values = binding->sampled_extents = false;
 
     TRY(take_arguments(&b, args, count));
     for (int i = 0; i < signature->count; i++)

@@ -158,6 +158,7 @@ static int choice_of_tuning(struct generator *g, const struct invocation *call) 
     if (site == tuning->count) {
         g->tune_sites[tuning->count++] = call->expr;
         tuning->choices[site] = call->count;
+        tuning->plain[site] = call->expr->plain;
     }
     return min_int(tuning->picked[site], call->count - 1);
 }

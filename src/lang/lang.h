@@ -88,6 +88,7 @@ struct binding {
     /* What BIND_SAMPLE made up, and so cannot be blamed for a false `require`. */
     bool sampled_constants; /* types or `const` parameters */
     bool sampled_values;    /* extents or scalars */
+    bool sampled_extents;
 };
 
 enum bind_mode {
@@ -127,6 +128,7 @@ struct offer {
 struct tuning {
     int count;
     int choices[MAX_TUNES]; /* how many each has; set by lang_generate, even when it fails */
+    bool plain[MAX_TUNES];  /* likewise: whether it has a name, and lists plain numbers */
     int picked[MAX_TUNES];  /* which to take */
     struct offer *offers;   /* NULL, or MAX_TUNES for lang_generate to set, even when it fails */
     int size;               /* towards MAX_INLINED_SIZE; set by lang_generate, even when it fails */

@@ -15,6 +15,9 @@ static bool is_call_of(const struct expr *expr, const char *name) {
 /* Lets the caller choose the value of a kernel's `const NAME = tune(...)` by that name. */
 static void name_tune(struct parser *p, struct token name, struct expr *call) {
     struct kernel_syntax *kernel = p->kernel;
+    call->plain = true;
+    for (int i = 1; i < call->count; i++) call->plain &= call->parts[i]->kind == EXPR_LITERAL;
+    kernel->has_plain_tunes |= call->plain;
     for (call->tune = 0; call->tune < kernel->tunes.count; call->tune++)
         if (kernel->tunes.items[call->tune] == name.symbol) return;
     if (kernel->tunes.count == MAX_TUNES)

@@ -46,7 +46,10 @@ struct expr {
             uint32_t length; /* of the name in the source */
         };
         enum token_kind token; /* of a unary operator or a step */
-        int tune;              /* of a call: its index in kernel_syntax.tunes, or -1 */
+        struct {
+            int tune;   /* of a call: its index in kernel_syntax.tunes, or -1 */
+            bool plain; /* it has one, and its choices are all written as numbers */
+        };
     };
 };
 
@@ -181,6 +184,7 @@ struct kernel_syntax {
     LIST(struct parameter) parameters;
     LIST(struct parameter_syntax) details;
     LIST(const struct symbol *) tunes; /* each NAME of a `const NAME = tune(...)` */
+    bool has_plain_tunes;
 };
 
 static inline int parameter_slot(const struct kernel_syntax *kernel, int index) {

@@ -1,8 +1,9 @@
 /* A formula is a scalar's nodes, copied out of the IR as a list of steps that the host can run. */
 #include "plan/formula.h"
 #include "ir/ir.h"
+#include "plan/estimate.h"
 
-enum { MAX_STEPS = 512 };
+enum { MAX_STEPS = 512, GUESSED_DEPTH = 64 };
 
 struct step {
     enum op op;
@@ -19,6 +20,7 @@ struct formula {
 struct copy {
     struct kernel *kernel;
     struct formula *formula;
+    bool guesses; /* what the host cannot compute becomes a step with no operands */
     const struct node *sources[MAX_STEPS];
 };
 
@@ -33,13 +35,20 @@ static int copy_node(struct copy *copy, const struct node *node, int depth) {
     struct formula *formula = copy->formula;
     for (int i = 0; i < formula->steps.count; i++)
         if (copy->sources[i] == node) return i;
-    if (node->type.rank || node->op == OP_LOOKUP) return -1;
-    if (node->op != OP_CONST && node->op != OP_PARAM && !op_is(node->op, EACH)) return -1;
+    bool known = !node->type.rank && node->op != OP_LOOKUP &&
+                 (node->op == OP_CONST || node->op == OP_PARAM || op_is(node->op, EACH));
+    if (copy->guesses && (depth > GUESSED_DEPTH || formula->steps.count > MAX_STEPS / 2))
+        known = false;
+    if (!known && !copy->guesses) return -1;
     if (depth == MAX_STEPS) too_long(kernel, node);
 
     struct step step = {node->op, node->type.elem, .bits = node->at.imm};
     if (node->op == OP_PARAM) step.param = kernel->plan->params.items[node->at.imm];
-    for (int i = 0; i < node->arg_count; i++) {
+    if (node->op == OP_PROGRAM)
+        step.bits = node->at.axis;
+    else if (!known)
+        step.op = OP_LOAD;
+    for (int i = 0; known && i < node->arg_count; i++) {
         step.from = node->args[i]->type.elem;
         step.operands[i] = copy_node(copy, node->args[i], depth + 1);
         if (step.operands[i] < 0) return -1;
@@ -51,8 +60,21 @@ static int copy_node(struct copy *copy, const struct node *node, int depth) {
 }
 
 const struct formula *formula_of(struct kernel *kernel, struct node *node) {
-    struct copy copy = {kernel, NEW(&kernel->job->kept, struct formula), {0}};
+    struct copy copy = {kernel, .formula = NEW(&kernel->job->kept, struct formula)};
     return copy_node(&copy, node, 0) < 0 ? NULL : copy.formula;
+}
+
+const struct formula *formula_with_guesses(struct kernel *kernel, struct node *node) {
+    struct copy copy = {kernel, NEW(&kernel->job->kept, struct formula), .guesses = true};
+    copy_node(&copy, node, 0);
+    return copy.formula;
+}
+
+const struct formula *formula_copy(struct arena *arena, const struct formula *formula) {
+    struct formula *copy = arena_copy(arena, formula, 1, sizeof *formula);
+    copy->steps.items =
+        arena_copy(arena, formula->steps.items, (size_t)formula->steps.count, sizeof(struct step));
+    return copy;
 }
 
 int formula_steps(const struct formula *formula) { return formula->steps.count; }
@@ -89,7 +111,34 @@ uint64_t formula_value(const struct formula *formula, const struct call *call) {
     return value;
 }
 
-static void note_reads(const struct formula *formula, uint8_t axes[MAX_ARGUMENTS]) {
+/* Integers are all i64 here, since made-up extents may not fit their own types together. */
+int64_t formula_guess(const struct formula *formula, const struct guesses *guesses) {
+    uint64_t values[MAX_STEPS], value = 0;
+    for (int i = 0; i < formula->steps.count; i++) {
+        const struct step *step = &formula->steps.items[i];
+        tilec_type type = elem_is_integer(step->type) ? TILEC_I64 : step->type;
+        uint64_t operands[3] = {0};
+        for (int j = 0; j < op_table[step->op].operands; j++)
+            operands[j] = values[step->operands[j]];
+        if (step->op == OP_CONST)
+            value = number_cast(type, step->type, step->bits);
+        else if (step->op == OP_PROGRAM)
+            value = (uint64_t)guesses->program[step->bits];
+        else if (step->op == OP_PARAM && step->param.kind == PARAM_EXTENT)
+            value = guesses->exact ? param_value(&step->param, guesses->call)
+                                   : (uint64_t)guess_extent(guesses->call, step->param.argument,
+                                                            step->param.axis);
+        else if (step->op == OP_PARAM || step->op == OP_LOAD || step->op == OP_BITCAST)
+            value = number_cast(type, TILEC_I64, (uint64_t)guesses->unknown);
+        else
+            value = ir_evaluate(step->op, type,
+                                elem_is_integer(step->from) ? TILEC_I64 : step->from, operands);
+        values[i] = value;
+    }
+    return (int64_t)value;
+}
+
+void formula_note_reads(const struct formula *formula, uint8_t axes[MAX_ARGUMENTS]) {
     for (int i = 0; i < formula->steps.count; i++) {
         const struct param *param = &formula->steps.items[i].param;
         if (param->kind == PARAM_EXTENT) axes[param->argument] |= (uint8_t)(1 << param->axis);
@@ -97,15 +146,17 @@ static void note_reads(const struct formula *formula, uint8_t axes[MAX_ARGUMENTS
 }
 
 void plan_note_reads(const struct plan *plan, uint8_t axes[MAX_ARGUMENTS]) {
-    for (int i = 0; i < plan->guards.count; i++) note_reads(plan->guards.items[i].formula, axes);
+    for (int i = 0; i < plan->guards.count; i++)
+        formula_note_reads(plan->guards.items[i].formula, axes);
     for (int i = 0; i < plan->requirements.count; i++)
-        note_reads(plan->requirements.items[i].formula, axes);
-    for (int axis = 0; axis < plan->grid_axes; axis++) note_reads(plan->grid[axis], axes);
+        formula_note_reads(plan->requirements.items[i].formula, axes);
+    for (int axis = 0; axis < plan->grid_axes; axis++) formula_note_reads(plan->grid[axis], axes);
+    for (int i = 0; plan->rivalry && i < MAX_ARGUMENTS; i++) axes[i] |= plan->rivalry->axes[i];
 }
 
 bool guards_hold(const struct plan *plan, const struct call *call) {
     for (int i = 0; i < plan->guards.count; i++)
         if (formula_value(plan->guards.items[i].formula, call) != plan->guards.items[i].value)
             return false;
-    return true;
+    return !plan->rivalry || wins_rivalry(plan->rivalry, call);
 }

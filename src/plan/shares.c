@@ -4,10 +4,7 @@
 
 #include <math.h>
 
-enum {
-    LATENCY_CYCLES = 700, /* of one trip to the cache that all cores share */
-    MOST_PARTS = 8,
-};
+enum { LATENCY_CYCLES = 700 }; /* of one trip to the cache that all cores share */
 
 /* A busy GPU slows its clock to save power. */
 static double step_cycles(const struct target *target, const struct stream_k *loop,

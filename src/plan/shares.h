@@ -4,6 +4,8 @@
 #include "ir/plan.h"
 #include "target/target.h"
 
+enum { MOST_PARTS = 8 };
+
 /* Gives the shares that are likely to end soonest, and the cycles of all the programs' loops. They
  * depend on nothing but these arguments, and so neither do the bits of a result. */
 double choose_shares(const struct target *target, const struct stream_k *loop, int64_t programs,

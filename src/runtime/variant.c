@@ -168,8 +168,13 @@ tilec_status variant_get(tilec_device *device, tilec_kernel *kernel, const struc
     unlock_shared_state();
 
     if (!found) {
-        struct request request = {kernel->signature, binding,        &device->opened->target,
-                                  *options,          .table = table, .kernel = kernel};
+        struct request request = {kernel->signature,
+                                  binding,
+                                  &device->opened->target,
+                                  *options,
+                                  .table = table,
+                                  .kernel = kernel,
+                                  .for_all_sizes = kernel->module->prebuilt.count > 0};
         struct variant *made = NULL;
         TRY(make(device, &request, purpose, &made));
         made->key = key;

@@ -10,6 +10,7 @@ import pytest
 import harness
 
 pytestmark = pytest.mark.devices("cuda*")
+FOR_A_CPU = {"matmul_small", "matmul_experts_rounded", "matmul_quant_rounded", "topk_heapsort"}
 
 
 def under(tool, *arguments):
@@ -29,7 +30,7 @@ def test_every_kernel_is_clean(device, tool, dtype):
 
     sources = "".join(path.read_text() for path in (harness.ROOT / "kernels").glob("*.tile"))
     ran = re.search(r"^ran (.*)", done.stdout, re.MULTILINE)[1].split()
-    assert set(ran) == set(re.findall(r"^kernel (\w+)", sources, re.MULTILINE))
+    assert set(ran) == set(re.findall(r"^kernel (\w+)", sources, re.MULTILINE)) - FOR_A_CPU
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,9 @@ void ptx_arithmetic(struct printer *p, const struct node *node) {
     }
     const char *result = wide_count ? ptx_register(p, WORDS) : ptx_define(p, node);
     const char *instruction = instruction_of(p, node), *suffix = suffix_of(node);
-    if (node->arg_count == 1)
+    if (node->op == OP_DIV && node->at.imm)
+        ptx_line(p, "rcp.approx.ftz.f32 %s, %s", result, operands[1]);
+    else if (node->arg_count == 1)
         ptx_line(p, "%s.%s %s, %s", instruction, suffix, result, operands[0]);
     else if (node->arg_count == 2)
         ptx_line(p, "%s.%s %s, %s, %s", instruction, suffix, result, operands[0], operands[1]);

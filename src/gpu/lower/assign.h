@@ -16,7 +16,7 @@ struct home {
 
 /* Indexed by a node's id. Fails with TILEC_TOO_LARGE if the tiles crowd the registers. */
 const struct home *assign_layouts(struct kernel *kernel);
-void check_registers(const struct kernel *kernel, const struct home *homes);
+void check_registers(struct kernel *kernel, const struct home *homes);
 
 /* The layout for an access to a tensor: `offered`, unless that is NULL or would scatter it. */
 struct layout access_layout(const struct kernel *kernel, const struct node *access,

@@ -1,5 +1,6 @@
 /* A tile's accesses to a tensor: each thread's addresses, bounds guards and vectors. */
 #include "gpu/lower/lower.h"
+#include "ir/notes.h"
 
 enum { MANY_LOADS_BITS = 5 }; /* so many guards cost more than a second copy of the loads */
 
@@ -34,6 +35,21 @@ static struct window open_window(struct lowering *l, const struct node *access,
     for (int axis = 0; axis < w.tensor->rank; axis++)
         w.indices[axis] = tile_in(l, access_index(access, axis), &w.layout);
     return w;
+}
+
+static void note_vectors(const struct window *w) {
+    const struct kernel *kernel = w->l->kernel;
+    if (type_count(w->type) == 1) return;
+    ir_note(kernel, w->access, "moves %d bytes at a time%s",
+            elem_bytes(w->tensor->elem) << w->vector_bits,
+            w->vector_bits || w->access->op == OP_ATOMIC ? ""
+            : window_fast_axis(kernel, w->access) < 0
+                ? ", since it does not run along the tensor's dense axis"
+            : !w->tensor->facts.aligned
+                ? ", since the tensor's rows do not start at multiples of 16 bytes"
+            : !window_vector_bits(kernel, w->access)
+                ? ", since its start is not known to be aligned"
+                : "");
 }
 
 static struct node *limit_of(const struct window *w, int axis) {
@@ -172,6 +188,7 @@ static struct tile load_window(struct window w, enum way way) {
 struct tile lower_load(struct lowering *l, struct node *load) {
     struct layout layout = home_layout(l, load);
     struct window w = open_window(l, load, &layout);
+    note_vectors(&w);
     if (l->kernel->group_size || type_count(w.type) > 1 || w.tensor->access != TILEC_PARAM_INOUT)
         return load_window(w, UNGUARDED);
 
@@ -199,6 +216,7 @@ void lower_store(struct lowering *l, struct node *store) {
     struct node *old_value = access_value(l->kernel, store, 0);
     struct layout layout = access_layout(l->kernel, store, l->homes[old_value->id].layout);
     struct window w = open_window(l, store, &layout);
+    note_vectors(&w);
     struct tile value = tile_in(l, old_value, &w.layout);
     struct node *whole = vectors_are_whole(&w);
     if (whole) ir_begin_if(l->b, whole);
@@ -213,6 +231,7 @@ struct tile lower_atomic(struct lowering *l, struct node *atomic) {
     struct builder *b = l->b;
     struct layout layout = home_layout(l, atomic);
     struct window w = open_window(l, atomic, &layout);
+    note_vectors(&w);
     int count = atomic->at.atomic == ATOMIC_CAS ? 2 : 1;
     struct tile values[2], old = new_tile(l, &layout);
     for (int i = 0; i < count; i++)

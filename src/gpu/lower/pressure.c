@@ -7,7 +7,8 @@
 enum {
     WORKING_REGISTERS = 40, /* for addresses and counters */
     FRAGMENT_REGISTERS = 8, /* for operands, except a warpgroup's, which stay in shared memory */
-    MAX_ELEMENT_BITS = 10,  /* a thread's part of one tile; more makes code of absurd length */
+    HEAVY_SPILL = 64,
+    MAX_ELEMENT_BITS = 10, /* a thread's part of one tile; more makes code of absurd length */
 };
 
 struct life {
@@ -73,10 +74,9 @@ static int registers_of(const struct pressure *p, const struct node *tile) {
     return (layout_count(p->homes[tile->id].layout) * elem_bytes(tile->type.elem) + 3) / 4;
 }
 
-void check_registers(const struct kernel *kernel, const struct home *homes) {
+void check_registers(struct kernel *kernel, const struct home *homes) {
     struct pressure p = {kernel, homes, .lives = NODE_TABLE(kernel, struct life)};
     number_block(&p, kernel->body);
-    if (kernel->lenient) return;
     extend_lives(&p, kernel->body);
     for (int i = 0; i < p.dots.count; i++) {
         const struct node *dot = p.dots.items[i];
@@ -90,8 +90,14 @@ void check_registers(const struct kernel *kernel, const struct home *homes) {
             if (life->start < now && (life->end > now || tile == dot->args[0]))
                 needed += registers_of(&p, tile);
         }
-        if (needed > kernel->registers)
+        kernel->live_registers = max_int(kernel->live_registers, needed);
+        if (needed > kernel->registers && !kernel->lenient)
             fail(kernel->job, TILEC_TOO_LARGE, dot->place, "this needs %d registers, not %d",
                  needed, kernel->registers);
+        if (needed > kernel->registers + HEAVY_SPILL && !kernel->of_library)
+            job_warn(kernel->job, dot->place,
+                     "the tiles that are live here need about %d registers, and a thread has %d, "
+                     "so the rest spill to memory; offer smaller tiles with 'tune'",
+                     needed, kernel->registers);
     }
 }

@@ -153,7 +153,7 @@ static int part_depth(const struct decoding *d, const struct node *dot, int load
     struct node *operand = dot->args[loaded_side], *load = untransposed(operand);
     int whole = type_extent(dot->args[0]->type, 1);
     if (load->op != OP_LOAD || load->block != dot->block ||
-        !producer_can_load(d->kernel, d->needs_workers, load) ||
+        obstacle_to_producer(d->kernel, d->needs_workers, load) ||
         d->uses[load->id].users.count > 1 || d->uses[operand->id].users.count > 1)
         return whole;
     int depth = max_int(LEAST_DEPTH, STAGE_BYTES / (type_bytes(load->type) / whole));

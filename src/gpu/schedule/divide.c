@@ -31,34 +31,11 @@ static void survey_node(struct node *node, void *data) {
     survey->by_rows |= node->at.computed || survey->from_product[node->args[0]->id];
 }
 
-static bool is_usable(const struct kernel *kernel, const struct matrix_unit *unit,
-                      const struct node *dot) {
-    if (!unit_is_allowed(unit, kernel->options.flags)) return false;
-    return !unit->along_k ||
-           (!kernel->lenient && lies_along_k(kernel, dot, 0) && lies_along_k(kernel, dot, 1));
-}
-
-static const struct matrix_unit *best_unit(const struct kernel *kernel, const struct node *dot,
-                                           int threads) {
-    const struct target *target = kernel->target;
-    struct type a = dot->args[0]->type;
-    for (int i = 0; i < target->unit_count; i++) {
-        const struct matrix_unit *unit = &target->units[i];
-        int least_n = unit->subgroups == 1 ? unit->n
-                      : dot->at.computed   ? least_warpgroup_columns(kernel, dot, 1)
-                                           : 16;
-        if (unit->input == a.elem && unit->subgroups * target->subgroup <= threads &&
-            unit->m <= type_extent(a, 0) && unit->k <= type_extent(a, 1) &&
-            least_n <= type_extent(dot->type, 1) && is_usable(kernel, unit, dot))
-            return unit;
-    }
-    return NULL;
-}
-
 /* Small results are spread thin, to hide latency; large ones thick, to reuse the operands. */
 static int threads_for_product(const struct survey *survey, const struct node *dot) {
     const struct target *target = survey->kernel->target;
-    const struct matrix_unit *unit = best_unit(survey->kernel, dot, target->max_threads);
+    const struct matrix_unit *unit =
+        best_unit(survey->kernel, dot, dot->args[0]->type.elem, target->max_threads);
     int elements = type_count(dot->type), rows = type_extent(dot->type, 0);
     bool roomy = unit && unit->subgroups == 1 && target->thread_registers > 128;
     int threads = max_int(min_int(elements / 8, USUAL_THREADS / 2), elements / (roomy ? 128 : 64));
@@ -128,7 +105,8 @@ void pass_divide(struct kernel *kernel) {
         min_int(target->thread_registers, target->group_registers / kernel->workers);
     for (int i = 0; i < survey.dots.count; i++) {
         struct node *dot = survey.dots.items[i];
-        dot->at.unit = best_unit(kernel, dot, kernel->workers);
+        dot->at.unit = best_unit(kernel, dot, dot->args[0]->type.elem, kernel->workers);
+        report_unit(kernel, dot);
         bool has_unit = target_matrix_support(target, dot->args[0]->type.elem);
         if (!dot->at.unit && has_unit && kernel->backed_off && !kernel->lenient)
             fail(kernel->job, TILEC_TOO_LARGE, dot->place, "these choices lose the tensor cores");

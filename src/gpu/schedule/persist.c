@@ -33,7 +33,7 @@ static void survey_node(struct node *node, void *data) {
         survey->long_lived |= !node->at.computed && !node->at.held && ir_loop_depth(node) > 1;
 }
 
-static bool should_persist(const struct kernel *kernel) {
+bool should_persist(const struct kernel *kernel) {
     const struct target *target = kernel->target;
     if (!kernel->plan->grid_axes || kernel->lenient || kernel->options.stages == 1 ||
         kernel->workers <= target->units[0].subgroups * target->subgroup)

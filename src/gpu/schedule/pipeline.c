@@ -2,19 +2,21 @@
  *
  * With asynchronous copies, each operand has several stages, and an iteration goes:
  *     wait for its own copies; barrier; start the copies for the slot just freed; compute.
- * Any other operand rides round the loop in registers, one iteration early:
- *     put it in shared memory; barrier; load the next; compute.
- * Where there is room, all of those go at once. (A second slot for them would save a barrier, but
- * measured slower, as fewer groups then fit a core.)
- * A load qualifies if its coordinates can be worked out from the counter alone. */
+ * Any other operand, also a cast or reshaped one, rides round the loop in registers, one iteration
+ * early: put it in shared memory; barrier; load the next; compute. Where there is room, all of
+ * those go at once. (A second slot for them would save a barrier, but measured slower, as fewer
+ * groups then fit a core.) A load qualifies if its coordinates can be worked out from the counter
+ * alone. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
+#include "ir/notes.h"
 #include "passes/passes.h"
 
 enum { PREFERRED_STAGES = 3, MAX_DEPTH = 32, MAX_STEP = 1 << 24 };
 
 struct feed {
     struct node *load;
+    struct node *operand; /* the load, or its cast or reshape */
     int array;
     bool rides;           /* in registers */
     struct node *carried; /* then: its value in this iteration, and afterwards for the next */
@@ -54,8 +56,9 @@ static int depth_from_counter(const struct pipelines *all, const struct node *no
     return depth + 1;
 }
 
-static bool can_copy(const struct kernel *kernel, const struct node *load) {
-    return target_has(kernel->target, HAS_ASYNC_COPY) &&
+static bool can_copy(const struct kernel *kernel, const struct feed *feed) {
+    const struct node *load = feed->load;
+    return target_has(kernel->target, HAS_ASYNC_COPY) && feed->operand == load &&
            window_vector_bits(kernel, load) == full_vector_bits(load->type.elem) &&
            ir_equals(access_value(kernel, load, 0), 0);
 }
@@ -65,20 +68,25 @@ static void make_pipelines(const struct pipelines *all, struct pipeline *pipelin
     struct feed *feeds = pipeline->feeds.items, *end = feeds + pipeline->feeds.count;
     int copied = 0;
     for (const struct feed *feed = feeds; feed < end; feed++)
-        if (can_copy(kernel, feed->load)) copied += tile_bytes(kernel, feed->load->type);
+        if (can_copy(kernel, feed)) copied += tile_bytes(kernel, feed->load->type);
     int stages = copied ? choose_stages(kernel, copied, PREFERRED_STAGES) : 1;
     pipeline->stages = stages > 1 ? stages : 0;
     pipeline->riders_apart = spare_shared_bytes(kernel) < 0;
 
     pipeline->feeds.count = 0;
     for (struct feed *feed = feeds; feed < end; feed++) {
-        feed->rides = !pipeline->stages || !can_copy(kernel, feed->load);
+        feed->rides = !pipeline->stages || !can_copy(kernel, feed);
         if (feed->rides && kernel->lenient) continue; /* registers are short already */
-        int fast = window_fast_axis(kernel, feed->load);
+        int fast = feed->operand->op == OP_RESHAPE ? 1 : window_fast_axis(kernel, feed->load);
         int slots = feed->rides ? 1 : stages;
         feed->array =
-            add_tile_array(kernel, feed->load->type, fast < 0 ? 1 : fast, slots, slots > 1);
-        pipeline->feeds_warpgroups |= find_consumers(all->uses, feed->load).some_warpgroups;
+            add_tile_array(kernel, feed->operand->type, fast < 0 ? 1 : fast, slots, slots > 1);
+        pipeline->feeds_warpgroups |= find_consumers(all->uses, feed->operand).some_warpgroups;
+        if (feed->rides)
+            ir_note(kernel, feed->load, "is read one step ahead, through registers");
+        else
+            ir_note(kernel, feed->load, "is pipelined by asynchronous copies, in %d stages",
+                    stages);
         feeds[pipeline->feeds.count++] = *feed;
     }
 }
@@ -93,9 +101,12 @@ static void plan_loop(struct node *loop, void *data) {
     pipeline->loop = loop;
     EACH_NODE(node, loop->control->blocks[0]) {
         all->depths[node->id] = depth_from_counter(all, node);
-        if (node->op != OP_LOAD || all->depths[node->id] < 0) continue;
-        if (node->type.rank && find_consumers(all->uses, node).only_products)
-            LIST_PUSH(arena, pipeline->feeds, (struct feed){.load = node});
+        struct node *load = node->op == OP_CAST || node->op == OP_RESHAPE ? node->args[0] : node;
+        if (load->op != OP_LOAD || load->block != node->block || all->depths[node->id] < 0)
+            continue;
+        if (load->type.rank && find_consumers(all->uses, node).only_products &&
+            (load == node || all->uses[load->id].users.count == 1))
+            LIST_PUSH(arena, pipeline->feeds, (struct feed){load, .operand = node});
     }
     if (pipeline->feeds.count) make_pipelines(all, pipeline);
     if (pipeline->feeds.count) all->for_loops[loop->id] = pipeline;
@@ -159,9 +170,9 @@ static void start_copies(struct rewriter *r, const struct pipeline *pipeline, st
 
 /* ---- The new loop ---- */
 
-static struct feed *feed_of(const struct pipeline *pipeline, const struct node *load) {
+static struct feed *feed_of(const struct pipeline *pipeline, const struct node *operand) {
     for (int i = 0; i < pipeline->feeds.count; i++)
-        if (pipeline->feeds.items[i].load == load) return &pipeline->feeds.items[i];
+        if (pipeline->feeds.items[i].operand == operand) return &pipeline->feeds.items[i];
     return NULL;
 }
 
@@ -191,7 +202,9 @@ static void unload_riders(struct rewriter *r, const struct pipeline *pipeline, s
     for (const struct feed *feed = first; feed < end; feed++) {
         if (!feed->rides) continue;
         struct attrs at = {.array = (int16_t)feed->array};
-        rewrite_as(r, feed->load, ir_node(b, OP_STAGE, feed->load->type, at, ARGS(feed->carried)));
+        struct type type = feed->operand->type;
+        struct node *tile = ir_reshape(b, ir_cast(b, type.elem, feed->carried), type);
+        rewrite_as(r, feed->operand, ir_node(b, OP_STAGE, tile->type, at, ARGS(tile)));
     }
     let_all_see(b, pipeline);
     for (struct feed *feed = first; feed < end; feed++)

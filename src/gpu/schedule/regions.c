@@ -1,5 +1,7 @@
 #include "gpu/schedule/regions.h"
 
+#include "ir/notes.h"
+
 #include "ir/spread.h"
 
 enum {
@@ -151,6 +153,8 @@ struct node *region_peek(struct rewriter *r, struct region *region, const struct
     struct pattern pattern;
     region_describe(kernel, load, &own, &pattern);
     region_make(r, region);
+    ir_note(kernel, load, "is read from a copy of its rows in shared memory%s",
+            target_has(kernel->target, HAS_TMA) ? ", which TMA pipelines" : "");
 
     int32_t *steps = NEW_ARRAY(&kernel->job->scratch, int32_t, MAX_TILE_BITS);
     int pitch = pitch_of(kernel, region);

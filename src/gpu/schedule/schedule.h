@@ -15,6 +15,8 @@ static inline int own_loop_depth(const struct kernel *kernel, const struct node 
     return ir_loop_depth(node) - kernel->plan->persistent;
 }
 
+bool should_persist(const struct kernel *kernel);
+
 /* ---- Products ---- */
 
 /* A product whose other side is this narrow was tiled so because that is all of it. Then no other
@@ -24,6 +26,11 @@ enum { FEW_SHARERS = 64 };
 static inline bool is_warpgroup_product(const struct node *node) {
     return node->op == OP_DOT && node->at.unit && node->at.unit->subgroups > 1;
 }
+
+/* The first of the target's units for operands of that type which suits the product, or NULL. */
+const struct matrix_unit *best_unit(const struct kernel *kernel, const struct node *dot,
+                                    tilec_type input, int threads);
+void report_unit(const struct kernel *kernel, const struct node *dot); /* in a note, or a warning */
 
 /* The fewest columns that a warpgroup's product can have with this operand on its right. */
 int least_warpgroup_columns(const struct kernel *kernel, const struct node *dot, int side);
@@ -99,6 +106,8 @@ void workers_barrier(struct builder *b);
 
 enum { LEAST_TMA_STAGES = 4 }; /* that `specialise` takes at least, if there is room */
 
+int preferred_tma_stages(int stage_bytes, bool for_products);
+
 enum { MAX_BOX_AXES = 5, MAX_BOX_SIDE = 256 };
 
 /* Whether the caller's choice of threads, if any, is whole warpgroups, and not all that there may
@@ -110,15 +119,16 @@ static inline bool leaves_room_for_producer(const struct kernel *kernel) {
                         threads < target->max_threads);
 }
 
-bool fits_tma(const struct kernel *kernel, const struct node *access);
+/* What keeps the access from being a TMA copy, or NULL. */
+const char *obstacle_to_tma(const struct kernel *kernel, const struct node *access);
 
 /* The box's index in the plan, to which it is added if it is new. */
 int find_box(struct kernel *kernel, const struct box *box);
 
 /* As ir_spread gives it: 1 for what the producer cannot compute or follow. */
 const uint8_t *find_what_needs_workers(const struct kernel *kernel);
-bool producer_can_load(const struct kernel *kernel, const uint8_t *needs_workers,
-                       const struct node *load);
+const char *obstacle_to_producer(const struct kernel *kernel, const uint8_t *needs_workers,
+                                 const struct node *load);
 
 /* The shared memory that the pass `specialise` will take for each stage, and `tma_stores` for the
  * stores that stand in so many loops or more. */

@@ -11,6 +11,7 @@
  * The workers go on without waiting for it, and release its slots when it is over. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
+#include "ir/notes.h"
 #include "ir/spread.h"
 #include "passes/passes.h"
 #include "passes/regions.h"
@@ -26,7 +27,7 @@ enum {
 };
 
 struct pipeline {
-    struct node *load;     /* or a region */
+    struct node *load;     /* or its reshape, or a region */
     struct node *last_use; /* in the load's block */
     struct pipeline
         *lender; /* whose slots it takes in turn, for a later part of one product; or NULL */
@@ -69,13 +70,34 @@ const uint8_t *find_what_needs_workers(const struct kernel *kernel) {
     return ir_spread(kernel, needs_workers);
 }
 
-bool producer_can_load(const struct kernel *kernel, const uint8_t *needs_workers,
-                       const struct node *load) {
+const char *obstacle_to_producer(const struct kernel *kernel, const uint8_t *needs_workers,
+                                 const struct node *load) {
     const struct tensor *tensor = access_tensor(kernel, load);
-    if (!fits_tma(kernel, load) || !tensor_is_constant(tensor)) return false;
+    const char *obstacle = obstacle_to_tma(kernel, load);
+    if (obstacle) return obstacle;
+    if (!tensor_is_constant(tensor)) return "the kernel may change the tensor";
     for (int axis = 0; axis < tensor->rank; axis++)
-        if (needs_workers[access_index(load, axis)->id]) return false;
-    return !ir_control_level(needs_workers, load);
+        if (needs_workers[access_index(load, axis)->id]) return "its place is computed from a tile";
+    return ir_control_level(needs_workers, load) ? "a loop or a branch around it depends on a tile"
+                                                 : NULL;
+}
+
+/* The load that a pipeline's tile comes from. A reshape may join its leading axes. */
+static struct node *window_of(struct node *tile) {
+    return tile->op == OP_RESHAPE ? tile->args[0] : tile;
+}
+
+static bool is_window(const struct pipelines *pipelines, struct node *tile) {
+    const struct node *load = window_of(tile);
+    if (load->op != OP_LOAD || tile->type.rank != 2) return false;
+    if (load == tile) return true;
+    const struct tensor *tensor = access_tensor(pipelines->kernel, load);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (access_limit(pipelines->kernel, load, axis) != tensor->extents[axis]) return false;
+    return load->type.rank > 2 && load->block == tile->block &&
+           ir_equals(load->args[load->arg_count - 1], 0) &&
+           load->type.bits[load->type.rank - 1] == tile->type.bits[1] &&
+           pipelines->uses[load->id].users.count == 1;
 }
 
 /* What is computed from a region is made only when a product asks for it. With no product, the
@@ -122,9 +144,16 @@ static void consider_load(struct node *load, void *data) {
         pipeline.array = load->at.array;
         pipeline.bytes = kernel->arrays.items[pipeline.array].bytes;
         pipelines->region_bytes += load->at.held ? 0 : pipeline.bytes;
-    } else if (load->op == OP_LOAD && pipelines->count < MAX_PIPELINES &&
-               producer_can_load(kernel, pipelines->needs_workers, load) &&
-               find_consumers(pipelines->uses, load).only_warpgroups) {
+    } else if (is_window(pipelines, load) && pipelines->count < MAX_PIPELINES &&
+               find_consumers(pipelines->uses, load).some_warpgroups) {
+        const char *obstacle =
+            find_consumers(pipelines->uses, load).only_warpgroups
+                ? obstacle_to_producer(kernel, pipelines->needs_workers, window_of(load))
+                : "the threads use it too";
+        if (obstacle) {
+            ir_note(kernel, window_of(load), "is no TMA copy, since %s", obstacle);
+            return;
+        }
         pipeline.last_use = last_use_of(pipelines->uses, load, load->block);
         pipeline.bytes = type_bytes(load->type);
         pipeline.lender = find_lender(pipelines, pipeline.last_use);
@@ -158,16 +187,28 @@ int tma_stage_bytes(const struct kernel *kernel) {
     return pipelines.stage_bytes;
 }
 
+int preferred_tma_stages(int stage_bytes, bool for_products) {
+    int wanted = (for_products ? LATENCY_BYTES : STREAM_BYTES) / stage_bytes;
+    return min_int(max_int(wanted, LEAST_TMA_STAGES), MAX_STAGES);
+}
+
+static void add_window_array(struct kernel *kernel, struct pipeline *pipeline) {
+    const struct node *load = window_of(pipeline->load);
+    int fast_axis = min_int(window_fast_axis(kernel, load), 1);
+    pipeline->array =
+        add_tile_array(kernel, pipeline->load->type, fast_axis, pipeline->slots, true);
+    ir_note(kernel, load, "is a TMA copy, with %d %s", pipeline->slots,
+            pipeline->slots > 1 ? "stages" : "stage");
+}
+
 /* The loads of the innermost loops get several slots. Those of other loops get two while there is
  * room, and the rest one. */
 static void make_arrays(struct kernel *kernel, struct pipelines *pipelines) {
     int stages = 1, mbarriers = 0;
-    if (pipelines->stage_bytes) {
-        int wanted =
-            max_int(LEAST_TMA_STAGES, (pipelines->has_products ? LATENCY_BYTES : STREAM_BYTES) /
-                                          pipelines->stage_bytes);
-        stages = choose_stages(kernel, pipelines->stage_bytes, min_int(wanted, MAX_STAGES));
-    }
+    if (pipelines->stage_bytes)
+        stages =
+            choose_stages(kernel, pipelines->stage_bytes,
+                          preferred_tma_stages(pipelines->stage_bytes, pipelines->has_products));
     struct pipeline *leader = NULL;
     int64_t spare = spare_shared_bytes(kernel) - (int64_t)(stages - 1) * pipelines->stage_bytes;
     for (struct pipeline *pipeline = pipelines->items;
@@ -185,9 +226,7 @@ static void make_arrays(struct kernel *kernel, struct pipelines *pipelines) {
         if (pipeline->load->op == OP_REGION)
             kernel->arrays.items[pipeline->array].bytes *= pipeline->slots;
         else
-            pipeline->array =
-                add_tile_array(kernel, pipeline->load->type,
-                               window_fast_axis(kernel, pipeline->load), pipeline->slots, true);
+            add_window_array(kernel, pipeline);
         if (!leader || leader->last_use != pipeline->last_use || leader->slots != pipeline->slots ||
             leader->lends || pipeline->lends) {
             leader = pipeline;
@@ -355,7 +394,7 @@ static bool produce(struct rewriter *r, struct node *node) {
         }
         struct attrs at = {.array = (int16_t)pipeline->array,
                            .mbarriers = (int16_t)pipelines->mbarriers};
-        (node->op == OP_REGION ? copy_region : copy_boxes)(r, node, at,
+        (node->op == OP_REGION ? copy_region : copy_boxes)(r, window_of(node), at,
                                                            offset_of(b, pipeline, slot), full);
         if (pipeline == leader + leader->members - 1) advance(b, leader, slot);
     }
@@ -486,7 +525,7 @@ static bool consume(struct rewriter *r, struct node *node) {
         if (pipeline->members && !pipeline->awaited)
             wait_for_slot(b, pipelines, pipeline, slot, FULL);
         if (node->op == OP_REGION) return rewrite_as(r, node, offset);
-        patch_edge(r, pipeline, offset);
+        if (node->op == OP_LOAD) patch_edge(r, pipeline, offset);
         struct attrs at = {.array = (int16_t)pipeline->array};
         return rewrite_as(r, node, ir_node(b, OP_SLOT, node->type, at, ARGS(offset)));
     }

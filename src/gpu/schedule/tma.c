@@ -2,22 +2,29 @@
  * and the pass that sends products' results out that way, as stores or as atomic sums. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
+#include "ir/notes.h"
 
 #include <string.h>
 
 enum { MAX_BOXES = 16 };
 
-bool fits_tma(const struct kernel *kernel, const struct node *access) {
+const char *obstacle_to_tma(const struct kernel *kernel, const struct node *access) {
     const struct tensor *tensor = access_tensor(kernel, access);
     struct type tile = access_type(kernel, access);
-    if (!target_has(kernel->target, HAS_TMA) || tensor->elem == TILEC_BOOL) return false;
-    if (tile.rank != 2 || tensor->rank > MAX_BOX_AXES || !tensor->facts.small) return false;
+    if (!target_has(kernel->target, HAS_TMA)) return "the target has none";
+    if (tensor->elem == TILEC_BOOL) return "its elements are bools";
+    if (tensor->rank > MAX_BOX_AXES || !tensor->facts.small)
+        return "the tensor has too many axes, or is too large";
     for (int axis = 0; axis < tensor->rank; axis++)
-        if (access_index(access, axis)->type.rank) return false;
-    if (window_vector_bits(kernel, access) != full_vector_bits(tensor->elem)) return false;
-    int fast = window_fast_axis(kernel, access);
-    return type_extent(tile, fast) * elem_bytes(tile.elem) >= 32 &&
-           type_extent(tile, 1 - fast) >= 8;
+        if (access_index(access, axis)->type.rank) return "it is gathered by a tile of indices";
+    if (window_vector_bits(kernel, access) != full_vector_bits(tensor->elem))
+        return "its rows are not known to be dense and to start at multiples of 16 bytes";
+    int fast = window_fast_axis(kernel, access), rows = type_count(tile) / type_extent(tile, fast);
+    if (tile.rank > 2 && (fast != tile.rank - 1 || rows > MAX_BOX_SIDE))
+        return "it has more than two axes, and no dense last one or over 256 rows";
+    return type_extent(tile, fast) * elem_bytes(tile.elem) < 32 || rows < 8
+               ? "it has fewer than 8 rows, or fewer than 32 bytes in each"
+               : NULL;
 }
 
 int find_box(struct kernel *kernel, const struct box *box) {
@@ -33,13 +40,16 @@ static int panel_box(struct kernel *kernel, const struct node *access, struct pa
     const struct tensor *tensor = access_tensor(kernel, access);
     struct box box = {tensor->argument, tensor->rank, .element_bytes = elem_bytes(tensor->elem),
                       .swizzle = panels.swizzle, .adds = access->op == OP_ATOMIC};
-    for (int axis = 0, others = 2; axis < tensor->rank; axis++) {
-        int at = axis == tensor->facts.unit_axis ? 0 : access->at.along[axis] >= 0 ? 1 : others++;
+    struct type tile = access_type(kernel, access);
+    for (int axis = 0, others = tile.rank; axis < tensor->rank; axis++) {
+        int along = (int)access->at.along[axis];
+        int at = axis == tensor->facts.unit_axis ? 0
+                 : along < 0                     ? others++
+                                                 : max_int(tile.rank - 1 - along, 1);
         box.axes[at] = axis;
-        box.sizes[at] = 1;
+        box.sizes[at] = along < 0 ? 1 : min_int(type_extent(tile, along), MAX_BOX_SIDE);
     }
     box.sizes[0] = panels.row_bytes / elem_bytes(tensor->elem);
-    box.sizes[1] = min_int(panels.rows, MAX_BOX_SIDE);
     return find_box(kernel, &box);
 }
 
@@ -56,7 +66,7 @@ void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, 
     int bytes = 0;
     for (int column = 0; column < type_extent(array->tile, array->fast_axis);
          column += box->sizes[0]) {
-        for (int row = 0; row < panels.rows; row += box->sizes[1]) {
+        for (int row = 0; row < panels.rows; row += MAX_BOX_SIDE) {
             args[0] = ir_binary_imm(b, OP_ADD, offset, bytes);
             for (int i = 0; i < box->rank; i++) {
                 struct node *start = rewritten(r, access_index(access, box->axes[i]));
@@ -67,7 +77,7 @@ void copy_boxes(struct rewriter *r, const struct node *access, struct attrs at, 
             }
             ir_effect(b, mbarrier ? OP_TMA_LOAD : OP_TMA_STORE, at,
                       (int)(coordinates - args) + box->rank, args);
-            bytes += box->sizes[1] * panels.row_bytes;
+            bytes += box_bytes(box);
         }
     }
 }
@@ -101,7 +111,8 @@ static bool can_leave_by_tma(const struct kernel *kernel, const struct stores *s
     if (!adds && store->op != OP_STORE) return false;
     const struct tensor *tensor = access_tensor(kernel, store);
     struct type tile = access_type(kernel, store);
-    if (!stores->from_product[access_value(kernel, store, 0)->id] || !fits_tma(kernel, store))
+    if (!stores->from_product[access_value(kernel, store, 0)->id] || tile.rank != 2 ||
+        obstacle_to_tma(kernel, store))
         return false;
     if (tensor->facts.aliased || !tensor->facts.whole || stores->others[store->at.tensor] > !adds ||
         (!adds && (tensor->access != TILEC_PARAM_OUT || own_loop_depth(kernel, store))))
@@ -186,6 +197,7 @@ static bool store_by_tma(struct rewriter *r, struct node *node) {
     if (repeats && node->op == OP_STAGE && precedes_tma_store(r->data, node)) wait_until_sent(b);
     if (!can_leave_by_tma(kernel, r->data, node)) return false;
 
+    ir_note(kernel, node, "leaves by TMA");
     struct node *value = rewritten(r, access_value(kernel, node, 0)), *sends = is_sender(b);
     ((struct stores *)r->data)->bytes += type_bytes(value->type);
     if (repeats && !awaiting_stage(kernel, node)) wait_until_sent(b), workers_barrier(b);

@@ -40,12 +40,6 @@ bool route_has_fitted(const struct route *route, uint64_t before) {
     return route->used <= route->limit && route->used - before <= (uint64_t)usual;
 }
 
-tilec_tensor view_slice(tilec_tensor tensor, int axis, int64_t from, int64_t count) {
-    tensor.offset += (uint64_t)from * (uint64_t)tensor.strides[axis] * tilec_type_size(tensor.type);
-    tensor.extents[axis] = count;
-    return tensor;
-}
-
 tilec_status route_choice(const struct route *route, const char *name, int most, int64_t *choice) {
     for (const tilec_arg *arg = route->in->args; arg < route->in->args + route->in->count; arg++) {
         if (!same_name(arg->name, name)) continue;

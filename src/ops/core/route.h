@@ -11,6 +11,7 @@
 #pragma once
 
 #include "ops/core/operation.h"
+#include "ops/core/slices.h"
 
 struct route {
     const struct invocation *in;
@@ -89,9 +90,6 @@ static inline bool route_wants_main_kernel(const struct route *route) {
 static inline uint64_t route_bytes(const struct route *route) {
     return route->base + route->used > route->peak ? route->base + route->used : route->peak;
 }
-
-/* `count` indices of an axis, from `from` on. */
-tilec_tensor view_slice(tilec_tensor tensor, int axis, int64_t from, int64_t count);
 
 static inline tilec_arg slice_arg(const char *name, const tilec_tensor *tensor, int64_t from,
                                   int64_t count, tilec_tensor *room) {

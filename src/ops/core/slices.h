@@ -4,7 +4,7 @@
 #include "runtime/runtime.h"
 
 static inline tilec_tensor view_slice(tilec_tensor view, int axis, int64_t first, int64_t count) {
-    view.offset += (uint64_t)(first * view.strides[axis] * elem_bytes(view.type));
+    view.offset += (uint64_t)first * (uint64_t)view.strides[axis] * tilec_type_size(view.type);
     view.extents[axis] = count;
     return view;
 }

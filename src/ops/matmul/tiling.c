@@ -52,9 +52,11 @@ static double estimate_time(const struct route *route, const struct shape *shape
     if (splits == 1 && has_stream_k(route, shape)) {
         struct stream_k loop = {.part_bytes = 4 * shape->rows * shape->columns,
                                 .cycles.alone = depth * step * CYCLES_IN_A_NANOSECOND};
-        loops = choose_shares(route->target, &loop, (int64_t)programs, (int64_t)steps,
-                              &(struct shares){0}) /
-                CYCLES_IN_A_NANOSECOND;
+        struct shares shares;
+        double cycles =
+            choose_shares(route->target, &loop, (int64_t)programs, (int64_t)steps, &shares);
+        double parking = shares.cut && !decodes ? 4 * shape->ends : 0; /* all groups at once */
+        loops = fmin(loops, cycles / CYCLES_IN_A_NANOSECOND + parking);
     }
     return fmax(loops, reading) + waves * shape->ends + (splits > 1 ? merging : 0);
 }

@@ -1,0 +1,47 @@
+/* Takes products of 8-bit numbers to the tensor cores of f16, where no unit of their own will do.
+ * That is exact: f16 holds every such number, and f32 the sums of a `dot` of i8 that is not too
+ * deep.
+ */
+#include "gpu/passes.h"
+#include "gpu/schedule/schedule.h"
+#include "passes/passes.h"
+
+enum { EXACT_DEPTH = 1 << 10 }; /* terms of up to 2^14, in 24 bits */
+
+/* The cast goes next to the load, where it leaves the rows as they lie. */
+static struct node *as_f16(struct rewriter *r, struct node *old) {
+    if (old->op != OP_TRANSPOSE) return ir_cast(&r->b, TILEC_F16, rewritten(r, old));
+    return ir_node(&r->b, OP_TRANSPOSE, type_with(old->type, TILEC_F16), NO_ATTRS,
+                   ARGS(as_f16(r, old->args[0])));
+}
+
+static bool promote(struct rewriter *r, struct node *dot) {
+    struct builder *b = &r->b;
+    if (dot->op != OP_DOT || elem_bytes(dot->args[0]->type.elem) != 1) return false;
+    const struct kernel *kernel = b->kernel;
+    int threads = kernel->options.threads ? kernel->options.threads : kernel->target->max_threads;
+    bool whole = dot->type.elem == TILEC_I32;
+    if (best_unit(kernel, dot, dot->args[0]->type.elem, threads) ||
+        !best_unit(kernel, dot, TILEC_F16, threads) ||
+        (whole && type_extent(dot->args[0]->type, 1) > EXACT_DEPTH))
+        return false;
+
+    struct node *left = as_f16(r, dot->args[0]), *right = as_f16(r, dot->args[1]);
+    struct node *before = rewritten(r, dot->args[2]);
+    struct node *sums = whole ? ir_broadcast(b, ir_real(b, TILEC_F32, 0), dot->type) : before;
+    sums = ir_node(b, OP_DOT, sums->type, dot->at, ARGS(left, right, sums));
+    return rewrite_as(r, dot,
+                      whole ? ir_binary(b, OP_ADD, before, ir_cast(b, TILEC_I32, sums)) : sums);
+}
+
+static void find_bytes(struct node *node, void *found) {
+    *(bool *)found |= node->op == OP_DOT && elem_bytes(node->args[0]->type.elem) == 1;
+}
+
+void pass_promote(struct kernel *kernel) {
+    bool found = false;
+    ir_walk(kernel->body, find_bytes, &found);
+    if (!found || target_matrix_support(kernel->target, TILEC_F16) != 2) return;
+    ir_rewrite(kernel, promote, NULL);
+    pass_prune(kernel);
+}
