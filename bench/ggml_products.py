@@ -7,12 +7,12 @@ take a minute, and both results are checked first. ggml_peer.py says where the p
 
 import argparse
 import ctypes
+import itertools
 import statistics
 import sys
 import time
 from pathlib import Path
 
-import gguf
 import numpy as np
 
 import quants
@@ -20,8 +20,8 @@ from compare import Array, worst_row_error
 from ggml_peer import FOLDER, Handle, call, library, new_tensor
 
 COLUMNS, DEPTH, DISTINCT_ROWS = 4096, 14336, 61
-FORMATS = """q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k q1_0 q2_0 tq1_0 tq2_0 mxfp4 nvfp4 iq4_nl
-             iq4_xs iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_m iq1_s"""
+FORMATS = """q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k q1_0 q2_0 tq1_0 tq2_0 mxfp4 nvfp4
+             iq4_nl iq4_xs iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_m iq1_s"""
 REPEATS, ROUNDS = 40, 7
 TOLERANCE = 0.03  # both sides may round the activations to 8 bits
 
@@ -37,9 +37,14 @@ def open_back_ends(plug_in: Path, peer: str) -> list[Handle]:
     return opened
 
 
+def type_of(name: str) -> int:
+    names = (call("type_name", kind, gives=ctypes.c_char_p) for kind in itertools.count())
+    return next(kind for kind, text in enumerate(names) if text and text.decode().lower() == name)
+
+
 def microseconds(back_end: Handle, name: str, a: Array, w: Array, expected: Array) -> float:
     """NaN if the back end lacks the format."""
-    context, weights = new_tensor(gguf.GGMLQuantizationType[name.upper()], COLUMNS, DEPTH)
+    context, weights = new_tensor(type_of(name), COLUMNS, DEPTH)
     rows = call("new_tensor_2d", context, 0, DEPTH, len(a))
     result = call("mul_mat", context, weights, rows)
     if not call("backend_supports_op", back_end, result, gives=ctypes.c_bool):
@@ -66,7 +71,7 @@ def microseconds(back_end: Handle, name: str, a: Array, w: Array, expected: Arra
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--formats", nargs="+", default=FORMATS.split())
+    parser.add_argument("--formats", nargs="+", default=FORMATS.split(), choices=FORMATS.split())
     parser.add_argument("--rows", nargs="+", type=int, default=[1, 2, 3, 4, 5, 8, 32, 512])
     parser.add_argument("--peer", default="CUDA0")
     parser.add_argument("--plug-in", type=Path, default=FOLDER.parent / "libggml-tilec.so")
@@ -75,7 +80,10 @@ def main() -> None:
     activations = np.random.default_rng(0).standard_normal((max(given.rows), DEPTH), np.float32)
     print("tilec's microseconds and its ratio, for each of", *given.rows, "rows")
     for name in given.formats:
-        w = quants.random_blocks(name, DISTINCT_ROWS, DEPTH)
+        weights, size = (
+            call(it, type_of(name), gives=ctypes.c_int64) for it in ("blck_size", "type_size")
+        )
+        w = quants.random_blocks(name, DISTINCT_ROWS, DEPTH, block=(weights, size))
         values = np.empty((DISTINCT_ROWS, DEPTH), np.float32)
         decode = library()[f"dequantize_row_{name.replace('_k', '_K')}"]
         decode(w.ctypes, values.ctypes, ctypes.c_int64(values.size))

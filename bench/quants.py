@@ -12,10 +12,18 @@ Array = NDArray[Any]
 FACTORS = {"q6_k": 208, "q3_k": 108, "q2_k": 80, "tq1_0": 52, "tq2_0": 64}
 
 
-def random_blocks(name: str, rows: int, depth: int, scale: float = 1e-3, seed: int = 0) -> Array:
-    """Rows of random codes, with factors of about this size."""
-    kind, random = gguf.GGMLQuantizationType[name.upper()], np.random.default_rng(seed)
-    weights, size = gguf.GGML_QUANT_SIZES[kind]
+def random_blocks(
+    name: str,
+    rows: int,
+    depth: int,
+    scale: float = 1e-3,
+    seed: int = 0,
+    block: tuple[int, int] | None = None,
+) -> Array:
+    """Rows of random codes, with factors of about this size. `block` gives the weights and bytes
+    of a format that `gguf` lacks."""
+    random = np.random.default_rng(seed)
+    weights, size = block or gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name.upper()]]
     blocks = random.integers(0, 256, (rows, depth // weights, size), np.uint8)
     at = FACTORS.get(name, 0)
     count = min(2, (size - at) // 2)

@@ -236,3 +236,26 @@ def test_products_that_run_past_barriers_and_releases(device, stages):
     s = k.astype(np.float64) @ q.T + bias
     assert_same(made["by_k"], 3 * s @ q)
     assert_same(made["by_q"], 1 + s.T @ k)
+
+
+@pytest.mark.parametrize(("window", "channels"), [((4, 16), 64), ((2, 2, 16), 128), ((32, 16), 16)])
+def test_a_reshaped_window_feeds_a_product(device, window, channels):
+    """It starts before the tensor, and ends past it. The last has too many rows for one TMA box."""
+    images, height, width = (1, *window)[-3:]
+    image = f"n +: {images}" if len(window) == 3 else "n"
+    source = f"""
+        kernel p(x: in f16[B, H, W, C], w: in f16[16, C], y: out f32[B, R, 16]) {{
+            grid n in 0..B;
+            var acc = zeros(f32, {np.prod(window)}, 16);
+            for shift in -1..2 {{
+                let pixels = x[{image}, shift +: {height}, -shift +: {width}, 0 +: {channels}];
+                acc += dot(reshape(pixels, -1, {channels}), transpose(w[0 +: 16, 0 +: {channels}]));
+            }}
+            y[n, 0 +: {np.prod(window)}, 0 +: 16] = acc;
+        }}"""
+    x, w = integers((2, 3, 15, channels - 8), "f16", 1), integers((16, channels - 8), "f16", 2)
+    y = run(device, source, x=x, w=w, R=int(np.prod(window)))["y"]
+    padded = np.pad(wide(x), [(0, 1), (1, height), (1, width), (0, 0)])
+    for n in range(2):
+        parts = (padded[n : n + images, 1 + s :, 1 - s :][:, :height, :width] for s in (-1, 0, 1))
+        assert_same(y[n], sum(parts).reshape(-1, channels - 8) @ wide(w).T)
