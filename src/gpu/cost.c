@@ -5,6 +5,7 @@
  * The constants were fitted to the times of all combinations of thirteen kernels on an H200. */
 #include "gpu/cost.h"
 
+#include "gpu/schedule/mail.h"
 #include "gpu/schedule/schedule.h"
 #include "gpu/schedule/stream_k.h"
 
@@ -149,13 +150,15 @@ static void add_node(struct survey *s, const struct node *node) {
 
 struct pass_cycles gpu_block_cycles(struct kernel *kernel, const struct block *block) {
     const struct target *target = kernel->target;
-    struct survey s = {kernel, ir_find_uses(kernel), find_what_needs_workers(kernel),
+    struct survey s = {kernel, ir_find_uses(kernel), plan_mail(kernel).needs_workers,
                        find_products_results(kernel), .threads = threads_of(kernel)};
     s.instructions = s.threads * LOOP_INSTRUCTIONS;
     EACH_NODE(node, block) add_node(&s, node);
 
     double lanes = s.instructions / target->rates.lanes, shared = s.shared / SHARED_RATE;
     double arithmetic = larger(s.matrix, lanes) + fmin(s.matrix, lanes) / 2;
+    if (!target_has(target, HAS_ASYNC_COPY))
+        arithmetic += (shared + s.memory) / 2; /* the threads stage */
     double turn = (larger(s.matrix, shared) + lanes) * SCHEDULERS * target->subgroup / s.threads;
     return (struct pass_cycles){larger(arithmetic, larger(shared, s.memory)),
                                 larger(turn + s.waits, s.least_step) + s.latency, s.peak};

@@ -57,7 +57,8 @@ def test_help_and_version():
     assert command("--version").stdout == f"tilec {ctilec.version()}\n"
     text = command("--help").stdout
     assert re.findall(r"^  tilec (\w+) +[\[A-Z]", text, re.MULTILINE) == [
-        *("devices", "run", "emit", "bench", "tune", "build", "search", "check", "selftest")
+        *("devices", "run", "emit", "explain", "bench", "tune", "build", "search", "check"),
+        "selftest",
     ]
     assert command("run", "-h").stdout == text
     assert command(status=2).stderr == text

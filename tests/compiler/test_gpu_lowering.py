@@ -117,15 +117,19 @@ def test_a_lone_warpgroup_does_not_wait_for_its_product():
 
 def test_loose_units_are_for_fast_math_alone():
     source = product(f"acc += dot({A}, {B});").replace("in bf16", "in f8e4m3")
-    assert not count(ir(source, "sm_90a"), "wgmma")
-    assert count(ir(source, "sm_90a", options={"flags": ctilec.FAST_MATH}), "wgmma")
+    exact, loose = (
+        emit(source, "sm_90a", options={"flags": flags}) for flags in (0, ctilec.FAST_MATH)
+    )
+    assert b".f32.f16.f16" in exact
+    assert b".f32.e4m3.e4m3" not in exact
+    assert b".f32.e4m3.e4m3" in loose
 
 
 @pytest.mark.parametrize(("target", "tile"), [("sm_90a", "128, 128"), ("apple8", "64, 64")])
-def test_tune_takes_the_earliest_choice_that_fits(target, tile):
+def test_a_computed_list_gives_the_earliest_choice_that_fits(target, tile):
     source = """
         kernel p(a: in f16[M, K], b: in f16[K, N], c: out f32[M, N]) {
-            const B = tune(512, 128, 64, 32);
+            const B = tune(pow2(500), 128, 64, 32);
             c[0 +: B, 0 +: B] = dot(a[0 +: B, 0 +: B], b[0 +: B, 0 +: B]);
         }"""
     assert re.search(rf"f32\[{tile}\] = dot", ir(source, target, "stage"))

@@ -83,11 +83,9 @@ def test_a_choice_does_not_depend_on_earlier_calls():
 
 def test_sizes_share_the_variant_that_wins_them():
     kernel, device = product("16, 64", "16, 64"), tilec.device("cpu")
-    before = device.statistics()
+    before = device.compilations + device.loads
     taken = {launch(kernel, device, m, 256) for m in (1, 2, 5, 16, 33, 64, 100, 256, 700, 2048)}
-    after = device.statistics()
-    made = after.compilations + after.loads - before.compilations - before.loads
-    assert made == len(taken) > 1
+    assert device.compilations + device.loads - before == len(taken) > 1
 
 
 def test_a_choice_whose_requirement_fails_is_passed_over():
@@ -118,9 +116,9 @@ KERNELS = harness.ROOT / "bench/kernels"
             "experts",
             "by_search",
             {"T": "bf16", "E": 16},
-            b"cp.async.cg",
-            "'w' is pipelined by asynchronous",
-            "computed from a tile",
+            b"bulk.tensor",
+            "'w' is a TMA copy",
+            None,
         ),
         ("low_precision", "fp8_blocks", {}, b"wgmma.mma_async", "runs on the tensor cores", None),
         (

@@ -60,6 +60,25 @@ def test_many_tiny_products(device, dtype, m, n, k):
     assert_same(run(device, "matmul", a=a, b=b, bias=bias)["c"], exact(a) @ exact(b) + bias)
 
 
+@pytest.mark.parametrize(
+    ("statement", "finish"),
+    [
+        ("atomic_add(y[0 +: 16], sums);", lambda sums: sums + 1),
+        ("y[0 +: 16] = cumsum(sums, 0);", np.cumsum),
+        ("y[0 +: 16] = take(sums, 15 - iota(16), 0);", np.flip),
+    ],
+)
+def test_sums_of_bytes_that_are_used_one_at_a_time(device, statement, finish):
+    source = f"""
+        kernel p(w: in i8[8, 16], x: in i8[8], y: inout i32[16]) {{
+            let sums = reshape(sum(i32(w[0 +: 8, 0 +: 16]) * i32(x[0 +: 8])[:, none], 0), 16);
+            {statement}
+        }}"""
+    w, x = (integers(shape, "i8", low=-128, high=127) for shape in [(8, 16), (8,)])
+    y = run(device, source, w=w, x=x, y=np.ones(16, np.int32))["y"]
+    assert_same(y, finish(np.int64(x) @ w))
+
+
 # ---- Activations that may be rounded to 8 bits ----
 
 

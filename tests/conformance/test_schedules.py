@@ -259,3 +259,32 @@ def test_a_reshaped_window_feeds_a_product(device, window, channels):
     for n in range(2):
         parts = (padded[n : n + images, 1 + s :, 1 - s :][:, :height, :width] for s in (-1, 0, 1))
         assert_same(y[n], sum(parts).reshape(-1, channels - 8) @ wide(w).T)
+
+
+@pytest.mark.parametrize("threads", [128, 256])
+def test_windows_whose_place_comes_from_a_tile(device, threads):
+    """The second program leaves at once, and the third searches again between its loops."""
+    source = """
+        kernel p(a: in f16[128, K], b: in f16[E, 16, K], scores: in i32[P, 8], c: inout f32[P, 128, 16]) {
+            grid n in 0..P;
+            let own = scores[n, 0 +: 8];
+            if !any(own > 0, 0) { return; }
+            var acc = zeros(f32, 128, 16);
+            let best = argmax(own, 0)[0];
+            for k in 0..K by 32 {
+                acc += dot(a[0 +: 128, k +: 32], transpose(b[best, 0 +: 16, k +: 32]));
+            }
+            if n == 2 {
+                let worst = argmin(own, 0)[0];
+                for k in 0..sum(own, 0)[0] by 32 {
+                    acc += dot(a[0 +: 128, k +: 32], transpose(b[worst, 0 +: 16, k +: 32]));
+                }
+            }
+            c[n, 0 +: 128, 0 +: 16] = acc;
+        }"""
+    a, b = integers((128, 320), "f16", 1), integers((8, 16, 320), "f16", 2)
+    scores = np.int32([[1, 2, 3, 9, 0, 0, 0, 0], [0] * 8, [5, 5, 5, 5, 5, 1, 33, 5]])
+    before = np.ones((3, 128, 16), np.float32)
+    c = run(device, source, a=a, b=b, scores=scores, c=before, options={"threads": threads})["c"]
+    third = wide(a) @ wide(b[6]).T + wide(a[:, :64]) @ wide(b[5, :, :64]).T
+    assert_same(c, np.stack([wide(a) @ wide(b[3]).T, np.ones((128, 16)), third]))

@@ -31,7 +31,7 @@ kernel twice(x: inout f32[N]) {
 # busy machine cannot reverse the race.
 MAGNITUDE = """
 kernel magnitude<T>(x: in T[N], y: out T[N], const negate: bool = false) {
-    const STEPS = tune(2000, 0, 1);
+    const STEPS = tune(2 * 1000, 0, 1);
     grid i in 0..N by 1024;
     var v = x[i +: 1024];
     for step in 0..STEPS {

@@ -101,7 +101,10 @@ struct node *sweep_compute(struct sweep *s, struct node *node, struct view view)
     case OP_LOAD: return lower_read(s, node, view);
     case OP_PICK: return lower_pick(s, node, view);
     case OP_PACK: return lower_pack(s, node, view);
-    case OP_DOT_RUNS: return lower_dot_runs(s, node, view, steps_of_run(node));
+    case OP_DOT_RUNS: {
+        struct node *sums = lower_dot_runs(s, node, view, steps_of_run(node));
+        return s->lane_axis < 0 ? ir_extract(s->b, sums, 0) : sums;
+    }
     case OP_CONCAT: return concatenate(s, node, view);
     case OP_DECODED:
     case OP_RESHAPE: return sweep_value(s, node->args[0], view);

@@ -184,6 +184,37 @@ static const char *pack_half(struct printer *p, const struct node *vector, int f
     return half;
 }
 
+/* If two elements of f16 are widened from neighbouring 8-bit floats, the EXTRACT of the first. */
+static const struct node *widened_neighbours(struct node *const elements[2]) {
+    const struct node *bytes[2];
+    for (int i = 0; i < 2; i++) {
+        const struct node *wide = elements[i]->args[0];
+        if (wide->op != OP_CAST || wide->args[0]->op != OP_EXTRACT) return NULL;
+        bytes[i] = wide->args[0];
+    }
+    bool suits = elements[0]->type.elem == TILEC_F16 && elem_is_float(bytes[0]->type.elem) &&
+                 elem_bytes(bytes[0]->type.elem) == 1 && type_bytes(bytes[0]->args[0]->type) >= 4;
+    return suits && bytes[0]->args[0] == bytes[1]->args[0] && bytes[0]->at.imm % 2 == 0 &&
+                   bytes[1]->at.imm == bytes[0]->at.imm + 1
+               ? bytes[0]
+               : NULL;
+}
+
+static void convert_pair(struct printer *p, const char *part, struct node *const elements[2]) {
+    const struct node *byte = widened_neighbours(elements);
+    if (byte) {
+        const char *half = ptx_register(p, HALVES);
+        bool low = byte->at.imm % 4 == 0;
+        ptx_line(p, "mov.b32 {%s, %s}, %s", low ? half : "_", low ? "_" : half,
+                 part_around(p, byte));
+        ptx_line(p, "cvt.rn.f16x2.%sx2 %s, %s", ptx_number_type(byte->type.elem), part, half);
+        return;
+    }
+    const char *low = ptx_operand(p, elements[0], 0), *high = ptx_operand(p, elements[1], 0);
+    ptx_line(p, "cvt.rn.%sx2.f32 %s, %s, %s", ptx_number_type(elements[0]->type.elem), part, high,
+             low);
+}
+
 /* Always a register, since matrix instructions take no literals. */
 static const char *pack_part(struct printer *p, const struct node *vector, int first) {
     int count = elements_in_part(vector->type);
@@ -197,9 +228,7 @@ static const char *pack_part(struct printer *p, const struct node *vector, int f
         ptx_line(p, "mov.%s %s, %s", ptx_part_type(vector->type), part,
                  ptx_operand(p, vector, first));
     } else if (is_converted_pair(p, vector, first)) {
-        const char *low = ptx_operand(p, elements[0], 0), *high = ptx_operand(p, elements[1], 0);
-        ptx_line(p, "cvt.rn.%sx2.f32 %s, %s, %s", ptx_number_type(vector->type.elem), part, high,
-                 low);
+        convert_pair(p, part, elements);
     } else {
         const char *low = pack_half(p, vector, first);
         ptx_line(p, "mov.b32 %s, {%s, %s}", part, low, pack_half(p, vector, first + count / 2));

@@ -39,7 +39,7 @@ bool should_persist(const struct kernel *kernel) {
         kernel->workers <= target->units[0].subgroups * target->subgroup)
         return false;
     int stage = tma_stage_bytes(kernel);
-    if (!stage) return false;
+    if (!stage || producer_awaits_mail(kernel)) return false;
 
     int stores = tma_store_bytes(kernel, 0) - tma_store_bytes(kernel, 1); /* would stand in one */
     int64_t stages = 1 + (spare_shared_bytes(kernel) - stores) / stage;

@@ -130,6 +130,8 @@ const uint8_t *find_what_needs_workers(const struct kernel *kernel);
 const char *obstacle_to_producer(const struct kernel *kernel, const uint8_t *needs_workers,
                                  const struct node *load);
 
+bool producer_awaits_mail(const struct kernel *kernel); /* see mail.h */
+
 /* The shared memory that the pass `specialise` will take for each stage, and `tma_stores` for the
  * stores that stand in so many loops or more. */
 int tma_stage_bytes(const struct kernel *kernel);

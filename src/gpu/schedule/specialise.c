@@ -5,11 +5,12 @@
  * release after its last product. In the producer's copy, it becomes a wait for an empty slot and
  * the TMA copy into it. All other effects are left out there, and pruning then leaves only the
  * loops, branches and scalars that lead to the loads. So any control flow will do, as long as the
- * producer can follow it without tiles.
+ * producer can follow it without tiles, or is sent what it needs of them (mail.h).
  *
  * A product that only feeds its loop's next iteration is deferred or overlapped (see enum start).
  * The workers go on without waiting for it, and release its slots when it is over. */
 #include "gpu/passes.h"
+#include "gpu/schedule/mail.h"
 #include "gpu/schedule/schedule.h"
 #include "ir/notes.h"
 #include "ir/spread.h"
@@ -47,7 +48,9 @@ struct pipelines {
     const struct uses *uses;
     const bool *from_product;
     const uint8_t *needs_workers; /* by a node's id */
-    bool *needs_overlapped;       /* likewise: the first to use an overlapped product's sums */
+    struct mail mail;
+    bool awaits_mail;       /* some load does */
+    bool *needs_overlapped; /* by a node's id: the first to use an overlapped product's sums */
     struct pipeline items[MAX_PIPELINES + MAX_REGIONS];
     int count;
     int deepest, stage_bytes; /* of the loads in the innermost loops */
@@ -58,18 +61,6 @@ struct pipelines {
 
 /* ---- Which loads ---- */
 
-static int needs_workers(const struct kernel *kernel, const struct node *node,
-                         const uint8_t *levels, int inherited) {
-    (void)levels;
-    bool changing = op_is(node->op, IN_TENSOR) && !tensor_is_constant(access_tensor(kernel, node));
-    bool may_fuse = node->op == OP_MUL && elem_is_float(node->type.elem); /* in one role only */
-    return inherited || changing || may_fuse || node->type.rank;
-}
-
-const uint8_t *find_what_needs_workers(const struct kernel *kernel) {
-    return ir_spread(kernel, needs_workers);
-}
-
 const char *obstacle_to_producer(const struct kernel *kernel, const uint8_t *needs_workers,
                                  const struct node *load) {
     const struct tensor *tensor = access_tensor(kernel, load);
@@ -77,7 +68,8 @@ const char *obstacle_to_producer(const struct kernel *kernel, const uint8_t *nee
     if (obstacle) return obstacle;
     if (!tensor_is_constant(tensor)) return "the kernel may change the tensor";
     for (int axis = 0; axis < tensor->rank; axis++)
-        if (needs_workers[access_index(load, axis)->id]) return "its place is computed from a tile";
+        if (needs_workers[access_index(load, axis)->id])
+            return "a loop computes its place from a tile";
     return ir_control_level(needs_workers, load) ? "a loop or a branch around it depends on a tile"
                                                  : NULL;
 }
@@ -148,12 +140,14 @@ static void consider_load(struct node *load, void *data) {
                find_consumers(pipelines->uses, load).some_warpgroups) {
         const char *obstacle =
             find_consumers(pipelines->uses, load).only_warpgroups
-                ? obstacle_to_producer(kernel, pipelines->needs_workers, window_of(load))
+                ? obstacle_to_producer(kernel, pipelines->mail.needs_workers, window_of(load))
                 : "the threads use it too";
         if (obstacle) {
             ir_note(kernel, window_of(load), "is no TMA copy, since %s", obstacle);
             return;
         }
+        pipelines->awaits_mail |=
+            obstacle_to_producer(kernel, pipelines->needs_workers, window_of(load)) != NULL;
         pipeline.last_use = last_use_of(pipelines->uses, load, load->block);
         pipeline.bytes = type_bytes(load->type);
         pipeline.lender = find_lender(pipelines, pipeline.last_use);
@@ -171,7 +165,9 @@ static void find_pipelines(const struct kernel *kernel, struct pipelines *pipeli
     pipelines->uses = ir_find_uses(kernel);
     pipelines->from_product = find_products_results(kernel);
     pipelines->needs_workers = find_what_needs_workers(kernel);
+    pipelines->mail = plan_mail(kernel);
     ir_walk(kernel->body, consider_load, pipelines);
+    if (!pipelines->awaits_mail) pipelines->mail.count = 0;
 
     const struct pipeline *end = pipelines->items + pipelines->count;
     for (const struct pipeline *pipeline = pipelines->items; pipeline < end; pipeline++)
@@ -179,6 +175,12 @@ static void find_pipelines(const struct kernel *kernel, struct pipelines *pipeli
     for (const struct pipeline *pipeline = pipelines->items; pipeline < end; pipeline++)
         if (ir_loop_depth(pipeline->load) == pipelines->deepest && !pipeline->lender)
             pipelines->stage_bytes += pipeline->bytes;
+}
+
+bool producer_awaits_mail(const struct kernel *kernel) {
+    struct pipelines pipelines;
+    find_pipelines(kernel, &pipelines);
+    return pipelines.awaits_mail;
 }
 
 int tma_stage_bytes(const struct kernel *kernel) {
@@ -398,7 +400,7 @@ static bool produce(struct rewriter *r, struct node *node) {
                                                            offset_of(b, pipeline, slot), full);
         if (pipeline == leader + leader->members - 1) advance(b, leader, slot);
     }
-    return drop_effect(r, node, pipeline);
+    return mail_receive(r, &pipelines->mail, node) || drop_effect(r, node, pipeline);
 }
 
 /* ---- Ahead of the kernel before ---- */
@@ -531,6 +533,7 @@ static bool consume(struct rewriter *r, struct node *node) {
     }
     if (pipelines->needs_overlapped[node->id]) wait_for_overlapped(b, pipelines, node->block);
     rewrite_copy(r, node);
+    mail_send(r, &pipelines->mail, node);
     if (node->op == OP_DOT && node->at.start == START_DEFERRED)
         release_pending(b, pipelines, node->block);
     if (node->op == OP_FOR) release_pending(b, pipelines, node->control->blocks[0]);
@@ -607,6 +610,7 @@ void pass_specialise(struct kernel *kernel) {
     make_roles(kernel, &producer, &workers);
     struct rewriter r = rewrite_begin(kernel, NULL, &pipelines);
     struct builder *b = &r.b;
+    mail_begin(b, &pipelines.mail);
     start_mbarriers(b, &pipelines);
     if (pipelines.region_bytes && target_has(kernel->target, HAS_EARLY_LAUNCH)) {
         ir_begin_if(b, ir_binary_imm(b, OP_EQ, thread_number(b, OP_THREAD), kernel->workers));
