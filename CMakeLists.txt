@@ -64,6 +64,11 @@ add_library(tilec_objects OBJECT ${core_sources} ${PROJECT_BINARY_DIR}/kernels.c
                                  ${PROJECT_BINARY_DIR}/operations.c ${PROJECT_BINARY_DIR}/identity.c)
 target_include_directories(tilec_objects PUBLIC include PRIVATE src)
 add_subdirectory(src/emit/c)
+
+# Only the interpreters have loops that gain from -O3, and elsewhere it adds to the library's size.
+set(compact_sources ${core_sources})
+list(FILTER compact_sources EXCLUDE REGEX "/src/(interp|base)/|/evaluate\\.c$")
+set_source_files_properties(${compact_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 include(cmake/baseline.cmake)
 set(objects $<TARGET_OBJECTS:tilec_objects> $<TARGET_OBJECTS:tilec_baseline>)
 

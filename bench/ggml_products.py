@@ -65,7 +65,8 @@ def microseconds(back_end: Handle, name: str, a: Array, w: Array, expected: Arra
     call("backend_buffer_free", buffer)
     call("free", context)
     if not (error := worst_row_error(actual, expected)) <= TOLERANCE:
-        sys.exit(f"{name} by {len(a)} rows has a relative error of {error:.2g}")
+        side = call("backend_name", back_end, gives=ctypes.c_char_p).decode()
+        sys.exit(f"on {side}, {name} by {len(a)} rows has a relative error of {error:.2g}")
     return statistics.median(times)
 
 

@@ -29,6 +29,8 @@ def random_blocks(
     count = min(2, (size - at) // 2)
     factors = random.normal(0, scale, (*blocks.shape[:2], count))
     blocks[..., at : at + 2 * count] = factors.astype(np.float16).view(np.uint8)
+    if name == "nvfp4":  # four scales, which have no sign
+        blocks[..., :4] = random.integers(8, 56, (*blocks.shape[:2], 4))
     if name == "mxfp4":
         blocks[..., 0] = 127 + int(np.log2(scale))
     if name == "iq1_m":  # its factor is the high nibbles of its last four words

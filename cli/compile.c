@@ -63,11 +63,29 @@ static bool check_kernel(tilec_module *module, const char *name, const struct re
     return status == TILEC_OK;
 }
 
+/* Of several kernels, each gets the settings that it has names for. One that none has is an error.
+ */
 static bool check_module(tilec_module *module, const struct request *request) {
-    bool passed = true;
+    bool passed = true, *known = allocate(request->setting_count + 1, sizeof *known);
+    struct request own = *request;
+    own.settings = allocate(request->setting_count + 1, sizeof *own.settings);
     const char *name;
-    for (size_t i = 0; (name = tilec_module_kernel_name(module, i)); i++)
-        if (!check_kernel(module, name, request)) passed = false;
+    tilec_kernel *kernel;
+    for (int checks = 0; checks < 2; checks++) {
+        for (size_t i = 0; (name = tilec_module_kernel_name(module, i)); i++) {
+            must(tilec_module_kernel(module, name, &kernel));
+            own.setting_count = 0;
+            for (size_t j = 0; j < request->setting_count; j++) {
+                bool has =
+                    tilec_kernel_name_kind(kernel, request->settings[j].name) != TILEC_NAME_UNKNOWN;
+                known[j] |= has;
+                if (has || !known[j]) own.settings[own.setting_count++] = request->settings[j];
+            }
+            if (checks && !check_kernel(module, name, &own)) passed = false;
+        }
+    }
+    free(own.settings);
+    free(known);
     return passed;
 }
 

@@ -15,12 +15,12 @@ enum {
         3, /* times the rest; with more, a kernel must be reading only a part of a tensor */
 };
 
-/* 1, 2, 3, 4, 6, 8, 12, 16... */
+/* Rounded up to one of eight steps between two powers of two. */
 int64_t guess_extent(const struct call *call, int argument, int axis) {
     if (!call) return LARGE_EXTENT;
     int64_t extent = call->arguments[argument].view.extents[axis];
-    if (extent <= 4) return extent;
-    int64_t unit = INT64_C(1) << (log2_of((uint64_t)extent) - 1);
+    if (extent <= 16) return extent;
+    int64_t unit = INT64_C(1) << (log2_of((uint64_t)extent) - 3);
     return (extent + unit - 1) / unit * unit;
 }
 

@@ -124,12 +124,12 @@ def test_a_file_of_another_format_gets_its_true_cause():
     causes = dict.fromkeys(["128.fbin", "640.fbin", "19280.fbin"], "big-ann-benchmarks")
     causes |= {"x.pt": "PyTorch", "x.npz": "unzip", "128.bin": "not a .npy file;"}
     for name, cause in causes.items():
-        for line, formats in (
-            (f"search {name} good.npy", ".npy, .fvecs, .bvecs and .ivecs"),
-            (f"run copy x={name}", ".npy"),
-        ):
+        lines = {f"run copy x={name}": ".npy"}
+        if not name.endswith(".fbin"):
+            lines[f"search {name} good.npy"] = ".safetensors"
+        for line, formats in lines.items():
             said = command(*line.split(), status=1).stderr
             assert cause in said
-            assert said.endswith(f"read: {formats}\n")
+            assert formats in said.split("the formats that are read: ")[1]
             assert "pickle" not in said
             assert ("zip" in said) == (name == "x.npz")

@@ -118,11 +118,12 @@ def test_a_lone_warpgroup_does_not_wait_for_its_product():
 def test_loose_units_are_for_fast_math_alone():
     source = product(f"acc += dot({A}, {B});").replace("in bf16", "in f8e4m3")
     exact, loose = (
-        emit(source, "sm_90a", options={"flags": flags}) for flags in (0, ctilec.FAST_MATH)
+        harness.find_kernel(source).emit("sm_90a", ctilec.Arguments(), ctilec.Options(flags=flags))
+        for flags in (0, ctilec.FAST_MATH)
     )
-    assert b".f32.f16.f16" in exact
-    assert b".f32.e4m3.e4m3" not in exact
-    assert b".f32.e4m3.e4m3" in loose
+    assert ".f32.f16.f16" in exact
+    assert ".f32.e4m3.e4m3" not in exact
+    assert ".f32.e4m3.e4m3" in loose
 
 
 @pytest.mark.parametrize(("target", "tile"), [("sm_90a", "128, 128"), ("apple8", "64, 64")])
