@@ -40,9 +40,9 @@ static tilec_status read_suffixes(struct target *target) {
             target->apple.opaque = true;
         else if (is_suffix(at, "tensor_ops") && may_use_tensors)
             target->apple.tensor_ops = true;
-        else
+        else if (!target_read_cores(target, at))
             return error_set(TILEC_INVALID_ARGUMENT,
-                             "apple%d has no feature '%.*s'; the choices are opaque%s",
+                             "apple%d has no feature '%.*s'; the choices are coresN opaque%s",
                              target->apple.family, (int)strcspn(at, "+"), at,
                              may_use_tensors ? " tensor_ops" : "");
     }

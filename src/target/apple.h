@@ -1,5 +1,6 @@
-/* The architectures apple7 to apple10, named after Metal's GPU families. They take two suffixes:
+/* The architectures apple7 to apple10, named after Metal's GPU families. They take these suffixes:
  *
+ *   +coresN       the GPU's cores, which a driver finds out for itself
  *   +tensor_ops   on apple10: products of f16 and bf16 use Metal 4's matmul2d
  *   +opaque       the code does not rely on which lane holds which element of a simdgroup_matrix,
  *                 which Apple does not promise. A driver adds it when its probe finds another map.

@@ -117,6 +117,15 @@ static tilec_status unknown_target(const char *name) {
     return TILEC_INVALID_ARGUMENT;
 }
 
+bool target_read_cores(struct target *target, const char *text) {
+    if (strncmp(text, "cores", strlen("cores")) != 0) return false;
+    char *end;
+    long cores = strtol(text + strlen("cores"), &end, 10);
+    if (end != text + strcspn(text, "+") || cores < 1 || cores > MOST_CORES) return false;
+    target->cores = (int)cores;
+    return true;
+}
+
 tilec_status target_find(const char *name, struct target *target) {
     size_t length = strcspn(name, "+");
     int index = 0;
@@ -129,20 +138,16 @@ tilec_status target_find(const char *name, struct target *target) {
     if (target->vulkan.minor) return vulkan_add_features(target);
     if (target->apple.family) return apple_add_features(target);
     if (!name[length]) return TILEC_OK;
-    if (target->format == CODE_PTX && strncmp(name + length, "+cores", strlen("+cores")) == 0) {
-        char *end;
-        long cores = strtol(name + length + strlen("+cores"), &end, 10);
-        target->cores = (int)cores;
-        if (!*end && cores >= 1 && cores <= MOST_CORES) return TILEC_OK;
-    }
+    const char *suffix = name + length + 1;
+    if (target->format == CODE_PTX && !strchr(suffix, '+') && target_read_cores(target, suffix))
+        return TILEC_OK;
     for (int i = 0; i < COUNT_OF(extended_cpus); i++) {
         if (strcmp(name, extended_cpus[i].name) != 0) continue;
         target->features |= extended_cpus[i].features;
         target->square_dots = strstr(name, "+i8mm");
         return TILEC_OK;
     }
-    return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%s'", targets[index].name,
-                     name + length + 1);
+    return error_set(TILEC_INVALID_ARGUMENT, "%s has no feature '%s'", targets[index].name, suffix);
 }
 
 bool target_is_known(const char *name, size_t length, bool start_is_enough) {
@@ -167,7 +172,7 @@ void unit_make_opaque(struct matrix_unit *unit, int subgroup) {
     unit->a = stand_in(unit->m, unit->k, subgroup);
     unit->b = stand_in(unit->k, unit->n, subgroup);
     unit->c = stand_in(unit->m, unit->n, subgroup);
-    unit->opaque = true;
+    unit->opaque = unit->opaque_operands = true;
 }
 
 int target_matrix_support(const struct target *target, tilec_type type) {

@@ -77,6 +77,7 @@ struct matrix_unit {
     /* Nobody knows which thread holds what, and the three maps are only a stand-in with the right
      * number of bits. A fragment is then never taken apart, nor made of unequal elements. */
     bool opaque;
+    bool opaque_operands; /* that is so of a and b, though perhaps not of c */
 
     bool along_k;        /* both operands must be in shared memory, with their rows along k */
     bool loose;          /* its sums keep fewer bits than their type has */
@@ -85,6 +86,11 @@ struct matrix_unit {
 
 static inline bool unit_is_allowed(const struct matrix_unit *unit, unsigned flags) {
     return !(unit->permission & ~flags);
+}
+
+/* For a, b or c, which are numbered from 0. */
+static inline bool fragment_is_opaque(const struct matrix_unit *unit, int which) {
+    return which < 2 ? unit->opaque_operands : unit->opaque;
 }
 
 /* Fills in the stand-in maps of an opaque unit, whose sizes are set. */
@@ -158,6 +164,9 @@ static inline bool target_is_roomy(const struct target *target) {
 
 /* Describes "ref" or an architecture, which may have "+feature" suffixes. */
 tilec_status target_find(const char *name, struct target *target);
+
+/* Applies the suffix "coresN", which every GPU takes, if that is what `text` starts with. */
+bool target_read_cores(struct target *target, const char *text);
 
 /* Whether the first `length` bytes are a target's name, or the start of one if that is enough. */
 bool target_is_known(const char *name, size_t length, bool start_is_enough);

@@ -17,8 +17,8 @@ static const struct suffix {
     {"storage16",         0, VULKAN_STORAGE_16, NULL},
     {"i64",               HAS_I64, 0, NULL}, /* shaderInt64 */
     {"f64",               HAS_F64, 0, NULL}, /* shaderFloat64 */
-    /* shaderFloat16, shaderRoundingModeRTEFloat16 and shaderDenormPreserveFloat16, and neither
-     * independence is NONE. Matrices and atomics of f16 need only the first. */
+    /* shaderFloat16, shaderRoundingModeRTEFloat16 and shaderDenormPreserveFloat16, and
+     * denormBehaviorIndependence is not NONE. Matrices and atomics of f16 need only the first. */
     {"f16",               HAS_F16_CASTS | HAS_F16_PAIRS, 0, "float_controls"},
     {"f8",                HAS_F8_WIDENING, 0, "f16"}, /* shaderFloat8 */
     {"byte_dots",         HAS_BYTE_DOTS, 0, NULL}, /* shaderIntegerDotProduct */
@@ -96,6 +96,7 @@ static bool add_feature(struct target *target, const char *text) {
         return true;
     }
     if (take_word(&text, "matrix_")) return add_unit(target, text);
+    if (target_read_cores(target, text)) return true;
     bool known = false;
     if (take_word(&text, "subgroup"))
         known = take_power(&text, 4, 128, &target->subgroup);
@@ -105,6 +106,10 @@ static bool add_feature(struct target *target, const char *text) {
         known = take_number(&text, 16384, 1 << 20, &target->shared_bytes);
     else if (take_word(&text, "push"))
         known = take_number(&text, 128, 4096, &target->vulkan.push_bytes);
+    else if (take_word(&text, "registers"))
+        known = take_number(&text, 16, 512, &target->thread_registers);
+    else if (take_word(&text, "group_registers"))
+        known = take_number(&text, 16384, 1 << 20, &target->group_registers);
     return known && at_end(text);
 }
 
@@ -152,7 +157,9 @@ static tilec_status unknown_feature(const struct target *target, const char *tex
     for (int i = 0; i < COUNT_OF(suffixes); i++)
         error_set(TILEC_INVALID_ARGUMENT, "%s %s", tilec_error(), suffixes[i].name);
     return error_set(TILEC_INVALID_ARGUMENT,
-                     "%s subgroupN matrix_TYPE_MxNxK threadsN sharedN pushN", tilec_error());
+                     "%s subgroupN matrix_TYPE_MxNxK threadsN sharedN pushN coresN registersN "
+                     "group_registersN",
+                     tilec_error());
 }
 
 tilec_status vulkan_add_features(struct target *target) {

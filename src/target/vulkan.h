@@ -8,6 +8,8 @@
  *                        gives an opaque unit, and the first for a type is the best.
  *   +threadsN +sharedN +pushN   the threads and bytes of shared memory in a group, and the bytes
  *                        of push constants; 256, 32768 and 128 unless given
+ *   +coresN +registersN +group_registersN   the GPU's cores, and the 32-bit registers of a thread
+ *                        and of a group; 16, 128 and 32768 unless given
  *
  * A driver spells out what its device has and calls target_find. It may then replace the units with
  * ones whose maps it has probed. */

@@ -142,6 +142,7 @@ def test_the_family_chooses_the_target(play, family, target):
         ({}, "metal:0:sm_80", Status.INVALID_ARGUMENT, "cannot run code for 'sm_80'"),
         ({}, "metal:0:apple8+wings", Status.INVALID_ARGUMENT, "wings"),
         ({"system": 15}, "metal:0:apple10+tensor_ops", Status.UNSUPPORTED, "macOS 26"),
+        ({"update": 1}, "metal:0:apple10+tensor_ops", Status.UNSUPPORTED, "macOS 26.2"),
         ({"lanes": "transposed"}, "metal:0:apple10+tensor_ops", Status.UNSUPPORTED, "probe"),
         ({"fail": "newBufferWithLength:options:"}, "metal", Status.OUT_OF_MEMORY, "no memory"),
     ],
@@ -150,6 +151,21 @@ def test_devices_that_cannot_be_opened(play, settings, name, status, words):
     play(**settings)
     with raises(status, words):
         Device(name)
+
+
+@pytest.mark.parametrize(
+    ("reported", "name", "cores"),
+    [
+        (40, "metal", 40),
+        (0, "metal", 10),
+        (40, "metal:0:apple7", 40),
+        (40, "metal:0:apple7+cores6", 6),
+    ],
+)
+def test_iokit_tells_the_cores_unless_the_name_does(play, reported, name, cores):
+    play(cores=reported)
+    source = "kernel count(y: out i32[1]) { grid i in 0..1; y[i] = device.cores; }"
+    assert run(Device(name), source)["y"] == cores
 
 
 def test_a_second_gpu_and_a_default_that_is_not_listed(play):
@@ -312,6 +328,16 @@ def test_launches_are_batched_and_run_in_order():
         assert i or sent("commit") == before + 1, "an idle GPU gets its work at once"
     assert_same(x.numpy(), expected)
     assert 64 < sent("commit") - before < launches / 16
+
+
+def test_a_long_launch_is_cut_up_for_the_watchdog(play):
+    """Each launch takes 0.7 s. The first is timed, and the second is cut by what that showed."""
+    device, start = Device("metal"), integers((100 * 1024,))
+    x = device.tensor(start)
+    play(group_us=7000)
+    for _ in range(2):
+        step(device.stream, x)
+    assert_same(x.numpy(), 9 * start + 4)
 
 
 def test_work_outlives_its_module_buffer_and_stream():

@@ -66,8 +66,34 @@ tilec_status metal_api_load(struct metal_api *api) {
 
     api->string_class = find_class("NSString");
     api->options_class = find_class("MTLCompileOptions");
+    api->process_class = find_class("NSProcessInfo");
     if (api->string_class && api->options_class) return TILEC_OK;
     return error_set(TILEC_NO_DEVICE, "cannot load Metal: its classes are missing");
+}
+
+/* Core Foundation's strings and numbers are Foundation's objects too. */
+int metal_count_cores(const struct metal_api *api) {
+    const char *path = metal_substitute();
+    void *library;
+    object (*describe)(const char *class_name);
+    unsigned (*find_service)(unsigned port, object description); /* which it releases */
+    object (*copy_property)(unsigned service, object key, object allocator, unsigned options);
+    int (*release_service)(unsigned service);
+    if (open_library(path ? path : "/System/Library/Frameworks/IOKit.framework/IOKit", &library) ||
+        find(library, "IOServiceMatching", &describe) ||
+        find(library, "IOServiceGetMatchingService", &find_service) ||
+        find(library, "IORegistryEntryCreateCFProperty", &copy_property) ||
+        find(library, "IOObjectRelease", &release_service))
+        return 0;
+
+    object key = SEND(api, api->string_class, string, "gpu-core-count");
+    unsigned service = key ? find_service(0, describe("AGXAccelerator")) : 0;
+    if (!service) return 0;
+    object count = copy_property(service, key, NULL, 0);
+    long cores = RESPONDS(api, count, long_value) ? SEND(api, count, long_value) : 0;
+    SEND(api, count, release);
+    release_service(service);
+    return (int)cores;
 }
 
 const char *metal_error_text(const struct metal_api *api, object error) {

@@ -13,6 +13,7 @@
 typedef struct objc_object *object;
 struct objc_selector;
 
+/* An MTLSize; also an NSOperatingSystemVersion, whose three numbers are passed in the same way. */
 struct metal_size {
     unsigned long width, height, depth;
 };
@@ -48,6 +49,9 @@ enum {
     X(item,               "objectAtIndex:", object, unsigned long)                                 \
     X(error_code,         "code", long)                                                            \
     X(error_text,         "localizedDescription", object)                                          \
+    X(long_value,         "longValue", long)                                                       \
+    X(process_info,       "processInfo", object)                                                   \
+    X(is_system_at_least, "isOperatingSystemAtLeastVersion:", bool, struct metal_size)             \
     /* MTLDevice */                                                                                \
     X(name,               "name", object)                                                          \
     X(architecture,       "architecture", object)                                                  \
@@ -100,7 +104,7 @@ struct metal_api {
     object (*create_default_device)(void);
     void *(*push_pool)(void);
     void (*pop_pool)(void *pool);
-    object string_class, options_class;
+    object string_class, options_class, process_class;
 
 #define METHOD(name, spelling, result, ...)                                                        \
     struct {                                                                                       \
@@ -116,6 +120,9 @@ const char *metal_substitute(void);
 
 /* TILEC_NO_DEVICE, with the reason, on a system without Metal. */
 tilec_status metal_api_load(struct metal_api *api);
+
+/* The cores of Apple's GPU, which only IOKit tells; or 0. It needs an autorelease pool. */
+int metal_count_cores(const struct metal_api *api);
 
 /* A message to NULL does nothing, and gives zero. */
 #define SEND(api, receiver, name, ...)                                                             \

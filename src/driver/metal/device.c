@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     OLDEST_FAMILY = 7, /* the first with simdgroup_matrix */
@@ -53,6 +54,14 @@ static int find_family(const struct metal_device *metal) {
     return family;
 }
 
+/* Metal 4 came with macOS 26.0, but Apple's own MLX uses matmul2d only from 26.2. */
+static bool has_tensor_ops(const struct metal_device *metal) {
+    const struct metal_api *api = &metal->api;
+    struct metal_size version = {26, 2, 0};
+    return SEND(api, metal->gpu, supports_family, MTL_FAMILY_METAL_4) &&
+           SEND(api, SEND(api, api->process_class, process_info), is_system_at_least, version);
+}
+
 static tilec_status choose_target(struct metal_device *metal, const char *name, int family,
                                   const char *arch) {
     const struct metal_api *api = &metal->api;
@@ -72,8 +81,8 @@ static tilec_status choose_target(struct metal_device *metal, const char *name, 
         return error_set(TILEC_INVALID_ARGUMENT,
                          "the %s is in the family apple%d, and cannot run code for '%s'", name,
                          family, target->name);
-    if (target->apple.tensor_ops && !SEND(api, metal->gpu, supports_family, MTL_FAMILY_METAL_4))
-        return error_set(TILEC_UNSUPPORTED, "'%s' needs Metal 4, which came with macOS 26",
+    if (target->apple.tensor_ops && !has_tensor_ops(metal))
+        return error_set(TILEC_UNSUPPORTED, "'%s' needs Metal 4, and macOS 26.2 or later",
                          target->name);
     return TILEC_OK;
 }
@@ -84,8 +93,8 @@ static tilec_status make_opaque(struct target *target) {
         return error_set(TILEC_UNSUPPORTED,
                          "'%s' needs the usual map of lanes, which the probe did not find",
                          target->name);
-    char name[32];
-    snprintf(name, sizeof name, "apple%d+opaque", target->apple.family);
+    char name[sizeof target->name + sizeof "+opaque"];
+    snprintf(name, sizeof name, "%s+opaque", target->name);
     return target_find(name, target);
 }
 
@@ -114,7 +123,11 @@ static tilec_status attach(struct metal_device *metal, int index, const char *ar
     snprintf(device->description, sizeof device->description, "%.80s (family %d, lane probe %s)",
              name, family, outcomes[outcome]);
     bool doubted = outcome == PROBE_FAILED || outcome == PROBE_BROKEN;
-    return doubted ? make_opaque(&device->target) : TILEC_OK;
+    if (doubted) TRY(make_opaque(&device->target));
+
+    int cores = metal_count_cores(api);
+    if (cores > 0 && !strstr(device->target.name, "+cores")) device->target.cores = cores;
+    return TILEC_OK;
 }
 
 static void detach(struct metal_device *metal) {

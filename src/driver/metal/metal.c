@@ -5,6 +5,7 @@
 #include "emit/msl/msl.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -101,17 +102,46 @@ static tilec_status stream_read(struct device *device, void *stream, struct memo
     return TILEC_OK;
 }
 
-/* ---- Code, which is a pipeline ---- */
+/* ---- Code ---- */
 
-static tilec_status load(struct device *device, struct program *program, void **code) {
+struct code {
+    object pipeline;
+    pthread_mutex_t lock; /* guards the pace */
+    struct pace pace;
+};
+
+static void unload(struct device *device, void *loaded) {
+    struct code *code = loaded;
+    let_go(device, code->pipeline);
+    pthread_mutex_destroy(&code->lock);
+    free(code);
+}
+
+static tilec_status load(struct device *device, struct program *program, void **loaded) {
     struct metal_source source = {program->code, program->plan->name, program->plan->threads,
                                   program->kernel->options};
-    object pipeline;
+    struct code *code = calloc(1, sizeof *code);
+    if (!code) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
+    pthread_mutex_init(&code->lock, NULL);
     AUTORELEASE(api_of(device));
-    TRY(metal_pipeline(device, &source, &pipeline));
-    *code = pipeline;
-    return TILEC_OK;
+    tilec_status status = pace_start(program->kernel, &code->pace);
+    if (status == TILEC_OK) status = metal_pipeline(device, &source, &code->pipeline);
+    if (status == TILEC_OK)
+        *loaded = code;
+    else
+        unload(device, code);
+    return status;
 }
+
+/* ---- Launches ---- */
+
+struct launch {
+    struct paced_launch paced;
+    struct device *device;
+    void *stream;
+    const struct plan *plan;
+    object pipeline;
+};
 
 static void bind_arguments(struct device *device, object encoder, const struct plan *plan,
                            const struct call *call) {
@@ -127,17 +157,35 @@ static void bind_arguments(struct device *device, object encoder, const struct p
     if (bytes) SEND(api, encoder, set_bytes, params, bytes, (unsigned long)msl_param_slot(plan));
 }
 
-static tilec_status launch(struct device *device, void *stream, const struct program *program,
-                           void *code, const struct call *call) {
+static tilec_status dispatch(struct paced_launch *paced, const struct call *part, double seconds) {
+    const struct launch *launch = (struct launch *)paced;
     object encoder;
-    unsigned long groups = 1;
-    for (int axis = 0; axis < MAX_GRID_AXES; axis++)
-        groups *= (unsigned long)call->grid_count[axis];
-    AUTORELEASE(api_of(device));
-    TRY(metal_begin_dispatch(device, stream, code, &encoder));
-    bind_arguments(device, encoder, program->plan, call);
-    metal_end_dispatch(device, stream, groups, program->plan->threads);
+    TRY(metal_begin_dispatch(launch->device, launch->stream, launch->pipeline, seconds, &encoder));
+    bind_arguments(launch->device, encoder, launch->plan, part);
+    metal_end_dispatch(launch->device, launch->stream, (unsigned long)programs_in(part),
+                       launch->plan->threads);
     return TILEC_OK;
+}
+
+static tilec_status drain(struct paced_launch *paced) {
+    const struct launch *launch = (struct launch *)paced;
+    metal_drain(launch->device, launch->stream);
+    return TILEC_OK;
+}
+
+static tilec_status launch(struct device *device, void *stream, const struct program *program,
+                           void *loaded, const struct call *call) {
+    struct code *code = loaded;
+    struct launch launch = {{&device->target, &code->pace, call, dispatch, .drain = drain},
+                            device,
+                            stream,
+                            program->plan,
+                            code->pipeline};
+    AUTORELEASE(api_of(device));
+    pthread_mutex_lock(&code->lock);
+    tilec_status status = pace_launch(&launch.paced, metal_queued_seconds(stream));
+    pthread_mutex_unlock(&code->lock);
+    return status;
 }
 
 static bool is_software(int index) {
@@ -168,6 +216,6 @@ const struct driver metal_driver = {
     .event_wait = metal_event_wait,
     .event_query = metal_event_query,
     .load = load,
-    .unload = let_go,
+    .unload = unload,
     .launch = launch,
 };

@@ -5,6 +5,7 @@
 #include "base/sha256.h"
 #include "driver/driver.h"
 #include "driver/metal/api.h"
+#include "driver/pace.h"
 
 #include <pthread.h>
 
@@ -60,9 +61,15 @@ void metal_stream_destroy(struct device *device, void *opened);
 tilec_status metal_wait(struct device *device, void *opened);
 tilec_status metal_flush(struct device *device, void *opened);
 
-/* These go round the setting of a dispatch's arguments. */
+/* Waits for the stream's work. A failure is left for the next metal_wait to report. */
+void metal_drain(struct device *device, void *opened);
+
+/* About how long the open batch will take. */
+double metal_queued_seconds(void *opened);
+
+/* These go round the setting of the arguments of a dispatch, which should take so long. */
 tilec_status metal_begin_dispatch(struct device *device, void *opened, object pipeline,
-                                  object *encoder);
+                                  double seconds, object *encoder);
 void metal_end_dispatch(struct device *device, void *opened, unsigned long groups, int threads);
 
 tilec_status metal_event_create(struct device *device, bool timed, void **created);

@@ -21,6 +21,7 @@ struct stream {
     object queue;
     object commands, encoder;        /* the open batch, or NULL */
     int dispatches;                  /* in it */
+    double seconds;                  /* an estimate for them */
     object committed[MAX_COMMITTED]; /* oldest first */
     int committed_count;
     object failed; /* the first command buffer to fail since the last wait */
@@ -62,6 +63,7 @@ static void commit(const struct metal_api *api, struct stream *stream) {
     stream->committed[stream->committed_count++] = stream->commands;
     stream->commands = stream->encoder = NULL;
     stream->dispatches = 0;
+    stream->seconds = 0;
 }
 
 /* Commits the open batch, and gives the stream's last command buffer, retained, or NULL. */
@@ -74,11 +76,15 @@ static object last_work(const struct metal_api *api, struct stream *stream) {
     return last;
 }
 
-/* Gives the first command buffer to have failed, for the caller to release; or NULL. */
-static object finish(const struct metal_api *api, struct stream *stream) {
+static void await_work(const struct metal_api *api, struct stream *stream) {
     object last = last_work(api, stream);
     SEND(api, last, wait);
     SEND(api, last, release);
+}
+
+/* Gives the first command buffer to have failed, for the caller to release; or NULL. */
+static object finish(const struct metal_api *api, struct stream *stream) {
+    await_work(api, stream);
     pthread_mutex_lock(&stream->lock);
     while (stream->committed_count) retire_oldest(api, stream);
     object failed = stream->failed;
@@ -132,6 +138,16 @@ tilec_status metal_flush(struct device *device, void *opened) {
     return TILEC_OK;
 }
 
+void metal_drain(struct device *device, void *opened) { await_work(api_of(device), opened); }
+
+double metal_queued_seconds(void *opened) {
+    struct stream *stream = opened;
+    pthread_mutex_lock(&stream->lock);
+    double seconds = stream->seconds;
+    pthread_mutex_unlock(&stream->lock);
+    return seconds;
+}
+
 static bool open_batch(const struct metal_api *api, struct stream *stream) {
     object commands = SEND(api, stream->queue, commands);
     stream->encoder = SEND(api, SEND(api, commands, encoder), retain);
@@ -140,14 +156,16 @@ static bool open_batch(const struct metal_api *api, struct stream *stream) {
 }
 
 tilec_status metal_begin_dispatch(struct device *device, void *opened, object pipeline,
-                                  object *encoder) {
+                                  double seconds, object *encoder) {
     const struct metal_api *api = api_of(device);
     struct stream *stream = opened;
     pthread_mutex_lock(&stream->lock);
+    if (stream->seconds + seconds > BATCH_SECONDS) commit(api, stream);
     if (!stream->commands && !open_batch(api, stream)) {
         pthread_mutex_unlock(&stream->lock);
         return error_set(TILEC_DEVICE_ERROR, "Metal cannot make a command buffer");
     }
+    stream->seconds += seconds;
     *encoder = stream->encoder;
     SEND(api, *encoder, set_pipeline, pipeline);
     return TILEC_OK;

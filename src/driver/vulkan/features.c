@@ -207,6 +207,7 @@ struct survey {
     uint32_t extension_count;
     VkExtensionProperties *extensions;
     struct abilities has;
+    struct vendor vendor;
     const char *changes; /* to the usual features, as patterns: "-this+that" */
 };
 
@@ -262,6 +263,19 @@ static void link_part(struct abilities *abilities, const struct part *part, void
     *chain = memcpy((char *)abilities + part->offset, &start, sizeof start);
 }
 
+/* What a driver can tell replaces the table's figures. */
+static void ask_driver(const struct abilities *has, struct vendor *vendor) {
+    if (has->nvidia.shaderSMCount)
+        *vendor = (struct vendor){.cores = (int)has->nvidia.shaderSMCount,
+                                  .thread_registers = 255,
+                                  .group_registers = 65536};
+    if (has->amd.shaderEngineCount) {
+        vendor->cores = (int)(has->amd.shaderEngineCount * has->amd.shaderArraysPerEngineCount *
+                              has->amd.computeUnitsPerShaderArray);
+        vendor->thread_registers = (int)has->amd.maxVgprAllocation;
+    }
+}
+
 static tilec_status take_survey(struct survey *survey) {
     const struct instance *instance = survey->vulkan->instance;
     VkPhysicalDevice card = survey->vulkan->card->handle;
@@ -285,6 +299,8 @@ static tilec_status take_survey(struct survey *survey) {
             link_part(&survey->has, &property_parts[i], &properties.pNext);
     instance->vkGetPhysicalDeviceFeatures2(card, &survey->has.core);
     instance->vkGetPhysicalDeviceProperties2(card, &properties);
+    survey->vendor = *vulkan_find_vendor(properties.properties.deviceName);
+    ask_driver(&survey->has, &survey->vendor);
     return TILEC_OK;
 }
 
@@ -321,11 +337,11 @@ static const char *lack(struct survey *survey, const char *name, const char *wor
     for (int i = 0; i < COUNT_OF(bare_needs); i++)
         if (matches(word, bare_needs[i].pattern) && !has_extension(survey, bare_needs[i].extension))
             return bare_needs[i].extension.name;
-    const VkPhysicalDeviceFloatControlsProperties *controls = &survey->has.controls;
-    bool tied =
-        controls->denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE ||
-        controls->roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
-    if (matches(word, "f16") && tied) return "independent float controls";
+
+    /* Every type is rounded in the same way, but only f16 asks to keep its subnormals. */
+    if (matches(word, "f16") && survey->has.controls.denormBehaviorIndependence ==
+                                    VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE)
+        return "independent float controls";
 
     /* Lavapipe lists its matrices for wider subgroups too, but then crashes on any product. */
     if (is_wide_lavapipe(survey) && matches(word, "matrix*")) return "a compiler for it";
@@ -340,7 +356,13 @@ static bool has_subgroups_of(const struct survey *survey, uint32_t size) {
         (has->subgroups.supportedOperations & operations) != operations)
         return false;
     uint32_t least = has->sizes.minSubgroupSize, most = has->sizes.maxSubgroupSize;
-    return least <= size && size <= most && (least == most || survey->vulkan->asks_subgroup_size);
+    if (survey->vulkan->asks_subgroup_size) return least <= size && size <= most;
+    return size == most && (least == most || survey->vendor.widest_subgroups);
+}
+
+static uint32_t best_subgroup(const struct survey *survey) {
+    if (survey->vendor.narrow_subgroups) return survey->has.sizes.minSubgroupSize;
+    return has_subgroups_of(survey, 32) ? 32 : survey->has.subgroups.subgroupSize;
 }
 
 /* ---- The target ---- */
@@ -389,6 +411,20 @@ static int most_threads(const struct survey *survey, int subgroup) {
     return 1 << log2_of((uint64_t)max_int(threads, 1));
 }
 
+/* Where no size is asked for, the driver's compiler narrows the subgroups until the code fits. */
+static int thread_registers(const struct survey *survey, int subgroup) {
+    int least = (int)survey->has.sizes.minSubgroupSize, registers = survey->vendor.thread_registers;
+    return survey->vendor.narrow_subgroups && subgroup > 1 ? registers * least / subgroup
+                                                           : registers;
+}
+
+/* A zero is no valid word, and so leaves the architecture's own figure. */
+static void offer_budgets(struct survey *survey, struct target *target) {
+    offer(survey, target, "cores%d", survey->vendor.cores);
+    offer(survey, target, "registers%d", thread_registers(survey, target->subgroup));
+    offer(survey, target, "group_registers%d", survey->vendor.group_registers);
+}
+
 static tilec_status find_own_target(struct survey *survey, struct target *target) {
     char version[32];
     snprintf(version, sizeof version, "vulkan1.%d", survey->minor);
@@ -399,12 +435,13 @@ static tilec_status find_own_target(struct survey *survey, struct target *target
                          survey->vulkan->adopted ? "was created without" : "lacks", lacking);
     TRY(target_find(version, target));
 
-    uint32_t subgroup = has_subgroups_of(survey, 32) ? 32 : survey->has.subgroups.subgroupSize;
+    uint32_t subgroup = best_subgroup(survey);
     if (has_subgroups_of(survey, subgroup)) offer(survey, target, "subgroup%u", subgroup);
     const VkPhysicalDeviceLimits *limits = &survey->vulkan->card->properties.limits;
     offer(survey, target, "threads%d", most_threads(survey, target->subgroup));
     offer(survey, target, "shared%d", clamp(limits->maxComputeSharedMemorySize, 1 << 20));
     offer(survey, target, "push%d", clamp(limits->maxPushConstantsSize, MAX_PUSH_BYTES));
+    offer_budgets(survey, target);
     for (int i = 0; i < COUNT_OF(plain_words); i++) offer(survey, target, "%s", plain_words[i]);
     offer_matrices(survey, target);
     return TILEC_OK;
@@ -413,6 +450,11 @@ static tilec_status find_own_target(struct survey *survey, struct target *target
 static tilec_status cannot_run(const struct vulkan *vulkan, const char *word, const char *own) {
     return error_set(TILEC_INVALID_ARGUMENT, "%s has no '%s'; the most that it has is %s",
                      vulkan->base.description, word, own);
+}
+
+static bool is_limit(const char *word) {
+    return matches(word, "threads*") || matches(word, "shared[0-9]*") || matches(word, "push*") ||
+           matches(word, "cores*") || matches(word, "*registers*");
 }
 
 /* The limits in an architecture's name are not checked: fit_limits lowers them. */
@@ -425,9 +467,11 @@ static tilec_status choose_target(struct survey *survey, const char *arch) {
     if (!arch || *arch == '-' || *arch == '+') {
         survey->changes = arch = arch ? arch : "";
         while (next_word(&arch, word))
-            if (!has_word(own.name, word) && !matches("probe", word))
+            if (!has_word(own.name, word) && !matches("probe", word) &&
+                !matches("operand_maps", word))
                 return cannot_run(vulkan, word, own.name);
         vulkan->probes = !is_changed(survey, '-', "probe");
+        vulkan->maps_operands = !is_changed(survey, '-', "operand_maps");
         return find_own_target(survey, target);
     }
 
@@ -436,8 +480,7 @@ static tilec_status choose_target(struct survey *survey, const char *arch) {
         bool fine = matches(word, "vulkan*") ? target->vulkan.minor <= survey->minor
                     : matches(word, "subgroup*")
                         ? own.subgroup > 1 && has_subgroups_of(survey, (uint32_t)target->subgroup)
-                        : has_word(own.name, word) || matches(word, "threads*") ||
-                              matches(word, "shared[0-9]*") || matches(word, "push*");
+                        : has_word(own.name, word) || is_limit(word);
         if (!fine) return cannot_run(vulkan, word, own.name);
     }
     return TILEC_OK;
@@ -462,17 +505,21 @@ static void fit_limits(const struct survey *survey) {
     if (is_wide_lavapipe(survey) && target_has(target, HAS_I64))
         target->vulkan.features |= VULKAN_NO_WORD_PAIRS;
     if (card_is_software(vulkan->card)) {
-        target->cores = cpu_count_cores();
         target->native_units = false;
         target->features |= HAS_SLOW_COMPILER;
-    } else if (has->nvidia.shaderSMCount) {
-        target->cores = (int)has->nvidia.shaderSMCount;
-        target->thread_registers = 255;
-        target->group_registers = 65536;
-    } else if (has->amd.shaderEngineCount) {
-        target->cores = (int)(has->amd.shaderEngineCount * has->amd.shaderArraysPerEngineCount *
-                              has->amd.computeUnitsPerShaderArray);
     }
+}
+
+/* For what the target's name leaves out. */
+static void fit_budgets(const struct survey *survey) {
+    struct target *target = &survey->vulkan->base.target;
+    const struct vendor *vendor = &survey->vendor;
+    int cores = card_is_software(survey->vulkan->card) ? cpu_count_cores() : vendor->cores;
+    if (cores && !has_word(target->name, "cores*")) target->cores = cores;
+    if (vendor->thread_registers && !has_word(target->name, "registers*"))
+        target->thread_registers = thread_registers(survey, target->subgroup);
+    if (vendor->group_registers && !has_word(target->name, "group_registers*"))
+        target->group_registers = vendor->group_registers;
 }
 
 /* ---- The device ---- */
@@ -540,6 +587,7 @@ static tilec_status create_device(struct survey *survey, const tilec_vulkan_devi
     TRY(choose_target(survey, arch));
     TRY(choose_family(vulkan, theirs));
     fit_limits(survey);
+    fit_budgets(survey);
     if (theirs) {
         vulkan->handle = theirs->device;
         return TILEC_OK;

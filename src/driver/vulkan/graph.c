@@ -46,7 +46,7 @@ static bool fits_a_batch(const struct vulkan *vulkan, struct run *run, struct pa
     for (size_t i = 0; i < part.count; i++) {
         const struct call *call = &part.dispatches[i]->call;
         const struct code *code = part.dispatches[i]->code;
-        int weight = weight_of(vulkan, programs_in(call));
+        int weight = weight_of(&vulkan->base.target, programs_in(call));
         double seconds_each;
         if (pace_is_unknown(&code->pace, call, weight, run->seconds, &seconds_each)) return false;
         run->seconds += weight * seconds_each;

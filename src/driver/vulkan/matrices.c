@@ -119,7 +119,7 @@ struct probe {
 
 /* All that the cache keeps. */
 struct maps {
-    int found;
+    int found[FRAGMENTS];
     struct fragment fragments[FRAGMENTS];
 };
 
@@ -271,16 +271,15 @@ static bool read_map(const struct probe *probe, int which, struct fragment *map)
 static tilec_status find_maps(struct vulkan *vulkan, struct matrix_unit unit, struct maps *maps) {
     struct probe *probe = calloc(1, sizeof *probe);
     if (!probe) return vulkan_out_of_memory();
-    unit.opaque = false;
+    unit.opaque = unit.opaque_operands = false;
     probe->vulkan = vulkan;
     probe->unit = &unit;
     probe->operands[0] = describe_operand(probe, unit.input, unit.m, unit.k);
     probe->operands[1] = describe_operand(probe, unit.input, unit.k, unit.n);
     probe->operands[2] = describe_operand(probe, unit.accumulator, unit.m, unit.n);
     tilec_status status = run_probe(probe);
-    maps->found = status == TILEC_OK;
-    for (int which = 0; which < FRAGMENTS && maps->found; which++)
-        maps->found = read_map(probe, which, &maps->fragments[which]);
+    for (int which = 0; which < FRAGMENTS && status == TILEC_OK; which++)
+        maps->found[which] = read_map(probe, which, &maps->fragments[which]);
     job_free(&probe->program.job);
     free(probe);
     return status;
@@ -302,11 +301,15 @@ static void probe_unit(struct vulkan *vulkan, struct matrix_unit *unit) {
         cache_write(&entry, &maps, sizeof maps);
     free(cached);
 
-    if (!maps.found) return;
-    unit->a = maps.fragments[0];
-    unit->b = maps.fragments[1];
+    if (!maps.found[2]) return;
     unit->c = maps.fragments[2];
     unit->opaque = false;
+
+    /* RDNA3 gives each element of an operand to two threads, and of an accumulator to one. */
+    if (!maps.found[0] || !maps.found[1] || !vulkan->maps_operands) return;
+    unit->a = maps.fragments[0];
+    unit->b = maps.fragments[1];
+    unit->opaque_operands = false;
 }
 
 tilec_status vulkan_probe_units(struct vulkan *vulkan) {

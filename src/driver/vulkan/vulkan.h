@@ -3,6 +3,7 @@
 
 #include "driver/driver.h"
 #include "driver/fork.h"
+#include "driver/pace.h"
 #include "driver/vulkan/api.h"
 
 #include <pthread.h>
@@ -66,6 +67,21 @@ static inline bool card_is_software(const struct card *card) {
 tilec_status vulkan_create_device(struct vulkan *vulkan, const tilec_vulkan_device *theirs,
                                   const char *arch);
 
+/* ---- vendors.c ---- */
+
+/* What Vulkan does not tell about a GPU. A zero stands for what is not known. */
+struct vendor {
+    const char *pattern; /* for the card's name */
+    int cores;
+    int thread_registers, group_registers;
+
+    /* A subgroup has the same registers at any size, so its threads have the most at the least. */
+    bool narrow_subgroups;
+    bool widest_subgroups; /* whatever range the driver reports, kernels get its largest size */
+};
+
+const struct vendor *vulkan_find_vendor(const char *card_name);
+
 /* ---- enabled.c ---- */
 
 /* The feature is the member of this name, at this offset in the struct with this tag. */
@@ -87,7 +103,7 @@ int vulkan_list_shapes(const struct vulkan *vulkan, struct shape *shapes, int ca
 /* Whether the matrices of a whole group come in the sizes that +matrix2 promises. */
 bool vulkan_has_group_shapes(const struct vulkan *vulkan, const struct target *target);
 
-/* Gives each unit its fragments' maps, or leaves it opaque. Fails only if the device does. */
+/* Gives each unit the maps of its fragments that can be found. Fails only if the device does. */
 tilec_status vulkan_probe_units(struct vulkan *vulkan);
 
 /* ---- memory.c ---- */
@@ -128,9 +144,6 @@ tilec_status vulkan_read(struct device *device, void *stream, struct memory from
 /* ---- queue.c ---- */
 
 enum { BATCHES = 32, BATCH_EVENTS = 64, BATCH_SPILL_BYTES = 16384, MAX_RANGES = 2 * MAX_ARGUMENTS };
-
-/* Watchdogs allow 640 ms at the least, and an estimate may be out by several times. */
-#define BATCH_SECONDS 0.1
 
 struct stream {
     uint64_t last_use; /* the serial number of the batch with its last work */
@@ -216,29 +229,6 @@ tilec_status vulkan_event_wait(struct device *device, void *event);
 tilec_status vulkan_event_query(struct device *device, void *event, bool *done);
 tilec_status vulkan_follow(struct device *device, void *stream, struct device *its, void *event);
 
-/* ---- pace.c ---- */
-
-enum { MAX_LENGTHS = 32 };
-
-/* What is known of how long a kernel's programs take. */
-struct pace {
-    int length_count;
-    const struct param *lengths[MAX_LENGTHS]; /* the extents and scalars that bound its loops */
-
-    int measurements;
-    int programs;                 /* in the last launch that was timed */
-    double seconds;               /* for each of them */
-    double measured[MAX_LENGTHS]; /* and its lengths */
-};
-
-tilec_status pace_start(const struct kernel *kernel, struct pace *pace);
-
-/* Whether a launch, after `queued` seconds of the open batch, has to be timed. If not, gives the
- * most that each program should take. */
-bool pace_is_unknown(const struct pace *pace, const struct call *call, int programs, double queued,
-                     double *seconds);
-void pace_learn(struct pace *pace, const struct call *call, int programs, double seconds);
-
 /* ---- pipeline.c ---- */
 
 struct code {
@@ -265,11 +255,6 @@ tilec_status vulkan_launch(struct device *device, void *stream, const struct pro
 /* The same, under the queue's lock. */
 tilec_status queue_launch(struct vulkan *vulkan, struct stream *stream, const struct plan *plan,
                           struct code *code, const struct call *call);
-
-int programs_in(const struct call *call);
-
-/* Fewer programs than there are cores take no less time than that many. */
-int weight_of(const struct vulkan *vulkan, int programs);
 
 /* Returns how many there are. */
 int find_ranges(const struct plan *plan, const struct code *code, const struct call *call,
@@ -299,7 +284,7 @@ struct vulkan {
     const struct card *card;
     VkPhysicalDeviceMemoryProperties memory_types;
     bool asks_subgroup_size; /* false where the card has only one, and takes no request */
-    bool probes;
+    bool probes, maps_operands;
 
     VkDevice handle;
     struct device_functions api;

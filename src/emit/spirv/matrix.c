@@ -61,7 +61,7 @@ spv spirv_fragment(struct emitter *e, const struct node *vector, const struct ma
     if (known.type == type) return known.id;
 
     tilec_type component = component_of(unit, use);
-    bool filled = shader_fills_matrix(vector, unit->opaque);
+    bool filled = shader_fills_matrix(vector, fragment_is_opaque(unit, use));
     struct scalar all =
         filled ? spirv_element(e, vector, 0) : (struct scalar){.form = FORM_CONSTANT};
     spv id =

@@ -38,7 +38,7 @@ int least_warpgroup_columns(const struct kernel *kernel, const struct node *dot,
 /* A unit's result lies in registers just as its left operand must. */
 bool operand_needs_shared(const struct node *dot, int side, const bool *from_product) {
     const struct matrix_unit *unit = dot->at.unit;
-    return side == 1 || !unit || unit->opaque ||
+    return side == 1 || !unit || unit->opaque_operands ||
            !(dot->at.held || dot->at.computed || from_product[dot->args[0]->id]);
 }
 

@@ -108,7 +108,7 @@ static void place(struct placement *p, const struct subgroup *s, const struct no
         add_bit(p, (struct cell){0, (uint8_t)column});
 
     /* Scrambled, each in its own way, so that code which trusts the stand-in maps goes wrong. */
-    for (int i = 0; unit->opaque && i < p->count; i++)
+    for (int i = 0; fragment_is_opaque(unit, which) && i < p->count; i++)
         p->index[i] = (uint16_t)((p->index[i] * (2 * which + 3) + which + 1) % p->count);
 }
 

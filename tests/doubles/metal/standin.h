@@ -9,6 +9,9 @@
  *
  *   $TILEC_METAL_FAMILY    the number of the GPU's family; 10 by default
  *   $TILEC_METAL_SYSTEM    the version of macOS, which decides what methods there are; 26
+ *   $TILEC_METAL_UPDATE    the second number of that version; 2
+ *   $TILEC_METAL_CORES     the cores that IOKit reports; with 0, the default, it knows no GPU
+ *   $TILEC_METAL_GROUP_US  microseconds for each group; 0. A watchdog fails work of over 0.64 s.
  *   $TILEC_METAL_DEVICES   how many GPUs there are; 1. With -1 there is only a default device.
  *   $TILEC_METAL_THREADS   the most threads that a pipeline allows; 1024
  *   $TILEC_METAL_FAIL      a selector whose method gives nil; or "commit", for work that fails
@@ -47,6 +50,11 @@ EXPORTED void *objc_autoreleasePoolPush(void);
 EXPORTED void objc_autoreleasePoolPop(void *token);
 EXPORTED id MTLCopyAllDevices(void);
 EXPORTED id MTLCreateSystemDefaultDevice(void);
+EXPORTED id IOServiceMatching(const char *class_name);
+EXPORTED unsigned IOServiceGetMatchingService(unsigned port, id description);
+EXPORTED id IORegistryEntryCreateCFProperty(unsigned service, id key, id allocator,
+                                            unsigned options);
+EXPORTED int IOObjectRelease(unsigned service);
 
 /* ---- The runtime ---- */
 
@@ -98,6 +106,7 @@ struct string {
 };
 
 extern const struct class string_class, string_metaclass, array_class, error_class;
+extern const struct class number_class, process_class, process_metaclass;
 
 /* All with one reference. The array takes over those of its items. */
 struct string *new_string(const char *text);

@@ -6,10 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #pragma GCC diagnostic ignored "-Wunused-parameter" /* every method gets its selector */
 
-enum { MAX_UNFINISHED = 64, MAX_SET_BYTES = 4096 };
+enum { MAX_UNFINISHED = 64, MAX_SET_BYTES = 4096, WATCHDOG_MICROSECONDS = 640000 };
 enum status { NOT_ENQUEUED = 0, COMMITTED = 2, COMPLETED = 4, FAILED = 5 };
 enum { TIMEOUT = 2, PAGE_FAULT = 3 };
 
@@ -108,9 +109,20 @@ static void drop_dispatches(struct commands *commands) {
     }
 }
 
+static void take_time(struct commands *commands) {
+    unsigned long microseconds = 0, each = (unsigned long)setting("TILEC_METAL_GROUP_US", 0);
+    for (const struct dispatch *at = commands->dispatches; at; at = at->next)
+        microseconds += at->groups.x * at->groups.y * at->groups.z * each;
+    if (microseconds > WATCHDOG_MICROSECONDS)
+        commands->error = new_error(TIMEOUT, "the work kept the display waiting");
+    else if (microseconds)
+        usleep((useconds_t)microseconds);
+}
+
 static void run_oldest(struct queue *queue) {
     struct commands *commands = queue->committed;
     queue->committed = commands->next;
+    if (!commands->error) take_time(commands);
     for (struct dispatch *at = commands->dispatches; at && !commands->error; at = at->next)
         commands->error = run_dispatch(at);
     drop_dispatches(commands);

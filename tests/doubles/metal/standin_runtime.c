@@ -164,7 +164,8 @@ static const struct method *find_method(id object, SEL selector) {
 }
 
 id objc_getClass(const char *name) {
-    static struct objc_object classes[] = {{&string_metaclass, 1}, {&options_metaclass, 1}};
+    static struct objc_object classes[] = {
+        {&string_metaclass, 1}, {&options_metaclass, 1}, {&process_metaclass, 1}};
     for (size_t i = 0; i < sizeof classes / sizeof *classes; i++)
         if (strcmp(classes[i].class->name, name) == 0) return &classes[i];
     return NULL;
@@ -172,9 +173,10 @@ id objc_getClass(const char *name) {
 
 void standin_check_signature(const char *selector, const char *types) {
     static const struct class *const classes[] = {
-        &root_class,     &string_class,   &string_metaclass, &array_class,       &error_class,
-        &device_class,   &buffer_class,   &options_class,    &options_metaclass, &library_class,
-        &function_class, &pipeline_class, &queue_class,      &commands_class,    &encoder_class,
+        &root_class,     &string_class,   &string_metaclass,  &array_class,       &error_class,
+        &device_class,   &buffer_class,   &options_class,     &options_metaclass, &library_class,
+        &function_class, &pipeline_class, &queue_class,       &commands_class,    &encoder_class,
+        &number_class,   &process_class,  &process_metaclass,
     };
     bool known = false;
     for (size_t i = 0; i < sizeof classes / sizeof *classes; i++) {

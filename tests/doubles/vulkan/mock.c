@@ -26,10 +26,14 @@ atomic_int mock_calls_left = -1; /* before one fails */
 VkResult mock_failure;
 uint64_t mock_largest_allocation = UINT64_MAX;
 int mock_group_microseconds;
-int mock_scrambles; /* spoils one of the elements that come back to the host */
+int mock_scrambles; /* unless it is 0, spoils this pair of the bytes that come back to the host */
 int mock_repeats_copies;
-int mock_counts_past_all; /* as the timeline of a lost device may */
-VkDriverId mock_driver;   /* unless it is 0 */
+int mock_counts_past_all;                    /* as the timeline of a lost device may */
+VkDriverId mock_driver;                      /* unless it is 0 */
+char mock_name[64];                          /* of the card, unless it is empty */
+int mock_least_subgroup, mock_most_subgroup; /* likewise */
+int mock_takes_no_size;                      /* of subgroup */
+int mock_ties_rounding, mock_ties_denorms;
 
 /* Read by them. */
 uint32_t mock_binding_range;
@@ -107,12 +111,30 @@ static void my_vkGetPhysicalDeviceProperties(VkPhysicalDevice card,
     mock_binding_range = limits->maxStorageBufferRange;
 }
 
+static void play_sizes(VkPhysicalDeviceSubgroupSizeControlProperties *sizes) {
+    if (mock_least_subgroup) sizes->minSubgroupSize = (uint32_t)mock_least_subgroup;
+    if (mock_most_subgroup) sizes->maxSubgroupSize = (uint32_t)mock_most_subgroup;
+    if (mock_takes_no_size) sizes->requiredSubgroupSizeStages = 0;
+}
+
+static void play_controls(VkPhysicalDeviceFloatControlsProperties *controls) {
+    VkShaderFloatControlsIndependence none = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+    if (mock_ties_rounding) controls->roundingModeIndependence = none;
+    if (mock_ties_denorms) controls->denormBehaviorIndependence = none;
+}
+
 static void my_vkGetPhysicalDeviceProperties2(VkPhysicalDevice card,
                                               VkPhysicalDeviceProperties2 *properties) {
     REAL(vkGetPhysicalDeviceProperties2)(card, properties);
-    for (VkBaseOutStructure *part = properties->pNext; part && mock_driver; part = part->pNext)
-        if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES)
+    if (*mock_name) memcpy(properties->properties.deviceName, mock_name, sizeof mock_name);
+    for (VkBaseOutStructure *part = properties->pNext; part; part = part->pNext) {
+        if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES && mock_driver)
             ((VkPhysicalDeviceDriverProperties *)part)->driverID = mock_driver;
+        if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES)
+            play_sizes((void *)part);
+        if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
+            play_controls((void *)part);
+    }
 }
 
 static void my_vkGetPhysicalDeviceFeatures2(VkPhysicalDevice card,
@@ -274,7 +296,7 @@ static VkResult my_vkWaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *
     if (fails()) return mock_failure;
     note("wait\n");
     VkResult result = REAL(vkWaitSemaphores)(device, info, timeout);
-    if (mock_scrambles) mapped[9] ^= 1;
+    if (mock_scrambles) mapped[mock_scrambles] ^= 1;
     return result;
 }
 

@@ -19,6 +19,7 @@ from spirv.modules import disassemble
 LIBRARY = ctypes.CDLL("libvulkan.so.1")
 OUT_OF_HOST_MEMORY, INITIALIZATION_FAILED, DEVICE_LOST = -1, -3, -4
 HONEYKRISP = 26
+PLAYED = "least_subgroup", "most_subgroup", "takes_no_size", "ties_rounding", "ties_denorms"
 PLAIN = "vulkan:0:vulkan1.2+i64"
 
 ADD = """
@@ -61,8 +62,9 @@ def _fresh_mock(tmp_path, monkeypatch):
     yield
     fail_after(-1, 0)
     variable("largest_allocation", ctypes.c_int64).value = -1
-    for name in ("group_microseconds", "scrambles", "counts_past_all", "driver"):
+    for name in ("group_microseconds", "scrambles", "counts_past_all", "driver", *PLAYED):
         variable(name).value = 0
+    variable("name", ctypes.c_char * 64).value = b""
     gc.collect()  # closes the devices, upon which the validation layer lists what is left
 
 
@@ -131,6 +133,30 @@ def test_lavapipes_faults_are_not_taken_for_those_of_mesas_other_drivers():
     assert not reads_lanes()
 
 
+INTEL = {"most_subgroup": 32, "ties_rounding": 1}
+MOLTEN_VK = {"least_subgroup": 4, "most_subgroup": 32, "takes_no_size": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "played", "words", "absent"),
+    [
+        ("Intel(R) Arc(tm) A770 Graphics (DG2)", INTEL, "subgroup8 registers128 cores32 f16", ""),
+        ("Intel(R) Arc(tm) B580", INTEL | {"least_subgroup": 16}, "subgroup16 cores20", ""),
+        ("AMD Radeon RX 7900 XTX", {"most_subgroup": 64}, "subgroup32 registers256", "cores"),
+        ("Apple M2 Max", MOLTEN_VK, "subgroup32 cores24 group_registers49152", ""),
+        ("Another", MOLTEN_VK | {"ties_denorms": 1}, "i64", "subgroup registers cores f16"),
+    ],
+)
+def test_a_vendors_card_gets_its_subgroups_and_budgets(name, played, words, absent):
+    variable("name", ctypes.c_char * 64).value = name.encode()
+    for setting, value in played.items():
+        variable(setting).value = value
+    target = ctilec.Device("vulkan:0:-probe").target
+    assert set(words.split()) <= set(target.split("+"))
+    assert not [word for word in absent.split() if f"+{word}" in target]
+    assert ctilec.Device(f"vulkan:0:{target}").target == target
+
+
 def test_borrowing_needs_the_callers_own_device(card):
     with raises(Status.UNSUPPORTED, "the caller's own VkDevice"):
         ctilec.Buffer(card, 16, native=4096)
@@ -146,6 +172,7 @@ kernel chain(a: in f16[16, 16], y: out f32[16, 16]) {
     y[0 +: 16, 0 +: 16] = dot(f16(dot(tile, tile) + f32(iota(16))), tile);
 }"""
 F16_UNIT = "vulkan:0:-matrix_?8*"
+IN_OPERAND, IN_ACCUMULATOR = 9, 32768 + 18  # pairs of bytes in what the probe reads back
 
 
 def module_for_products(name):
@@ -170,9 +197,18 @@ def test_maps_are_probed_once(tmp_path):
     assert module_for_products(F16_UNIT) == probed
 
 
-def test_a_map_that_is_no_permutation_of_bits_leaves_its_unit_opaque():
-    variable("scrambles").value = 1
-    assert module_for_products(F16_UNIT) == module_for_products(f"{F16_UNIT}-probe")
+@pytest.mark.parametrize(
+    ("spoiled", "same_as", "unlike"),
+    [(IN_OPERAND, "-operand_maps", "-probe"), (IN_ACCUMULATOR, "-probe", "-operand_maps")],
+)
+def test_a_map_that_is_no_permutation_of_bits_is_not_used(tmp_path, spoiled, same_as, unlike):
+    """An accumulator's map is used without those of the operands, as on RDNA3."""
+    expected, other = (module_for_products(F16_UNIT + less) for less in (same_as, unlike))
+    assert other != expected != module_for_products(F16_UNIT)
+    for entry in tmp_path.glob("user-*/*.maps"):
+        entry.unlink()
+    variable("scrambles").value = spoiled
+    assert module_for_products(F16_UNIT) == expected
 
 
 def test_a_matrix_is_never_constructed_from_one_lanes_value():
