@@ -9,6 +9,9 @@
 
 #include "target/target.h"
 
+/* A thread has 128 registers, but Mesa's compiler spills when our count reaches that. */
+enum { APPLE_THREAD_REGISTERS = 124, APPLE_GROUP_REGISTERS = 49152 };
+
 /* Gives the target its matrix units, as the suffixes in target->name ask. */
 tilec_status apple_add_features(struct target *target);
 

@@ -64,8 +64,9 @@ enum {
 /* Metal counts the threads of a dispatch in 32 bits. */
 #define APPLE(number, gpu_cores)                                                                   \
     {"apple" #number, TARGET_GPU, CODE_MSL, METAL, .cores = (gpu_cores), .max_programs = 1 << 21,  \
-     .subgroup = 32, .max_threads = 1024, .shared_bytes = 32768, .thread_registers = 128,          \
-     .group_registers = 49152, .rates = {128, 128, 32, 8}, .apple = {.family = (number)}}
+     .subgroup = 32, .max_threads = 1024, .shared_bytes = 32768,                                   \
+     .thread_registers = APPLE_THREAD_REGISTERS, .group_registers = APPLE_GROUP_REGISTERS,         \
+     .rates = {128, 128, 32, 8}, .apple = {.family = (number)}}
 #define VULKAN(version)                                                                            \
     {"vulkan1." #version, TARGET_GPU, CODE_SPIRV, HAS_BRANCHING_LOADS, .cores = 16,                \
      .max_programs = 65535, .subgroup = 1, .max_threads = 256, .shared_bytes = 32768,              \

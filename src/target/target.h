@@ -162,6 +162,11 @@ static inline bool target_is_roomy(const struct target *target) {
     return target->shared_bytes > 64 * 1024;
 }
 
+/* Whether registers, and not the reuse of operands, decide how many threads share a tile. */
+static inline bool target_has_scarce_registers(const struct target *target) {
+    return target->thread_registers < 128;
+}
+
 /* Describes "ref" or an architecture, which may have "+feature" suffixes. */
 tilec_status target_find(const char *name, struct target *target);
 

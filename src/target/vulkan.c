@@ -45,6 +45,11 @@ static const struct suffix {
     {"long_vectors",      0, VULKAN_LONG_VECTORS, NULL}, /* longVector */
     {"indexing64",        0, VULKAN_INDEXING_64, "i64"}, /* shader64BitIndexing */
     {"non_semantic",      0, VULKAN_NON_SEMANTIC, NULL}, /* VK_KHR_shader_non_semantic_info */
+    /* The GPU's maker, which only chooses among the rows of a tuning file. */
+    {"adreno",            0, 0, NULL},
+    {"amd",               0, 0, NULL},
+    {"apple",             0, 0, NULL},
+    {"intel",             0, 0, NULL},
 };
 /* clang-format on */
 

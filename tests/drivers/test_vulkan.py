@@ -160,6 +160,13 @@ def test_older_and_portable_cards(mocked, card, tmp_path):
     assert not multiply(mocked | card, tmp_path)
 
 
+def test_attention_with_only_the_accumulators_map(mocked):
+    """As on RDNA3. The card must seem to be hardware, or no operand would stay in registers."""
+    words = "selftest", "attention", "--device", "vulkan:0:-operand_maps"
+    report = harness.command(*words, env=mocked | {"MOCK_CARDS": "2"}).stdout
+    assert report.endswith("1 passed, 0 failed\n")
+
+
 @pytest.mark.parametrize(
     ("card", "message"),
     [

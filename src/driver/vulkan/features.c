@@ -420,6 +420,7 @@ static int thread_registers(const struct survey *survey, int subgroup) {
 
 /* A zero is no valid word, and so leaves the architecture's own figure. */
 static void offer_budgets(struct survey *survey, struct target *target) {
+    if (survey->vendor.word) offer(survey, target, "%s", survey->vendor.word);
     offer(survey, target, "cores%d", survey->vendor.cores);
     offer(survey, target, "registers%d", thread_registers(survey, target->subgroup));
     offer(survey, target, "group_registers%d", survey->vendor.group_registers);

@@ -1,24 +1,28 @@
 /* What Vulkan does not tell about a GPU, from the vendors' specifications and Mesa's compilers. A
  * family's row has the cores of its smallest usual part, since too few cost less than too many. */
 #include "driver/vulkan/vulkan.h"
+#include "target/apple.h"
 
 #include <fnmatch.h>
 
 /* clang-format off */
 
-/* A subgroup has 128 registers, each with a word for every thread of the narrowest subgroup. A
- * group's size takes none of them away. A core is an Xe core. */
-#define INTEL(name, cores) {"*Intel*" name "*", cores, 128, 128 * 1024, .narrow_subgroups = true}
-#define APPLE(name, cores) {"Apple " name "*", cores, 128, 49152, .widest_subgroups = true}
+/* A subgroup has 128 registers, each with a word for every thread of the narrowest subgroup. They
+ * also hold what other GPUs keep in scalar registers, so Mesa's compiler spills when our count
+ * passes 80. A group's size takes none of them away. A core is an Xe core. */
+#define INTEL(name, cores) {"*Intel*" name "*", "intel", cores, 80, 128 * 1024,                    \
+    .narrow_subgroups = true}
+#define APPLE(name, cores) {"Apple " name "*", "apple", cores, APPLE_THREAD_REGISTERS,             \
+    APPLE_GROUP_REGISTERS, .widest_subgroups = true}
 
 /* The first row that matches is taken. */
 static const struct vendor vendors[] = {
     INTEL("A770", 32), INTEL("A750", 28), INTEL("A580", 24), INTEL("B580", 20), INTEL("B570", 18),
     INTEL("BMG", 16), INTEL("Arc", 8), INTEL("", 4),
     APPLE("M* Ultra", 48), APPLE("M* Max", 24), APPLE("M* Pro", 14), APPLE("", 8),
-    {"*Adreno*", 4, 192, .group_registers = 49152},
-    {"*Radeon*", 0, 256, .group_registers = 65536},
-    {"*AMD*",    0, 256, .group_registers = 65536},
+    {"*Adreno*", "adreno", 4, 192, .group_registers = 49152},
+    {"*Radeon*", "amd", 0, 256, .group_registers = 65536},
+    {"*AMD*",    "amd", 0, 256, .group_registers = 65536},
     {.pattern = "*"},
 };
 

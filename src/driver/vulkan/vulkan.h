@@ -72,6 +72,7 @@ tilec_status vulkan_create_device(struct vulkan *vulkan, const tilec_vulkan_devi
 /* What Vulkan does not tell about a GPU. A zero stands for what is not known. */
 struct vendor {
     const char *pattern; /* for the card's name */
+    const char *word;    /* in the target's name */
     int cores;
     int thread_registers, group_registers;
 

@@ -74,6 +74,13 @@ static int registers_of(const struct pressure *p, const struct node *tile) {
     return (layout_count(p->homes[tile->id].layout) * elem_bytes(tile->type.elem) + 3) / 4;
 }
 
+/* A large block of sums has long sides, which count where there is no slack to hide them in. */
+static int operand_registers(const struct pressure *p, const struct node *dot) {
+    if (is_warpgroup_product(dot)) return 0;
+    if (!target_has_scarce_registers(p->kernel->target)) return FRAGMENT_REGISTERS;
+    return max_int(FRAGMENT_REGISTERS, registers_of(p, dot) / 4);
+}
+
 void check_registers(struct kernel *kernel, const struct home *homes) {
     struct pressure p = {kernel, homes, .lives = NODE_TABLE(kernel, struct life)};
     number_block(&p, kernel->body);
@@ -83,7 +90,7 @@ void check_registers(struct kernel *kernel, const struct home *homes) {
         int now = p.lives[dot->id].start, needed = WORKING_REGISTERS + registers_of(&p, dot);
         if (dot->at.computed)
             needed += (type_bytes(dot->args[0]->type) << dot->at.split[1]) / kernel->workers / 4;
-        if (!is_warpgroup_product(dot)) needed += FRAGMENT_REGISTERS;
+        needed += operand_registers(&p, dot);
         for (int j = 0; j < p.tiles.count; j++) {
             const struct node *tile = p.tiles.items[j];
             const struct life *life = &p.lives[tile->id];

@@ -7,6 +7,7 @@ enum {
     USUAL_THREADS = 256,
     FEW_SUMS = 32,          /* for a thread */
     WARPGROUP_SPLIT_N = 64, /* warpgroups part at whole panels */
+    OTHER_REGISTERS = 64,   /* of a thread's, for all but the largest tile */
 };
 
 struct survey {
@@ -50,6 +51,20 @@ static int threads_for_product(const struct survey *survey, const struct node *d
     return min_int(threads, USUAL_THREADS << decodes);
 }
 
+/* The threads that keep each one's share of the tiles within scarce registers. An operand only
+ * passes through them, and so its share may be larger than a result's. */
+static int threads_to_fit(const struct survey *survey) {
+    const struct target *target = survey->kernel->target;
+    if (!target_has_scarce_registers(target)) return 0;
+    int share = 1 << log2_of((uint64_t)max_int(target->thread_registers - OTHER_REGISTERS, 8));
+    if (!survey->dots.count)
+        return max_int(min_int(survey->largest / 4, USUAL_THREADS), survey->largest / share);
+    int elements = survey->largest / 2;
+    for (int i = 0; i < survey->dots.count; i++)
+        elements = max_int(elements, type_count(survey->dots.items[i]->type));
+    return min_int(elements, FEW_SUMS * USUAL_THREADS) / share;
+}
+
 static int choose_threads(const struct survey *survey) {
     const struct kernel *kernel = survey->kernel;
     const struct target *target = kernel->target;
@@ -62,6 +77,7 @@ static int choose_threads(const struct survey *survey) {
     for (int i = 0; i < survey->dots.count; i++)
         threads = max_int(threads, threads_for_product(survey, survey->dots.items[i]));
     if (survey->streams && !survey->dots.count) threads = USUAL_THREADS;
+    threads = max_int(threads, threads_to_fit(survey));
     if (target_has(target, HAS_SLOW_COMPILER)) threads = max_int(threads, survey->largest / 4);
     if (kernel->options.threads) threads = kernel->options.threads;
     return max_int(target->subgroup, min_int(threads, target->max_threads));

@@ -119,6 +119,10 @@ static void play_sizes(VkPhysicalDeviceSubgroupSizeControlProperties *sizes) {
 
 static void play_controls(VkPhysicalDeviceFloatControlsProperties *controls) {
     VkShaderFloatControlsIndependence none = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+    if (*mock_name) { /* lavapipe keeps no subnormals of f16, but GPUs do */
+        controls->shaderDenormPreserveFloat16 = true;
+        controls->denormBehaviorIndependence = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+    }
     if (mock_ties_rounding) controls->roundingModeIndependence = none;
     if (mock_ties_denorms) controls->denormBehaviorIndependence = none;
 }

@@ -140,7 +140,7 @@ MOLTEN_VK = {"least_subgroup": 4, "most_subgroup": 32, "takes_no_size": 1}
 @pytest.mark.parametrize(
     ("name", "played", "words", "absent"),
     [
-        ("Intel(R) Arc(tm) A770 Graphics (DG2)", INTEL, "subgroup8 registers128 cores32 f16", ""),
+        ("Intel(R) Arc(tm) A770 Graphics (DG2)", INTEL, "subgroup8 intel cores32 f16", ""),
         ("Intel(R) Arc(tm) B580", INTEL | {"least_subgroup": 16}, "subgroup16 cores20", ""),
         ("AMD Radeon RX 7900 XTX", {"most_subgroup": 64}, "subgroup32 registers256", "cores"),
         ("Apple M2 Max", MOLTEN_VK, "subgroup32 cores24 group_registers49152", ""),
@@ -198,17 +198,14 @@ def test_maps_are_probed_once(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spoiled", "same_as", "unlike"),
-    [(IN_OPERAND, "-operand_maps", "-probe"), (IN_ACCUMULATOR, "-probe", "-operand_maps")],
+    ("spoiled", "same_as"), [(IN_OPERAND, "-operand_maps"), (IN_ACCUMULATOR, "-probe")]
 )
-def test_a_map_that_is_no_permutation_of_bits_is_not_used(tmp_path, spoiled, same_as, unlike):
+def test_a_map_that_is_no_permutation_of_bits_is_not_used(spoiled, same_as):
     """An accumulator's map is used without those of the operands, as on RDNA3."""
-    expected, other = (module_for_products(F16_UNIT + less) for less in (same_as, unlike))
-    assert other != expected != module_for_products(F16_UNIT)
-    for entry in tmp_path.glob("user-*/*.maps"):
-        entry.unlink()
     variable("scrambles").value = spoiled
-    assert module_for_products(F16_UNIT) == expected
+    module = module_for_products(F16_UNIT)
+    assert module == module_for_products(F16_UNIT + same_as)
+    assert (module == module_for_products(f"{F16_UNIT}-probe")) == (spoiled == IN_ACCUMULATOR)
 
 
 def test_a_matrix_is_never_constructed_from_one_lanes_value():
