@@ -160,11 +160,18 @@ def test_older_and_portable_cards(mocked, card, tmp_path):
     assert not multiply(mocked | card, tmp_path)
 
 
-def test_attention_with_only_the_accumulators_map(mocked):
+def test_chained_products_with_only_the_accumulators_map(mocked, tmp_path):
     """As on RDNA3. The card must seem to be hardware, or no operand would stay in registers."""
-    words = "selftest", "attention", "--device", "vulkan:0:-operand_maps"
-    report = harness.command(*words, env=mocked | {"MOCK_CARDS": "2"}).stdout
-    assert report.endswith("1 passed, 0 failed\n")
+    (tmp_path / "chain.tile").write_text("""kernel chain(a: in f16[16, 16], y: out f32[16, 16]) {
+        let tile = a[0 +: 16, 0 +: 16];
+        y[0 +: 16, 0 +: 16] = dot(f16(amax(dot(tile, tile), 1) - dot(tile, tile)), tile);
+    }""")
+    a = harness.integers((16, 16), "f16")
+    np.save(tmp_path / "a.npy", a)
+    words = "run", "chain.tile", "a=a.npy", "--device", "vulkan:0:-operand_maps", "--out", tmp_path
+    harness.command(*words, cwd=tmp_path, env=mocked | {"MOCK_CARDS": "2"}, timeout=60)
+    square = a.astype(np.float64) @ a
+    harness.assert_same(np.load(tmp_path / "y.npy"), (square.max(1, keepdims=True) - square) @ a)
 
 
 @pytest.mark.parametrize(
