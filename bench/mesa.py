@@ -6,13 +6,13 @@ compiler, pkg-config, bison, flex, libdrm-dev, libexpat1-dev and zlib1g-dev.
 """
 
 import os
-import platform
 import subprocess
 import sys
 import tarfile
 import tempfile
 from pathlib import Path
 
+RELEASE, BACKPORTS = "trixie", "trixie-backports"  # whatever release this machine has
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 INTEL_STUB = "src/intel/tools/libintel_noop_drm_shim.so"
 UNBUILT = ("glx", "egl", "gbm", "llvm", "zstd", "xmlconfig", "spirv-tools")
@@ -29,11 +29,9 @@ class Apt:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        release = platform.freedesktop_os_release()["VERSION_CODENAME"]
-        self.backports = f"{release}-backports"
         mirrors = call("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
         source = f"[signed-by={KEYRING}] {mirrors.split()[0]}"
-        suites = [("deb", release), ("deb", self.backports), ("deb-src", self.backports)]
+        suites = [("deb", RELEASE), ("deb", BACKPORTS), ("deb-src", BACKPORTS)]
         (folder / "list").write_text("".join(f"{k} {source} {s} main\n" for k, s in suites))
         (folder / "status").touch()
         for part in ("lists", "archives"):
@@ -49,7 +47,8 @@ class Apt:
             "Cache": "",
         }
         options = [f"-oDir::{name}={self.folder / place}" for name, place in places.items()]
-        call("apt-get", "-qq", *options, "-t", self.backports, *words, cwd=self.folder)
+        options.append("-oAPT::Sandbox::User=root")  # its own user could not reach the folder
+        call("apt-get", "-qq", *options, "-t", BACKPORTS, *words, cwd=self.folder)
 
 
 def build_intel_stub(apt: Apt) -> Path:
