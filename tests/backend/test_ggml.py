@@ -99,7 +99,8 @@ def test_with_no_gpu_the_cpu_is_offered_only_when_asked_for():
 
 def test_a_graph_may_repeat_a_node_as_ggmls_benchmarks_do():
     script = PRELUDE + (
-        "import numpy as np; c = ggml.context(); backend = ggml.backend_init_by_name('TILEC0', None);"
+        "import numpy as np; c = ggml.context();"
+        "backend = ggml.backend_init_by_name('TILEC0', None);"
         "w, x = c.tensor(0, 3, 32), c.tensor(0, 2, 32); y = c.mul_mat(w, x);"
         "c.backend_alloc_ctx_tensors(backend); graph = c.new_graph();"
         "ggml.write(w, np.ones((3, 32), 'f4')); ggml.write(x, np.full((2, 32), 2, 'f4'));"

@@ -128,7 +128,8 @@ def test_products_that_are_added_to_a_tensor_atomically(device, threads, start):
                 let part = dot(a[i +: 128, k +: 32], transpose(b[j +: 64, k +: 32]));
                 atomic_add(c[i +: 128, j +: 64], part);
             }}
-            atomic_add(c[i +: 128, 0 +: 16], dot(a[i +: 128, k +: 32], transpose(b[0 +: 16, k +: 32])));
+            atomic_add(c[i +: 128, 0 +: 16], dot(a[i +: 128, k +: 32], transpose(b[0 +: 16,
+                       k +: 32])));
         }}"""
     a, b, c = (
         integers((130, 72), "f16", 1),
@@ -265,7 +266,8 @@ def test_a_reshaped_window_feeds_a_product(device, window, channels):
 def test_windows_whose_place_comes_from_a_tile(device, threads):
     """The second program leaves at once, and the third searches again between its loops."""
     source = """
-        kernel p(a: in f16[128, K], b: in f16[E, 16, K], scores: in i32[P, 8], c: inout f32[P, 128, 16]) {
+        kernel p(a: in f16[128, K], b: in f16[E, 16, K], scores: in i32[P, 8],
+                 c: inout f32[P, 128, 16]) {
             grid n in 0..P;
             let own = scores[n, 0 +: 8];
             if !any(own > 0, 0) { return; }

@@ -153,7 +153,7 @@ def test_the_fastest_right_choice_wins_and_is_then_used(device):
 def test_candidates_that_fail_or_do_not_fit_are_passed_over():
     source = """
     kernel faulty(x: in f32[N], y: out f32[N]) {
-        const BLOCK = tune(1 * 32, 64, 128, 256, 512, 1048576);
+        const BLOCK = tune(pow2(32), 64, 128, 256, 512, 1048576);
         require BLOCK != 64;
         grid i in 0..N by BLOCK;
         assert(BLOCK != 128, "no");
