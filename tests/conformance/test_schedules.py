@@ -128,8 +128,8 @@ def test_products_that_are_added_to_a_tensor_atomically(device, threads, start):
                 let part = dot(a[i +: 128, k +: 32], transpose(b[j +: 64, k +: 32]));
                 atomic_add(c[i +: 128, j +: 64], part);
             }}
-            atomic_add(c[i +: 128, 0 +: 16], dot(a[i +: 128, k +: 32], transpose(b[0 +: 16,
-                       k +: 32])));
+            let narrow = dot(a[i +: 128, k +: 32], transpose(b[0 +: 16, k +: 32]));
+            atomic_add(c[i +: 128, 0 +: 16], narrow);
         }}"""
     a, b, c = (
         integers((130, 72), "f16", 1),
