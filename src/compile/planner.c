@@ -50,6 +50,7 @@ static void weigh(struct job *job, void *data) {
     run_early_passes(kernel);
     trial->work += kernel->node_count;
     struct candidate made = {trial->tuning, .estimate = cost_of(kernel)};
+    made.estimate.handicap += 1e-9 * trial->tries; /* so that no two tie */
     for (int i = 0; i < made.tuning.count; i++)
         if (made.tuning.picked[i]) made.estimate.handicap *= handicap_on(kernel->target);
     made.cycles = estimate_cycles(&made.estimate,

@@ -139,7 +139,7 @@ bool wins_rivalry(struct rivalry *rivalry, const struct call *call) {
     double own = estimate_cycles(&rivalry->estimates.items[0], call);
     bool wins = true;
     for (int i = 1; wins && i < rivalry->estimates.count; i++)
-        wins = own <= estimate_cycles(&rivalry->estimates.items[i], call);
+        wins = !(estimate_cycles(&rivalry->estimates.items[i], call) < own);
     atomic_store_explicit(place, hash >> 1 << 1 | wins, memory_order_relaxed);
     return wins;
 }

@@ -83,7 +83,8 @@ def test_a_choice_does_not_depend_on_earlier_calls():
 
 def test_sizes_share_the_variant_that_wins_them():
     kernel, device = product("16, 64", "16, 64"), tilec.device("cpu")
-    before = device.compilations + device.loads
+    launch(kernel, device, 2, 256)  # and what clears its outputs
+    before = device.compilations + device.loads - 1
     taken = {launch(kernel, device, m, 256) for m in (2, 5, 16, 33, 64, 100, 256, 700, 2048)}
     assert device.compilations + device.loads - before == len(taken) > 1
 
