@@ -120,7 +120,8 @@ static struct value sort(struct generator *g, const struct invocation *call) {
     int axis = value_axis(g, call->args[1], x->type), bits = x->type.bits[axis];
     gen_grow(g, call->place, 10 * bits * bits);
     if (call->variant == SORT_VALUES && !elem_is_float(x->type.elem)) /* equals are the same */
-        return value_of_node(ir_cast(&g->b, x->type.elem, sort_network(g, x, axis, true)), STAGE_RUN);
+        return value_of_node(ir_cast(&g->b, x->type.elem, sort_network(g, x, axis, true)),
+                             STAGE_RUN);
     struct node *places = sort_network(g, x, axis, false);
     return value_of_node(
         call->variant == SORT_PLACES ? places : take_within(&g->b, x, places, axis), STAGE_RUN);

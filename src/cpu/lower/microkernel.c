@@ -161,7 +161,7 @@ static void make_blocks(struct microkernel *p, struct node *n, int from, int to,
     int vectors = p->blocking.vectors, width = type_bytes(p->sums);
     struct node *m =
         begin_count(b, size_of(b, from), ir_binary_imm(b, OP_MIN, p->call.rows, to), rows);
-    struct node *corner = corner_of(p, m, n), *sums[MAX_ROWS + 1][2];
+    struct node *corner = corner_of(p, m, n), *sums[MAX_ROWS + 1][2] = {0};
     for (int i = 0; i <= rows; i++)
         for (int j = 0; j < vectors; j++)
             sums[i][j] = ir_variable(b, ir_broadcast(b, ir_const(b, p->sums.elem, 0), p->sums));
