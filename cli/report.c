@@ -72,12 +72,15 @@ void *allocate(size_t count, size_t size) {
 }
 
 char *allocate_text(const char *format, ...) {
-    va_list args;
-    char *text;
+    va_list args, again;
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
-    va_end(args);
+    va_copy(again, args);
+    int length = vsnprintf(NULL, 0, format, args);
     if (length < 0) fail("out of memory");
+    char *text = allocate((size_t)length + 1, 1);
+    vsnprintf(text, (size_t)length + 1, format, again);
+    va_end(again);
+    va_end(args);
     return text;
 }
 
