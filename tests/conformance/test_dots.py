@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ctilec
-from harness import integers, is_float
+from harness import assert_same, integers, is_float, run
 
 from .bodies import check, check_expressions
 from .precision import FLOATS, INTEGERS, LIBRARY_TYPES, exact, has
@@ -435,3 +435,19 @@ def test_each_iteration_stores_its_product(loop):
         }"""
     c = loop.a[:, :32] @ loop.b[:, :32].T
     loop.check(body, {"c": c.astype(ctilec.TYPES[loop.dtype])})
+
+
+@pytest.mark.devices("sim:sm_80", "cuda*", "vulkan*")
+@pytest.mark.parametrize(
+    ("dtype", "extreme", "depth"),
+    [("u8", 255, 256), ("u8", 255, 512), ("i8", -128, 1024), ("i8", 127, 2048)],
+)
+def test_deep_products_of_bytes_are_exact(device, dtype, extreme, depth):
+    """Each type has the greatest depth whose sums an f32 holds, and the next."""
+    source = f"""
+        kernel p(a: in {dtype}[16, K], b: in {dtype}[K, 16], c: out i32[16, 16]) {{
+            c[0 +: 16, 0 +: 16] = i32(dot(a[0 +: 16, 0 +: {depth}], b[0 +: {depth}, 0 +: 16]));
+        }}"""
+    a = np.full((16, depth), extreme, np.uint8 if dtype == "u8" else np.int8)
+    a[:, :2] = 1, 2
+    assert_same(run(device, source, a=a, b=a.T.copy())["c"], np.int64(a) @ a.T)
