@@ -132,10 +132,9 @@ static struct node *make_rows(struct rewriter *r, const struct region *region) {
             b, OP_ADD, own.scalar ? rewritten(r, own.scalar) : ir_i32(b, 0), own.constant);
     }
     int words = round_up(bytes_of(region), ROWS_PIECE) / 4;
-    struct type type = {
-        TILEC_U32,
-        2,
-        {(uint8_t)log2_of((uint64_t)(2 * words - 1)), (uint8_t)log2_of((uint64_t)region->rows)}};
+    struct type type = {TILEC_U32, 2,
+                        .bits = {(uint8_t)log2_of((uint64_t)(2 * words - 1)),
+                                 (uint8_t)log2_of((uint64_t)region->rows)}};
     struct attrs at = {.imm = (uint64_t)region->stride,
                        .first = (int16_t)(region->low & -4),
                        .count = (int16_t)bytes_of(region),

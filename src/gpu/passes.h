@@ -13,6 +13,7 @@ void pass_divide(struct kernel *kernel);     /* how many threads, and which unit
 void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */
 void pass_order(struct kernel *kernel);      /* which group runs which program */
 void pass_persist(struct kernel *kernel);    /* a group runs one program after another */
+void pass_join(struct kernel *kernel);       /* neighbouring products run as one batch */
 void pass_specialise(struct kernel *kernel); /* a producer feeds products by TMA copies */
 void pass_pipeline(struct kernel *kernel);   /* other operands are loaded iterations ahead */
 void pass_stage(struct kernel *kernel);      /* the rest go to shared memory when they are due */

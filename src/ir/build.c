@@ -213,18 +213,24 @@ struct node *ir_reshape(struct builder *b, struct node *x, struct type shape) {
 
 struct node *ir_broadcast(struct builder *b, struct node *x, struct type shape) {
     if (x->type.rank && x->type.rank < shape.rank) {
-        struct type padded = {.rank = shape.rank};
-        memcpy(padded.bits + shape.rank - x->type.rank, x->type.bits, x->type.rank);
-        x = ir_reshape(b, x, padded);
+        x = ir_reshape(b, x, type_placed(x->type, shape.rank, shape.rank));
     }
     return ir_node(b, OP_BROADCAST, type_with(shape, x->type.elem), NO_ATTRS, ARGS(x));
 }
 
 struct node *ir_slice(struct builder *b, struct node *x, int axis, int start, int size) {
-    struct type type = x->type;
-    type.bits[axis] = (uint8_t)log2_of((uint64_t)size);
     struct attrs at = {.imm = (uint64_t)start, .axis = (uint8_t)axis};
-    return ir_node(b, OP_SLICE, type, at, ARGS(x));
+    return ir_node(b, OP_SLICE, type_resized(x->type, axis, size), at, ARGS(x));
+}
+
+struct node *ir_transpose(struct builder *b, struct node *x) {
+    return ir_node(b, OP_TRANSPOSE, type_transposed(x->type), NO_ATTRS, ARGS(x));
+}
+
+struct node *ir_coordinates(struct builder *b, struct type shape, int axis) {
+    struct type line = type_resized(vector_type(TILEC_I32, 1), 0, type_length(shape, axis));
+    struct node *iota = ir_node(b, OP_IOTA, line, NO_ATTRS, NO_ARGS);
+    return ir_broadcast(b, ir_reshape(b, iota, type_placed(line, axis + 1, shape.rank)), shape);
 }
 
 /* ---- Control ---- */

@@ -76,6 +76,10 @@ struct node *ir_lookup(struct builder *b, tilec_type type, int count, const uint
 struct node *ir_broadcast(struct builder *b, struct node *x, struct type shape);
 struct node *ir_reshape(struct builder *b, struct node *x, struct type shape);
 struct node *ir_slice(struct builder *b, struct node *x, int axis, int start, int size);
+struct node *ir_transpose(struct builder *b, struct node *x);
+
+/* Each element's coordinate on an axis. */
+struct node *ir_coordinates(struct builder *b, struct type shape, int axis);
 
 /* ---- Control. Each begin opens a block, and returns the owner; ir_end closes it. ---- */
 

@@ -8,15 +8,44 @@ const struct op_info op_table[] = {
 #undef OP
 };
 
+int type_elements(struct type type) {
+    int count = 1;
+    for (int axis = 0; axis < type.rank; axis++) count *= type_length(type, axis);
+    return count;
+}
+
+bool type_has_padding(struct type type) { return type_elements(type) < type_count(type); }
+
+struct type type_resized(struct type type, int axis, int length) {
+    type.bits[axis] = (uint8_t)log2_of(2 * (uint64_t)length - 1);
+    type.padding[axis] = (uint16_t)(type_extent(type, axis) - length);
+    return type;
+}
+
+struct type type_transposed(struct type type) {
+    int last = type.rank - 1;
+    return type_resized(type_resized(type, last, type_length(type, last - 1)), last - 1,
+                        type_length(type, last));
+}
+
+struct type type_placed(struct type type, int end, int rank) {
+    struct type placed = {type.elem, .rank = (uint8_t)rank};
+    for (int i = 1; i <= min_int(type.rank, end); i++)
+        placed = type_resized(placed, end - i, type_length(type, type.rank - i));
+    return placed;
+}
+
 bool same_shape(struct type a, struct type b) {
-    return a.rank == b.rank && memcmp(a.bits, b.bits, a.rank) == 0;
+    for (int axis = 0; axis < a.rank; axis++)
+        if (a.bits[axis] != b.bits[axis] || a.padding[axis] != b.padding[axis]) return false;
+    return a.rank == b.rank;
 }
 
 const char *type_text(struct arena *arena, struct type type) {
     struct text text = {.arena = arena};
     text_puts(&text, type.elem ? tilec_type_name(type.elem) : "void");
     for (int axis = 0; axis < type.rank; axis++)
-        text_printf(&text, "%s%d", axis ? ", " : "[", type_extent(type, axis));
+        text_printf(&text, "%s%d", axis ? ", " : "[", type_length(type, axis));
     if (type.rank) text_puts(&text, "]");
     return text.data;
 }

@@ -11,21 +11,27 @@
 
 enum {
     MAX_RANK = 5,
-    MAX_TILE_BITS = 20, /* a tile has at most 2^20 elements */
+    MAX_TILE_BITS = 20,          /* a tile has at most 2^20 elements */
+    MAX_ODD_EXTENT = UINT16_MAX, /* that is no power of two */
     MAX_STAGES = 8,
     MAX_NODES = 1 << 20, /* over all passes; it bounds a compilation's time and memory */
 };
 
-/* A scalar (rank 0) or a tile. A node with no value has TILEC_NO_TYPE. */
+/* A scalar (rank 0) or a tile. A node with no value has TILEC_NO_TYPE.
+ *
+ * An axis's extent is a power of two. Until the pass `cut`, less than half of it may be padding,
+ * which holds any value and takes no part in reductions, products or accesses. The rest is its
+ * length. */
 struct type {
     uint8_t elem; /* a tilec_type */
     uint8_t rank;
     uint8_t bits[MAX_RANK]; /* log2 of each extent; 0 past the rank */
+    uint16_t padding[MAX_RANK];
 };
 
 static inline struct type scalar_type(tilec_type elem) { return (struct type){.elem = elem}; }
 static inline struct type vector_type(tilec_type elem, int count) {
-    return (struct type){elem, 1, {(uint8_t)log2_of((uint64_t)count)}};
+    return (struct type){elem, 1, .bits = {(uint8_t)log2_of((uint64_t)count)}};
 }
 static inline struct type type_with(struct type type, tilec_type elem) {
     type.elem = elem;
@@ -42,6 +48,22 @@ static inline int type_shift(struct type type, int axis) {
 static inline int type_bits(struct type type) { return type_shift(type, -1); }
 static inline int type_count(struct type type) { return 1 << type_bits(type); }
 static inline int type_bytes(struct type type) { return type_count(type) * elem_bytes(type.elem); }
+
+static inline int type_length(struct type type, int axis) {
+    return type_extent(type, axis) - type.padding[axis];
+}
+static inline struct type type_padded(struct type type) {
+    for (int axis = 0; axis < MAX_RANK; axis++) type.padding[axis] = 0;
+    return type;
+}
+bool type_has_padding(struct type type);
+int type_elements(struct type type); /* without the padding */
+struct type type_resized(struct type type, int axis, int length);
+struct type type_transposed(struct type type); /* on its last two axes */
+
+/* A shape of that rank in which the type's axes stand just before `end`. Its others have extent 1.
+ */
+struct type type_placed(struct type type, int end, int rank);
 
 bool same_shape(struct type a, struct type b);
 static inline bool same_type(struct type a, struct type b) {
@@ -154,8 +176,8 @@ struct attrs {
     uint8_t combine; /* an enum op */
     uint8_t atomic;  /* an enum atomic */
     bool transposed;
-    bool held, computed, continues;
-    bool divergent, fenced;
+    bool held, computed, continues, joins;
+    bool divergent, fenced, from_zero;
     uint8_t start; /* an enum start */
     uint8_t split[2];
     int8_t along[MAX_AXES];

@@ -60,7 +60,7 @@ static int print_window(const struct printer *p, const struct node *node) {
         print_value(p, access_index(node, axis));
         int along = (int)node->at.along[axis];
         if (along >= 0)
-            text_printf(p->out, " +: %d", type_extent(access_type(p->kernel, node), along));
+            text_printf(p->out, " +: %d", type_length(access_type(p->kernel, node), along));
         if (access_limit(p->kernel, node, axis) == tensor->extents[axis]) continue;
         text_puts(p->out, " until ");
         print_value(p, access_limit(p->kernel, node, axis));

@@ -16,8 +16,10 @@ void verify_fail(const struct verifier *v, const char *fault) {
 
 static bool is_valid(struct type type) {
     if (type.elem >= ELEM_COUNT || type.rank > (type.elem ? MAX_RANK : 0)) return false;
-    for (int axis = type.rank; axis < MAX_RANK; axis++)
-        if (type.bits[axis]) return false;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        if ((axis >= type.rank && type.bits[axis]) ||
+            2 * type.padding[axis] >= type_extent(type, axis))
+            return false;
     return type_bits(type) <= MAX_TILE_BITS;
 }
 
@@ -45,6 +47,7 @@ static void check_level(const struct verifier *v) {
     check(v, level != LEVEL_TILES || !scheduled, "the operation does not exist in tile IR");
     check(v, target_has(v->kernel->target, features_for(node->op)),
           "the target lacks the operation");
+    check(v, level == LEVEL_TILES || !type_has_padding(node->type), "only tile IR has padding");
     bool has_others = op_is(node->op, TILES | THREADS);
     check(v,
           level == LEVEL_VECTORS ? op_is(node->op, VECTORS) || !has_others

@@ -65,13 +65,14 @@ static void check_axis_op(const struct verifier *v) {
               node->at.imm % size == 0 &&
                   node->at.imm + size <= (uint64_t)type_extent(wanted, axis),
               "a slice must be aligned, and inside its tile");
-        wanted.bits[axis] = node->type.bits[axis];
+        wanted = type_resized(wanted, axis, type_length(node->type, axis));
     } else if (node->op == OP_TAKE) {
         check(v, wanted.elem != TILEC_BOOL, "bools cannot be taken");
-        wanted.bits[axis] = node->type.bits[axis];
+        wanted = type_resized(wanted, axis, type_length(node->type, axis));
         check_operand(v, 1, type_with(wanted, TILEC_I32));
     } else if (node->op == OP_CONCAT) {
         check_operand(v, 1, wanted);
+        check(v, !wanted.padding[axis], "there may be no padding between the tiles");
         wanted.bits[axis]++;
     } else {
         enum op op = node->op == OP_REDUCE ? node->at.combine : OP_ADD;
@@ -79,7 +80,7 @@ static void check_axis_op(const struct verifier *v) {
               "a reduction is by add, min, max, and or or");
         check(v, suits_rule(op_table[op].rule, wanted.elem),
               "the operation does not exist for this element type");
-        if (node->op == OP_REDUCE) wanted.bits[axis] = 0;
+        if (node->op == OP_REDUCE) wanted = type_resized(wanted, axis, 1);
     }
     check_result(v, wanted);
 }
@@ -92,27 +93,24 @@ static void check_shape_op(const struct verifier *v) {
     } else if (v->node->op == OP_BROADCAST) {
         check(v, !from.rank || from.rank == to.rank, "a broadcast must keep a tile's rank");
         for (int axis = 0; axis < from.rank; axis++)
-            check(v, !from.bits[axis] || from.bits[axis] == to.bits[axis],
+            check(v, !from.bits[axis] || type_length(from, axis) == type_length(to, axis),
                   "only an extent of 1 can be broadcast");
     } else {
         check(v, from.rank >= 2, "a transpose needs two axes");
-        struct type wanted = from;
-        wanted.bits[from.rank - 1] = from.bits[from.rank - 2];
-        wanted.bits[from.rank - 2] = from.bits[from.rank - 1];
-        check_result(v, wanted);
+        check_result(v, type_transposed(from));
     }
 }
 
 static void check_dot(const struct verifier *v) {
     struct type a = operand(v, 0), b = operand(v, 1);
     check(v, a.rank == 2 && a.elem != TILEC_BOOL, "a product is of matrices of numbers");
-    check_operand(v, 1, (struct type){a.elem, 2, {a.bits[1], b.bits[1]}});
+    check_operand(v, 1, type_resized(type_transposed(a), 1, type_length(b, 1)));
     uint64_t packing = v->node->at.imm;
     check(v, !packing || a.elem == TILEC_U32, "packed operands are words");
     tilec_type sum = !packing                 ? elem_widened(a.elem)
                      : packing == BF16_HALVES ? TILEC_F32
                                               : TILEC_I32;
-    check_operand(v, 2, (struct type){sum, 2, {a.bits[0], b.bits[1]}});
+    check_operand(v, 2, type_resized(type_with(a, sum), 1, type_length(b, 1)));
     check_result(v, operand(v, 2));
     check(v, !v->node->at.unit || v->node->at.unit->input == a.elem,
           "the matrix unit is for another type");
@@ -371,7 +369,9 @@ static void check_own_rule(const struct verifier *v) {
         check(v, node->at.axis < MAX_GRID_AXES, "the grid has no such axis");
         check_result(v, scalar_type(TILEC_I32));
         break;
-    case OP_IOTA: check_result(v, vector_type(TILEC_I32, type_count(node->type))); break;
+    case OP_IOTA:
+        check(v, node->type.elem == TILEC_I32 && node->type.rank == 1, "it gives a row of i32");
+        break;
     case OP_BROADCAST:
     case OP_RESHAPE:
     case OP_TRANSPOSE: check_shape_op(v); break;

@@ -91,9 +91,8 @@ static struct type evaluate_subscripts(struct generator *g, struct access *acces
 static void spread_indices(struct generator *g, struct access *access, int end) {
     for (int axis = 0; axis < access->tensor.rank; axis++) {
         struct node **index = &access->operands[axis];
-        struct type own = (*index)->type, placed = {.rank = access->type.rank};
-        if (!own.rank) continue;
-        for (int i = 0; i < own.rank; i++) placed.bits[end - own.rank + i] = own.bits[i];
+        if (!(*index)->type.rank) continue;
+        struct type placed = type_placed((*index)->type, end, access->type.rank);
         *index = ir_broadcast(&g->b, ir_reshape(&g->b, *index, placed), access->type);
     }
 }
@@ -115,9 +114,9 @@ static void apply_step(struct generator *g, struct access *access, int axis,
     steps = ir_select(b, still, ir_integer(b, TILEC_U32, UINT32_MAX), steps);
 
     int along = (int)access->at.along[axis];
-    struct type line = {.rank = access->type.rank};
-    line.bits[along] = access->type.bits[along];
-    struct node *number = gen_coordinates(g, line, along);
+    struct type line = type_resized((struct type){.rank = access->type.rank}, along,
+                                    type_length(access->type, along));
+    struct node *number = ir_coordinates(&g->b, line, along);
     struct node *index = ir_binary(b, OP_ADD, start, ir_binary(b, OP_MUL, number, step));
     index = ir_select(b, ir_binary(b, OP_LE, ir_cast(b, TILEC_U32, number), steps), index,
                       ir_i32(b, -1));
@@ -157,7 +156,8 @@ static void shape_access(struct generator *g, struct access *access, struct expr
             shape_add_extent(g, &access->type, access->sizes[axis]);
         } else if (access->operands[axis]->type.rank && !gathered_end) {
             for (int i = 0; i < gathered.rank; i++)
-                shape_add_bits(g, &access->type, gathered.bits[i], &subscripts[axis]->place);
+                shape_add_axis(g, &access->type, type_length(gathered, i),
+                               &subscripts[axis]->place);
             gathered_end = access->type.rank;
         }
     }
@@ -178,7 +178,7 @@ static struct access *access_of(struct generator *g, const struct value *tensor,
             apply_step(g, access, axis, subscripts[axis]->parts[WINDOW_STEP]);
         else
             warn_of_index(g, &access->tensor, axis, access->starts[axis],
-                          along < 0 ? 1 : type_extent(access->type, along));
+                          along < 0 ? 1 : type_length(access->type, along));
     }
     return access;
 }
@@ -198,7 +198,7 @@ static struct node *element_indices(struct generator *g, const struct access *ac
     struct node *index = access->operands[axis];
     int along = (int)access->at.along[axis];
     if (along >= 0)
-        index = ir_binary(&g->b, OP_ADD, index, gen_coordinates(g, access->type, along));
+        index = ir_binary(&g->b, OP_ADD, index, ir_coordinates(&g->b, access->type, along));
     return ir_cast(&g->b, TILEC_U32, index);
 }
 

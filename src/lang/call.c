@@ -6,8 +6,8 @@
 
 const struct builtin *builtin_named(const char *name) {
     static const struct builtin *const tables[] = {
-        tile_builtins,   access_builtins,      host_builtins,  debug_builtins,
-        select_builtins, reinterpret_builtins, thread_builtins};
+        tile_builtins,  shape_builtins,  access_builtins,      host_builtins,
+        debug_builtins, select_builtins, reinterpret_builtins, thread_builtins};
     for (int i = 0; i < COUNT_OF(tables); i++)
         for (const struct builtin *builtin = tables[i]; builtin->name; builtin++)
             if (strcmp(builtin->name, name) == 0) return builtin;

@@ -44,7 +44,7 @@ static void log_store(struct generator *g, struct node *record, int *offset, str
     struct attrs at = log_attrs(g, words);
     at.printed = printed;
     ir_effect(b, OP_STORE, at, ARGS(index, limit, words));
-    *offset += type_count(words->type);
+    *offset += type_elements(words->type);
 }
 
 /* An access at the index -1 is dropped. */
@@ -75,7 +75,7 @@ static struct node *begin_record(struct generator *g, int site, struct node *wan
 static int add_site(struct generator *g, const struct place *place, const char *text,
                     struct type type) {
     struct log_site site = {place, text, type.elem, type.rank, {0}};
-    for (int axis = 0; axis < type.rank; axis++) site.extents[axis] = type_extent(type, axis);
+    for (int axis = 0; axis < type.rank; axis++) site.extents[axis] = type_length(type, axis);
     gen_effect(g, place, type.elem ? "a 'print'" : "an 'assert'");
     LIST_PUSH(&g->job->kept, g->kernel->plan->log_sites, site);
     return g->kernel->plan->log_sites.count - 1;
@@ -87,18 +87,19 @@ static const char *label_of(struct generator *g, struct value text) {
 }
 
 static struct node *flatten(struct generator *g, struct node *x) {
-    return x->type.rank ? ir_reshape(&g->b, x, vector_type(TILEC_U32, type_count(x->type))) : x;
+    struct type row = type_resized(vector_type(TILEC_U32, 1), 0, type_elements(x->type));
+    return x->type.rank ? gen_reshape(g, x, row) : x;
 }
 
 static struct node *reduce_all(struct generator *g, enum op combine, struct node *x) {
-    if (!x->type.rank) return x;
-    return ir_reshape(&g->b, gen_reduce(g, combine, flatten(g, x), 0), scalar_type(x->type.elem));
+    for (int axis = 0; axis < x->type.rank; axis++) x = gen_reduce(g, combine, x, axis);
+    return ir_reshape(&g->b, x, scalar_type(x->type.elem));
 }
 
 static struct value print(struct generator *g, const struct invocation *call) {
     struct builder *b = &g->b;
     struct node *x = value_node(g, call->args[1], "what is printed");
-    if (type_count(x->type) > MAX_PRINTED)
+    if (type_elements(x->type) > MAX_PRINTED)
         gen_fail(g, call->args[1].place, "the limit for 'print' is %d elements, and this is %s",
                  MAX_PRINTED, value_text(g, call->args[1]));
     int site = add_site(g, call->place, label_of(g, call->args[0]), x->type), offset = 0;

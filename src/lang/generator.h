@@ -156,6 +156,7 @@ void settle_signature(struct job *job, struct kernel_syntax *kernel);
 static inline struct value value_of_node(struct node *node, enum stage stage) {
     return (struct value){VALUE_NODE, stage, .node = node};
 }
+static inline struct value tile_value(struct node *node) { return value_of_node(node, STAGE_RUN); }
 static inline struct value value_of_type(tilec_type type) {
     return (struct value){VALUE_TYPE, .type = type};
 }
@@ -204,8 +205,11 @@ bool value_truth(struct value value);
 int64_t value_integer(struct generator *g, struct value value, const char *what);
 int value_axis(struct generator *g, struct value value, struct type tile);
 
-/* Adds an axis to a shape, within the limits on rank and size. */
-void shape_add_bits(struct generator *g, struct type *shape, int bits, const struct place *place);
+/* These keep a shape within the limits on rank and size. */
+void shape_add_axis(struct generator *g, struct type *shape, int64_t length,
+                    const struct place *place);
+struct type shape_resized(struct generator *g, struct type shape, int axis, int64_t length,
+                          const struct place *place);
 void shape_add_extent(struct generator *g, struct type *shape, struct value extent);
 void shape_check_size(struct generator *g, struct type shape, const struct place *place);
 
@@ -281,8 +285,8 @@ struct builtin {
 
 enum { MANY = MAX_PARAMETERS };
 
-extern const struct builtin tile_builtins[], access_builtins[], host_builtins[], debug_builtins[],
-    select_builtins[], reinterpret_builtins[], thread_builtins[];
+extern const struct builtin tile_builtins[], shape_builtins[], access_builtins[], host_builtins[],
+    debug_builtins[], select_builtins[], reinterpret_builtins[], thread_builtins[];
 
 struct value gen_call(struct generator *g, const struct expr *expr);
 
@@ -305,16 +309,26 @@ const struct definition *gen_definition(struct generator *g, const struct symbol
 /* VALUE_UNBOUND if nothing has that name. */
 struct value gen_global(struct generator *g, const struct expr *name);
 
-/* ---- tile.c, select.c, access.c ---- */
+/* ---- tile.c, shape.c, select.c, access.c ---- */
 
-/* Each element's coordinate on an axis. */
-struct node *gen_coordinates(struct generator *g, struct type shape, int axis);
+/* "the first argument of 'dot'", and that argument if it is a tile. */
+const char *gen_role(struct generator *g, const struct invocation *call, int index);
+struct node *gen_tile_argument(struct generator *g, const struct invocation *call, int index);
+
+/* The shape that the arguments from `first` on spell out. */
+struct type gen_shape_of(struct generator *g, const struct invocation *call, int first);
+
+/* The same elements in row-major order, without regard to padding. */
+struct node *gen_reshape(struct generator *g, struct node *x, struct type shape);
 
 /* An index of any integer type, as an i32 that is outside whatever the original is outside of. */
 struct node *gen_index(struct generator *g, struct value value, const char *what);
 
 /* x's elements at the i32 coordinates on an axis, and 0 outside. The other axes are alike. */
 struct node *gen_take(struct generator *g, struct node *x, struct node *ids, int axis);
+
+/* The same for coordinates that are inside, in the padding too. */
+struct node *gen_take_within(struct builder *b, struct node *x, struct node *ids, int axis);
 
 /* The running sum from the axis's end, of a type that has arithmetic. */
 struct node *gen_sum_backwards(struct generator *g, struct node *x, int axis);

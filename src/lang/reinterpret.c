@@ -10,7 +10,7 @@
 static struct node *piece_shifts(struct generator *g, struct type rows, tilec_type word,
                                  int bytes) {
     struct node *bits =
-        ir_binary_imm(&g->b, OP_MUL, gen_coordinates(g, rows, 1), (int64_t)8 * bytes);
+        ir_binary_imm(&g->b, OP_MUL, ir_coordinates(&g->b, rows, 1), (int64_t)8 * bytes);
     return ir_cast(&g->b, word, bits);
 }
 
@@ -24,11 +24,12 @@ static struct node *rescale(struct generator *g, struct type to, struct node *x)
     tilec_type word = max_int(from_bytes, to_bytes) == 8 ? TILEC_U64 : TILEC_U32;
     int wide = min_int(type_bits(to), type_bits(x->type));
     int narrow = max_int(type_bits(to), type_bits(x->type));
-    struct type rows = {word, 2, {(uint8_t)wide, (uint8_t)(narrow - wide)}};
+    struct type rows = {word, 2, .bits = {(uint8_t)wide, (uint8_t)(narrow - wide)}};
     struct node *shifts = piece_shifts(g, rows, word, min_int(from_bytes, to_bytes));
     x = as_word(b, word, x);
     if (to_bytes < from_bytes) {
-        x = ir_broadcast(b, ir_reshape(b, x, (struct type){word, 2, {(uint8_t)wide}}), rows);
+        x = ir_broadcast(b, ir_reshape(b, x, (struct type){word, 2, .bits = {(uint8_t)wide}}),
+                         rows);
         x = ir_binary(b, OP_SHR, x, shifts);
     } else {
         x = gen_reduce(g, OP_OR, ir_binary(b, OP_SHL, ir_reshape(b, x, rows), shifts), 1);
@@ -54,16 +55,13 @@ static struct value bitcast(struct generator *g, const struct invocation *call) 
 
     struct type type = type_with(node->type, to);
     int last = type.rank - 1;
-    int bits = last < 0 ? -1
-                        : type.bits[last] + log2_of((uint64_t)elem_bytes(from)) -
-                              log2_of((uint64_t)elem_bytes(to));
-    if (bits < 0)
+    int bytes = last < 0 ? 1 : type_length(type, last) * elem_bytes(from);
+    if (last < 0 || bytes % elem_bytes(to))
         gen_fail(g, call->place,
                  "'bitcast' to another size needs a last axis that fills whole elements, but is "
                  "given %s and %s",
                  tilec_type_name(to), type_text(gen_arena(g), node->type));
-    type.bits[last] = (uint8_t)bits;
-    shape_check_size(g, type, call->place);
+    type = shape_resized(g, type, last, bytes / elem_bytes(to), call->place);
     return value_of_node(rescale(g, type, node), STAGE_RUN);
 }
 

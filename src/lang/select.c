@@ -3,13 +3,7 @@
 #include "ir/range.h"
 #include "lang/generator.h"
 
-struct node *gen_coordinates(struct generator *g, struct type shape, int axis) {
-    struct type line = {.rank = shape.rank};
-    line.bits[axis] = shape.bits[axis];
-    struct node *iota =
-        ir_node(&g->b, OP_IOTA, vector_type(TILEC_I32, type_count(line)), NO_ATTRS, NO_ARGS);
-    return ir_broadcast(&g->b, ir_reshape(&g->b, iota, line), shape);
-}
+#include <math.h>
 
 static struct node *has_bit(struct builder *b, struct node *x, int bit) {
     return ir_binary_imm(b, OP_NE, ir_binary_imm(b, OP_AND, x, INT64_C(1) << bit), 0);
@@ -20,14 +14,15 @@ static struct node *has_bit(struct builder *b, struct node *x, int bit) {
 static struct node *with_bits(struct builder *b, struct node *x, int axis, int first, int count,
                               int value) {
     int below = type_shift(x->type, axis) + first, above = type_bits(x->type) - below - count;
-    struct type grouped = {x->type.elem, 3, {(uint8_t)above, (uint8_t)count, (uint8_t)below}};
+    struct type grouped = {x->type.elem, 3,
+                           .bits = {(uint8_t)above, (uint8_t)count, (uint8_t)below}};
     struct node *part = ir_slice(b, ir_reshape(b, x, grouped), 1, value, 1);
     return ir_reshape(b, ir_broadcast(b, part, grouped), x->type);
 }
 
 /* ---- take ---- */
 
-static struct node *take_within(struct builder *b, struct node *x, struct node *ids, int axis) {
+struct node *gen_take_within(struct builder *b, struct node *x, struct node *ids, int axis) {
     tilec_type elem = x->type.elem, moved = elem == TILEC_BOOL ? TILEC_I32 : elem;
     struct node *taken =
         ir_node(b, OP_TAKE, type_with(ids->type, moved), (struct attrs){.axis = (uint8_t)axis},
@@ -38,10 +33,11 @@ static struct node *take_within(struct builder *b, struct node *x, struct node *
 struct node *gen_take(struct generator *g, struct node *x, struct node *ids, int axis) {
     struct builder *b = &g->b;
     struct range range = ir_range(ids);
-    if (range.low >= 0 && range.high < type_extent(x->type, axis))
-        return take_within(b, x, ids, axis);
+    int last = type_length(x->type, axis) - 1;
+    if (range.low >= 0 && range.high <= last) return gen_take_within(b, x, ids, axis);
     struct node *within = ir_binary_imm(b, OP_AND, ids, type_extent(x->type, axis) - 1);
-    struct node *taken = take_within(b, x, within, axis);
+    if (x->type.padding[axis]) within = ir_binary_imm(b, OP_MIN, within, last);
+    struct node *taken = gen_take_within(b, x, within, axis);
     return ir_select(b, ir_binary(b, OP_EQ, within, ids), taken, ir_const(b, x->type.elem, 0));
 }
 
@@ -50,14 +46,12 @@ static struct value take(struct generator *g, const struct invocation *call) {
     struct node *x = value_tile(g, call->args[0], "the first argument of 'take'");
     struct node *ids = gen_index(g, call->args[1], "the second argument of 'take'");
     int axis = value_axis(g, call->args[2], x->type);
-    struct type shape = x->type;
-    shape.bits[axis] = 0;
+    struct type shape = type_resized(x->type, axis, 1);
     if (!shape_join(shape, ids->type, &shape) || shape.rank != x->type.rank)
         gen_fail(g, call->place,
                  "'take' needs shapes that broadcast on the other axes, but is given %s and %s",
                  value_text(g, call->args[0]), value_text(g, call->args[1]));
-    struct type source = shape;
-    source.bits[axis] = x->type.bits[axis];
+    struct type source = type_resized(shape, axis, type_length(x->type, axis));
     shape_check_size(g, shape, call->place);
     shape_check_size(g, source, call->place);
 
@@ -66,11 +60,18 @@ static struct value take(struct generator *g, const struct invocation *call) {
     return value_of_node(gen_take(g, ir_broadcast(b, x, source), ids, axis), STAGE_RUN);
 }
 
+static struct node *flipped(struct builder *b, struct node *x, int axis) {
+    int last = type_extent(x->type, axis) - 1;
+    struct node *ids =
+        ir_binary_imm(b, OP_ADD, ir_coordinates(b, x->type, axis), x->type.padding[axis]);
+    ids = ir_binary_imm(b, OP_XOR, ir_binary_imm(b, OP_AND, ids, x->type.padding[axis] ? last : -1),
+                        last);
+    return gen_take_within(b, x, ids, axis);
+}
+
 static struct value flip(struct generator *g, const struct invocation *call) {
     struct node *x = value_tile(g, call->args[0], "the first argument of 'flip'");
-    int axis = value_axis(g, call->args[1], x->type), last = type_extent(x->type, axis) - 1;
-    struct node *ids = ir_binary_imm(&g->b, OP_XOR, gen_coordinates(g, x->type, axis), last);
-    return value_of_node(take_within(&g->b, x, ids, axis), STAGE_RUN);
+    return value_of_node(flipped(&g->b, x, value_axis(g, call->args[1], x->type)), STAGE_RUN);
 }
 
 /* ---- sort ---- */
@@ -89,10 +90,14 @@ static struct node *sort_keys(struct builder *b, struct node *x) {
 }
 
 /* A bitonic network, which gives the sorted keys or the places that they came from. Ties go by
- * those places, which makes it stable. */
+ * those places, which makes it stable. So padding stays last, if it has the greatest key. */
 static struct node *sort_network(struct generator *g, struct node *x, int axis, bool gives_keys) {
     struct builder *b = &g->b;
-    struct node *here = gen_coordinates(g, x->type, axis), *keys = sort_keys(b, x), *places = here;
+    struct node *keys = sort_keys(b, ir_reshape(b, x, type_padded(x->type)));
+    struct node *here = ir_coordinates(b, keys->type, axis), *places = here;
+    if (x->type.padding[axis])
+        keys = ir_select(b, ir_binary_imm(b, OP_LT, here, type_length(x->type, axis)), keys,
+                         ir_cast(b, keys->type.elem, ir_real(b, TILEC_F32, INFINITY)));
     for (int run = 1; run <= x->type.bits[axis]; run++) {
         for (int bit = run - 1; bit >= 0; bit--) {
             struct node *key[2], *place[2];
@@ -110,7 +115,7 @@ static struct node *sort_network(struct generator *g, struct node *x, int axis, 
             places = ir_select(b, swaps, ir_select(b, upper, place[0], place[1]), places);
         }
     }
-    return gives_keys ? keys : places;
+    return ir_reshape(b, gives_keys ? keys : places, x->type);
 }
 
 enum { SORT_VALUES, SORT_PLACES };
@@ -124,7 +129,7 @@ static struct value sort(struct generator *g, const struct invocation *call) {
                              STAGE_RUN);
     struct node *places = sort_network(g, x, axis, false);
     return value_of_node(
-        call->variant == SORT_PLACES ? places : take_within(&g->b, x, places, axis), STAGE_RUN);
+        call->variant == SORT_PLACES ? places : gen_take_within(&g->b, x, places, axis), STAGE_RUN);
 }
 
 /* ---- scan. For each bit, the later half of each block takes in the total of the earlier. ---- */
@@ -143,11 +148,16 @@ static struct node *earlier_total(struct builder *b, struct node *x, int axis, i
 
 static struct node *in_later_half(struct generator *g, struct node *joined, struct node *x,
                                   int axis, int bit, bool reversed) {
-    struct node *upper = has_bit(&g->b, gen_coordinates(g, x->type, axis), bit);
+    struct node *upper = has_bit(&g->b, ir_coordinates(&g->b, x->type, axis), bit);
     return ir_select(&g->b, upper, reversed ? x : joined, reversed ? joined : x);
 }
 
 struct node *gen_sum_backwards(struct generator *g, struct node *x, int axis) {
+    if (x->type.padding[axis]) {
+        struct attrs at = {.axis = (uint8_t)axis};
+        return flipped(&g->b, ir_node(&g->b, OP_CUMSUM, x->type, at, ARGS(flipped(&g->b, x, axis))),
+                       axis);
+    }
     gen_grow(g, g->b.place, 10 * x->type.bits[axis]);
     for (int bit = 0; bit < x->type.bits[axis]; bit++) {
         struct node *sum = ir_binary(&g->b, OP_ADD, earlier_total(&g->b, x, axis, bit, true), x);
@@ -203,8 +213,11 @@ static struct value scan(struct generator *g, const struct invocation *call) {
     }
     int axis = value_axis(g, axis_value, tiles[0].node->type);
     bool reversed = gen_is_reversed(g, call);
+    bool flips = reversed && tiles[0].node->type.padding[axis]; /* or padding would come first */
+    for (int i = 0; flips && i < count; i++) tiles[i].node = flipped(&g->b, tiles[i].node, axis);
     for (int bit = 0; bit < tiles[0].node->type.bits[axis]; bit++)
-        scan_bit(g, call, axis, bit, reversed, tiles);
+        scan_bit(g, call, axis, bit, reversed && !flips, tiles);
+    for (int i = 0; flips && i < count; i++) tiles[i].node = flipped(&g->b, tiles[i].node, axis);
     return count == 1 ? tiles[0] : (struct value){VALUE_RESULTS, .results = {count, tiles}};
 }
 

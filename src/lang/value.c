@@ -178,36 +178,47 @@ int value_axis(struct generator *g, struct value value, struct type tile) {
 
 void shape_check_size(struct generator *g, struct type shape, const struct place *place) {
     if (type_bits(shape) <= MAX_TILE_BITS) return;
-    error_at(TILEC_TOO_LARGE, place, "a tile of shape %s is larger than the limit of %d elements",
-             shape_text(g, shape), 1 << MAX_TILE_BITS);
+    error_at(TILEC_TOO_LARGE, place, "a tile of shape %s is larger than the limit of %d elements%s",
+             shape_text(g, shape), 1 << MAX_TILE_BITS,
+             type_has_padding(shape) ? ", in which each extent counts as a power of two" : "");
     gen_exit(g, TILEC_TOO_LARGE);
 }
 
-void shape_add_bits(struct generator *g, struct type *shape, int bits, const struct place *place) {
+void shape_add_axis(struct generator *g, struct type *shape, int64_t length,
+                    const struct place *place) {
     if (shape->rank == MAX_RANK) gen_fail(g, place, "a tile has at most %d axes", MAX_RANK);
-    shape->bits[shape->rank++] = (uint8_t)bits;
+    if (length < 1) gen_fail(g, place, "a tile's extent must be positive, but is %" PRId64, length);
+    bool is_odd = !is_power_of_two((uint64_t)length);
+    if (length > (is_odd ? MAX_ODD_EXTENT : 1 << MAX_TILE_BITS)) {
+        error_at(TILEC_TOO_LARGE, place,
+                 "a tile of extent %" PRId64 " is larger than the limit of %d elements%s", length,
+                 is_odd ? MAX_ODD_EXTENT : 1 << MAX_TILE_BITS,
+                 is_odd ? " for one that is no power of two" : "");
+        gen_exit(g, TILEC_TOO_LARGE);
+    }
+    shape->rank++;
+    *shape = type_resized(*shape, shape->rank - 1, (int)length);
     shape_check_size(g, *shape, place);
 }
 
 void shape_add_extent(struct generator *g, struct type *shape, struct value extent) {
-    int64_t size = value_integer(g, extent, "a tile's extent");
-    if (size < 1 || !is_power_of_two((uint64_t)size))
-        gen_fail(g, extent.place, "a tile's extent must be a power of two, but is %" PRId64, size);
-    if (size > 1 << MAX_TILE_BITS) {
-        error_at(TILEC_TOO_LARGE, extent.place,
-                 "a tile of extent %" PRId64 " is larger than the limit of %d elements", size,
-                 1 << MAX_TILE_BITS);
-        gen_exit(g, TILEC_TOO_LARGE);
-    }
-    shape_add_bits(g, shape, log2_of((uint64_t)size), extent.place);
+    shape_add_axis(g, shape, value_integer(g, extent, "a tile's extent"), extent.place);
+}
+
+struct type shape_resized(struct generator *g, struct type shape, int axis, int64_t length,
+                          const struct place *place) {
+    struct type resized = {.elem = shape.elem};
+    for (int i = 0; i < shape.rank; i++)
+        shape_add_axis(g, &resized, i == axis ? length : type_length(shape, i), place);
+    return resized;
 }
 
 bool shape_join(struct type a, struct type b, struct type *joined) {
-    struct type longer = a.rank >= b.rank ? a : b, shorter = a.rank >= b.rank ? b : a;
-    uint8_t *bits = longer.bits + longer.rank - shorter.rank;
-    for (int axis = 0; axis < shorter.rank; axis++) {
-        if (bits[axis] && shorter.bits[axis] && bits[axis] != shorter.bits[axis]) return false;
-        bits[axis] |= shorter.bits[axis];
+    struct type longer = a.rank >= b.rank ? a : b;
+    struct type other = type_placed(a.rank >= b.rank ? b : a, longer.rank, longer.rank);
+    for (int axis = 0; axis < longer.rank; axis++) {
+        if (!longer.bits[axis]) longer = type_resized(longer, axis, type_length(other, axis));
+        if (other.bits[axis] && type_length(other, axis) != type_length(longer, axis)) return false;
     }
     *joined = longer;
     return true;
@@ -219,9 +230,7 @@ bool shape_stretches(struct type from, struct type to) {
 }
 
 struct type shape_trimmed(struct type shape, int rank) {
-    for (; shape.rank > rank && !shape.bits[0]; shape.rank--) {
-        for (int axis = 1; axis < MAX_RANK; axis++) shape.bits[axis - 1] = shape.bits[axis];
-        shape.bits[MAX_RANK - 1] = 0;
-    }
+    while (shape.rank > rank && !shape.bits[0])
+        shape = type_placed(shape, shape.rank - 1, shape.rank - 1);
     return shape;
 }

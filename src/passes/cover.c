@@ -72,7 +72,7 @@ static bool declare_counters(struct finding *f, const struct node *store) {
             (struct progression){.end = kernel->plan->grid[axis], .type = TILEC_I64, .step = 1});
     for (int axis = 0; axis < f->shape.rank; axis++)
         declare(f, OP_IOTA, axis,
-                (struct progression){.count = type_extent(f->shape, axis), .step = 1});
+                (struct progression){.count = type_length(f->shape, axis), .step = 1});
     if (kernel->group_size)
         declare(f, OP_THREAD, 0, (struct progression){.count = kernel->group_size, .step = 1});
     for (struct node *owner = store->block->owner; owner; owner = owner->block->owner)

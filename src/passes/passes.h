@@ -9,6 +9,10 @@ void pass_prune(struct kernel *kernel);
 /* Notes in the plan which stores may fill an `out` tensor. It needs the IR of the front end. */
 void pass_cover(struct kernel *kernel);
 
+/* Cuts or pads tiles whose extents are no powers of two. Only `cover` and `accumulate` take those.
+ */
+void pass_cut(struct kernel *kernel);
+
 /* Makes casts to bf16 that are only stored truncate, if the options allow that. */
 void pass_truncate(struct kernel *kernel);
 

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#define TILE(elem, rows, columns) ((struct type){TILEC_##elem, 2, {rows, columns}})
+#define TILE(elem, rows, columns) ((struct type){TILEC_##elem, 2, .bits = {rows, columns}})
 
 /* Flaws go in after a node is built, since the builder may fold away what it is given. */
 #define FLAW(name, change)                                                                         \

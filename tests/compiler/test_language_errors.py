@@ -144,8 +144,7 @@ def test_signatures(source, words):
     for const i in 0..@n {}                 => a part of a range
     @for const i in 0..1 << 30 {}           => limit
 
-    let a = zeros(f32, 16, @48);            => power of two, but is 48
-    let a = iota(@0);                       => power of two, but is 0
+    let a = iota(@0);                       => positive, but is 0
     let a = iota(@2.0);                     => must be an integer
     let a = iota(@N);                       => at compile time => give it a name with 'const'
     let a = iota(@n);                       => scalar parameter

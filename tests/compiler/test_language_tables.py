@@ -58,7 +58,6 @@ def test_a_view_keeps_wide_entries_from_the_device():
     let a = i8[1, @[2]];                    => must be a number
     let a = @[1, 2];                        => starts with its type
     let a = @i8[1, 2][0, 0];                => a table of 2 i8 has rank 1
-    let a = i8[1, 2, 3][@:];                => power of two, but is 3
     let a = @i8[[1, 2]] + 1;                => a table of 1 by 2 i8
     const A = @i8[1, 2][N];                 => only at run time
     const A = i8[1, 2]; @A[0] = 1;          => only tensors take stores

@@ -71,7 +71,7 @@ static void turn_strip(struct sweep *s, const struct filling *f) {
 
 /* Each lane decodes a row of its own, so every place and shift in that row is a constant. */
 static void fill_decoded(struct lowering *l, const struct buffer *to, struct node *decoded) {
-    struct type row = {to->type.elem, 1, {to->type.bits[to->type.rank - 1]}};
+    struct type row = {to->type.elem, 1, .bits = {to->type.bits[to->type.rank - 1]}};
     int count = type_count(to->type) / type_count(row);
     struct backlog backlog = take_backlog(l, count, count + FEW_DECODED);
     struct sweep s;

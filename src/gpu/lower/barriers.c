@@ -102,6 +102,15 @@ static void copy_if(struct rewriter *r, const struct node *old) {
     add_all(h, &h->pending, &first);
 }
 
+/* A batch that is not waited for in its loop still reads after all the loop's barriers. */
+static void add_running_products(struct hazards *h, const struct block *body) {
+    EACH_NODE(node, body) {
+        if (node->op != OP_WGMMA_COMMIT || !node->at.start) continue;
+        for (const struct node *mma = node->prev; mma->op == OP_WGMMA; mma = mma->prev)
+            collect(h, &h->pending, mma);
+    }
+}
+
 static void copy_loop(struct rewriter *r, const struct node *old) {
     struct hazards *h = r->data;
     struct accesses exits = snapshot(h), head = {0}, *outer = h->exits;
@@ -114,6 +123,7 @@ static void copy_loop(struct rewriter *r, const struct node *old) {
     order_before(r, &head, true);
     rewrite_close(r, old);
     add_all(h, &h->pending, &exits);
+    add_running_products(h, old->control->blocks[0]);
     h->exits = outer;
 }
 
@@ -128,6 +138,9 @@ static bool copy_node(struct rewriter *r, struct node *old) {
     }
     struct accesses own = {0};
     if (old->op != OP_ROLE) collect(h, &own, old); /* the producer's accesses are all ordered */
+    for (const struct node *mma = old->next; old->op == OP_WGMMA_FENCE && mma->op == OP_WGMMA;
+         mma = mma->next)
+        collect(h, &own, mma); /* a barrier within the batch would not order its earlier reads */
     order_before(r, &own, false);
     if (ir_is_loop(old)) {
         copy_loop(r, old);

@@ -17,8 +17,7 @@ struct tile new_tile(struct lowering *l, const struct layout *layout) {
                          NEW_ARRAY(&l->kernel->job->scratch, struct node *, layout_count(layout))};
 }
 
-/* Records a value of an old node. */
-static void define(struct lowering *l, const struct node *old, struct tile tile) {
+void define(struct lowering *l, const struct node *old, struct tile tile) {
     if (!old->type.rank) {
         rewrite_as(&l->r, old, tile.registers[0]);
         return;
@@ -205,7 +204,7 @@ static void lower_control(struct lowering *l, const struct node *old) {
         struct layout layout = home_layout(l, control->results[i]);
         if (is_deferred(old, i)) {
             variables[i] = make_warpgroup_variables(l, loop_next(old, i));
-            l->running[loop_next(old, i)->id] = &variables[i];
+            l->sums[loop_next(old, i)->id] = l->sums[loop_carried(old, i)->id] = variables[i];
             defers = true;
         } else {
             variables[i] = make_variables(l, control->results[i]->type.elem, &layout);
@@ -229,20 +228,13 @@ static void lower_control(struct lowering *l, const struct node *old) {
     for (int i = 0; i < count; i++) define(l, control->results[i], get_variables(l, &variables[i]));
 }
 
-/* A node of a loop whose product runs on: that product, or the wait for an overlapped one. */
-static void lower_running(struct lowering *l, struct node *node) {
-    const struct node *loop = node->block->owner;
-    int i = 0;
-    while (!is_deferred(loop, i)) i++;
-    struct node *carried = loop_carried(loop, i);
-    const struct tile *variables = l->running[loop_next(loop, i)->id];
-    if (node->op == OP_WGMMA_WAIT) {
-        rewrite_copy(&l->r, node);
-        define(l, carried, get_variables(l, variables));
-        return;
-    }
-    if (node->args[2] != carried) assign(l, variables, node->args[2]);
-    start_deferred_dot(l, node, variables);
+/* The wait for the last iteration's overlapped products. */
+static void lower_wait(struct lowering *l, struct node *wait) {
+    const struct node *loop = wait->block->owner;
+    rewrite_copy(&l->r, wait);
+    for (int i = 0; i < loop->control->result_count; i++)
+        if (is_deferred(loop, i))
+            define(l, loop_carried(loop, i), get_variables(l, &l->sums[loop_carried(loop, i)->id]));
 }
 
 /* ---- The pass ---- */
@@ -255,8 +247,8 @@ static void lower_stage(struct lowering *l, struct node *stage) {
 
 static bool lower_node(struct rewriter *r, struct node *old) {
     struct lowering *l = r->data;
-    if (old->op == OP_WGMMA_WAIT || old->at.start) {
-        lower_running(l, old);
+    if (old->op == OP_WGMMA_WAIT) {
+        lower_wait(l, old);
         return true;
     }
     if (old->control ? old->op == OP_ROLE : !old->type.rank && !op_is(old->op, TILES)) return false;
@@ -267,7 +259,7 @@ static bool lower_node(struct rewriter *r, struct node *old) {
     switch (old->op) {
     case OP_LOAD: define(l, old, lower_load(l, old)); break;
     case OP_ATOMIC: define(l, old, lower_atomic(l, old)); break;
-    case OP_DOT: define(l, old, lower_dot(l, old)); break;
+    case OP_DOT: lower_dot(l, old); break;
     case OP_REDUCE: define(l, old, lower_reduce(l, old)); break;
     case OP_CUMSUM: define(l, old, lower_cumsum(l, old)); break;
     case OP_TAKE: define(l, old, lower_take(l, old)); break;
@@ -291,7 +283,7 @@ void pass_lower(struct kernel *kernel) {
     struct lowering l = {.kernel = kernel, .homes = assign_layouts(kernel)};
     l.uses = ir_find_uses(kernel);
     l.versions = NODE_TABLE(kernel, struct version *);
-    l.running = NODE_TABLE(kernel, struct tile *);
+    l.sums = NODE_TABLE(kernel, struct tile);
     l.staged = NODE_TABLE(kernel, struct shared_tile *);
     l.r = rewrite_begin(kernel, lower_node, &l);
     l.b = &l.r.b;

@@ -28,13 +28,20 @@ struct piece {
     struct node *place, *exists, *is_right, *words; /* zeros stand for words that are not right */
 };
 
+struct wgmma {
+    const struct node *dot;
+    const struct product *product;
+    struct node *args[4];
+};
+
 struct lowering {
     struct rewriter r;
     struct builder *b;
     struct kernel *kernel;
     const struct home *homes;
     const struct uses *uses;
-    struct tile **running;       /* by a deferred product's id: its loop's variables for the sums */
+    struct tile *sums; /* a warpgroup's variables, by the id of a product or a carried value */
+    LIST(struct wgmma) batch;    /* that is being gathered */
     struct shared_tile **staged; /* by a take's id: its source, once that is in shared memory */
     struct version **versions;   /* by an old node's id: the layouts in which it has been made */
     LIST(struct piece) brought;
@@ -47,6 +54,9 @@ struct tile tile_in(struct lowering *l, struct node *old, const struct layout *l
 
 /* Its value in whichever layout is at hand. */
 struct tile tile_of(struct lowering *l, struct node *old);
+
+/* Records a value of an old node. */
+void define(struct lowering *l, const struct node *old, struct tile tile);
 
 struct tile new_tile(struct lowering *l, const struct layout *layout);
 
@@ -158,8 +168,7 @@ void lower_fetch(struct lowering *l, struct node *fetch);
 void lower_patch(struct lowering *l, struct node *patch);
 void lower_park(struct lowering *l, struct node *park);
 struct tile lower_unpark(struct lowering *l, struct node *unpark);
-struct tile lower_dot(struct lowering *l, struct node *dot);
+void lower_dot(struct lowering *l, struct node *dot);
 struct tile make_warpgroup_variables(struct lowering *l, const struct node *dot);
-void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables);
 struct tile lower_reduce(struct lowering *l, struct node *reduce);
 struct tile lower_cumsum(struct lowering *l, struct node *cumsum);

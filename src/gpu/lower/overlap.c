@@ -21,9 +21,7 @@ static bool find_overlap(const struct node *loop, struct overlap *overlap) {
     *overlap = (struct overlap){.body = loop->control->blocks[0]};
     EACH_NODE(node, overlap->body) {
         if (node->op == OP_WGMMA_WAIT && !overlap->first_wait) overlap->first_wait = node;
-        if (node->op == OP_WGMMA_FENCE &&
-            !overlap->first_start) /* a barrier may follow the fence */
-            overlap->first_start = node->next->op == OP_BARRIER ? node->next->next : node;
+        if (node->op == OP_WGMMA_FENCE && !overlap->first_start) overlap->first_start = node;
         if (node->op == OP_WGMMA_FENCE) overlap->fence = node;
         if (node->op == OP_WGMMA_COMMIT) overlap->commit = node;
     }
@@ -66,8 +64,9 @@ static void start_batch(struct rewriter *r, const struct overlap *overlap) {
         LIST_PUSH(&b->kernel->job->scratch, operands, args);
     }
     ir_effect(b, OP_WGMMA_FENCE, NO_ATTRS, NO_ARGS);
-    for (int i = 0; i < operands.count; i++)
-        ir_effect(b, OP_WGMMA, overlap->fence->next->at, 4, operands.items[i]);
+    const struct node *mma = overlap->fence->next;
+    for (int i = 0; i < operands.count; i++, mma = mma->next)
+        ir_effect(b, OP_WGMMA, mma->at, 4, operands.items[i]);
     ir_effect(b, OP_WGMMA_COMMIT, NO_ATTRS, NO_ARGS);
 }
 

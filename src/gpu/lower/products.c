@@ -204,22 +204,15 @@ static struct warpgroup_operand describe_operand(struct lowering *l, struct node
                                       warpgroup_offset(l, dot, side, &shared)};
 }
 
-/* Each instruction's two operands, for the results at `index`. */
-static void gather_operands(struct lowering *l, struct node *dot,
-                            const struct warpgroup_operand operands[2], uint32_t index,
-                            struct node **args) {
-    for (int k = 0; k < depth_of(dot); k += dot->at.unit->k) {
-        for (int side = 0; side < 2; side++) {
-            const struct warpgroup_operand *operand = &operands[side];
-            if (operand->start) {
-                uint32_t offset = map_index(&operand->offsets, operand_index(dot, side, index, k));
-                *args++ = ir_binary_imm(l->b, OP_ADD, operand->start, offset);
-            } else {
-                struct tile step = operand_step(l, dot, side, NULL, k);
-                *args++ = fragment_of(l, dot, side, &step, index);
-            }
-        }
-    }
+/* For the results at `index`. */
+static struct node *instruction_operand(struct lowering *l, struct node *dot, int side,
+                                        const struct warpgroup_operand *operand, uint32_t index,
+                                        int k) {
+    if (operand->start)
+        return ir_binary_imm(l->b, OP_ADD, operand->start,
+                             map_index(&operand->offsets, operand_index(dot, side, index, k)));
+    struct tile step = operand_step(l, dot, side, NULL, k);
+    return fragment_of(l, dot, side, &step, index);
 }
 
 /* The columns of one instruction. A loose unit's sums need registers beside the true ones. */
@@ -242,45 +235,46 @@ struct tile make_warpgroup_variables(struct lowering *l, const struct node *dot)
     return variables;
 }
 
-/* One batch, for the pieces whose registers go from `first` to `end`; then a wait until at most
- * `running` batches are left. All registers are made before the fence, and none is touched until
- * the batch is over: anything else makes the hardware's compiler run its instructions one by one.
- */
-static void run_batch(struct lowering *l, struct node *dot, const struct tile *variables, int first,
-                      int end, bool fresh, int running) {
-    struct builder *b = l->b;
+/* Adds the instructions for the result's registers from `first` to `end` to the open batch. */
+static void add_to_batch(struct lowering *l, struct node *dot, const struct tile *variables,
+                         int first, int end, bool fresh) {
     struct arena *arena = &l->kernel->job->scratch;
     const struct warpgroup_operand operands[2] = {describe_operand(l, dot, 0),
                                                   describe_operand(l, dot, 1)};
     struct product *product = NEW(arena, struct product);
     *product = (struct product){warpgroup_columns(dot), operands[0].form, operands[1].form};
-
-    int size = piece_size(dot), steps = depth_of(dot) / dot->at.unit->k;
-    int count = (end - first) / size * steps;
-    struct node **args = NEW_ARRAY(arena, struct node *, 2 * count);
-    for (int i = 0; i < count; i += steps)
-        gather_operands(l, dot, operands,
-                        layout_element(&variables->layout, first + i / steps * size),
-                        &args[(ptrdiff_t)2 * i]);
-
-    ir_effect(b, OP_WGMMA_FENCE, NO_ATTRS, NO_ARGS);
-    for (int i = 0; i < count; i++, args += 2)
-        ir_effect(b, OP_WGMMA, (struct attrs){.unit = dot->at.unit, .product = product},
-                  ARGS(variables->registers[first + i / steps * size], args[0], args[1],
-                       ir_bool(b, !fresh || i % steps)));
-    ir_effect(b, OP_WGMMA_COMMIT, (struct attrs){.start = dot->at.start}, NO_ARGS);
-    ir_effect(b, OP_WGMMA_WAIT, (struct attrs){.imm = (uint64_t)running}, NO_ARGS);
+    for (int reg = first; reg < end; reg += piece_size(dot)) {
+        uint32_t index = layout_element(&variables->layout, reg);
+        for (int k = 0; k < depth_of(dot); k += dot->at.unit->k) {
+            struct wgmma it = {
+                dot, product, {variables->registers[reg], [3] = ir_bool(l->b, !fresh || k)}};
+            for (int side = 0; side < 2; side++)
+                it.args[1 + side] = instruction_operand(l, dot, side, &operands[side], index, k);
+            LIST_PUSH(arena, l->batch, it);
+        }
+    }
 }
 
-void start_deferred_dot(struct lowering *l, struct node *dot, const struct tile *variables) {
-    run_batch(l, dot, variables, 0, layout_count(&variables->layout), false, 1);
+/* Starts it, and waits until at most `running` batches are left. All registers are made before the
+ * fence, and none is touched until the batch is over: anything else makes the hardware's compiler
+ * run its instructions one by one. */
+static void run_batch(struct lowering *l, const struct node *last, int running) {
+    struct builder *b = l->b;
+    ir_effect(b, OP_WGMMA_FENCE, NO_ATTRS, NO_ARGS);
+    for (const struct wgmma *it = l->batch.items; it < l->batch.items + l->batch.count; it++)
+        ir_effect(b, OP_WGMMA, (struct attrs){.unit = it->dot->at.unit, .product = it->product}, 4,
+                  it->args);
+    ir_effect(b, OP_WGMMA_COMMIT, (struct attrs){.start = last->at.start}, NO_ARGS);
+    ir_effect(b, OP_WGMMA_WAIT, (struct attrs){.imm = (uint64_t)running}, NO_ARGS);
+    l->batch.count = 0;
 }
 
 /* A loose unit starts each piece afresh, and the threads add it to the sums. */
 static struct tile multiply_loosely(struct lowering *l, struct node *dot) {
     struct tile sums = initial_sums(l, dot), variables = make_warpgroup_variables(l, dot);
     for (int first = 0, size = piece_size(dot); first < layout_count(&sums.layout); first += size) {
-        run_batch(l, dot, &variables, first, first + size, true, 0);
+        add_to_batch(l, dot, &variables, first, first + size, true);
+        run_batch(l, dot, 0);
         struct node *piece = ir_get(l->b, variables.registers[first]),
                     **sum = sums.registers + first;
         for (int i = 0; i < size; i++)
@@ -289,17 +283,37 @@ static struct tile multiply_loosely(struct lowering *l, struct node *dot) {
     return sums;
 }
 
-static struct tile multiply_by_warpgroups(struct lowering *l, struct node *dot) {
-    if (dot->at.unit->loose) return multiply_loosely(l, dot);
-    struct tile variables = make_warpgroup_variables(l, dot);
-    bool fresh = ir_equals(dot->args[2], 0);
-    if (!fresh) set_variables(l, &variables, initial_sums(l, dot));
-    run_batch(l, dot, &variables, 0, layout_count(&variables.layout), fresh, 0);
-    return get_variables(l, &variables);
+static bool is_in_batch(const struct lowering *l, const struct node *sums) {
+    for (int i = 0; i < l->batch.count; i++)
+        if (l->batch.items[i].dot == sums) return true;
+    return false;
 }
 
-struct tile lower_dot(struct lowering *l, struct node *dot) {
-    if (!dot->at.unit) return multiply_by_threads(l, dot);
-    return is_warpgroup_product(dot) ? multiply_by_warpgroups(l, dot)
-                                     : multiply_by_subgroups(l, dot);
+/* A deferred product has its loop's variables, which may hold its sums already. */
+static void multiply_by_warpgroups(struct lowering *l, struct node *dot) {
+    struct tile *variables = &l->sums[chain_end(dot)->id];
+    struct node *before = dot->args[2];
+    bool is_there = is_in_batch(l, before) ||
+                    (dot->at.start && l->sums[before->id].registers == variables->registers);
+    bool fresh = !dot->at.start && ir_equals(before, 0);
+    if (!variables->registers) *variables = make_warpgroup_variables(l, dot);
+    if (!is_there && !fresh) set_variables(l, variables, initial_sums(l, dot));
+    add_to_batch(l, dot, variables, 0, layout_count(&variables->layout), fresh);
+    if (dot->at.joins) return;
+
+    const struct node *first = l->batch.items[0].dot;
+    run_batch(l, dot, dot->at.start != START_AND_WAIT);
+    for (const struct node *it = first; !dot->at.start && it != dot->next; it = it->next)
+        if (l->sums[it->id].registers) define(l, it, get_variables(l, &l->sums[it->id]));
+}
+
+void lower_dot(struct lowering *l, struct node *dot) {
+    if (!dot->at.unit)
+        define(l, dot, multiply_by_threads(l, dot));
+    else if (!is_warpgroup_product(dot))
+        define(l, dot, multiply_by_subgroups(l, dot));
+    else if (dot->at.unit->loose)
+        define(l, dot, multiply_loosely(l, dot));
+    else
+        multiply_by_warpgroups(l, dot);
 }

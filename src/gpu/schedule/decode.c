@@ -129,17 +129,12 @@ static void plan_block(struct decoding *d, const struct block *block) {
 
 /* ---- The new products ---- */
 
-static struct node *transposed(struct builder *b, struct node *x) {
-    struct type type = {x->type.elem, 2, {x->type.bits[1], x->type.bits[0]}};
-    return ir_node(b, OP_TRANSPOSE, type, NO_ATTRS, ARGS(x));
-}
-
 /* Some values of k, which is on this axis, of an old load or its transpose. */
 static struct node *load_part(struct rewriter *r, struct node *operand, int axis, int first,
                               int depth) {
     struct builder *b = &r->b;
     if (operand->op == OP_TRANSPOSE)
-        return transposed(b, load_part(r, operand->args[0], 1 - axis, first, depth));
+        return ir_transpose(b, load_part(r, operand->args[0], 1 - axis, first, depth));
     struct node **args = rewritten_args(r, operand, 0);
     for (int i = 0; i < access_tensor(b->kernel, operand)->rank; i++)
         if (operand->at.along[i] == axis) args[i] = ir_binary_imm(b, OP_ADD, args[i], first);
@@ -169,17 +164,17 @@ static bool rebuild(struct rewriter *r, struct node *old) {
     int side = d->sides[old->id] - 1, whole = type_extent(old->args[0]->type, 1);
     int depth = part_depth(d, old, 1 - side);
     struct node **args = rewritten_args(r, old, 0);
-    struct node *left = side ? transposed(b, args[1]) : args[0];
-    struct node *sums = side ? transposed(b, args[2]) : args[2];
+    struct node *left = side ? ir_transpose(b, args[1]) : args[0];
+    struct node *sums = side ? ir_transpose(b, args[2]) : args[2];
     for (int k = 0; k < whole; k += depth) {
         struct node *right =
             depth == whole ? args[1 - side] : load_part(r, old->args[1 - side], side, k, depth);
         struct attrs at = {.computed = true, .continues = k > 0};
         sums = ir_node(
             b, OP_DOT, sums->type, at,
-            ARGS(ir_slice(b, left, 1, k, depth), side ? transposed(b, right) : right, sums));
+            ARGS(ir_slice(b, left, 1, k, depth), side ? ir_transpose(b, right) : right, sums));
     }
-    return rewrite_as(r, old, side ? transposed(b, sums) : sums);
+    return rewrite_as(r, old, side ? ir_transpose(b, sums) : sums);
 }
 
 void pass_decode(struct kernel *kernel) {

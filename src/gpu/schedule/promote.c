@@ -11,8 +11,7 @@ static int exact_depth(tilec_type type) { return 1 << (24 - (elem_is_signed(type
 /* The cast goes next to the load, where it leaves the rows as they lie. */
 static struct node *as_f16(struct rewriter *r, struct node *old) {
     if (old->op != OP_TRANSPOSE) return ir_cast(&r->b, TILEC_F16, rewritten(r, old));
-    return ir_node(&r->b, OP_TRANSPOSE, type_with(old->type, TILEC_F16), NO_ATTRS,
-                   ARGS(as_f16(r, old->args[0])));
+    return ir_transpose(&r->b, as_f16(r, old->args[0]));
 }
 
 static bool promote(struct rewriter *r, struct node *dot) {

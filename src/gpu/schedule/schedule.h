@@ -27,6 +27,19 @@ static inline bool is_warpgroup_product(const struct node *node) {
     return node->op == OP_DOT && node->at.unit && node->at.unit->subgroups > 1;
 }
 
+/* The last product of the batch that this one is in. */
+static inline struct node *batch_end(struct node *dot) {
+    while (dot->op != OP_DOT || dot->at.joins) dot = dot->next;
+    return dot;
+}
+
+/* The last of the products in its batch that add to this one's result, or itself. */
+static inline struct node *chain_end(struct node *dot) {
+    for (struct node *next = dot, *end = batch_end(dot); next != end;)
+        if ((next = next->next)->op == OP_DOT && next->args[2] == dot) dot = next;
+    return dot;
+}
+
 /* The first of the target's units for operands of that type which suits the product, or NULL. */
 const struct matrix_unit *best_unit(const struct kernel *kernel, const struct node *dot,
                                     tilec_type input, int threads);

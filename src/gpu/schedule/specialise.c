@@ -21,9 +21,9 @@ enum {
     LATENCY_BYTES = 192 << 10,  /* in flight, with which a core seldom waits for memory */
     STREAM_BYTES = 96 << 10,    /* the same with no products, where more only delays the first */
     PREFETCH_BYTES = 128 << 10, /* for each core, which together fill a third of the L2 cache */
-    MAX_PIPELINES = 12,
-    MOST_OVERLAPPED_PRODUCTS = 3, /* in a loop; more overlap each other, by the pass `delay` */
-    PRODUCER_REGISTERS = 32,      /* at least */
+    MAX_PIPELINES = 16,
+    MOST_OVERLAPPED_BATCHES = 3, /* in a loop; more overlap each other, by the pass `delay` */
+    PRODUCER_REGISTERS = 32,     /* at least */
     MBARRIER_BYTES = 8,
 };
 
@@ -112,6 +112,7 @@ static struct node *last_use_of(const struct uses *uses, const struct node *tile
         struct node *user = uses[tile->id].users.items[i];
         user =
             user->op == OP_TRANSPOSE ? last_use_of(uses, user, block) : ir_ancestor_in(user, block);
+        if (user->op == OP_DOT) user = batch_end(user);
         if (!last || user->id > last->id) last = user; /* ids rise along a block */
     }
     return last;
@@ -252,11 +253,11 @@ static const struct pipeline *pipeline_of(const struct pipelines *pipelines,
 }
 
 /* Whether the operand stays as it is for as long as such a product may run. */
-static bool can_wait(const struct pipelines *pipelines, const struct node *dot, int side) {
+static bool can_wait(const struct pipelines *pipelines, struct node *dot, int side) {
     const struct pipeline *pipeline = pipeline_of(pipelines, untransposed(dot->args[side]));
     if (!pipeline) return !operand_needs_shared(dot, side, pipelines->from_product);
     return pipeline->load->block != dot->block ||
-           (pipeline->slots > 1 && pipeline->last_use == dot);
+           (pipeline->slots > 1 && pipeline->last_use == batch_end(dot));
 }
 
 static struct node *first_use_of(const struct pipelines *pipelines, const struct node *carried) {
@@ -269,20 +270,30 @@ static struct node *first_use_of(const struct pipelines *pipelines, const struct
     return first;
 }
 
-/* `first` is the loop's first product, if that is another and is waited for. */
-static enum start choose_start(const struct pipelines *pipelines, const struct node *dot,
-                               const struct node *carried, const struct node *first) {
+/* The sums that a product of a loop's last batch gives to the next iteration alone, or NULL. */
+static const struct node *carried_by(const struct pipelines *pipelines, struct node *dot) {
+    const struct node *loop = dot->block->owner, *sums = chain_end(dot);
+    for (int i = 0; i < loop->control->result_count; i++)
+        if (loop_next(loop, i) == sums && pipelines->uses[sums->id].users.count == 1)
+            return loop_carried(loop, i);
+    return NULL;
+}
+
+/* `first` ends the loop's first batch, if that is another and is waited for. */
+static enum start choose_start(const struct pipelines *pipelines, struct node *dot,
+                               const struct node *first, const struct node *batch) {
     const struct kernel *kernel = pipelines->kernel;
-    if (dot->at.unit->loose || dot->at.computed || pipelines->uses[dot->id].users.count != 1 ||
-        !can_wait(pipelines, dot, 0) || !can_wait(pipelines, dot, 1))
+    const struct node *carried = carried_by(pipelines, dot);
+    if (!carried || dot->at.unit->loose || dot->at.computed || !can_wait(pipelines, dot, 0) ||
+        !can_wait(pipelines, dot, 1))
         return START_AND_WAIT;
-    const struct node *use = first_use_of(pipelines, carried);
+    struct node *use = first_use_of(pipelines, carried);
     if (first && use && first->id < use->id && use->id <= dot->id) return START_OVERLAPPED;
     /* With two warpgroups, one fills the other's gaps, and a late release only shortens the
-     * pipeline.
-     */
+     * pipeline. */
     bool alone = kernel->workers == dot->at.unit->subgroups * kernel->target->subgroup;
-    bool own = pipelines->uses[carried->id].users.count == 1 && dot->args[2] == carried;
+    bool own = pipelines->uses[carried->id].users.count == 1 && use->op == OP_DOT &&
+               use->id >= batch->id && use->args[2] == carried && chain_end(use) == chain_end(dot);
     /* The next iteration would write an operand's registers while this product still reads them. */
     bool in_shared = pipeline_of(pipelines, untransposed(dot->args[0]));
     return alone && own && in_shared ? START_DEFERRED : START_AND_WAIT;
@@ -290,27 +301,32 @@ static enum start choose_start(const struct pipelines *pipelines, const struct n
 
 static void note_loop(struct node *node, void *found) { *(bool *)found |= ir_is_loop(node); }
 
-/* Only the last product of an innermost loop is considered. */
+/* Only the last batch of an innermost loop is considered. */
 static void defer_product(struct node *loop, void *data) {
     struct pipelines *pipelines = data;
     if (loop->op != OP_FOR) return;
     bool has_inner = false;
     ir_walk(loop->control->blocks[0], note_loop, &has_inner);
     if (has_inner) return;
-    struct node *first = NULL, *last = NULL;
+    struct node *first = NULL, *batch = NULL, *last = NULL, *use = NULL;
     int count = 0;
     EACH_NODE(node, loop->control->blocks[0]) {
-        if (is_warpgroup_product(node)) last = node, first = first ? first : node, count++;
+        if (!is_warpgroup_product(node)) continue;
+        if (!last || !last->at.joins) batch = node, count++;
+        last = node, first = first ? first : batch_end(node);
     }
-    if (count > MOST_OVERLAPPED_PRODUCTS) return;
-    for (int i = 0; last && i < loop->control->result_count; i++) {
-        if (loop_next(loop, i) != last) continue;
-        bool follows = first != last && !first->at.unit->loose;
-        last->at.start =
-            choose_start(pipelines, last, loop_carried(loop, i), follows ? first : NULL);
-        if (last->at.start == START_OVERLAPPED)
-            pipelines->needs_overlapped[first_use_of(pipelines, loop_carried(loop, i))->id] = true;
+    if (!last || count > MOST_OVERLAPPED_BATCHES) return;
+    if (first == last || first->at.unit->loose) first = NULL;
+    enum start start = choose_start(pipelines, last, first, batch);
+    for (struct node *node = batch; node != last; node = node->next)
+        if (node->op == OP_DOT && choose_start(pipelines, node, first, batch) != start) return;
+    for (struct node *node = batch; start && node != last->next; node = node->next) {
+        if (node->op != OP_DOT) continue;
+        node->at.start = (uint8_t)start;
+        struct node *own = first_use_of(pipelines, carried_by(pipelines, node));
+        if (!use || own->id < use->id) use = own;
     }
+    if (use && start == START_OVERLAPPED) pipelines->needs_overlapped[use->id] = true;
 }
 
 /* ---- A pipeline, from either side ---- */
@@ -534,7 +550,7 @@ static bool consume(struct rewriter *r, struct node *node) {
     if (pipelines->needs_overlapped[node->id]) wait_for_overlapped(b, pipelines, node->block);
     rewrite_copy(r, node);
     mail_send(r, &pipelines->mail, node);
-    if (node->op == OP_DOT && node->at.start == START_DEFERRED)
+    if (node->op == OP_DOT && node->at.start == START_DEFERRED && !node->at.joins)
         release_pending(b, pipelines, node->block);
     if (node->op == OP_FOR) release_pending(b, pipelines, node->control->blocks[0]);
     for (int i = 0; i < pipelines->count; i++)

@@ -50,8 +50,7 @@ static int loaded_axis(const struct kernel *kernel, const struct node *tile, int
 static struct node *staged_operand(struct rewriter *r, const struct node *operand) {
     const struct staging *staging = r->data;
     if (operand->op != OP_TRANSPOSE) return staging->tiles[operand->id].copy;
-    return ir_node(&r->b, OP_TRANSPOSE, operand->type, NO_ATTRS,
-                   ARGS(staged_operand(r, operand->args[0])));
+    return ir_transpose(&r->b, staged_operand(r, operand->args[0]));
 }
 
 static bool stage_operands(struct rewriter *r, struct node *node) {

@@ -89,7 +89,8 @@ struct stores {
     const struct uses *uses;
     const bool *from_product;
     int least_depth, bytes;
-    int others[MAX_ARGUMENTS]; /* for each tensor: its accesses that are not only sums */
+    const struct block *waited; /* for all that its last iteration sent */
+    int others[MAX_ARGUMENTS];  /* for each tensor: its accesses that are not only sums */
 };
 
 static bool only_adds(const struct stores *stores, const struct node *node) {
@@ -99,7 +100,8 @@ static bool only_adds(const struct stores *stores, const struct node *node) {
 
 static void count_access(struct node *node, void *data) {
     struct stores *stores = data;
-    if (op_is(node->op, IN_TENSOR) && !only_adds(stores, node)) stores->others[node->at.tensor]++;
+    if (op_is(node->op, IN_TENSOR) && !only_adds(stores, node) && !node->at.continues)
+        stores->others[node->at.tensor]++;
 }
 
 /* Barriers do not order a TMA store in global memory, so nothing else may touch its tensor, except
@@ -120,7 +122,8 @@ static bool can_leave_by_tma(const struct kernel *kernel, const struct stores *s
     for (int axis = 0; axis < tensor->rank; axis++) {
         int along = (int)store->at.along[axis];
         if (access_limit(kernel, store, axis) != tensor->extents[axis]) return false;
-        if (along >= 0 && ir_known_zeros(kernel, access_index(store, axis)) < tile.bits[along])
+        if (along >= 0 && !store->at.from_zero &&
+            ir_known_zeros(kernel, access_index(store, axis)) < tile.bits[along])
             return false;
     }
     int thirds = own_loop_depth(kernel, store) ? 1 : 2; /* a loop has its pipelines too */
@@ -199,8 +202,12 @@ static bool store_by_tma(struct rewriter *r, struct node *node) {
 
     ir_note(kernel, node, "leaves by TMA");
     struct node *value = rewritten(r, access_value(kernel, node, 0)), *sends = is_sender(b);
-    ((struct stores *)r->data)->bytes += type_bytes(value->type);
-    if (repeats && !awaiting_stage(kernel, node)) wait_until_sent(b), workers_barrier(b);
+    struct stores *stores = r->data;
+    bool has_waited = stores->waited == node->block;
+    stores->waited = node->block;
+    stores->bytes += type_bytes(value->type);
+    if (repeats && !has_waited && !awaiting_stage(kernel, node))
+        wait_until_sent(b), workers_barrier(b);
     struct node *staged = stage_tile(b, value, window_fast_axis(kernel, node), true);
     kernel->arrays.items[staged->at.array].lasting = repeats;
     workers_barrier(b);

@@ -213,7 +213,7 @@ class Expressions(Scope):
         return typed("either({}, {}, {})", parts, dtype, shape, max(x.bound for x in sides))
 
     def unpack(self, dtype, shape, depth):
-        if not shape or shape[-1] < 2:
+        if not shape or shape[-1] % 2:
             return None
         x = self.expression("u8", (*shape[:-1], shape[-1] // 2), depth)
         form, result = self.pick([("int4(nibbles({}))", "i8"), ("(e2m1(nibbles({})) * 2)", "f32")])
@@ -401,8 +401,8 @@ class Expressions(Scope):
 
     def reshape(self, dtype, shape, depth):
         source = [1] * self.pick([1, 2, 2, 3])
-        while math.prod(source) < math.prod(shape):
-            source[self.axis(source)] *= 2
+        while (left := math.prod(shape) // math.prod(source)) > 1:
+            source[self.axis(source)] *= next(n for n in range(2, left + 1) if left % n == 0)
         alike = [x.shape for x in self.values if math.prod(x.shape) == math.prod(shape)]
         source = self.pick([tuple(source), *alike])
         extents = with_extent(shape, self.axis(shape), -1) if shape and self.chance(0.3) else shape
@@ -429,5 +429,8 @@ class Expressions(Scope):
         if not axes:
             return None
         axis = self.pick(axes)
-        half = with_extent(shape, axis, shape[axis] // 2)
-        return self.moved(f"concat({{}}, {{}}, {axis})", dtype, half, shape, depth)
+        first = self.random.randrange(1, shape[axis]) if self.odd() else shape[axis] // 2
+        sides = (with_extent(shape, axis, size) for size in (first, shape[axis] - first))
+        parts = [self.expression(dtype, side, depth) for side in sides]
+        form = f"concat({{}}, {{}}, {axis})"
+        return typed(form, parts, dtype, shape, max(x.bound for x in parts))

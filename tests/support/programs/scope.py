@@ -35,6 +35,10 @@ class Scope:
         sizes = self.pick(
             [(1, 2, 4, 8, 16), (2, 8, 16, 32), (16, 32, 64), (32, 64, 64, 128), (64, 128), (4, 256)]
         )
+        if self.chance(0.3):
+            sizes = self.pick(
+                [(1, 3, 5, 6, 12), (7, 16, 24, 33), (48, 64, 80, 96), (64, 112, 128, 192)]
+            )
         self.sizes = [min(self.pick(sizes), longest) for _ in range(3)]
         self.largest = max(2048, min(max(self.sizes) * sorted(self.sizes)[1], 8192))
         self.largest_batch = longest // 8  # of a product, which the compiler unrolls
