@@ -34,6 +34,7 @@ LONG_ROWS = (512, 131072)
 MILLION = 10**6
 COPY_BYTES = 1 << 30
 FILLER_WORDS = 64 << 20  # far more than L2 holds
+HOST_CYCLES = 300_000  # of the GPU, in which the host can queue any launch
 BURST_SECONDS = 0.01  # longer ones reach the power limit, and then vary by 5%
 
 
@@ -64,8 +65,9 @@ class Gpu:
         self.stream.wait()
 
     def time(self, launch: compare.Launch, count: int) -> list[float]:
-        """The host queues each launch while the GPU clears its cache, so that costs no time."""
+        """The GPU idles at first, so that the host stays ahead and its own time is not counted."""
         events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
+        torch.cuda._sleep(HOST_CYCLES * count)
         for start, end in events:
             self.filler.zero_()
             start.record()

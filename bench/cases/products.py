@@ -171,7 +171,11 @@ def attention(draw: Draw) -> Case:
     scores = int(seen.sum())
     if not (causal or window) and draw.flag("mask", 0.2):
         arguments["mask"] = mask = seen = draw.integers(8, queries, keys) > 0
-    if phase != "prompt" and (page := draw.option("page", {0: 6, 16: 2, 64: 1, 256: 1})):
+    if (
+        phase != "prompt"
+        and mask is None
+        and (page := draw.option("page", {0: 6, 16: 2, 64: 1, 256: 1}))
+    ):
         arguments |= paged(draw, k, v, page)
 
     triangle = causal and queries == keys  # PyTorch aligns any other triangle with the first key

@@ -82,7 +82,8 @@ static bool is_within(const node *user, int operand, const void *data) {
     return index_of(span->plan, user) <= span->last;
 }
 
-/* Each expert's result is multiplied by its weight, and a chain of additions sums them. */
+/* Each expert's result is multiplied by its weight, and a chain of additions sums them. A single
+ * token takes the residual too, since its next product takes the norm. */
 bool fuse_mixture(struct plan *plan, const node *op) {
     const node *weights = op->src[1], *sum = op;
     if (op->ne[1] < 2 || op->ne[3] != 1 || weights->ne[0] != 1 || weights->ne[1] != op->ne[1] ||
@@ -99,9 +100,13 @@ bool fuse_mixture(struct plan *plan, const node *op) {
     }
     if (!last_user(plan, op, is_within, &(struct span){plan, index_of(plan, sum)})) return false;
 
+    const node *add = following(plan, sum);
+    const node *addend = op->ne[2] == 1 ? addend_of(plan, sum, add) : NULL;
     view x = source(op, 0, 3);
     LAUNCH(plan, "weighted_sum", tensor("x", x), tensor("weights", stretch(source(op, 1, 3), x)),
-           tensor("y", last_axes(view_of(sum), 2)));
+           tensor("addend", as_rows(view_of(addend))),
+           tensor("y", last_axes(view_of(addend ? add : sum), 2)));
+    if (addend) absorb(plan, add);
     for (; op != sum; op = following(plan, op)) absorb(plan, op);
     absorb(plan, sum);
     return true;

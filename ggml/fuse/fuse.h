@@ -99,6 +99,10 @@ bool fuse_attention(struct plan *plan, const node *op);
 /* The product that scales an RMS norm by a row of weights, or NULL. */
 const node *scaling_of(const struct plan *plan, const node *norm);
 bool sums_parts(const node *add, int operand);
+
+/* The residual or the bias that the node `add` adds to a result that nothing else reads, or NULL.
+ */
+const node *addend_of(const struct plan *plan, const node *op, const node *add);
 bool fuse_norm(struct plan *plan, const node *op);
 
 /* Whether fuse_token takes a product, which then wants its activations in f32. It takes NULL too.

@@ -19,6 +19,14 @@ bool sums_parts(const node *add, int operand) {
            (ggml_are_same_shape(add, add->src[1]) || is_row_of(add->src[1], add));
 }
 
+const node *addend_of(const struct plan *plan, const node *op, const node *add) {
+    if (!add || !sums_parts(add, 0) || !sums_parts(add, 1) ||
+        (add->src[0] == op) == (add->src[1] == op))
+        return NULL;
+    const node *other = add->src[add->src[0] == op];
+    return only_feeds(plan, op, add) && !is_held(plan, other) ? other : NULL;
+}
+
 const node *scaling_of(const struct plan *plan, const node *norm) {
     const node *mul = following(plan, norm);
     if (norm->op != GGML_OP_RMS_NORM || !mul || mul->op != GGML_OP_MUL || mul->src[0] != norm)

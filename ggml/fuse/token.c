@@ -139,15 +139,6 @@ static bool fuse_gated(struct plan *plan, struct group group) {
     return true;
 }
 
-/* The residual or the bias that the next node adds to a product, or NULL. */
-static const node *addend_of(const struct plan *plan, const node *product, const node *add) {
-    if (!add || !sums_parts(add, 0) || !sums_parts(add, 1) ||
-        (add->src[0] == product) == (add->src[1] == product))
-        return NULL;
-    const node *other = add->src[add->src[0] == product];
-    return only_feeds(plan, product, add) && !is_held(plan, other) ? other : NULL;
-}
-
 static bool fuse_one(struct plan *plan, struct group group) {
     if (!can_take_norm(plan, &group)) return false;
     const node *product = group.products[0], *add = following(plan, product);

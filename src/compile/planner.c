@@ -29,10 +29,9 @@ struct kernel *generate_with(struct job *job, const struct request *request,
     return kernel;
 }
 
-bool next_choices(struct tuning *tuning, bool only_plain) {
+bool next_choices(struct tuning *tuning, bool only_ranked) {
     for (int i = tuning->count - 1; i >= 0; i--) {
-        if (only_plain && !tuning->plain[i]) continue;
-        if (++tuning->picked[i] < tuning->choices[i]) return true;
+        if (++tuning->picked[i] < (only_ranked ? tuning->ranked : tuning->choices)[i]) return true;
         tuning->picked[i] = 0;
     }
     return false;
@@ -67,10 +66,10 @@ static void weigh(struct job *job, void *data) {
 
 tilec_status rank_choices(const struct request *request, struct ranking *ranking) {
     if (request->general || request->target->kind == TARGET_REFERENCE ||
-        !request->signature->syntax->has_plain_tunes)
+        !request->signature->syntax->has_ranked_tunes)
         return TILEC_OK;
     ranking->follows_extents = !request->for_all_sizes && !request->binding->sampled_extents;
-    struct trial trial = {request, .ranking = ranking};
+    struct trial trial = {request, ranking, .tuning.for_one_call = ranking->follows_extents};
     do {
         tilec_status status = job_run(&ranking->job, weigh, &trial);
         arena_free(&ranking->job.scratch);

@@ -24,8 +24,9 @@ struct ranking {
 struct kernel *generate_with(struct job *job, const struct request *request, struct tuning *tuning);
 
 /* Counts through the combinations, the last choice fastest. Returns false after the last. */
-bool next_choices(struct tuning *tuning, bool only_plain);
+bool next_choices(struct tuning *tuning, bool only_ranked);
 
-/* It varies each named `tune` that lists plain numbers. Any other has its author's own rule, and
- * keeps its first choice. Combinations that do not compile are left out. */
+/* It varies each named `tune` that lists plain numbers, or says how many are `ranked`. Any other
+ * has its author's own rule, and keeps its first choice. Combinations that do not compile are left
+ * out. */
 tilec_status rank_choices(const struct request *request, struct ranking *ranking);

@@ -44,6 +44,18 @@ static bool is_constant(const struct signature *signature, struct meaning meanin
            signature->parameters[meaning.index].kind == TILEC_PARAM_CONST;
 }
 
+/* Stored rows may name these parameters, which the library's kernels have lost. They followed from
+ * the types and extents, so a row means the same without them. */
+static bool is_retired(const struct signature *signature, const struct term *term) {
+    static const char *const retired[][2] = {
+        {"matmul", "rows"}, {"matmul", "columns"}, {"matmul", "uncast"}, {"matmul_quant", "rows"}};
+    for (int i = 0; signature->of_library && i < COUNT_OF(retired); i++)
+        if (strcmp(signature->name, retired[i][0]) == 0 &&
+            strcmp(term->name.text, retired[i][1]) == 0)
+            return true;
+    return false;
+}
+
 bool line_is_for(const struct line *line, const struct signature *signature) {
     if (strcmp(line->kernel.text, signature->name) != 0) return false;
     if (!signature->of_library) return true;
@@ -51,6 +63,7 @@ bool line_is_for(const struct line *line, const struct signature *signature) {
         const struct term *term = &line->conditions.items[i];
         struct meaning meaning = lang_find_name(signature, term->name.text);
         bool is_integer = meaning.kind == NAME_EXTENT || is_constant(signature, meaning);
+        if (is_retired(signature, term)) continue;
         if (term->type ? meaning.kind != NAME_TYPE : !is_integer) return false;
     }
     for (int i = 0; i < line->tunes.count; i++)
@@ -100,7 +113,8 @@ struct row row_of_line(struct arena *arena, const struct line *line,
     struct row row = {arena_printf(arena, "%s", line->architecture.text),
                       .choices = line->settings};
     for (int i = 0; i < line->conditions.count; i++)
-        add_condition(arena, &line->conditions.items[i], signature, &row);
+        if (!is_retired(signature, &line->conditions.items[i]))
+            add_condition(arena, &line->conditions.items[i], signature, &row);
     for (int i = 0; i < line->tunes.count; i++) {
         const struct term *term = &line->tunes.items[i];
         struct meaning meaning = lang_find_name(signature, term->name.text);

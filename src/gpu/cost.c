@@ -2,7 +2,8 @@
  * group by itself goes through the block in turn, and waits at each product, reduction and load.
  * Other groups fill those gaps, as far as shared memory and registers let them in.
  *
- * The constants were fitted to the times of all combinations of thirteen kernels on an H200. */
+ * The constants were fitted to the times of all combinations of thirteen kernels, and of the
+ * library's products, on an H200. */
 #include "gpu/cost.h"
 
 #include "gpu/schedule/mail.h"
@@ -15,24 +16,33 @@ enum { /* cycles */
        LAUNCH = 6000,
        GROUP_START = 1000,
        GROUP_RATE = 240, /* between two groups' starts on a core */
-       LOAD_WAIT = 800,
-       PRODUCT_WAIT = 160,
+       LOAD_WAIT = 1000,
+       COPY_LATENCY = 950,
+       PRODUCT_WAIT = 135,
        REDUCTION_WAIT = 100,
        BARRIER_WAIT = 50,
-       CUT = 2000, /* by stream-K, besides moving the sums */
+       CUT = 2200,  /* by stream-K, besides moving the sums */
+       PART = 1100, /* and for each further part */
 };
 
 enum {
     LOOP_INSTRUCTIONS = 16,
     WORKING_REGISTERS = 48,
-    SHARED_RATE = 128, /* bytes in a cycle */
-    PARKING_RATE = 5,
+    SHARED_RATE = 110, /* bytes in a cycle */
+    PARKING_RATE = 9,
+    PART_RATE = 18,
     SCHEDULERS = 4, /* on a core */
     MOST_RESIDENT = 32,
 };
 
+static const double INSTRUCTIONS_FOR_EACH = 1.3; /* element of plain arithmetic */
+static const double NARROW_SHARE = 0.6;      /* of that, as narrow elements go several at a time */
+static const double LACK_OF_OVERLAP = 0.7;   /* between products and other arithmetic */
+static const double POWER_FOR_SHARED = 0.02; /* the clock slows with traffic in shared memory */
+static const double MEMORY_SLACK = 1.2;      /* over the time at its peak rate */
+
 /* How a load reaches a product, and the shortest step of a loop that hides its latency. */
-enum feeding { NO_OPERAND, BY_TMA = 150, BY_COPIES = 500, BY_REGISTERS = 900 };
+enum feeding { NO_OPERAND, BY_TMA = 280, BY_COPIES = 500, BY_REGISTERS = 900 };
 
 struct survey {
     const struct kernel *kernel;
@@ -68,7 +78,10 @@ static double instructions_for(const struct node *node) {
     case OP_COS:
     case OP_ERF:
     case OP_POW: return 16;
-    default: return op_is(node->op, EACH) ? 0.8 : 0;
+    default:
+        return op_is(node->op, EACH)
+                   ? INSTRUCTIONS_FOR_EACH * (elem_bytes(node->type.elem) < 4 ? NARROW_SHARE : 1)
+                   : 0;
     }
 }
 
@@ -81,10 +94,10 @@ static void add_product(struct survey *s, const struct node *dot) {
     double peak = unit ? terms * elem_bytes(left.elem) / 2 / target->rates.matrix
                        : terms / target->rates.lanes;
     s->peak += peak;
-    s->waits += PRODUCT_WAIT;
+    s->waits += dot->at.joins ? 0 : PRODUCT_WAIT;
     if (!unit) {
         s->instructions += terms;
-        s->shared += 2 * terms / sqrt(larger(type_count(dot->type) / s->threads, 1));
+        s->shared += 4 * terms / sqrt(larger(type_count(dot->type) / s->threads, 1));
         return;
     }
     double rows = 1 << dot->at.split[0], columns = 1 << dot->at.split[1];
@@ -156,11 +169,12 @@ struct pass_cycles gpu_block_cycles(struct kernel *kernel, const struct block *b
     EACH_NODE(node, block) add_node(&s, node);
 
     double lanes = s.instructions / target->rates.lanes, shared = s.shared / SHARED_RATE;
-    double arithmetic = larger(s.matrix, lanes) + fmin(s.matrix, lanes) / 2;
+    double arithmetic = larger(s.matrix, lanes) + fmin(s.matrix, lanes) * LACK_OF_OVERLAP;
     if (!target_has(target, HAS_ASYNC_COPY))
         arithmetic += (shared + s.memory) / 2; /* the threads stage */
     double turn = (larger(s.matrix, shared) + lanes) * SCHEDULERS * target->subgroup / s.threads;
-    return (struct pass_cycles){larger(arithmetic, larger(shared, s.memory)),
+    return (struct pass_cycles){larger(arithmetic, larger(shared, s.memory)) +
+                                    POWER_FOR_SHARED * shared,
                                 larger(turn + s.waits, s.least_step) + s.latency, s.peak};
 }
 
@@ -206,14 +220,23 @@ void gpu_finish_estimate(struct kernel *kernel, struct estimate *estimate) {
                     max_int(target->shared_bytes, 96 << 10) / shared_bytes_of(kernel, &footprint));
     estimate->resident = max_int((int)resident, 1);
     estimate->fixed = LAUNCH;
-    estimate->byte_cycles = 1.0 / target->rates.memory / target->cores;
+    int stage = tma_stage_bytes(kernel);
+    for (int i = 1; stage && i < estimate->passages.count; i++) {
+        double stages = fmin(1 + floor((double)spare_shared_bytes(kernel) / stage), MAX_STAGES);
+        struct pass_cycles *step = &estimate->passages.items[i].cycles;
+        if (step->peak > 0)
+            step->alone = larger(step->alone, (COPY_LATENCY + step->busy) / larger(stages, 1));
+    }
+    estimate->byte_cycles = MEMORY_SLACK / target->rates.memory / target->cores;
 
     struct pass_cycles *body = &estimate->passages.items[0].cycles;
     bool persists = should_persist(kernel);
     body->busy = larger(body->busy, GROUP_RATE);
     body->alone = persists ? body->busy : body->alone + GROUP_START;
-    if (persists && find_divisible_loop(kernel))
+    if (persists && find_divisible_loop(kernel)) {
         estimate->cutting = CUT + (double)footprint.carried / PARKING_RATE;
+        estimate->part_cycles = PART + (double)footprint.carried / PART_RATE;
+    }
     for (int i = 0; i < estimate->passages.count; i++) /* spills */
         estimate->passages.items[i].cycles.busy *= larger(registers / target->group_registers, 1);
 }

@@ -6,14 +6,16 @@
 void pass_members(struct kernel *kernel); /* a thread kernel's spare threads and shared atomics */
 
 /* The schedule: tile IR in, tile IR with threads' business spelled out. */
+void pass_flip(struct kernel *kernel);       /* products of few or odd rows are transposed */
 void pass_promote(struct kernel *kernel);    /* 8-bit products reach the tensor cores of f16 */
 void pass_decode(struct kernel *kernel);     /* operands that are computed stay in registers */
 void pass_stream(struct kernel *kernel);     /* a loop with no product has its loads copied ahead */
 void pass_divide(struct kernel *kernel);     /* how many threads, and which unit for each product */
+void pass_join(struct kernel *kernel);       /* the pieces of a product run as one batch */
 void pass_split(struct kernel *kernel);      /* products too large for shared memory, along K */
+void pass_flatten(struct kernel *kernel);    /* a nest of loops around a product becomes one */
 void pass_order(struct kernel *kernel);      /* which group runs which program */
 void pass_persist(struct kernel *kernel);    /* a group runs one program after another */
-void pass_join(struct kernel *kernel);       /* neighbouring products run as one batch */
 void pass_specialise(struct kernel *kernel); /* a producer feeds products by TMA copies */
 void pass_pipeline(struct kernel *kernel);   /* other operands are loaded iterations ahead */
 void pass_stage(struct kernel *kernel);      /* the rest go to shared memory when they are due */

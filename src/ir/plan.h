@@ -146,10 +146,9 @@ struct stream_k {
     int arrivals;                /* u32[cut], which are 0 before and after */
     int parts;                   /* room for all the parts */
 
-    /* For an iteration: on a core by itself, and if memory is the limit with all cores at work. */
-    struct step_cycles {
-        double alone, crowded;
-    } cycles;
+    double step_cycles; /* of an iteration, on a core by itself */
+    double step_bytes;  /* that it loads */
+    uint64_t reads;     /* a bit for each argument that those are from */
 };
 
 struct pass_cycles {
@@ -174,6 +173,7 @@ struct estimate {
 
     int cores, resident; /* so many programs run at once on each */
     double cutting;      /* cycles, if stream-K evens out the last wave; 0 if it cannot */
+    double part_cycles;  /* and for each part but the first */
     double byte_cycles;  /* for each byte of the tensors, which bounds the time from below */
     const struct formula *bytes;
     double fixed;    /* cycles, for the launch */

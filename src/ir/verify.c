@@ -36,7 +36,7 @@ static unsigned features_for(enum op op) {
     bool for_boxes = op == OP_MBARRIER_INIT || op == OP_MBARRIER_ARRIVE || op == OP_MBARRIER_WAIT ||
                      op == OP_TMA_LOAD || op == OP_TMA_STORE || op == OP_TMA_WAIT ||
                      op == OP_TMA_PREFETCH || op == OP_ASYNC_FENCE || op == OP_ROLE ||
-                     op == OP_REGION || op == OP_SUBGROUP_BARRIER;
+                     op == OP_REGION || op == OP_VOTE || op == OP_SUBGROUP_BARRIER;
     return for_boxes ? HAS_TMA : 0;
 }
 
@@ -117,7 +117,8 @@ static void check_node(struct verifier *v, const struct node *node) {
     }
     bool gives_value = op_is(node->op, PURE | READS) || node->op == OP_ATOMIC ||
                        node->op == OP_GLOBAL_ATOMIC || node->op == OP_SHARED_ATOMIC ||
-                       node->op == OP_STAGE || node->op == OP_NEXT_PROGRAM || node->op == OP_UPDATE;
+                       node->op == OP_STAGE || node->op == OP_VOTE || node->op == OP_NEXT_PROGRAM ||
+                       node->op == OP_UPDATE;
     check(v, gives_value == (node->type.elem != TILEC_NO_TYPE),
           gives_value ? "it must have a value" : "it must have no value");
     verify_rule(v);

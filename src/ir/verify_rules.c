@@ -387,7 +387,7 @@ static void check_own_rule(const struct verifier *v) {
     case OP_FETCH:
     case OP_PATCH: check_tile_access(v); break;
     case OP_BRING:
-        check_count(v, access_tensor(v->kernel, node)->rank);
+        check_count(v, 2 * access_tensor(v->kernel, node)->rank);
         for (int i = 0; i < node->arg_count; i++) check_scalar(v, i, TILEC_I32);
         check(v, (int64_t)node->at.imm * node->at.count <= array_of(v, node->at.array)->bytes,
               "the rows must fit their array");
@@ -441,6 +441,11 @@ static void check_own_rule(const struct verifier *v) {
     case OP_SET: check_operand(v, 1, operand(v, 0)); break;
     case OP_SHUFFLE:
     case OP_SHUFFLE_XOR: check_shuffle(v); break;
+    case OP_VOTE:
+        check_scalar(v, 0, TILEC_BOOL);
+        check_result(v, scalar_type(TILEC_BOOL));
+        check_barrier(v);
+        break;
     case OP_BARRIER:
     case OP_ARRIVE: check_barrier(v); break;
     case OP_GLOBAL_LOAD:

@@ -146,6 +146,17 @@ static int general_choice(struct generator *g, const struct invocation *call) {
     return best;
 }
 
+static int count_ranked(struct generator *g, const struct invocation *call) {
+    if (call->option.kind == VALUE_NONE) return call->expr->plain ? call->count : 1;
+    int64_t count = value_integer(g, gen_constant(g, call->option, "'ranked'"), "'ranked'");
+    if (call->expr->tune < 0 || count < 1 || count > call->count)
+        gen_fail(g, call->option.place,
+                 "'ranked' is for a kernel's 'const NAME = tune(...)', and counts from 1 to its %d "
+                 "choices",
+                 call->count);
+    return g->tuning->for_one_call ? (int)count : 1;
+}
+
 /* A `tune` in a function is one choice, however often that is called. */
 static int choice_of_tuning(struct generator *g, const struct invocation *call) {
     struct tuning *tuning = g->tuning;
@@ -158,9 +169,15 @@ static int choice_of_tuning(struct generator *g, const struct invocation *call) 
     if (site == tuning->count) {
         g->tune_sites[tuning->count++] = call->expr;
         tuning->choices[site] = call->count;
-        tuning->plain[site] = call->expr->plain;
+        tuning->ranked[site] = count_ranked(g, call);
     }
     return min_int(tuning->picked[site], call->count - 1);
+}
+
+static bool repeats(struct generator *g, const struct invocation *call, int picked) {
+    int64_t own, first;
+    return picked && choice_number(g, call->args[picked], &own) &&
+           choice_number(g, call->args[0], &first) && own == first;
 }
 
 static struct value tune(struct generator *g, const struct invocation *call) {
@@ -176,7 +193,10 @@ static struct value tune(struct generator *g, const struct invocation *call) {
             LIST_PUSH(gen_arena(g), offer->values, number);
 
     bool given = name >= 0 && g->binding->tunes[name].given;
-    struct value taken = call->args[given ? choice_of_caller(g, call) : choice_of_tuning(g, call)];
+    int picked = given ? choice_of_caller(g, call) : choice_of_tuning(g, call);
+    if (g->tuning->for_one_call && repeats(g, call, picked))
+        gen_exit(g, error_at(TILEC_TOO_LARGE, call->place, "this choice has been weighed"));
+    struct value taken = call->args[picked];
     if (offer) offer->taken.given = choice_number(g, taken, &offer->taken.value);
     return gen_constant(g, taken, what);
 }
@@ -204,7 +224,7 @@ static struct value property(struct generator *g, const struct invocation *call)
 }
 
 const struct builtin host_builtins[] = {
-    {"tune", "choices...", 1, MANY, .generate = tune},
+    {"tune", "choices...", 1, MANY, .generate = tune, .option = "ranked"},
     {"device.cpu", NULL, -1, -1, property, .variant = IS_CPU},
     {"device.subgroup", NULL, -1, -1, property, .variant = SUBGROUP},
     {"device.cores", NULL, -1, -1, property, .variant = CORES},

@@ -128,7 +128,8 @@ struct offer {
 struct tuning {
     int count;
     int choices[MAX_TUNES]; /* how many each has; set by lang_generate, even when it fails */
-    bool plain[MAX_TUNES];  /* likewise: whether it has a name, and lists plain numbers */
+    int ranked[MAX_TUNES];  /* likewise: how many of the first are for the planner to rank */
+    bool for_one_call;      /* so that the planner may overrule a choice that is computed */
     int picked[MAX_TUNES];  /* which to take */
     struct offer *offers;   /* NULL, or MAX_TUNES for lang_generate to set, even when it fails */
     int size;               /* towards MAX_INLINED_SIZE; set by lang_generate, even when it fails */

@@ -17,7 +17,7 @@ static void name_tune(struct parser *p, struct token name, struct expr *call) {
     struct kernel_syntax *kernel = p->kernel;
     call->plain = true;
     for (int i = 1; i < call->count; i++) call->plain &= call->parts[i]->kind == EXPR_LITERAL;
-    kernel->has_plain_tunes |= call->plain;
+    kernel->has_ranked_tunes |= call->plain || call->parts[call->count - 1]->kind == EXPR_NAMED;
     for (call->tune = 0; call->tune < kernel->tunes.count; call->tune++)
         if (kernel->tunes.items[call->tune] == name.symbol) return;
     if (kernel->tunes.count == MAX_TUNES)

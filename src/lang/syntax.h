@@ -184,7 +184,7 @@ struct kernel_syntax {
     LIST(struct parameter) parameters;
     LIST(struct parameter_syntax) details;
     LIST(const struct symbol *) tunes; /* each NAME of a `const NAME = tune(...)` */
-    bool has_plain_tunes;
+    bool has_ranked_tunes;
 };
 
 static inline int parameter_slot(const struct kernel_syntax *kernel, int index) {

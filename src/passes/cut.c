@@ -64,7 +64,8 @@ static struct node *reduce_pieces(struct cutter *c, const struct node *old, stru
     return total;
 }
 
-static struct node *multiply_pieces(struct cutter *c, const struct node *dot, struct piece piece) {
+static struct node *multiply_pieces(struct cutter *c, const struct node *dot, struct piece piece,
+                                    bool is_last) {
     struct builder *b = &c->r.b;
     struct type left = dot->args[0]->type, right = dot->args[1]->type;
     struct node *sums = part_of(c, dot->args[2], piece), *zero = ir_const(b, left.elem, 0);
@@ -72,8 +73,10 @@ static struct node *multiply_pieces(struct cutter *c, const struct node *dot, st
         struct piece rows = piece_moved(c, piece, left, 1, k);
         struct node *x = filled_part(c, dot->args[0], rows, 1, zero);
         struct node *y = filled_part(c, dot->args[1], piece_moved(c, piece, right, 0, k), 0, zero);
-        sums = ir_node(b, OP_DOT, piece.type, dot->at, ARGS(x, y, sums));
+        struct attrs at = dot->at;
         k += type_extent(rows.type, 1);
+        at.joins = !is_last || k < pieces_reach(c, left, 1);
+        sums = ir_node(b, OP_DOT, piece.type, at, ARGS(x, y, sums));
     }
     return sums;
 }
@@ -190,7 +193,7 @@ static struct node *make_piece(struct cutter *c, const struct node *old, struct 
     case OP_RESHAPE: return reshape_piece(c, old, number);
     case OP_SLICE: return part_of(c, old->args[0], viewed_by(old, piece));
     case OP_REDUCE: return reduce_pieces(c, old, piece);
-    case OP_DOT: return multiply_pieces(c, old, piece);
+    case OP_DOT: return multiply_pieces(c, old, piece, number + 1 == count_pieces(c, type));
     case OP_CONCAT:
     case OP_CUMSUM:
     case OP_TAKE: return along_whole_axis(c, old, piece);

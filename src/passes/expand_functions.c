@@ -85,18 +85,15 @@ struct node *expand_cos(struct builder *b, struct node *x) {
     return wave(b, ir_unary(b, OP_ABS, x), 0.5);
 }
 
-/* 1 - 2 / (e^2x + 1), which gives 1 when the power overflows, but cancels near 0. */
+/* 1 - 2 / (e^2x + 1), which gives 1 when the power overflows. Near 0 that cancels, but there x
+ * itself is as close: both are within 3e-5 of the result. */
 struct node *expand_tanh(struct builder *b, struct node *x) {
-    static const float series[] = {-0.3333315f, 0.13325988f, -0.05305295f, 0.017256992f};
-
-    struct node *size = ir_unary(b, OP_ABS, x);
-    struct node *power = ir_unary(b, OP_EXP2, binary_real(b, OP_MUL, size, 2 * M_LOG2E));
+    struct node *power = ir_unary(b, OP_EXP2, binary_real(b, OP_MUL, x, 2 * M_LOG2E));
     struct node *sum = binary_real(b, OP_ADD, power, 1),
                 *one = ir_broadcast(b, f32(b, 1), sum->type);
     struct node *part = ir_node(b, OP_DIV, sum->type, (struct attrs){.imm = 1}, ARGS(one, sum));
     struct node *far = ir_fma(b, part, f32(b, -2), f32(b, 1));
-    struct node *near = odd_series(b, size, COUNT_OF(series), series);
-    return flip_sign(b, ir_select(b, at_least(b, size, 0.5), far, near), bits_of(b, x));
+    return ir_select(b, binary_real(b, OP_LT, ir_unary(b, OP_ABS, x), 0x1p-7), x, far);
 }
 
 /* From 4 on, erf rounds to 1. */

@@ -9,7 +9,7 @@ void pass_prune(struct kernel *kernel);
 /* Notes in the plan which stores may fill an `out` tensor. It needs the IR of the front end. */
 void pass_cover(struct kernel *kernel);
 
-/* Cuts or pads tiles whose extents are no powers of two. Only `cover` and `accumulate` take those.
+/* Cuts or pads tiles whose extents are no powers of two. The passes above it take those too.
  */
 void pass_cut(struct kernel *kernel);
 

@@ -79,16 +79,20 @@ static struct load load_of(const struct estimate *estimate, const struct call *c
     return load;
 }
 
+static double with_reading(double cycles, const struct load *load) {
+    return soft_max(cycles, fmin(load->reading, MOST_READING * cycles));
+}
+
 double estimate_cycles(const struct estimate *estimate, const struct call *call) {
     struct load load = load_of(estimate, call, false);
     double whole = load.each < 4 ? ceil(load.each) : load.each + 0.5;
     double rounds = larger(whole / estimate->resident, 1);
     double cycles = soft_max(whole * load.mean.busy, rounds * load.mean.alone + load.spread);
-    if (estimate->cutting > 0)
-        cycles = fmin(cycles, larger(load.each, 1.0 / MOST_PARTS) *
-                                      soft_max(load.mean.busy, load.mean.alone) +
-                                  estimate->cutting);
-    cycles = soft_max(cycles, fmin(load.reading, MOST_READING * cycles));
+    cycles = with_reading(cycles, &load);
+    double program = soft_max(load.mean.busy, load.mean.alone);
+    for (int parts = 2; estimate->cutting > 0 && parts <= MOST_PARTS; parts++)
+        cycles = fmin(cycles, with_reading(larger(load.each, 1.0 / parts) * program, &load) +
+                                  estimate->cutting + (parts - 1) * estimate->part_cycles);
     return (cycles + estimate->fixed) * estimate->handicap;
 }
 

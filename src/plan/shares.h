@@ -6,7 +6,7 @@
 
 enum { MOST_PARTS = 8 };
 
-/* Gives the shares that are likely to end soonest, and the cycles of all the programs' loops. They
- * depend on nothing but these arguments, and so neither do the bits of a result. */
-double choose_shares(const struct target *target, const struct stream_k *loop, int64_t programs,
-                     int64_t steps, struct shares *shares);
+/* The shares that are likely to end soonest. They depend on nothing but the target and the call's
+ * shapes, and so neither do the bits of a result. */
+struct shares choose_shares(const struct target *target, const struct stream_k *loop,
+                            const struct call *call, int64_t programs, int64_t steps);

@@ -21,7 +21,7 @@ tilec_status parts_attach(tilec_stream *owner, const struct plan *plan, struct c
     const struct stream_k *loop = &plan->stream_k;
     int64_t steps =
         owner->scratch.limit == UINT64_MAX ? (int64_t)formula_value(loop->steps, call) : 0;
-    choose_shares(target, loop, call_programs(call), steps, &call->shares);
+    call->shares = choose_shares(target, loop, call, call_programs(call), steps);
 
     uint64_t counts = call->shares.cut ? 4 * (uint64_t)target->cores : 0;
     uint64_t parts = (uint64_t)(call->shares.cut * call->shares.parts) * (uint64_t)loop->part_bytes;

@@ -360,7 +360,7 @@ def test_the_limit_on_files(tmp_path):
     let a = x[0 +: 2048, 0 +: @1024];                           => [2048, 1024]
     let a = iota(2048) @+ zeros(i32, 1024, 1);                  => [1024, 2048]
     let a = @dot(zeros(f32, 2048, 1), zeros(f32, 1, 1024));     => [2048, 1024]
-    let a = @concat(iota(1 << 20), iota(1 << 20), 0);           => [2097152]
+    let a = @concat(iota(1 << 20), iota(1 << 20), 0);           => 2097152
 """)
 def test_the_limit_on_tiles(source, words):
     refused(in_kernel(source), "limit of 1048576", *words, status=Status.TOO_LARGE)

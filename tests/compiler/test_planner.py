@@ -188,3 +188,13 @@ def test_a_slow_product_draws_a_warning(types, side, words):
         warnings.simplefilter("always")
         tilec.compile(source)["p"].emit("sm_80")
     assert [words in str(warning.message) for warning in caught] == ([True] if words else [])
+
+
+def test_a_computed_choice_is_overruled_only_among_those_that_are_ranked():
+    def rows_taken(ranked):
+        kernel = product(rows=f"min(pow2(M), 16), 64, 128{ranked}", columns="128")
+        return chosen(kernel, "sm_90a", **LARGE)[0]
+
+    assert [rows_taken(more) for more in ("", ", ranked = 2", ", ranked = 3")] == [16, 64, 128]
+    with pytest.raises(tilec.Error, match="counts from 1 to its 3 choices"):
+        rows_taken(", ranked = 4")

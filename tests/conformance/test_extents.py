@@ -91,7 +91,7 @@ def test_gathers_scatters_and_atomics_leave_out_the_padding(device):
 
 
 @pytest.mark.parametrize(
-    ("rows", "columns", "depth"), [(128, 192, 64), (192, 48, 80), (80, 24, 24)]
+    ("rows", "columns", "depth"), [(128, 192, 64), (192, 48, 48), (80, 24, 24)]
 )
 def test_products(device, rows, columns, depth):
     source = f"""

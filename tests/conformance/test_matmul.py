@@ -202,12 +202,21 @@ def test_8_bit_floats(device, dtype, result, rows, for_b):
     assert_rounded(c, *expected.matmul(a, b))
 
 
+@pytest.mark.devices("sim:sm_90a", "cuda*")
+@pytest.mark.parametrize(("rows", "columns"), [(256, 272), (272, 256)])
+def test_8_bit_floats_of_which_only_one_is_copied(device, rows, columns):
+    a, b = normal((rows, 256), "f8e4m3", 1), lay_out(normal((256, columns), "f8e4m3", 2), "columns")
+    c = run(device, "matmul", a=a, b=b, c=poison((rows, columns), "f32"))["c"]
+    assert_rounded(c, *expected.matmul(a, b))
+
+
 @pytest.mark.spread(1)
 @pytest.mark.devices("sim:*", "gpu")
 @pytest.mark.parametrize(
     ("dtype", "a", "b", "layouts"),
     [
         ("f16", (256, 257), (257, 259), "dense dense dense"),
+        ("bf16", (33, 259), (259, 2000), "dense columns dense"),
         ("f16", (255, 257), (257, 259), "dense dense dense"),
         ("bf16", (2, 257, 256), (256, 256), "columns spaced padded"),
         ("f32", (256, 258), (2, 258, 256), "spaced columns dense"),

@@ -3,6 +3,8 @@
 The values are small whole numbers, so every result is exact in any order.
 """
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -290,3 +292,46 @@ def test_windows_whose_place_comes_from_a_tile(device, threads):
     c = run(device, source, a=a, b=b, scores=scores, c=before, options={"threads": threads})["c"]
     third = wide(a) @ wide(b[6]).T + wide(a[:, :64]) @ wide(b[5, :, :64]).T
     assert_same(c, np.stack([wide(a) @ wide(b[3]).T, np.ones((128, 16)), third]))
+
+
+# ---- Loops that the workers feed ----
+
+
+@pytest.mark.devices("sim:sm_90a", "sim:sm_80", "cuda*")
+@pytest.mark.parametrize(("taps", "low"), [(3, 16), (2, 100), (0, 0)])
+def test_a_nest_of_loops_around_a_gathered_operand(device, taps, low):
+    """The scales ride a step ahead, and the rows' places are divided outside the loops."""
+    source = """
+        kernel p(a: in f16[M, K], b: in f16[N, K], scales: in f32[M, K], c: out f32[M, N],
+                 taps: i32, low: i32, by: i32) {
+            let rows = iota(64) * 7 % by;
+            var acc = zeros(f32, 64, 32);
+            for r in -1..taps - 1 {
+                for s in 0..4 by 2 {
+                    for k in low / 16 * 16..K by 32 {
+                        let left = a[rows + r * s, k +: 32];
+                        acc += dot(left, transpose(b[s +: 32, k +: 32])) * scales[0 +: 64, k +: 1];
+                    }
+                }
+            }
+            c[0 +: 64, 0 +: 32] = acc;
+        }"""
+    a, b, scales = (
+        integers((64, 96), "f16", 1),
+        integers((32, 96), "f16", 2),
+        integers((64, 96), "f32"),
+    )
+    left, right = np.pad(wide(a), ((0, 8), (0, 32))), np.pad(wide(b), ((0, 2), (0, 32)))
+    expected = np.zeros((64, 32))
+    for r, s, k in itertools.product(range(-1, taps - 1), (0, 2), range(low // 16 * 16, 96, 32)):
+        rows = left[np.arange(64) * 7 % 50 + r * s, k : k + 32]
+        expected += rows @ right[s : s + 32, k : k + 32].T * scales[:, k : k + 1]
+    made = run(device, source, a=a, b=b, scales=scales, taps=taps, low=low, by=50)
+    assert_same(made["c"], expected)
+
+
+@pytest.mark.parametrize("rows", [16, 48, 160])
+def test_products_whose_rows_become_the_units_columns(device, rows):
+    a, b = integers((170, 1032), "f16", 1), integers((1032, 136), "f16", 2)
+    c = run(device, "matmul", a=a, b=b, U="f32", BM=rows, BN=128, SPLITS=1)["c"]
+    assert_same(c, wide(a) @ wide(b))

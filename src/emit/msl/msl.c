@@ -144,7 +144,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_POW: case OP_PROGRAM: case OP_IOTA: case OP_BROADCAST: case OP_RESHAPE:
     case OP_TRANSPOSE: case OP_SLICE: case OP_CONCAT: case OP_REDUCE: case OP_CUMSUM: case OP_DOT:
     case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_STAGE: case OP_SLOT: case OP_FETCH:
-    case OP_TAKE: case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_MATRIX_LOAD:
+    case OP_TAKE: case OP_PATCH: case OP_ELECT: case OP_ROLE: case OP_ARRIVE: case OP_VOTE: case OP_MATRIX_LOAD:
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_MBARRIER_INIT:
     case OP_REGION: case OP_PEEK: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:

@@ -85,7 +85,10 @@ static void print_shuffle(struct printer *p, const struct node *node) {
 
 static void print_barrier(struct printer *p, const struct node *node) {
     int number = (int)node->at.imm;
-    if (node->op == OP_BARRIER && number == 0)
+    if (node->op == OP_VOTE)
+        ptx_line(p, "bar.red.or.pred %s, %d, %d, %s", ptx_define(p, node), number, node->at.count,
+                 ptx_operand(p, node, 0));
+    else if (node->op == OP_BARRIER && number == 0)
         ptx_line(p, "bar.sync 0");
     else
         ptx_line(p, "bar.%s %d, %d", node->op == OP_BARRIER ? "sync" : "arrive", number,
@@ -208,7 +211,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_GET:      ptx_define(p, node); ptx_move(p, node, node->args[0]); break;
     case OP_SET:      ptx_move(p, node->args[0], node->args[1]); break;
     case OP_SHUFFLE: case OP_SHUFFLE_XOR:       print_shuffle(p, node); break;
-    case OP_BARRIER: case OP_ARRIVE:            print_barrier(p, node); break;
+    case OP_BARRIER: case OP_ARRIVE: case OP_VOTE: print_barrier(p, node); break;
     case OP_SUBGROUP_BARRIER: ptx_line(p, "bar.warp.sync 0xffffffff"); break;
 
     case OP_GLOBAL_LOAD:                        ptx_global_load(p, node); break;

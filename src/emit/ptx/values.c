@@ -193,7 +193,7 @@ static const struct node *widened_neighbours(struct node *const elements[2]) {
         bytes[i] = wide->args[0];
     }
     bool suits = elements[0]->type.elem == TILEC_F16 && elem_is_float(bytes[0]->type.elem) &&
-                 elem_bytes(bytes[0]->type.elem) == 1 && type_bytes(bytes[0]->args[0]->type) >= 4;
+                 elem_bytes(bytes[0]->type.elem) == 1;
     return suits && bytes[0]->args[0] == bytes[1]->args[0] && bytes[0]->at.imm % 2 == 0 &&
                    bytes[1]->at.imm == bytes[0]->at.imm + 1
                ? bytes[0]
@@ -203,10 +203,12 @@ static const struct node *widened_neighbours(struct node *const elements[2]) {
 static void convert_pair(struct printer *p, const char *part, struct node *const elements[2]) {
     const struct node *byte = widened_neighbours(elements);
     if (byte) {
-        const char *half = ptx_register(p, HALVES);
+        const char *half = part_around(p, byte), *word = half;
         bool low = byte->at.imm % 4 == 0;
-        ptx_line(p, "mov.b32 {%s, %s}, %s", low ? half : "_", low ? "_" : half,
-                 part_around(p, byte));
+        if (bank_of(byte->args[0]->type) != HALVES) {
+            half = ptx_register(p, HALVES);
+            ptx_line(p, "mov.b32 {%s, %s}, %s", low ? half : "_", low ? "_" : half, word);
+        }
         ptx_line(p, "cvt.rn.f16x2.%sx2 %s, %s", ptx_number_type(byte->type.elem), part, half);
         return;
     }

@@ -244,7 +244,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
     case OP_TRANSPOSE: case OP_SLICE: case OP_CONCAT: case OP_REDUCE: case OP_CUMSUM: case OP_DOT:
     case OP_TAKE: case OP_BRING: case OP_PARK: case OP_UNPARK: CASE_CPU_OPERATIONS:
     case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_STAGE: case OP_SLOT: case OP_FETCH:
-    case OP_PATCH: case OP_ROLE: case OP_ELECT: case OP_ARRIVE: case OP_MATRIX_LOAD:
+    case OP_PATCH: case OP_ROLE: case OP_ELECT: case OP_ARRIVE: case OP_VOTE: case OP_MATRIX_LOAD:
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT:
     case OP_REGION: case OP_PEEK: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:

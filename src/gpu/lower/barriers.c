@@ -129,7 +129,7 @@ static void copy_loop(struct rewriter *r, const struct node *old) {
 
 static bool copy_node(struct rewriter *r, struct node *old) {
     struct hazards *h = r->data;
-    if (old->op == OP_BARRIER) h->pending = (struct accesses){0};
+    if (old->op == OP_BARRIER || old->op == OP_VOTE) h->pending = (struct accesses){0};
     if (old->op == OP_TEST) add_all(h, h->exits, &h->pending);
     if (old->op == OP_ROLE && !old->at.first) return false;
     if (old->op == OP_IF && !old->at.divergent) {

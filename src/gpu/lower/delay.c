@@ -1,6 +1,6 @@
 /* Delays each wait for a `wgmma` in an innermost loop until its result is needed. A loop of several
  * products, such as attention's backward pass, then starts one while another runs, and its threads
- * compute on one result while the next is made.
+ * compute on one result while the next is made. Threads that copy operands start those meanwhile.
  *
  * The lowering waits right after each batch, and the pass `barriers` has relied on that. So what
  * only reads a batch's sums or releases its pipeline slots is held back with its wait, and a batch
@@ -86,19 +86,20 @@ static bool has_barrier(const struct node *node) {
 static void note_loop(struct node *node, void *found) { *(bool *)found |= ir_is_loop(node); }
 
 /* The pass `overlap` has a schedule of its own for a loop with a product that outlasts it. */
-static bool suits(const struct node *loop) {
+static bool suits(const struct kernel *kernel, const struct node *loop) {
     int batches = 0;
-    bool has_inner = false;
+    bool has_inner = false, copies = false;
     ir_walk(loop->control->blocks[0], note_loop, &has_inner);
     EACH_NODE(node, loop->control->blocks[0]) {
         if (node->op == OP_WGMMA_COMMIT && node->at.start != START_AND_WAIT) return false;
         batches += node->op == OP_WGMMA_COMMIT;
+        copies |= batches && node->op == OP_COPY_COMMIT;
     }
-    return batches > 2 && !has_inner;
+    return !has_inner && (copies || (batches > 2 && kernel->plan->threads != kernel->workers));
 }
 
 static bool delay_waits(struct rewriter *r, struct node *loop) {
-    if (loop->op != OP_FOR || !suits(loop)) return false;
+    if (loop->op != OP_FOR || !suits(r->b.kernel, loop)) return false;
     struct delay d = {r->b.kernel, .batch_of = r->data};
     bool passes_barrier = false;
     rewrite_open(r, loop);
@@ -124,6 +125,6 @@ static bool delay_waits(struct rewriter *r, struct node *loop) {
 }
 
 void pass_delay(struct kernel *kernel) {
-    if (kernel->plan->threads != kernel->workers)
+    if (target_has(kernel->target, HAS_TMA))
         ir_rewrite(kernel, delay_waits, NODE_TABLE(kernel, int));
 }

@@ -246,7 +246,7 @@ struct tile lower_atomic(struct lowering *l, struct node *atomic) {
         old.registers[reg] =
             ir_node(b, OP_GLOBAL_ATOMIC, scalar_type(w.tensor->elem), address.at, 2 + count, args);
     }
-    bool wanted = l->uses[atomic->id].users.count && !l->kernel->group_size;
+    bool wanted = l->uses[atomic->id].users.count && !l->kernel->group_size && !atomic->at.fenced;
     return wanted && layout_copy_mask(&layout) ? exchange_tile(l, &old, &layout) : old;
 }
 

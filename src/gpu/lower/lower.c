@@ -74,11 +74,26 @@ static struct tile make_concat(struct lowering *l, const struct node *concat,
     return tile;
 }
 
+/* What is made at its use would be divided again in each turn of a loop that it stands outside. */
+static struct tile divide_outside_loops(struct lowering *l, struct node *old,
+                                        const struct layout *layout) {
+    struct block *before = l->b->ceiling;
+    for (struct block *in = l->b->block; in->owner; in = in->owner->block)
+        if (ir_is_loop(in->owner) && ir_loop_depth(in->owner) >= ir_loop_depth(old))
+            l->b->ceiling = in->owner->block;
+    struct tile tile = lower_elementwise(l, old, layout);
+    l->b->ceiling = before;
+    return tile;
+}
+
 static struct tile make(struct lowering *l, struct node *old, const struct layout *layout) {
     if (old->op == OP_IOTA) return make_iota(l, layout);
     if (old->op == OP_CONCAT) return make_concat(l, old, layout);
     if (is_view(old)) return make_view(l, old, old->args[0], layout);
     if (old->op == OP_PEEK) return lower_peek(l, old, layout);
+    if ((old->op == OP_DIV || old->op == OP_REM) && l->homes[old->id].cheap &&
+        !ir_is_constant(old->args[1], &(uint64_t){0}))
+        return divide_outside_loops(l, old, layout);
     struct layout whole = *layout;
     whole.origin = 0;
     layout_add_registers(&whole, tile_mask(old->type));
@@ -211,7 +226,7 @@ static void lower_control(struct lowering *l, const struct node *old) {
         }
     }
     for (int i = 0; i < carried; i++) assign(l, &variables[i], loop_initial(old, i));
-    if (ir_is_loop(old)) stage_taken_tiles(l, old);
+    if (ir_is_loop(old)) stage_taken_tiles(l, old), prepare_to_bring(l, old);
 
     open_control(l, old);
     for (int i = 0; i < carried; i++)
@@ -284,6 +299,7 @@ void pass_lower(struct kernel *kernel) {
     l.uses = ir_find_uses(kernel);
     l.versions = NODE_TABLE(kernel, struct version *);
     l.sums = NODE_TABLE(kernel, struct tile);
+    l.cargoes = NODE_TABLE(kernel, struct cargo *);
     l.staged = NODE_TABLE(kernel, struct shared_tile *);
     l.r = rewrite_begin(kernel, lower_node, &l);
     l.b = &l.r.b;

@@ -22,12 +22,6 @@ struct shared_tile {
     int pitch;           /* in bytes, or 0 */
 };
 
-/* A thread's part of a region, on its way to shared memory. */
-struct piece {
-    int16_t array;
-    struct node *place, *exists, *is_right, *words; /* zeros stand for words that are not right */
-};
-
 struct wgmma {
     const struct node *dot;
     const struct product *product;
@@ -44,7 +38,8 @@ struct lowering {
     LIST(struct wgmma) batch;    /* that is being gathered */
     struct shared_tile **staged; /* by a take's id: its source, once that is in shared memory */
     struct version **versions;   /* by an old node's id: the layouts in which it has been made */
-    LIST(struct piece) brought;
+    struct cargo **cargoes;      /* by a bring's id: the thread's part of its region */
+    LIST(const struct node *) brought;
 };
 
 /* ---- lower.c ---- */
@@ -158,6 +153,7 @@ void sum_byte_products(struct lowering *l, const struct node *reduce, struct til
 
 /* ---- bring.c, elements.c, global.c, park.c, products.c, axes.c ---- */
 
+void prepare_to_bring(struct lowering *l, const struct node *loop);
 void lower_bring(struct lowering *l, const struct node *bring);
 struct tile lower_elementwise(struct lowering *l, const struct node *old,
                               const struct layout *layout);

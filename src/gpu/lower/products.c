@@ -278,7 +278,9 @@ static struct tile multiply_loosely(struct lowering *l, struct node *dot) {
         struct node *piece = ir_get(l->b, variables.registers[first]),
                     **sum = sums.registers + first;
         for (int i = 0; i < size; i++)
-            sum[i] = ir_binary(l->b, OP_ADD, sum[i], ir_extract(l->b, piece, i));
+            sum[i] = ir_equals(sum[i], 0)
+                         ? ir_extract(l->b, piece, i)
+                         : ir_binary(l->b, OP_ADD, sum[i], ir_extract(l->b, piece, i));
     }
     return sums;
 }

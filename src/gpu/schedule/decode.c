@@ -15,6 +15,10 @@
 
 enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10 };
 
+/* A product whose other side is this narrow was tiled so because that is all of it. Then no other
+ * program reads the same bytes. */
+enum { FEW_SHARERS = 64 };
+
 struct decoding {
     struct kernel *kernel;
     const struct uses *uses;
@@ -72,10 +76,14 @@ static bool suits_tensor_cores(const struct kernel *kernel, const struct node *d
     return false;
 }
 
+/* The other operand may be a cast, which then goes from its region through the registers to a
+ * stage. */
 static void choose_side(struct decoding *d, const struct node *dot) {
-    for (int side = 0; side < 2; side++) {
+    for (int side = 0; side < 2 && !d->sides[dot->id]; side++) {
         struct node *other = untransposed(dot->args[1 - side]);
-        if (is_computed(d, dot, side) && (other->op == OP_LOAD || other->block != dot->block) &&
+        bool is_cast = other->op == OP_CAST && other->args[0]->op == OP_LOAD;
+        if (is_computed(d, dot, side) && other != untransposed(dot->args[side]) &&
+            (other->op == OP_LOAD || is_cast || other->block != dot->block) &&
             suits_tensor_cores(d->kernel, dot, side))
             d->sides[dot->id] = (int8_t)(1 + side);
     }
@@ -86,7 +94,8 @@ static bool serves_operands_alone(const struct decoding *d, const struct node *n
     for (int i = 0; i < uses->users.count; i++) {
         const struct node *user = uses->users.items[i];
         int side = d->sides[user->id] - 1;
-        bool as_operand = side >= 0 && user->args[1 - side] != node && user->args[2] != node;
+        bool as_operand = side >= 0 && user->args[2] != node &&
+                          (user->args[1 - side] != node || is_computed(d, user, 1 - side));
         if (user->block != node->block ||
             !(as_operand || (is_elementwise_or_view(user) && d->in_operand[user->id])))
             return false;
@@ -104,7 +113,9 @@ static void plan_block(struct decoding *d, const struct block *block) {
             d->in_operand[node->id] = serves_operands_alone(d, node);
     EACH_NODE(node, block) {
         int side = d->sides[node->id] - 1;
-        if (side >= 0) works &= d->in_operand[node->args[side]->id];
+        if (side >= 0)
+            works &= d->in_operand[node->args[side]->id] &&
+                     (!is_computed(d, node, 1 - side) || d->in_operand[node->args[1 - side]->id]);
         if (side >= 0) sharers = max_int(sharers, type_extent(node->type, 1 - side));
         if (!d->in_operand[node->id]) continue;
         if (node->op == OP_LOAD)

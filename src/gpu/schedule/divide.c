@@ -29,7 +29,7 @@ static void survey_node(struct node *node, void *data) {
     survey->streams |= node->op == OP_REGION || node->op == OP_BRING;
     if (node->op != OP_DOT) return;
     LIST_PUSH(&survey->kernel->job->scratch, survey->dots, node);
-    survey->by_rows |= node->at.computed || survey->from_product[node->args[0]->id];
+    survey->by_rows |= is_turned(node) || survey->from_product[node->args[0]->id];
 }
 
 /* Small results are spread thin, to hide latency; large ones thick, to reuse the operands. */

@@ -1,5 +1,6 @@
-/* Joins neighbouring products of warpgroups into one batch, which is started and waited for once.
- * The pieces of a product that the pass `cut` has made then cost no more than the whole would. */
+/* Joins the pieces that the pass `cut` has made of a product into one batch for the warpgroups,
+ * which is started and waited for once. Other products gain more from being waited for one by one.
+ */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
 
@@ -19,16 +20,22 @@ static bool can_follow(const struct uses *uses, const struct node *first, const 
     return can_be_batched(dot);
 }
 
-static void join_products(struct node *first, void *uses) {
-    if (!can_be_batched(first) || first->at.joins) return;
-    for (struct node *dot = first, *next = dot->next;; next = next->next) {
-        if (next->op == OP_TRANSPOSE && untransposed(next)->op != OP_DOT) continue;
-        if (!can_follow(uses, first, next)) return;
-        dot->at.joins = true;
-        dot = next;
-    }
+struct joining {
+    const struct uses *uses;
+    bool is_allowed;
+    const struct node *first; /* of the open batch, or NULL */
+};
+
+static void join_product(struct node *dot, void *data) {
+    struct joining *j = data;
+    if (dot->op != OP_DOT) return;
+    const struct node *next = dot->next, *first = j->first ? j->first : dot;
+    while (next->op == OP_TRANSPOSE && untransposed(next->args[0])->op != OP_DOT) next = next->next;
+    dot->at.joins &= j->is_allowed && can_be_batched(dot) && can_follow(j->uses, first, next);
+    j->first = dot->at.joins ? first : NULL;
 }
 
 void pass_join(struct kernel *kernel) {
-    if (!kernel->lenient) ir_walk(kernel->body, join_products, (void *)ir_find_uses(kernel));
+    ir_walk(kernel->body, join_product,
+            &(struct joining){ir_find_uses(kernel), .is_allowed = !kernel->lenient});
 }

@@ -111,6 +111,7 @@ static bool replace_group(struct rewriter *r, struct node *node) {
 void pass_persist(struct kernel *kernel) {
     if (!should_persist(kernel)) return;
     struct node *loop = kernel->uneven ? NULL : find_divisible_loop(kernel);
+    if (loop) describe_step(kernel, loop);
     struct rewriter r = rewrite_begin(kernel, replace_group, NULL);
     if (loop) {
         struct cutting cutting = begin_cutting(&r, loop);

@@ -2,11 +2,14 @@
  *
  * With asynchronous copies, each operand has several stages, and an iteration goes:
  *     wait for its own copies; barrier; start the copies for the slot just freed; compute.
+ * Warpgroups start their first product before those copies, which then cost no time.
  * Any other operand, also a cast or reshaped one, rides round the loop in registers, one iteration
  * early: put it in shared memory; barrier; load the next; compute. Where there is room, all of
  * those go at once. (A second slot for them would save a barrier, but measured slower, as fewer
  * groups then fit a core.) A load qualifies if its coordinates can be worked out from the counter
- * alone. */
+ * alone.
+ *
+ * Beside products, a load of a scalar or a column, such as a block's scales, rides round too. */
 #include "gpu/passes.h"
 #include "gpu/schedule/schedule.h"
 #include "ir/notes.h"
@@ -24,7 +27,8 @@ struct feed {
 
 struct pipeline {
     const struct node *loop;
-    LIST(struct feed) feeds;
+    const struct node *product; /* that ends the warpgroups' first batch, or NULL */
+    LIST(struct feed) feeds, factors;
     int stages;        /* in the pipelines of copies; 0 if there are none */
     bool riders_apart; /* they must share memory, so each goes there only when it is due */
     bool feeds_warpgroups;
@@ -101,15 +105,19 @@ static void plan_loop(struct node *loop, void *data) {
     pipeline->loop = loop;
     EACH_NODE(node, loop->control->blocks[0]) {
         all->depths[node->id] = depth_from_counter(all, node);
+        if (!pipeline->product && is_warpgroup_product(node)) pipeline->product = batch_end(node);
         struct node *load = node->op == OP_CAST || node->op == OP_RESHAPE ? node->args[0] : node;
         if (load->op != OP_LOAD || load->block != node->block || all->depths[node->id] < 0)
             continue;
         if (load->type.rank && find_consumers(all->uses, node).only_products &&
             (load == node || all->uses[load->id].users.count == 1))
             LIST_PUSH(arena, pipeline->feeds, (struct feed){load, .operand = node});
+        else if (load == node && !load->type.bits[max_int(load->type.rank - 1, 0)])
+            LIST_PUSH(arena, pipeline->factors, (struct feed){load, .operand = node});
     }
+    if (!pipeline->product || all->kernel->lenient) pipeline->factors.count = 0;
     if (pipeline->feeds.count) make_pipelines(all, pipeline);
-    if (pipeline->feeds.count) all->for_loops[loop->id] = pipeline;
+    if (pipeline->feeds.count || pipeline->factors.count) all->for_loops[loop->id] = pipeline;
 }
 
 /* ---- Other iterations' values ---- */
@@ -182,14 +190,13 @@ static void let_all_see(struct builder *b, const struct pipeline *pipeline) {
 }
 
 /* Returns the slot that this iteration reads. `last` is a variable with the one before it. */
-static struct node *turn_pipelines(struct rewriter *r, const struct pipeline *pipeline,
-                                   struct node *counter, struct node *last) {
-    struct builder *b = &r->b;
-    struct node *freed = ir_get(b, last), *slot = next_slot(b, freed, pipeline->stages);
+static struct node *turn_pipelines(struct builder *b, const struct pipeline *pipeline,
+                                   struct node *last, struct node **freed) {
+    *freed = ir_get(b, last);
+    struct node *slot = next_slot(b, *freed, pipeline->stages);
     ir_set(b, last, slot);
     ir_effect(b, OP_COPY_WAIT, (struct attrs){.imm = (uint64_t)pipeline->stages - 2}, NO_ARGS);
     let_all_see(b, pipeline);
-    start_copies(r, pipeline, counter, pipeline->stages - 1, freed);
     return slot;
 }
 
@@ -215,13 +222,21 @@ static void unload_riders(struct rewriter *r, const struct pipeline *pipeline, s
 static void build_body(struct rewriter *r, const struct pipeline *pipeline, struct node *last) {
     struct builder *b = &r->b;
     const struct block *body = pipeline->loop->control->blocks[0];
-    struct node *counter = b->block->args[0],
-                *slot = pipeline->stages ? turn_pipelines(r, pipeline, counter, last) : NULL;
+    struct node *counter = b->block->args[0], *freed = NULL;
+    struct node *slot = pipeline->stages ? turn_pipelines(b, pipeline, last, &freed) : NULL;
+    if (freed && !pipeline->product)
+        start_copies(r, pipeline, counter, pipeline->stages - 1, freed);
+    for (int i = 0; i < pipeline->factors.count; i++) {
+        struct feed *factor = &pipeline->factors.items[i];
+        rewrite_as(r, factor->load, factor->carried);
+        factor->carried =
+            replay(r, pipeline->loop, factor->load, counter_ahead(r, pipeline->loop, counter, 1));
+    }
     for (struct node *node = body->first; node->next; node = node->next) {
         struct feed *feed = feed_of(pipeline, node);
         b->place = node->place;
         if (!feed) {
-            if (!r->rule(r, node)) rewrite_copy(r, node);
+            if (!rewritten(r, node) && !r->rule(r, node)) rewrite_copy(r, node);
         } else if (!feed->rides) {
             struct attrs at = {.array = (int16_t)feed->array};
             rewrite_as(
@@ -230,35 +245,38 @@ static void build_body(struct rewriter *r, const struct pipeline *pipeline, stru
         } else if (!rewritten(r, node)) {
             unload_riders(r, pipeline, feed, counter);
         }
+        if (freed && node == pipeline->product)
+            start_copies(r, pipeline, counter, pipeline->stages - 1, freed);
     }
 }
 
 static bool pipeline_loop(struct rewriter *r, struct node *loop) {
     struct builder *b = &r->b;
+    struct arena *arena = &b->kernel->job->scratch;
     const struct pipeline *pipeline = ((struct pipelines *)r->data)->for_loops[loop->id];
     if (!pipeline) return false;
     const struct block *body = loop->control->blocks[0];
-    struct feed *feeds = pipeline->feeds.items, *end = feeds + pipeline->feeds.count;
-    struct node **args = rewritten_args(r, loop, pipeline->feeds.count);
+    LIST(struct feed *) riders = {0};
+    for (int i = 0; i < pipeline->feeds.count; i++)
+        if (pipeline->feeds.items[i].rides) LIST_PUSH(arena, riders, &pipeline->feeds.items[i]);
+    for (int i = 0; i < pipeline->factors.count; i++)
+        LIST_PUSH(arena, riders, &pipeline->factors.items[i]);
+    struct node **args = rewritten_args(r, loop, riders.count);
+    int own = loop->control->result_count, count = own + riders.count;
 
     for (int slot = 0; slot < pipeline->stages - 1; slot++)
         start_copies(r, pipeline, args[0], slot, ir_i32(b, slot));
     struct node *last = ir_variable(b, ir_i32(b, pipeline->stages - 1));
-    int count = loop->arg_count;
-    for (const struct feed *feed = feeds; feed < end; feed++)
-        if (feed->rides) args[count++] = replay(r, loop, feed->load, args[0]);
+    for (int i = 0; i < riders.count; i++)
+        args[3 + own + i] = replay(r, loop, riders.items[i]->load, args[0]);
 
-    ir_begin_for(b, args[0], args[1], args[2], count - 3, args + 3);
+    ir_begin_for(b, args[0], args[1], args[2], count, args + 3);
     for (int i = 0; i < body->arg_count; i++) rewrite_as(r, body->args[i], b->block->args[i]);
-    count = body->arg_count;
-    for (struct feed *feed = feeds; feed < end; feed++)
-        if (feed->rides) feed->carried = b->block->args[count++];
+    for (int i = 0; i < riders.count; i++) riders.items[i]->carried = b->block->args[1 + own + i];
     build_body(r, pipeline, last);
 
-    struct node **yields = rewritten_args(r, body->last, pipeline->feeds.count);
-    count = body->last->arg_count;
-    for (const struct feed *feed = feeds; feed < end; feed++)
-        if (feed->rides) yields[count++] = feed->carried;
+    struct node **yields = rewritten_args(r, body->last, riders.count);
+    for (int i = 0; i < riders.count; i++) yields[own + i] = riders.items[i]->carried;
     struct node **results = ir_end(b, count, yields);
     for (int i = 0; i < loop->control->result_count; i++)
         rewrite_as(r, loop->control->results[i], results[i]);

@@ -7,6 +7,7 @@
 enum {
     PIECE = 16 /* bytes, which a copy moves as one */,
     WIDEST_ELEMENT = 8,
+    MOST_FORESIGHT = 16,
     SLOT_ALIGNMENT = 128
 };
 
@@ -111,20 +112,65 @@ static struct node *copy_by_tma(struct rewriter *r, const struct region *region,
     return ir_node(b, OP_REGION, scalar_type(TILEC_I32), at, box->rank, coordinates);
 }
 
+/* What a scalar will be once the counters in `ahead` have moved on. It is only a guess, so what is
+ * too far away, or comes from memory, stays as it is. */
+static struct node *foresee(struct rewriter *r, struct node **ahead, struct node *old, int depth) {
+    struct node *args[3];
+    if (!old->block) return old;
+    if (ahead[old->id]) return ahead[old->id];
+    if (!op_is(old->op, EACH) || !ir_loop_depth(old) || depth == MOST_FORESIGHT)
+        return rewritten(r, old);
+    for (int i = 0; i < old->arg_count; i++) args[i] = foresee(r, ahead, old->args[i], depth + 1);
+    return ahead[old->id] = ir_node(&r->b, old->op, old->type, old->at, old->arg_count, args);
+}
+
+/* A map that has the corner for the next iteration, of the region's loop or of one around it. */
+static struct node **next_iteration(struct rewriter *r, const struct region *region) {
+    struct builder *b = &r->b;
+    struct node **ahead = NODE_TABLE(b->kernel, struct node *), *moves = ir_bool(b, true);
+    for (const struct node *loop = region->block->owner; loop && loop->op == OP_FOR;
+         loop = loop->block->owner) {
+        struct node *counter = loop->control->blocks[0]->args[0], *now = rewritten(r, counter);
+        struct node *next = ir_binary(b, OP_ADD, now, rewritten(r, loop->args[2]));
+        struct node *ends = ir_binary(b, OP_LE, rewritten(r, loop->args[1]), next);
+        if (loop->block->owner) next = ir_select(b, ends, rewritten(r, loop->args[0]), next);
+        ahead[counter->id] = ir_select(b, moves, next, now);
+        moves = ir_binary(b, OP_AND, moves, ends);
+    }
+    for (int axis = 0; axis <= MAX_AXES; axis++) {
+        struct node *old = axis < MAX_AXES ? region->corner[axis].scalar : region->extent;
+        if (old && old->block) ahead[old->id] = foresee(r, ahead, old, 0);
+    }
+    return ahead;
+}
+
+static struct node *first_byte(struct rewriter *r, const struct region *region,
+                               struct node **slack) {
+    struct builder *b = &r->b;
+    struct node *corner = corner_bytes(r, region);
+    *slack = ir_binary_imm(b, OP_AND, corner, PIECE - corner_alignment(b->kernel, region));
+    return ir_binary_imm(b, OP_ADD, ir_binary(b, OP_SUB, corner, *slack), region->low & -PIECE);
+}
+
 static struct node *copy_by_workers(struct rewriter *r, const struct region *region,
                                     struct node *start) {
     const struct kernel *kernel = r->b.kernel;
     const struct tensor *base = base_of(kernel, region);
-    struct node *coordinates[MAX_AXES];
-    for (int axis = 0; axis < base->rank; axis++)
-        coordinates[axis] = axis == base->facts.unit_axis ? start : coordinate_on(r, region, axis);
+    struct node *coordinates[2 * MAX_AXES], *slack, **present = r->map;
+    for (int later = 0; later < 2; later++) {
+        if (later) r->map = next_iteration(r, region), start = first_byte(r, region, &slack);
+        for (int axis = 0; axis < base->rank; axis++)
+            coordinates[later * base->rank + axis] =
+                axis == base->facts.unit_axis ? start : coordinate_on(r, region, axis);
+    }
+    r->map = present;
     struct attrs at = {.imm = (uint64_t)pitch_of(kernel, region),
                        .array = (int16_t)region->array,
                        .first = (int16_t)(row_bytes(kernel, region) / PIECE),
                        .count = (int16_t)region->rows,
                        .tensor = (uint8_t)region->tensor,
                        .axis = (uint8_t)max_int(region->row_axis, 0)};
-    ir_effect(&r->b, OP_BRING, at, base->rank, coordinates);
+    ir_effect(&r->b, OP_BRING, at, 2 * base->rank, coordinates);
     return ir_i32(&r->b, 0);
 }
 
@@ -139,10 +185,7 @@ void region_make(struct rewriter *r, struct region *region) {
     region->array =
         ir_add_array(kernel, (struct array){TILEC_U8, region_bytes(kernel, region), SLOT_ALIGNMENT,
                                             .untyped = true, .ordered = by_tma});
-    struct node *corner = corner_bytes(r, region);
-    struct node *slack = ir_binary_imm(b, OP_AND, corner, PIECE - corner_alignment(kernel, region));
-    struct node *start =
-        ir_binary_imm(b, OP_ADD, ir_binary(b, OP_SUB, corner, slack), region->low & -PIECE);
+    struct node *slack, *start = first_byte(r, region, &slack);
     region->made =
         ir_binary(b, OP_ADD, (by_tma ? copy_by_tma : copy_by_workers)(r, region, start), slack);
 }

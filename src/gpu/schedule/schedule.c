@@ -8,7 +8,8 @@ enum { RESERVED_BYTES = 2048 };
 static void note_product_result(struct node *node, void *data) {
     bool *marks = data;
     if (node->op == OP_DOT) marks[node->id] = true;
-    if (node->op == OP_TRANSPOSE && node->args[0]->at.computed) marks[node->id] = true;
+    if (node->op == OP_TRANSPOSE && node->args[0]->op == OP_DOT && is_turned(node->args[0]))
+        marks[node->id] = true;
     for (int i = 0; i < node->arg_count; i++) {
         if (!marks[node->args[i]->id]) continue;
         if (op_is(node->op, EACH) || node->op == OP_UNPARK) marks[node->id] = true;

@@ -19,12 +19,13 @@ bool should_persist(const struct kernel *kernel);
 
 /* ---- Products ---- */
 
-/* A product whose other side is this narrow was tiled so because that is all of it. Then no other
- * program reads the same bytes. */
-enum { FEW_SHARERS = 64 };
-
 static inline bool is_warpgroup_product(const struct node *node) {
     return node->op == OP_DOT && node->at.unit && node->at.unit->subgroups > 1;
+}
+
+/* Whether a pass may have transposed it, so that its sums are wanted the other way round. */
+static inline bool is_turned(const struct node *dot) {
+    return dot->at.computed || dot->at.transposed;
 }
 
 /* The last product of the batch that this one is in. */

@@ -54,6 +54,7 @@ struct pipelines {
     struct pipeline items[MAX_PIPELINES + MAX_REGIONS];
     int count;
     int deepest, stage_bytes; /* of the loads in the innermost loops */
+    int copied_bytes;         /* of the operands in loops that are left to the pass `pipeline` */
     int region_bytes;         /* of one of each region */
     int mbarriers;            /* the array */
     bool has_products;
@@ -145,6 +146,7 @@ static void consider_load(struct node *load, void *data) {
                 : "the threads use it too";
         if (obstacle) {
             ir_note(kernel, window_of(load), "is no TMA copy, since %s", obstacle);
+            if (own_loop_depth(kernel, load)) pipelines->copied_bytes += type_bytes(load->type);
             return;
         }
         pipelines->awaits_mail |=
@@ -210,7 +212,7 @@ static void make_arrays(struct kernel *kernel, struct pipelines *pipelines) {
     int stages = 1, mbarriers = 0;
     if (pipelines->stage_bytes)
         stages =
-            choose_stages(kernel, pipelines->stage_bytes,
+            choose_stages(kernel, pipelines->stage_bytes + pipelines->copied_bytes,
                           preferred_tma_stages(pipelines->stage_bytes, pipelines->has_products));
     struct pipeline *leader = NULL;
     int64_t spare = spare_shared_bytes(kernel) - (int64_t)(stages - 1) * pipelines->stage_bytes;
@@ -391,7 +393,7 @@ static void copy_region(struct rewriter *r, const struct node *region, struct at
 static bool drop_effect(struct rewriter *r, const struct node *node,
                         const struct pipeline *pipeline) {
     if (node->op == OP_STORE || node->op == OP_PARK) return true;
-    if (!pipeline && node->op != OP_ATOMIC) return false;
+    if (!pipeline && node->op != OP_ATOMIC && node->op != OP_VOTE) return false;
     return rewrite_as(r, node,
                       ir_broadcast(&r->b, ir_const(&r->b, node->type.elem, 0), node->type));
 }

@@ -6,8 +6,8 @@
  * it as whole rows. The price is that a group has its core to itself, so that any other load in the
  * loop would stall the core. So a loop's loads are all streamed, or none is.
  *
- * Without TMA the workers copy each iteration's regions themselves, as vectors and all at once, and
- * the other groups on the core hide the wait. */
+ * Without TMA the workers copy the regions themselves, through their registers and one iteration
+ * ahead. */
 #include "gpu/passes.h"
 #include "gpu/schedule/regions.h"
 #include "passes/passes.h"

@@ -7,8 +7,8 @@
  * depend on who is last, and since no group ever waits for another, they need not run at once. */
 #include "gpu/schedule/stream_k.h"
 
+#include "gpu/cost.h"
 #include "gpu/schedule/schedule.h"
-#include "gpu/schedule/work.h"
 #include "plan/formula.h"
 
 enum { HIDDEN_WORDS = 1 << 27 }; /* stands for the extents, as no access is outside */
@@ -103,11 +103,17 @@ static struct node *count_steps(struct rewriter *r, const struct node *loop) {
                      ir_const(b, TILEC_U32, 0));
 }
 
-static struct step_cycles cycles_of(const struct kernel *kernel, const struct node *loop) {
-    struct work work = {0};
-    EACH_NODE(node, loop->control->blocks[0]) work_add(kernel, node, &work);
-    return (struct step_cycles){work_cycles(kernel->target, &work),
-                                work.fresh / kernel->target->rates.memory};
+void describe_step(struct kernel *kernel, const struct node *loop) {
+    struct stream_k *plan = &kernel->plan->stream_k;
+    struct pass_cycles cycles = gpu_block_cycles(kernel, loop->control->blocks[0]);
+    plan->step_cycles = larger(cycles.busy, cycles.alone);
+    EACH_NODE(node, loop->control->blocks[0]) {
+        if (node->op != OP_LOAD && node->op != OP_REGION) continue;
+        const struct box *box =
+            node->op == OP_REGION ? &kernel->plan->boxes.items[node->at.imm] : NULL;
+        plan->step_bytes += box ? box_bytes(box) : type_bytes(node->type);
+        plan->reads |= UINT64_C(1) << (box ? box->argument : access_tensor(kernel, node)->argument);
+    }
 }
 
 struct cutting begin_cutting(struct rewriter *r, struct node *loop) {
@@ -116,8 +122,8 @@ struct cutting begin_cutting(struct rewriter *r, struct node *loop) {
     struct cutting c = {.loop = loop};
     struct stream_k *plan = &kernel->plan->stream_k;
     int free_place = MAX_ARGUMENTS - 1 - kernel->plan->views.count;
-    *plan = (struct stream_k){formula_of(kernel, count_steps(r, loop)), .arrivals = free_place,
-                              .parts = free_place - 1, .cycles = cycles_of(kernel, loop)};
+    plan->steps = formula_of(kernel, count_steps(r, loop));
+    plan->arrivals = free_place, plan->parts = free_place - 1;
     for (int i = 0; i < loop->control->result_count; i++)
         plan->part_bytes += type_bytes(loop->control->results[i]->type);
     c.arrivals = add_hidden_tensor(b, "arrivals", plan->arrivals);
@@ -188,7 +194,9 @@ static struct node *count_arrivals(struct builder *b, const struct cutting *c, e
     struct node *args[] = {ir_cast(b, TILEC_I32, c->number), ir_i32(b, HIDDEN_WORDS),
                            ir_integer(b, TILEC_U32, value), others};
     struct node *old = ir_node(b, OP_ATOMIC, others->type, at, 3 + (atomic == ATOMIC_CAS), args);
-    return ir_binary(b, OP_EQ, old, others);
+    struct node *is_last = ir_binary(b, OP_EQ, old, others); /* false where `old` is left at 0 */
+    struct attrs workers = {.imm = 1, .count = (int16_t)b->kernel->workers};
+    return ir_node(b, OP_VOTE, is_last->type, workers, ARGS(is_last));
 }
 
 /* Gives whether this group is the last. The first part is likely to be, so it looks before it

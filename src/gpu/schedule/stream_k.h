@@ -18,7 +18,8 @@ struct cutting {
     struct node *is_cut; /* a turn's */
 };
 
-/* Fills in the plan too. */
+/* Both fill in the plan. The first needs the old body. */
+void describe_step(struct kernel *kernel, const struct node *loop);
 struct cutting begin_cutting(struct rewriter *r, struct node *loop);
 
 /* Copies the old body, with the loop shortened to this group's part. What follows the loop is done

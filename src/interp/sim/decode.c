@@ -124,6 +124,7 @@ static handler *handler_for(const struct decoder *d, const struct node *node) {
     case OP_SHUFFLE:
     case OP_SHUFFLE_XOR: return sim_shuffle;
     case OP_BARRIER:
+    case OP_VOTE:
     case OP_ARRIVE: return sim_barrier;
     case OP_GLOBAL_LOAD: return sim_global_load;
     case OP_GLOBAL_STORE: return sim_global_store;

@@ -72,7 +72,8 @@ static void arrive_at_barrier(struct subgroup *s, const struct node *node,
 
     /* Only on a target with roles may subgroups meet at different places in the code. */
     bool has_roles = target_has(m->kernel->target, HAS_TMA);
-    if (expected != barrier->expected || (!has_roles && node != barrier->node))
+    if (expected != barrier->expected || (!has_roles && node != barrier->node) ||
+        (node->op == OP_VOTE) != (barrier->node->op == OP_VOTE))
         sim_fault(m, node, "divergence: thread %d meets others at a different barrier, %s",
                   s->first_thread, sim_node_text(m, barrier->node));
     if (barrier->subgroups >> s->index & 1)
@@ -92,13 +93,17 @@ void sim_barrier(struct subgroup *s, const struct instruction *in) {
     struct barrier *barrier = &m->barriers[in->node->at.imm];
     sim_require_whole(s, in);
     arrive_at_barrier(s, in->node, barrier);
-    if (in->node->op == OP_BARRIER) s->state = AT_BARRIER;
+    for (int lane = 0; in->node->op == OP_VOTE && lane < s->thread_count; lane++)
+        barrier->vote |= row(s, in->operands[0])[lane] != 0;
+    if (in->node->op != OP_ARRIVE) s->state = AT_BARRIER;
     if (barrier->arrived < barrier->expected) return;
 
     barrier->arrived = 0;
     for (struct subgroup *other = m->subgroups; other < m->subgroups + m->subgroup_count; other++) {
         if (other->state != AT_BARRIER || other->next[-1].node->at.imm != in->node->at.imm)
             continue;
+        for (int lane = 0; other->next[-1].node->op == OP_VOTE && lane < other->width; lane++)
+            row(other, other->next[-1].result)[lane] = barrier->vote;
         memcpy(other->seen, barrier->clock, clock_bytes(m));
         other->state = RUNNING;
     }

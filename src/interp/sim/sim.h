@@ -92,6 +92,7 @@ struct barrier {
     uint64_t subgroups;    /* a bit for each that has arrived */
     const struct node *node;
     uint32_t *clock;
+    bool vote;
 };
 
 struct mbarrier {

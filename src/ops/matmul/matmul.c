@@ -1,20 +1,14 @@
 /* The host's side of matmul: which types go together, which kernel, and the split of K. */
 #include "ops/core/declare.h"
 #include "ops/matmul/packing.h"
-#include "ops/matmul/tiling.h"
-
-#include <math.h>
 
 enum { BYTES = 1 << TILEC_I8 | 1 << TILEC_F8E4M3 | 1 << TILEC_F8E5M2 };
 
 enum {
-    SKINNY_ROWS = 64,    /* with more, a CPU loses more by partial sums than by idle cores */
-    SKINNY_COLUMNS = 64, /* of a tile */
-    ROW_COLUMNS = 8,     /* of a program of matmul_row, at most */
-    SHORT_ROW = 8192,    /* that a GPU's program of matmul_row sums sooner than two launches do */
+    ROW_COLUMNS = 8,  /* of a program of matmul_row, at most */
+    SHORT_ROW = 8192, /* that a GPU's program of matmul_row sums sooner than two launches do */
     MANY_PRODUCTS = 32,
     TINY_PRODUCT = 400, /* multiply-adds and stores, that take less time than a tile's padding */
-    SHORT_DEPTH = 2048, /* up to which narrow tiles fill a GPU sooner than a split of K does */
 };
 
 static tilec_status check_kind(struct invocation *in, char letter, bool integers) {
@@ -62,60 +56,45 @@ static tilec_status matmul_prepare(struct invocation *in) {
     return invocation_knows(in, 'U') ? TILEC_OK : invocation_learn(in, 'U', TILEC_I32, "c");
 }
 
-/* Into how many parts to cut K, if a program takes `width` columns. */
-static tilec_status count_splits(const struct route *route, int width, int64_t *splits) {
-    const int64_t *c = route_tensor(route, "c")->extents;
-    double batch = (double)c[0] * (double)c[1];
-    return route_splits(
-        route, batch * ceil((double)c[2] / SKINNY_ROWS) * ceil((double)c[3] / width),
-        invocation_value(route->in, 'K') / LEAST_SPLIT, batch * (double)(c[2] * c[3]), splits);
-}
-
-static tilec_status plan_tiles(const struct route *route, tilec_type type, struct tiling *tiling) {
-    const int64_t *c = route_tensor(route, "c")->extents;
-    bool roomy = target_is_roomy(route->target) && unit_for(route, type);
-    if (roomy && c[2] > FEW_ROWS) return choose_tiling(route, PLAIN_OPERANDS, tiling);
-    if (roomy && invocation_value(route->in, 'K') <= SHORT_DEPTH &&
-        (double)c[0] * (double)c[1] * (double)c[3] < 0.5 * SKINNY_COLUMNS * route->target->cores) {
-        *tiling = (struct tiling){.columns = 16, .splits = 1};
-        return route_choice(route, "SPLITS", SHORT_DEPTH, &tiling->splits);
-    }
-    if (c[2] > SKINNY_ROWS && route->target->kind != TARGET_GPU) return TILEC_OK;
-    return count_splits(route, SKINNY_COLUMNS, &tiling->splits);
+static bool feeds_tensor_cores(const struct route *route, const struct packing packings[2]) {
+    tilec_type a = packings[0].operand.type, b = packings[1].operand.type;
+    const struct matrix_unit *unit = unit_for(route, elem_bytes(a) == 1 ? b : a);
+    if (!unit || (a != b && elem_bytes(a) > 1 && elem_bytes(b) > 1)) return false;
+    return (packings[0].wanted || loads_well(route, "a", unit->along_k ? 3 : -1)) &&
+           (packings[1].wanted || loads_well(route, "b", unit->along_k ? 2 : -1));
 }
 
 static tilec_status matmul_route(struct route *route) {
     const tilec_tensor *b = route_tensor(route, "b"), *c = route_tensor(route, "c");
     const int64_t *extents = c->extents, rows = extents[2], columns = extents[3];
-    struct tiling tiling = {.splits = 1};
+    int64_t splits = 1;
     if (route->target->kind == TARGET_CPU && extents[1] >= MANY_PRODUCTS &&
         (double)rows * (double)columns * (double)(b->extents[2] + 1) <= TINY_PRODUCT)
         return route_launch(route, "matmul_small", NULL, 0);
     if (rows == 1 && b->strides[2] == 1 && c->type != TILEC_I32) {
         bool is_short = route->target->kind == TARGET_GPU && b->extents[2] <= SHORT_ROW;
-        TRY(is_short ? route_choice(route, "SPLITS", SHORT_ROW, &tiling.splits)
-                     : count_splits(route, ROW_COLUMNS, &tiling.splits));
-        if (tiling.splits == 1) return route_launch(route, "matmul_row", NULL, 0);
+        TRY(is_short ? route_choice(route, "SPLITS", SHORT_ROW, &splits)
+                     : plan_splits(route, ROW_COLUMNS, false, &splits));
+        if (splits == 1) return route_launch(route, "matmul_row", NULL, 0);
     }
     struct packing packings[2];
     plan_packings(route, packings);
-    tilec_type type = packings[0].operand.type;
-    TRY(plan_tiles(route, type == packings[1].operand.type ? type : TILEC_F32, &tiling));
+    /* With many rows, a CPU loses more by partial sums than by idle cores. */
+    if (rows <= TILE_SIDE || route->target->kind == TARGET_GPU)
+        TRY(plan_splits(route, TILE_SIDE, feeds_tensor_cores(route, packings), &splits));
 
     tilec_tensor sums;
-    if (tiling.splits > 1)
+    if (splits > 1)
         sums = ROUTE_SCRATCH(route, c->type == TILEC_I32 ? TILEC_I32 : TILEC_F32, extents[0],
-                             extents[1], tiling.splits, rows, columns);
-    tilec_arg split[] = {tilec_integer_arg("SPLITS", tiling.splits),
-                         tilec_tensor_arg("sums", tiling.splits > 1 ? &sums : NULL)};
+                             extents[1], splits, rows, columns);
+    tilec_arg split[] = {tilec_integer_arg("SPLITS", splits),
+                         tilec_tensor_arg("sums", splits > 1 ? &sums : NULL)};
     TRY(pack(route, &packings[0]));
     TRY(pack(route, &packings[1]));
-    TRY(ROUTE_LAUNCH(
-        route, "matmul", split[0], split[1], tilec_tensor_arg("a", &packings[0].operand),
-        tilec_tensor_arg("b", &packings[1].operand), tilec_integer_arg("rows", tiling.rows),
-        tilec_integer_arg("columns", tiling.columns),
-        tilec_integer_arg("uncast", go_uncast(route, packings))));
-    return tiling.splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
+    TRY(ROUTE_LAUNCH(route, "matmul", split[0], split[1],
+                     tilec_tensor_arg("a", &packings[0].operand),
+                     tilec_tensor_arg("b", &packings[1].operand)));
+    return splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
 }
 
 const char *const activation_names[] = {"none", "relu", "silu", "gelu", "gelu_tanh", NULL};

@@ -1,8 +1,7 @@
-/* The host's side of matmul_quant: which kernel, its tiles, and the split of K. */
+/* The host's side of matmul_quant: which kernel, and the split of K. */
 #include "ops/core/declare.h"
 #include "ops/matmul/packing.h"
 #include "ops/matmul/rounding.h"
-#include "ops/matmul/tiling.h"
 #include "ops/quants/formats.h"
 
 #include <math.h>
@@ -10,7 +9,7 @@
 enum {
     SINGLE_ROWS = 3, /* up to here, decoding once for each row costs less than making tiles */
     CPU_SINGLE_ROWS = 2,
-    TILE_SIDE = 64,
+    MOST_SPLITS = 16,
     AMX_ROWS = 64,
     DECODED_ONCE_ROWS = 128,
     DECODED_BYTES = 128 << 20,
@@ -23,19 +22,6 @@ enum {
 static tilec_status matmul_quant_prepare(struct invocation *in) {
     TRY(quants_assume(in, "w", TILEC_Q4_K));
     return quants_learn(in, "w", 'K', 'R');
-}
-
-static tilec_status plan_tiles(const struct route *route, tilec_type type, struct tiling *tiling) {
-    const int64_t *c = route_tensor(route, "c")->extents;
-    if (route->target->kind != TARGET_GPU)
-        return route_choice(route, "SPLITS", MOST_SPLITS, &tiling->splits);
-    if (target_has(route->target, HAS_TMA) && unit_for(route, type))
-        return choose_tiling(route, DECODED_WEIGHTS, tiling);
-    double batch = (double)c[0] * (double)c[1];
-    return route_splits(route,
-                        batch * ceil((double)c[2] / TILE_SIDE) * ceil((double)c[3] / TILE_SIDE),
-                        invocation_value(route->in, 'K') / LEAST_SPLIT,
-                        batch * (double)(c[2] * c[3]), &tiling->splits);
 }
 
 /* A program that holds rows needs its weights streamed, or else cheap products of bytes. Without
@@ -145,23 +131,23 @@ static tilec_status matmul_quant_route(struct route *route) {
         w = *route_tensor(route, "w"), weights[1].value.integer = 1;
 
     struct packing packing;
-    struct tiling tiling = {.splits = 1};
     plan_rounding(route, type, &packing);
     int64_t step = packing.operand.type == type ? columns_to_decode(route, type) : 0;
-    int64_t asked = 0;
-    TRY(route_choice(route, "SPLITS", INT32_MAX, &asked));
-    if (step && !asked) return decode_and_multiply(route, &packing, step);
-    TRY(plan_tiles(route, type, &tiling));
+    int64_t splits = 0;
+    TRY(route_choice(route, "SPLITS", INT32_MAX, &splits));
+    if (step && !splits) return decode_and_multiply(route, &packing, step);
+    splits = 1;
+    TRY(route->target->kind == TARGET_GPU
+            ? plan_splits(route, TILE_SIDE, unit_for(route, type), &splits)
+            : route_choice(route, "SPLITS", MOST_SPLITS, &splits));
     tilec_tensor sums;
-    if (tiling.splits > 1)
-        sums = ROUTE_SCRATCH(route, TILEC_F32, c[0], c[1], tiling.splits, c[2], c[3]);
-    tilec_arg split[] = {tilec_integer_arg("SPLITS", tiling.splits),
-                         tilec_tensor_arg("sums", tiling.splits > 1 ? &sums : NULL)};
+    if (splits > 1) sums = ROUTE_SCRATCH(route, TILEC_F32, c[0], c[1], splits, c[2], c[3]);
+    tilec_arg split[] = {tilec_integer_arg("SPLITS", splits),
+                         tilec_tensor_arg("sums", splits > 1 ? &sums : NULL)};
     TRY(pack(route, &packing));
     TRY(ROUTE_LAUNCH(route, "matmul_quant", split[0], split[1], weights[0], weights[1],
-                     tilec_tensor_arg("a", &packing.operand),
-                     tilec_integer_arg("rows", tiling.rows)));
-    return tiling.splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
+                     tilec_tensor_arg("a", &packing.operand)));
+    return splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
 }
 
 /* `c = activation(a w' + bias)`, with `w` decoded as `format` says. Each row of w is K weights as a

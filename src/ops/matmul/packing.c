@@ -1,9 +1,13 @@
 #include "ops/matmul/packing.h"
+#include "plan/shares.h"
 #include "plan/views.h"
+
+#include <math.h>
 
 enum {
     LEAST_REUSE = 256,  /* of M, N and K, that pays for a copy */
     GREAT_REUSE = 2048, /* and for one that only helps a little */
+    LEAST_SPLIT = 512,  /* of K, that makes a program of its own worthwhile */
     LINE_BYTES = 128,   /* that a copy's rows start on */
 };
 
@@ -96,18 +100,38 @@ void plan_rounding(struct route *route, tilec_type type, struct packing *packing
     *packing = (struct packing){.operand = *a};
 }
 
+/* Tensor cores lose far more than multiply-adds do when they are fed element by element. */
+static bool repays_copies(const struct route *route, const struct matrix_unit *unit) {
+    const tilec_tensor *a = route_tensor(route, "a");
+    const int64_t *c = route_tensor(route, "c")->extents;
+    bool starves = unit && a->type == unit->input && route_tensor(route, "b")->type == a->type &&
+                   (double)c[2] * (double)c[3] >= LEAST_REUSE * LEAST_REUSE;
+    int least = starves ? LEAST_REUSE / 8 : LEAST_REUSE;
+    return c[2] >= least && c[3] >= least && a->extents[3] >= LEAST_REUSE;
+}
+
+/* The larger operand, if it has 8 bits and few uses, is widened in registers instead. */
+static bool is_widened_on_the_way(const struct route *route, int side) {
+    const char *name = side ? "b" : "a";
+    const int64_t *c = route_tensor(route, "c")->extents;
+    return target_has(route->target, HAS_TMA) && elem_bytes(route_tensor(route, name)->type) == 1 &&
+           loads_well(route, name, 3 - side) && c[3 - side] <= 4 * LEAST_REUSE &&
+           c[3 - side] < c[2 + side];
+}
+
 void plan_packings(struct route *route, struct packing packings[2]) {
-    const tilec_tensor *a = route_tensor(route, "a"), *b = route_tensor(route, "b"),
-                       *c = route_tensor(route, "c");
+    const tilec_tensor *a = route_tensor(route, "a"), *b = route_tensor(route, "b");
     tilec_type common = operand_type(route, a->type, b->type);
     const struct matrix_unit *unit = unit_for(route, common);
     if (!unit && elem_bytes(a->type) == 1 && a->type != TILEC_I8) unit = unit_for(route, TILEC_F16);
-    bool reused = c->extents[2] >= LEAST_REUSE && c->extents[3] >= LEAST_REUSE &&
-                  a->extents[3] >= LEAST_REUSE;
-    if (reused && route->target->kind == TARGET_GPU) {
+    if (route->target->kind == TARGET_GPU && repays_copies(route, unit)) {
         tilec_type type = unit ? unit->input : common;
-        plan_packing(route, "a", type, best_axis(route, unit, 0), &packings[0]);
-        plan_packing(route, "b", type, best_axis(route, unit, 1), &packings[1]);
+        for (int side = 0; side < 2; side++) {
+            const char *name = side ? "b" : "a";
+            bool stays = unit && !unit->along_k && is_widened_on_the_way(route, side);
+            plan_packing(route, name, stays ? route_tensor(route, name)->type : type,
+                         best_axis(route, unit, side), &packings[side]);
+        }
         if (route->used <= route->limit) return;
         route->used = 0;
     }
@@ -123,9 +147,13 @@ tilec_status pack(struct route *route, const struct packing *packing) {
                         tilec_integer_arg("crossed", packing->from.strides[2] == 1));
 }
 
-bool go_uncast(const struct route *route, const struct packing packings[2]) {
-    const struct matrix_unit *unit = unit_for(route, packings[0].operand.type);
-    return unit && unit->along_k && route_tensor(route, "c")->extents[2] > FEW_ROWS &&
-           (packings[0].wanted || loads_well(route, "a", 3)) &&
-           (packings[1].wanted || loads_well(route, "b", 2));
+tilec_status plan_splits(const struct route *route, int width, bool may_stream, int64_t *splits) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    double batch = (double)c[0] * (double)c[1];
+    double programs = batch * ceil((double)c[2] / TILE_SIDE) * ceil((double)c[3] / width);
+    bool streams = may_stream && target_has(route->target, HAS_TMA) && route->limit == UINT64_MAX &&
+                   2 * programs * MOST_PARTS >= route->target->cores;
+    return route_splits(route, programs,
+                        streams ? 1 : invocation_value(route->in, 'K') / LEAST_SPLIT,
+                        batch * (double)(c[2] * c[3]), splits);
 }

@@ -5,7 +5,7 @@
 
 #include "ops/core/route.h"
 
-enum { FEW_ROWS = 16 }; /* of a product, which then waits for memory alone */
+enum { TILE_SIDE = 64 }; /* of a small tile of the result */
 
 struct packing {
     bool wanted;
@@ -36,8 +36,9 @@ void plan_packings(struct route *route, struct packing packings[2]);
 
 tilec_status pack(struct route *route, const struct packing *packing);
 
-/* Whether a unit that only some operands suit can take these as they are. */
-bool go_uncast(const struct route *route, const struct packing packings[2]);
+/* Into how many parts to cut K, for programs of so many columns. Where TMA feeds the tensor cores,
+ * stream-K does that within one launch, unless there are very few programs. */
+tilec_status plan_splits(const struct route *route, int width, bool may_stream, int64_t *splits);
 
 /* In the order of tilec_activation, and then NULL. */
 extern const char *const activation_names[];

@@ -46,6 +46,7 @@ struct thread {
     int number, next;
     enum { RUNNING, AT_WARP, AT_BARRIER, ENDED } state;
     int barrier;
+    bool vote;
     uint64_t *registers;
     struct watch {
         int batch;  /* of the last wgmma that used it, from 1 */

@@ -29,6 +29,22 @@ STEP(barrier) {
         if (t->state == AT_BARRIER && t->barrier == number) t->state = RUNNING;
 }
 
+STEP(vote) {
+    struct group *group = warp->group;
+    int number = (int)GET(0, 1);
+    EACH_LANE warp[lane].state = AT_BARRIER, warp[lane].barrier = number,
+              warp[lane].vote = GET(lane, 3);
+    if ((group->arrived[number] += LANES) < (int)GET(0, 2)) return;
+    group->arrived[number] = 0;
+    bool any = false;
+    for (int opens = 0; opens < 2; opens++)
+        for (struct thread *t = group->threads; t < group->threads + group->launch->threads; t++) {
+            if (t->state != AT_BARRIER || t->barrier != number) continue;
+            any |= t->vote;
+            if (opens) ptx_set(t, in, 0, any), t->state = RUNNING;
+        }
+}
+
 STEP(nothing) { (void)warp, (void)in; }
 
 /* ---- ldmatrix and stmatrix ---- */
@@ -170,6 +186,7 @@ const struct row ptx_warp_rows[] = {
     {"shfl.sync.bfly.", shuffle, true},
     {"elect.sync.", elect, 0},
     {"bar.sync.", barrier, true},
+    {"bar.red.or.pred.", vote, 0},
     {"bar.arrive.", barrier, false},
     {"setmaxnreg.", nothing, 0},
     {"ldmatrix.", move_matrices, true},
