@@ -2,6 +2,7 @@
 
 #include "ir/fold.h"
 
+#include <math.h>
 #include <string.h>
 
 static struct arena *arena_of(const struct builder *b) { return &b->kernel->job->scratch; }
@@ -143,6 +144,16 @@ struct node *ir_integer(struct builder *b, tilec_type type, int64_t value) {
 
 struct node *ir_real(struct builder *b, tilec_type type, double value) {
     return ir_const(b, type, number_from_real(type, value));
+}
+
+struct node *ir_identity(struct builder *b, enum op op, tilec_type elem) {
+    if (elem_is_float(elem)) return ir_real(b, elem, op == OP_ADD ? -0.0 : NAN);
+    uint64_t ones = number_from_integer(elem, -1), greatest = ones >> elem_is_signed(elem);
+    return ir_const(b, elem,
+                    op == OP_AND   ? ones
+                    : op == OP_MIN ? greatest
+                    : op == OP_MAX ? ones - greatest
+                                   : 0);
 }
 
 struct node *ir_param(struct builder *b, struct param param) {

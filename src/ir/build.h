@@ -45,6 +45,9 @@ static inline struct node *ir_bool(struct builder *b, bool value) {
     return ir_const(b, TILEC_BOOL, value);
 }
 
+/* The value that changes no other in a reduction. Since min and max skip NaN, theirs is NaN. */
+struct node *ir_identity(struct builder *b, enum op op, tilec_type elem);
+
 struct node *ir_param(struct builder *b, struct param param);
 
 /* In elements, as an i64: the constant 1 on the unit axis. */

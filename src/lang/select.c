@@ -3,8 +3,6 @@
 #include "ir/range.h"
 #include "lang/generator.h"
 
-#include <math.h>
-
 static struct node *has_bit(struct builder *b, struct node *x, int bit) {
     return ir_binary_imm(b, OP_NE, ir_binary_imm(b, OP_AND, x, INT64_C(1) << bit), 0);
 }
@@ -97,7 +95,7 @@ static struct node *sort_network(struct generator *g, struct node *x, int axis, 
     struct node *here = ir_coordinates(b, keys->type, axis), *places = here;
     if (x->type.padding[axis])
         keys = ir_select(b, ir_binary_imm(b, OP_LT, here, type_length(x->type, axis)), keys,
-                         ir_cast(b, keys->type.elem, ir_real(b, TILEC_F32, INFINITY)));
+                         ir_identity(b, OP_MIN, keys->type.elem));
     for (int run = 1; run <= x->type.bits[axis]; run++) {
         for (int bit = run - 1; bit >= 0; bit--) {
             struct node *key[2], *place[2];

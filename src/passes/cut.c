@@ -6,7 +6,6 @@
 #include "passes/passes.h"
 #include "passes/pieces.h"
 
-#include <math.h>
 #include <string.h>
 
 static struct node **new_nodes(struct cutter *c, int count) {
@@ -42,20 +41,13 @@ static struct node *filled_part(struct cutter *c, struct node *old, struct piece
 
 /* ---- Along an axis ---- */
 
-static struct node *identity_of(struct builder *b, enum op op, tilec_type elem) {
-    if (elem_is_float(elem)) return ir_real(b, elem, op == OP_ADD ? -0.0 : NAN);
-    if (op == OP_MIN || op == OP_MAX)
-        return ir_cast(b, elem, ir_real(b, TILEC_F32, op == OP_MIN ? INFINITY : -INFINITY));
-    return ir_integer(b, elem, op == OP_AND ? -1 : 0);
-}
-
 static struct node *reduce_pieces(struct cutter *c, const struct node *old, struct piece piece) {
     struct builder *b = &c->r.b;
     struct node *x = old->args[0], *total = NULL;
     int axis = old->at.axis;
     for (int start = 0; start < pieces_reach(c, x->type, axis);) {
         struct piece part = piece_moved(c, piece, x->type, axis, start);
-        struct node *identity = identity_of(b, old->at.combine, old->type.elem);
+        struct node *identity = ir_identity(b, old->at.combine, old->type.elem);
         struct node *own = ir_node(b, OP_REDUCE, piece.type, old->at,
                                    ARGS(filled_part(c, x, part, axis, identity)));
         total = total ? ir_binary(b, old->at.combine, total, own) : own;

@@ -86,6 +86,8 @@ void end_apart(struct builder *b, struct node_table outer);
 
 /* Reads that have one site may be shared. A site of 0 is a new one, and stays where it is. */
 struct node *read_memory(struct lowering *l, struct type type, struct node *address, int site);
+struct node *read_strided(struct lowering *l, struct type type, struct node *address, int pitch,
+                          int site);
 void write_memory(struct builder *b, struct node *address, struct node *value);
 void prefetch(struct builder *b, struct node *address, int level);
 

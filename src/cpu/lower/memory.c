@@ -58,14 +58,25 @@ void end_apart(struct builder *b, struct node_table outer) {
 
 /* ---- Memory ---- */
 
-struct node *read_memory(struct lowering *l, struct type type, struct node *address, int site) {
-    struct attrs at = {.site = site ? site : ++l->sites};
+static struct node *read_at(struct lowering *l, enum op op, struct type type, struct attrs at,
+                            int count, struct node *const *args) {
     struct block *ceiling = l->b->ceiling;
-    address = without_constant(address, &at.imm);
-    if (!site) l->b->ceiling = NULL;
-    struct node *read = ir_node(l->b, OP_READ, type, at, ARGS(address));
+    if (!at.site) at.site = ++l->sites, l->b->ceiling = NULL;
+    struct node *read = ir_node(l->b, op, type, at, count, args);
     l->b->ceiling = ceiling;
     return read;
+}
+
+struct node *read_memory(struct lowering *l, struct type type, struct node *address, int site) {
+    struct attrs at = {.site = site};
+    address = without_constant(address, &at.imm);
+    return read_at(l, OP_READ, type, at, ARGS(address));
+}
+
+struct node *read_strided(struct lowering *l, struct type type, struct node *address, int pitch,
+                          int site) {
+    return read_at(l, OP_READ_STRIDED, type, (struct attrs){.site = site},
+                   ARGS(address, size_of(l->b, pitch)));
 }
 
 void write_memory(struct builder *b, struct node *address, struct node *value) {

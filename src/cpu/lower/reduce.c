@@ -36,17 +36,6 @@ struct reduction {
     struct partials partials[1 << JAMMED_BITS_ALONG];
 };
 
-/* The value that changes no other. Since min and max skip NaN, theirs is NaN. */
-static struct node *identity_of(struct builder *b, enum op op, tilec_type elem) {
-    if (elem_is_float(elem)) return ir_real(b, elem, op == OP_ADD ? -0.0 : NAN);
-    uint64_t ones = number_from_integer(elem, -1), greatest = ones >> elem_is_signed(elem);
-    return ir_const(b, elem,
-                    op == OP_AND   ? ones
-                    : op == OP_MIN ? greatest
-                    : op == OP_MAX ? ones - greatest
-                                   : 0);
-}
-
 /* Of the operand or the result, in one of the jammed rows. */
 static struct view view_in_row(const struct reduction *r, struct type type, int row) {
     int parts[MAX_RANK] = {0};
@@ -231,7 +220,7 @@ void lower_reduction(struct lowering *l, struct node *reduce) {
                           .op = reduce->at.combine,
                           .axis = reduce->at.axis,
                           .to = value_of(l->sched, reduce)->buffer,
-                          .identity = identity_of(l->b, reduce->at.combine, reduce->type.elem)};
+                          .identity = ir_identity(l->b, reduce->at.combine, reduce->type.elem)};
     struct type shape = r.tile->type;
     int lane_axis = choose_lane_axis(l, shape, cpu_grain(l->sched, r.tile));
     bool fits = lane_axis >= 0 && lane_axis == dense_axis(reduce->type) &&

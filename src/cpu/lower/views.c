@@ -156,10 +156,7 @@ struct node *read_buffer(struct sweep *s, const struct buffer *buffer, const str
     int step = lane_step(s, index), size = stored_bytes(elem);
     if (step == 0 || step == 1)
         return read_memory(l, step ? lanes_of(l, elem) : scalar_type(elem), address, site);
-    if (step > 1)
-        return ir_node(s->b, OP_READ_STRIDED, lanes_of(l, elem),
-                       (struct attrs){.site = site ? site : ++l->sites},
-                       ARGS(address, size_of(s->b, (int64_t)step * size)));
+    if (step > 1) return read_strided(l, lanes_of(l, elem), address, step * size, site);
 
     struct type each = scalar_type(elem == TILEC_BOOL ? TILEC_I32 : elem);
     for (int lane = 0; lane < l->lanes; lane++)
