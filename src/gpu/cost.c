@@ -21,7 +21,7 @@ enum { /* cycles */
        PRODUCT_WAIT = 135,
        REDUCTION_WAIT = 100,
        BARRIER_WAIT = 50,
-       CUT = 2200,  /* by stream-K, besides moving the sums */
+       CUT = 2800,  /* by stream-K, besides moving the sums */
        PART = 1100, /* and for each further part */
 };
 
@@ -232,7 +232,9 @@ void gpu_finish_estimate(struct kernel *kernel, struct estimate *estimate) {
     struct pass_cycles *body = &estimate->passages.items[0].cycles;
     bool persists = should_persist(kernel);
     body->busy = larger(body->busy, GROUP_RATE);
-    body->alone = persists ? body->busy : body->alone + GROUP_START;
+    body->alone = persists
+                      ? body->busy
+                      : larger(body->alone, body->busy) + GROUP_START + (stage ? COPY_LATENCY : 0);
     if (persists && find_divisible_loop(kernel)) {
         estimate->cutting = CUT + (double)footprint.carried / PARKING_RATE;
         estimate->part_cycles = PART + (double)footprint.carried / PART_RATE;

@@ -2,12 +2,13 @@
  *
  * With asynchronous copies, each operand has several stages, and an iteration goes:
  *     wait for its own copies; barrier; start the copies for the slot just freed; compute.
- * Warpgroups start their first product before those copies, which then cost no time.
- * Any other operand, also a cast or reshaped one, rides round the loop in registers, one iteration
- * early: put it in shared memory; barrier; load the next; compute. Where there is room, all of
- * those go at once. (A second slot for them would save a barrier, but measured slower, as fewer
- * groups then fit a core.) A load qualifies if its coordinates can be worked out from the counter
- * alone.
+ * Warpgroups start their first product before those copies, which then cost no time. Their fence
+ * would wait for all copies, so with three stages they wait for the next slot before they start
+ * more. Any other operand, also a cast or reshaped one, rides round the loop in registers, one
+ * iteration early: put it in shared memory; barrier; load the next; compute. Where there is room,
+ * all of those go at once. (A second slot for them would save a barrier, but measured slower, as
+ * fewer groups then fit a core.) A load qualifies if its coordinates can be worked out from the
+ * counter alone.
  *
  * Beside products, a load of a scalar or a column, such as a block's scales, rides round too. */
 #include "gpu/passes.h"
@@ -184,9 +185,14 @@ static struct feed *feed_of(const struct pipeline *pipeline, const struct node *
     return NULL;
 }
 
-static void let_all_see(struct builder *b, const struct pipeline *pipeline) {
+static bool waits_ahead(const struct pipeline *pipeline) {
+    return pipeline->product && pipeline->stages > 2;
+}
+
+/* Until only so many of this thread's batches are running. */
+static void await_copies(struct builder *b, const struct pipeline *pipeline, int running) {
+    ir_effect(b, OP_COPY_WAIT, (struct attrs){.imm = (uint64_t)running}, NO_ARGS);
     if (pipeline->feeds_warpgroups) ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
-    workers_barrier(b);
 }
 
 /* Returns the slot that this iteration reads. `last` is a variable with the one before it. */
@@ -195,8 +201,8 @@ static struct node *turn_pipelines(struct builder *b, const struct pipeline *pip
     *freed = ir_get(b, last);
     struct node *slot = next_slot(b, *freed, pipeline->stages);
     ir_set(b, last, slot);
-    ir_effect(b, OP_COPY_WAIT, (struct attrs){.imm = (uint64_t)pipeline->stages - 2}, NO_ARGS);
-    let_all_see(b, pipeline);
+    if (!waits_ahead(pipeline)) await_copies(b, pipeline, pipeline->stages - 2);
+    workers_barrier(b);
     return slot;
 }
 
@@ -213,7 +219,8 @@ static void unload_riders(struct rewriter *r, const struct pipeline *pipeline, s
         struct node *tile = ir_reshape(b, ir_cast(b, type.elem, feed->carried), type);
         rewrite_as(r, feed->operand, ir_node(b, OP_STAGE, tile->type, at, ARGS(tile)));
     }
-    let_all_see(b, pipeline);
+    if (pipeline->feeds_warpgroups) ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
+    workers_barrier(b);
     for (struct feed *feed = first; feed < end; feed++)
         if (feed->rides)
             feed->carried = replay(r, loop, feed->load, counter_ahead(r, loop, counter, 1));
@@ -245,8 +252,9 @@ static void build_body(struct rewriter *r, const struct pipeline *pipeline, stru
         } else if (!rewritten(r, node)) {
             unload_riders(r, pipeline, feed, counter);
         }
-        if (freed && node == pipeline->product)
-            start_copies(r, pipeline, counter, pipeline->stages - 1, freed);
+        if (!freed || node != pipeline->product) continue;
+        if (waits_ahead(pipeline)) await_copies(b, pipeline, pipeline->stages - 3);
+        start_copies(r, pipeline, counter, pipeline->stages - 1, freed);
     }
 }
 
@@ -266,6 +274,7 @@ static bool pipeline_loop(struct rewriter *r, struct node *loop) {
 
     for (int slot = 0; slot < pipeline->stages - 1; slot++)
         start_copies(r, pipeline, args[0], slot, ir_i32(b, slot));
+    if (waits_ahead(pipeline)) await_copies(b, pipeline, pipeline->stages - 2);
     struct node *last = ir_variable(b, ir_i32(b, pipeline->stages - 1));
     for (int i = 0; i < riders.count; i++)
         args[3 + own + i] = replay(r, loop, riders.items[i]->load, args[0]);

@@ -87,8 +87,9 @@ tilec_status attention_route(struct route *route) {
         double programs = (double)batch * (double)groups * ceil((double)group_rows / SHORT_LENGTH);
         double words = (double)batch * (double)heads * (double)length * (double)(size + 2);
         bool idle = route->target->kind == TARGET_GPU && 4 * programs <= route->target->cores;
-        int least = idle ? LEAST_IDLE_SPLIT : LEAST_SPLIT;
-        TRY(route_splits(route, programs, keys_in_reach(route, length) / least, words, &splits));
+        int64_t keys = keys_in_reach(route, length);
+        int least = idle && keys >= LEAST_SPLIT ? LEAST_IDLE_SPLIT : LEAST_SPLIT;
+        TRY(route_splits(route, programs, keys / least, words, &splits));
     } else if (invocation_has(in, "mask")) {
         TRY(attention_survey_mask(route, &survey));
     }

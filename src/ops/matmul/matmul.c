@@ -79,9 +79,12 @@ static tilec_status matmul_route(struct route *route) {
     }
     struct packing packings[2];
     plan_packings(route, packings);
-    /* With many rows, a CPU loses more by partial sums than by idle cores. */
-    if (rows <= TILE_SIDE || route->target->kind == TARGET_GPU)
-        TRY(plan_splits(route, TILE_SIDE, feeds_tensor_cores(route, packings), &splits));
+    /* With many rows, a CPU loses more by partial sums than by idle cores. Multiply-adds need more
+     * programs on a GPU's core to hide their latency. */
+    bool is_gpu = route->target->kind == TARGET_GPU;
+    int width = is_gpu && !unit_for(route, packings[0].operand.type) ? 2 * TILE_SIDE : TILE_SIDE;
+    if (rows <= TILE_SIDE || is_gpu)
+        TRY(plan_splits(route, width, feeds_tensor_cores(route, packings), &splits));
 
     tilec_tensor sums;
     if (splits > 1)
