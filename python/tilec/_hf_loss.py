@@ -117,7 +117,10 @@ def _find_softcap(model: Any) -> float:
 
     parts = {model.base_model_prefix: _Body(hidden), "lm_head": torch.neg, "_loss_function": loss}
     ids = torch.zeros(1, 4, dtype=torch.long, device="cpu")
-    outputs = attempt(stand_in(model, **parts), input_ids=ids, labels=ids, return_dict=True)
+    named: dict[str, Any] = {"input_ids": ids, "labels": ids, "return_dict": True}
+    if "output_router_logits" in inspect.signature(type(model).forward).parameters:
+        named["output_router_logits"] = False  # the stand-in has no routers to add a loss for
+    outputs = attempt(stand_in(model, **parts), **named)
     if len(seen) == 1 and agrees(getattr(outputs, "loss", None), hidden.sum()):
         softcap = getattr(model.config.get_text_config(), "final_logit_softcapping", None) or 0.0
         if agrees(seen[0], softcap * (-hidden / softcap).tanh() if softcap else -hidden):
