@@ -240,6 +240,8 @@ WEIGHT, BOTH = ["weight"], ["weight", "bias"]
     layer_long=lambda: rows("layer_norm", bf16, 2, 16400, vectors=BOTH),
     layer_tangled=lambda: rows("layer_norm", f32, 2, 3, 4, 20, vectors=BOTH, lay=tangled),
     layer_far_mean=lambda: rows("layer_norm", f32, 4, 20, lay=lambda x: x + 1e6, vectors=BOTH),
+    layer_far_half=lambda: rows("layer_norm", f16, 4, 20, lay=lambda x: x + 1000, vectors=BOTH),
+    layer_equal_huge=lambda: rows("layer_norm", bf16, 4, 16, lay=lambda x: x + 2.0**80),
     layer_outlier=lambda: ("layer_norm", {"x": normal(2, 9000).index_fill(1, ints(0).long(), 1e4)}),
     layer_huge=lambda: rows("layer_norm", f32, 4, 20, scale=1e25, vectors=BOTH),
     layer_no_columns=lambda: rows("layer_norm", f32, 4, 0, vectors=BOTH),
@@ -255,6 +257,20 @@ WEIGHT, BOTH = ["weight"], ["weight", "bias"]
 def test_rows(device, case):
     name, named = case()
     check(device, name, ROWS[name], **named)
+
+
+@pytest.mark.devices("sim:sm_90a", "gpu")
+def test_a_program_goes_through_many_rows_of_a_norm(device):
+    x, grad_y = (
+        swapped(normal(2, 9, 3, 600, dtype=bf16), 0, 1)[:, :, 0],
+        normal(2, 9, 600, dtype=bf16),
+    )
+    weight, wanted = normal(600, dtype=bf16), {"grad_weight": True, "grad_bias": True}
+    found = tilec.layer_norm_backward(x, weight, grad_y, **wanted, PROGRAMS=3, device=device.name)
+    leaves = [it.double().requires_grad_() for it in (x, weight, weight)]
+    expected = torch.autograd.grad(layer_norm(*leaves), leaves, grad_y.double())
+    for pair in zip(found, expected, strict=True):
+        assert_near(*pair, TOLERANCES[bf16], "gradient")
 
 
 # ---- Elements ----

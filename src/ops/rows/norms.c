@@ -22,13 +22,23 @@ OPERATION(l2_normalize, (IN(x, 'T', "...N"), OUT(y, 'T', "...N")), (), .batch_ax
 
 enum { MOST_PROGRAMS = 1 << 16, TILE_ELEMENTS = 2048 };
 
+/* Where the sums leave a core room for few programs, those need more loads in flight. */
+static bool prefetches(const struct route *route, int sums) {
+    const tilec_tensor *x = route_tensor(route, "x");
+    return target_is_roomy(route->target) && elem_bytes(x->type) == 2 &&
+           sums > (x->extents[2] <= 4096);
+}
+
 /* As many as fit a GPU's core at once: more would run in a second wave, and each leaves partial
- * sums. Their registers decide that, which grow with the row and with the sums. */
+ * sums. Their registers decide that, which grow with the row and with the sums. With no sums, each
+ * program takes one tile, which is faster. */
 static int programs_for_a_core(const struct route *route, double length, int sums) {
     if (route->target->kind != TARGET_GPU) return 4;
+    if (!sums) return MOST_PROGRAMS;
     if (length > 4096) return 1;
-    if (sums < 2) return length <= 1024 ? 4 : 3;
-    return length <= 1024 ? 3 : length <= 2048 ? 4 : 2;
+    if (sums < 2) return length <= 1024 ? 5 : 3;
+    if (prefetches(route, sums)) return length <= 1024 ? 4 : 2;
+    return length <= 2048 ? 3 : 2;
 }
 
 static tilec_status count_programs(const struct route *route, int sums, int64_t *programs) {
@@ -36,7 +46,7 @@ static tilec_status count_programs(const struct route *route, int sums, int64_t 
     double length = fmax((double)x[2], 1), rows = (double)x[0] * (double)x[1];
     double each = programs_for_a_core(route, length, sums);
     double wanted = fmin(each * route->target->cores, ceil(rows * fmin(length / TILE_ELEMENTS, 1)));
-    *programs = (int64_t)wanted;
+    *programs = (int64_t)fmin(wanted, MOST_PROGRAMS);
     TRY(route_choice(route, "PROGRAMS", MOST_PROGRAMS, programs));
     double fitting = ((double)route_room(route) / fmax(sums, 1) - SCRATCH_ALIGNMENT) / (4 * length);
     *programs = (int64_t)fmax(1, sums ? fmin((double)*programs, fitting) : (double)*programs);
@@ -46,15 +56,17 @@ static tilec_status count_programs(const struct route *route, int sums, int64_t 
 static tilec_status norm_backward(struct route *route, const char *norm,
                                   const tilec_tensor *grad_weight, const tilec_tensor *grad_bias) {
     int64_t programs, length = invocation_value(route->in, 'N');
-    TRY(count_programs(route, !!grad_weight + !!grad_bias, &programs));
+    int sums = !!grad_weight + !!grad_bias;
+    TRY(count_programs(route, sums, &programs));
     tilec_tensor for_weight = ROUTE_SCRATCH(route, TILEC_F32, grad_weight ? programs : 0, length);
     tilec_tensor for_bias = ROUTE_SCRATCH(route, TILEC_F32, grad_bias ? programs : 0, length);
     tilec_arg parts[] = {tilec_tensor_arg("weight_parts", grad_weight ? &for_weight : NULL),
                          tilec_tensor_arg("bias_parts", grad_bias ? &for_bias : NULL)};
     TRY(ROUTE_LAUNCH(
         route, "norm_backward", parts[0], parts[1], tilec_integer_arg("PROGRAMS", programs),
+        tilec_integer_arg("PREFETCH", prefetches(route, sums)),
         tilec_integer_arg("norm", route_member(route, "norm_backward", "norm", norm))));
-    if (!grad_weight && !grad_bias) return TILEC_OK;
+    if (!sums) return TILEC_OK;
     return ROUTE_LAUNCH(route, "norm_backward_total", parts[0], parts[1],
                         tilec_integer_arg("continues", route->turn > 0));
 }
