@@ -144,8 +144,12 @@ def as_bits(allow):
 
 
 def search(device, queries, base, k=10, metric="l2", **more):
-    """Runs knn, checks the answer, and gives it."""
+    """Runs knn, checks the answer, and gives it. A GPU would score most of these small problems
+    directly, so it is asked for bounds, unless GROUP is None."""
     __tracebackhide__ = True
+    if len(base) < 5000 and not device.name.startswith(("cpu", "ref")):
+        more = {"GROUP": 4} | more
+    more = {name: value for name, value in more.items() if value is not None}
     got = harness.run(
         device, "knn", queries=queries, base=base, k=k, metric=METRICS.index(metric), **more
     )

@@ -150,6 +150,11 @@ def test_layer_norm_when_the_mean_dwarfs_the_spread(device, width):
     assert_close(y, expected.layer_norm(x, 1)[0], 2e-4)
 
 
+@pytest.mark.spread(1)
+def test_layer_norm_of_narrow_rows_far_from_zero(device):
+    check_rows(device, "layer_norm", typed(normal((11, 384)) + 1000 * np.eye(11, 1), "f16"))
+
+
 @pytest.mark.spread(2)
 @pytest.mark.parametrize(("dtype", "width"), [("f16", 100), ("bf16", 20000)])
 def test_layer_norm_with_a_bias_and_a_drifting_row(device, dtype, width):
@@ -251,6 +256,14 @@ def test_topk_with_ties_nan_and_infinities(device, width, largest):
 @pytest.mark.parametrize(("shape", "k"), [((3, 151936), 50), ((300000,), 300000)], ids=str)
 def test_topk_of_long_rows(device, shape, k):
     check_topk(device, normal(shape, "bf16"), k, True)
+
+
+@pytest.mark.devices("sim:sm_90a", "sim:apple8", "gpu")
+@pytest.mark.spread(1)
+@pytest.mark.parametrize("step", [2.0**-20, 1])
+def test_topk_of_a_row_that_programs_share(device, step):
+    """With whole numbers, ties crowd the bins of a bucket sort."""
+    check_topk(device, np.round(normal((17000,)) / step) * np.float32(step), 200, False)
 
 
 @pytest.mark.in_turn

@@ -424,6 +424,23 @@ def test_several_lists_for_each_query(device, count):
         search(device, *awkward(change, count, "f16", 4500), K, "sql2", SPLITS=3, GROUP=1)
 
 
+@pytest.mark.devices("sim:sm_90a", "gpu")
+def test_lists_that_start_as_drafts(device):
+    """Each list first keeps a few more than its due, which is too few if the best lie together."""
+    for change in (many_ties, best_together):
+        search(device, *awkward(change, 3, "f16", 2000), 150, "sql2", SPLITS=4)
+
+
+@pytest.mark.devices("sim:sm_90a", "gpu")
+def test_a_small_problem_is_scored_directly_to_the_same_bits(device):
+    queries, base = problem(4300, "f16", 40, 8)
+    more = {"metric": "sql2", "k": 2, "exclude": np.arange(4300) % 40}
+    directly = search(device, queries, base, GROUP=None, **more)
+    by_bounds = search(device, queries[-5:], base, **more | {"exclude": more["exclude"][-5:]})
+    for all_queries, last in zip(directly, by_bounds, strict=True):
+        assert_same(all_queries[-5:], last)
+
+
 # ---- Scratch ----
 
 

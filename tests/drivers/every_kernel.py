@@ -88,7 +88,8 @@ def search(t):
         pair = {"queries": normal((count, size), t), "base": normal((length, size), t)}
         for metric in (L2, COSINE, DOT):
             yield "distances", {**pair, "metric": metric}
-            yield "knn", {**pair, "metric": metric, "k": 5}
+            yield "knn", {**pair, "metric": metric, "k": 5, "GROUP": 4}
+        yield "knn", {**pair, "k": 150, "GROUP": 4, "SPLITS": 4}
         yield "knn", {**pair, "k": 600}
     pair = {"queries": integers((70, 32), "u8"), "base": integers((300, 32), "u8")}
     yield "distances", {**pair, "metric": HAMMING}

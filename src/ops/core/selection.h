@@ -12,6 +12,7 @@ struct lists {
 };
 
 struct selection {
+    bool by_radix; /* or else a GPU sorts runs, and merges them */
     int64_t run;
     int levels;
     struct lists lists[MOST_LEVELS]; /* what each launch of topk_select leaves */
@@ -45,7 +46,7 @@ void plan_selection(struct route *route, int64_t queries, int64_t size, int64_t 
 /* Scores or keys [Q, N] as the kernels take them, and the same for the closed lists of so many
  * queries. */
 tilec_tensor as_entries(tilec_tensor rows);
-tilec_tensor closed_lists(const struct route *route, const struct lists *lists, int64_t queries);
+tilec_tensor closed_lists(const struct lists *lists, int64_t queries);
 
 /* With a `first` id above 0, it adds to what the lists have. */
 tilec_status select_into(struct route *route, tilec_tensor entries, const struct lists *lists,

@@ -49,6 +49,14 @@ static bool has_many_queries(const struct question *question) {
     return question->queries.extents[0] > MOST_DIRECT_QUERIES;
 }
 
+/* As many as leave each core some programs, which take about 32 rows each. */
+static int64_t queries_for_a_program(const struct route *route, const struct question *question) {
+    int64_t queries = question->queries.extents[0],
+            pairs = queries * ceiling(question->base.extents[0], 32);
+    int64_t each = most(1, least(pairs / route->target->cores / 16, 32));
+    return ceiling(queries, most(ceiling(queries, each), 1));
+}
+
 static tilec_status score_directly(struct route *route, const struct question *question,
                                    int64_t first, const tilec_tensor *scores) {
     bool in_bits = has_many_queries(question) && question->metric == TILEC_HAMMING;
@@ -58,9 +66,10 @@ static tilec_status score_directly(struct route *route, const struct question *q
                         tilec_tensor_arg("allow", if_given(&question->allow)),
                         tilec_tensor_arg("exclude", if_given(&question->exclude)),
                         tilec_integer_arg("first", first),
-                        tilec_integer_arg("metric", question->metric)};
+                        tilec_integer_arg("metric", question->metric),
+                        tilec_integer_arg("each", queries_for_a_program(route, question))};
     return route_launch(route, in_bits ? "distances_in_bits" : "distances", args,
-                        COUNT_OF(args) - in_bits);
+                        COUNT_OF(args) - 2 * in_bits);
 }
 
 static tilec_status find_norms(struct route *route, const tilec_tensor *x, const tilec_tensor *y) {
@@ -113,15 +122,15 @@ OPERATION(squared_norms, (IN(x, 'T', "...D"), OUT(y, TILEC_F32, "...")), (), .ty
 
 /* ---- Bounds ---- */
 
-/* A product does not pay where it would spare few rows their direct scores. */
-static bool takes_products(const struct question *question, int64_t k) {
+bool can_bound(const struct question *question, int64_t k) {
     return has_many_queries(question) && question->metric != TILEC_HAMMING &&
            question->base.extents[0] > 2 * k + 32;
 }
 
-struct bounds choose_bounds(const struct route *route, const struct question *question, int64_t k) {
+struct bounds choose_bounds(const struct route *route, const struct question *question,
+                            bool products) {
     const struct target *target = route->target;
-    struct bounds bounds = {takes_products(question, k), .group = 1, .span = 1,
+    struct bounds bounds = {products, .group = 1, .span = 1,
                             .rows = least(question->base.extents[0], MOST_ROWS)};
     int64_t pairs = target->kind == TARGET_GPU ? 1 << 30 : 1 << 22;
     bounds.queries = least(most(pairs / most(bounds.rows, 1), KNN_QUERIES), MOST_QUERIES);

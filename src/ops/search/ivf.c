@@ -117,7 +117,7 @@ static void take_for_scan(struct route *route, struct ivf *ivf) {
     bool coded = ivf->way == BY_CODES, on_gpu = route->target->kind == TARGET_GPU;
     int64_t rows = ivf->probes * mean_length(route),
             shortest = most(8 * ivf->kept, coded ? 2048 : 128);
-    int64_t programs = (int64_t)route->target->cores * (on_gpu ? 4 : 1);
+    int64_t programs = (int64_t)route->target->cores * (on_gpu ? 3 : 1);
     int64_t each = most(1, least(ceiling(programs, ivf->queries), rows / shortest));
     ivf->ways = most(1, least(on_gpu || coded ? each : each / 4, ivf->probes));
     ivf->lists = take_lists(route, ivf->queries, each - each % ivf->ways, ivf->kept, 0,
@@ -207,7 +207,7 @@ static tilec_status search_vectors(struct route *route, const struct ivf *ivf,
         TRY(ROUTE_LAUNCH(route, "ivf_scan", SCAN_ARGS(ivf, batch, count),
                          tilec_tensor_arg("queries", &batch->queries),
                          tilec_integer_arg("ways", ivf->ways)));
-    return run_selection(route, &ivf->selection, closed_lists(route, &ivf->lists, count),
+    return run_selection(route, &ivf->selection, closed_lists(&ivf->lists, count),
                          ranks_largest(batch->metric), results);
 }
 
@@ -223,9 +223,8 @@ static tilec_status search_codes(struct route *route, const struct ivf *ivf,
     TRY(ROUTE_LAUNCH(route, "ivf_scan_codes", SCAN_ARGS(ivf, batch, count), digits, terms,
                      tilec_integer_arg("ways", ivf->ways)));
     if (ivf->lists.keys.extents[1] > 1)
-        TRY(select_into(route, closed_lists(route, &ivf->lists, count), &ivf->best, 0, false));
-    return rerank_keys(route, &ivf->selection, batch, closed_lists(route, &ivf->best, count),
-                       results);
+        TRY(select_into(route, closed_lists(&ivf->lists, count), &ivf->best, 0, false));
+    return rerank_keys(route, &ivf->selection, batch, closed_lists(&ivf->best, count), results);
 }
 
 static tilec_status ivf_search_route(struct route *route) {

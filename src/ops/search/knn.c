@@ -2,6 +2,25 @@
 #include "ops/core/declare.h"
 #include "ops/search/search.h"
 
+#include <math.h>
+
+/* A GPU scores so many pairs of 128 dimensions directly in the time that bounds would add: for each
+ * core, for each query, and for each row that is scored again. */
+enum { PAIRS_FOR_A_CORE = 3000, PAIRS_FOR_A_QUERY = 150, PAIRS_FOR_A_RESULT = 5 };
+
+/* A caller who gives GROUP gets bounds wherever they are possible. */
+static bool takes_products(const struct route *route, const struct question *question, int64_t k) {
+    int64_t group = 0;
+    if (!can_bound(question, k)) return false;
+    if (route->target->kind != TARGET_GPU || route_choice(route, "GROUP", 32, &group) || group)
+        return true;
+    const int64_t *base = question->base.extents;
+    double each =
+        ((double)base[0] - PAIRS_FOR_A_RESULT * (double)k) * fmax((double)base[1], 32) / 128 -
+        PAIRS_FOR_A_QUERY;
+    return each * (double)question->queries.extents[0] > PAIRS_FOR_A_CORE * route->target->cores;
+}
+
 /* Larger groups make fewer bounds to write and read, and more rows to score again. */
 static tilec_status choose_group(const struct route *route, struct knn *knn, int64_t dimension) {
     struct bounds *bounds = &knn->bounds;
@@ -12,8 +31,6 @@ static tilec_status choose_group(const struct route *route, struct knn *knn, int
                                             : 1;
     if (route->target->kind == TARGET_CPU) /* so that a span's groups fill the widest vector */
         bounds->group = least(bounds->group, 16);
-    else if (bounds->queries <= 16 && rows_for_each < 8192) /* too few programs for much scoring */
-        bounds->group = 1;
     TRY(route_choice(route, "GROUP", 32, &bounds->group));
     if (is_power_of_two((uint64_t)bounds->group)) return TILEC_OK;
     return invocation_refuse(route->in, "'GROUP' must be a power of two");
@@ -24,10 +41,21 @@ tilec_tensor take_pending(struct route *route, const struct lists *lists, int64_
                          least(lists->scan + lists->scan / 4, groups));
 }
 
+/* Each of a query's programs would score k rows, though only a few of those are among the best of
+ * all. A draft has room for a program's due, and a margin that chance seldom exceeds. */
+static void take_drafts(struct route *route, struct knn *knn, int64_t each, int64_t groups) {
+    double due = (double)knn->k / (double)each;
+    int64_t few = (int64_t)(due + 4 * sqrt(due)) + 4, group = knn->bounds.group;
+    if (route->target->kind == TARGET_GPU && (knn->k - few) * group >= 256)
+        knn->drafts = take_lists(route, knn->bounds.queries, each, few, groups,
+                                 SCORING_WORK * (knn->k + 2) * group);
+}
+
 static tilec_status take_scratch(struct route *route, struct knn *knn, int64_t rows, int64_t k) {
     struct bounds *bounds = &knn->bounds;
     int64_t queries = bounds->queries, groups = count_groups(bounds, bounds->rows), size = rows;
     take_bounds(route, bounds);
+    knn->drafts.k = 0;
     knn->has_lists = bounds->products || bounds->rows < rows;
     if (knn->has_lists) {
         int64_t each = count_lists(route, queries, groups, knn->k);
@@ -35,6 +63,7 @@ static tilec_status take_scratch(struct route *route, struct knn *knn, int64_t r
         knn->lists = take_lists(route, queries, each, knn->k, groups,
                                 bounds->products ? SCORING_WORK * (knn->k + 2) * bounds->group : 0);
         knn->pending = take_pending(route, &knn->lists, bounds->products ? groups : 0);
+        if (bounds->products && bounds->rows == rows) take_drafts(route, knn, each, groups);
         size = each * knn->k;
     }
     plan_selection(route, queries, size, k, &knn->selection);
@@ -46,7 +75,7 @@ tilec_status plan_knn(struct route *route, const struct question *question, int6
     uint64_t before = route->used;
     int64_t rows = question->base.extents[0];
     knn->k = least(k, rows);
-    knn->bounds = choose_bounds(route, question, knn->k);
+    knn->bounds = choose_bounds(route, question, takes_products(route, question, knn->k));
     if (at_once) knn->bounds.queries = question->queries.extents[0];
     if (knn->bounds.products) TRY(choose_group(route, knn, question->base.extents[1]));
     for (;; route->used = before) {
@@ -58,22 +87,32 @@ tilec_status plan_knn(struct route *route, const struct question *question, int6
     }
 }
 
+static tilec_status select_by_bounds(struct route *route, const struct knn *knn,
+                                     const struct question *chunk, int64_t first,
+                                     const tilec_tensor *table, const struct lists *lists,
+                                     const tilec_tensor *drafts) {
+    int64_t count = chunk->queries.extents[0];
+    return ROUTE_LAUNCH(
+        route, "knn_select", tilec_tensor_arg("bounds", table),
+        tilec_tensor_arg("queries", &chunk->queries), tilec_tensor_arg("base", &chunk->base),
+        LISTS_ARGS(lists, count), SLICE_ARG("pending", &knn->pending, 0, count),
+        tilec_integer_arg("first", first), tilec_integer_arg("metric", chunk->metric),
+        tilec_integer_arg("GROUP", knn->bounds.group), tilec_integer_arg("SPAN", knn->bounds.span),
+        tilec_integer_arg("SPLITS", lists->keys.extents[1]), SLICE_ARG("drafts", drafts, 0, count),
+        tilec_tensor_arg("allow", if_given(&chunk->allow)),
+        tilec_tensor_arg("exclude", if_given(&chunk->exclude)));
+}
+
 static tilec_status search_chunk(struct route *route, const struct knn *knn,
                                  const struct question *chunk, int64_t first, tilec_tensor *table) {
     TRY(find_bounds(route, &knn->bounds, chunk, first, table));
     if (!knn->has_lists) return TILEC_OK;
     if (!knn->bounds.products)
         return select_into(route, *table, &knn->lists, first, ranks_largest(chunk->metric));
-    int64_t count = chunk->queries.extents[0];
-    return ROUTE_LAUNCH(
-        route, "knn_select", tilec_tensor_arg("bounds", table),
-        tilec_tensor_arg("queries", &chunk->queries), tilec_tensor_arg("base", &chunk->base),
-        LISTS_ARGS(&knn->lists, count), SLICE_ARG("pending", &knn->pending, 0, count),
-        tilec_integer_arg("first", first), tilec_integer_arg("metric", chunk->metric),
-        tilec_integer_arg("GROUP", knn->bounds.group), tilec_integer_arg("SPAN", knn->bounds.span),
-        tilec_integer_arg("SPLITS", knn->lists.keys.extents[1]),
-        tilec_tensor_arg("allow", if_given(&chunk->allow)),
-        tilec_tensor_arg("exclude", if_given(&chunk->exclude)));
+    if (!knn->drafts.k) return select_by_bounds(route, knn, chunk, first, table, &knn->lists, NULL);
+    tilec_tensor drafts = view_slice(knn->drafts.keys, 2, 0, knn->drafts.k);
+    TRY(select_by_bounds(route, knn, chunk, first, table, &knn->drafts, NULL));
+    return select_by_bounds(route, knn, chunk, first, table, &knn->lists, &drafts);
 }
 
 tilec_status run_knn(struct route *route, const struct knn *knn, const struct question *question,
@@ -87,7 +126,7 @@ tilec_status run_knn(struct route *route, const struct knn *knn, const struct qu
             struct question chunk = some_rows(batch, first, least(knn->bounds.rows, rows - first));
             TRY(search_chunk(route, knn, &chunk, first, &entries));
         } while ((first += knn->bounds.rows) < rows);
-        if (knn->has_lists) entries = closed_lists(route, &knn->lists, count);
+        if (knn->has_lists) entries = closed_lists(&knn->lists, count);
         TRY(run_selection(route, &knn->selection, entries, ranks_largest(question->metric),
                           (struct results){view_slice(results.ids, 0, from, count),
                                            .values = view_slice(results.values, 0, from, count)}));

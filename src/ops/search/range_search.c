@@ -22,7 +22,7 @@ struct range {
 };
 
 static void plan_range(struct route *route, const struct question *all, struct range *range) {
-    range->bounds = choose_bounds(route, all, 0);
+    range->bounds = choose_bounds(route, all, can_bound(all, 0));
     do {
         route->used = 0;
         range->segment = least(SEGMENT, most(range->bounds.rows, 1));

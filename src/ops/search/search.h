@@ -62,8 +62,12 @@ struct bounds {
 
 enum { SHORTEST_CHUNK = 256 };
 
-/* The largest batch and chunk, with groups of one row. About `k` rows will be scored directly. */
-struct bounds choose_bounds(const struct route *route, const struct question *question, int64_t k);
+/* Whether products would spare many rows their direct scores, if about `k` need those anyway. */
+bool can_bound(const struct question *question, int64_t k);
+
+/* The largest batch and chunk, with groups of one row. */
+struct bounds choose_bounds(const struct route *route, const struct question *question,
+                            bool products);
 int64_t count_groups(const struct bounds *bounds, int64_t rows);
 void take_bounds(struct route *route, struct bounds *bounds);
 
@@ -88,8 +92,8 @@ tilec_status find_dot_products(struct route *route, tilec_tensor queries, tilec_
 struct knn {
     int64_t k; /* no more than there are rows */
     struct bounds bounds;
-    bool has_lists; /* not if one chunk's scores are all there are */
-    struct lists lists;
+    bool has_lists;             /* not if one chunk's scores are all there are */
+    struct lists lists, drafts; /* as in knn_select; with no drafts, their k is 0 */
     tilec_tensor pending;
     struct selection selection;
 };
