@@ -45,7 +45,8 @@ static tilec_status count_programs(const struct route *route, int sums, int64_t 
     const int64_t *x = route_tensor(route, "x")->extents;
     double length = fmax((double)x[2], 1), rows = (double)x[0] * (double)x[1];
     double each = programs_for_a_core(route, length, sums);
-    double wanted = fmin(each * route->target->cores, ceil(rows * fmin(length / TILE_ELEMENTS, 1)));
+    double wanted = fmin(each * route->target->cores,
+                         ceil(rows * fmin(exp2(ceil(log2(length))) / TILE_ELEMENTS, 1)));
     *programs = (int64_t)fmin(wanted, MOST_PROGRAMS);
     TRY(route_choice(route, "PROGRAMS", MOST_PROGRAMS, programs));
     double fitting = ((double)route_room(route) / fmax(sums, 1) - SCRATCH_ALIGNMENT) / (4 * length);
