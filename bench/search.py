@@ -115,7 +115,10 @@ class Bench:
                     torch.testing.assert_close(
                         found, true.topk(k, largest=False)[0], rtol=1e-5, atol=0
                     )
-                launch = functools.partial(tilec.knn, queries, base, k, ids=ids, scores=scores)
+                arrays = {"queries": queries, "base": base, "ids": ids, "scores": scores}
+                if self.on_cpu:  # as FAISS gets them
+                    arrays = {name: it.numpy() for name, it in arrays.items()}
+                launch = functools.partial(tilec.knn, k=k, **arrays)
                 ours, theirs = self.seconds(launch, self.exact_peer(queries, base, k))
                 ratios.append(theirs / ours)
                 print(
