@@ -433,8 +433,8 @@ def test_lists_that_start_as_drafts(device):
 
 @pytest.mark.devices("sim:sm_90a", "gpu")
 def test_a_small_problem_is_scored_directly_to_the_same_bits(device):
-    queries, base = problem(4300, "f16", 40, 8)
-    more = {"metric": "sql2", "k": 2, "exclude": np.arange(4300) % 40}
+    queries, base = problem(2120, "f16", 37, 8)
+    more = {"metric": "sql2", "k": 2, "exclude": np.arange(2120) % 37}
     directly = search(device, queries, base, GROUP=None, **more)
     by_bounds = search(device, queries[-5:], base, **more | {"exclude": more["exclude"][-5:]})
     for all_queries, last in zip(directly, by_bounds, strict=True):

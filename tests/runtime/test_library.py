@@ -332,7 +332,12 @@ def test_an_operation_compiles_from_types_alone(name):
         ),
         ("rope", {"H": 8, "L": 1, "D": 64}, {"x": (8, 1, 64)}, "rope"),
         ("distances", {"N": 99, "D": 8}, {"queries": (128, 8), "base": (99, 8)}, "by_product"),
-        ("knn", {"N": 99, "D": 8, "k": 3}, {"queries": (128, 8), "base": (99, 8)}, "knn_bounds"),
+        (
+            "knn",
+            {"N": 99999, "D": 8, "k": 3},
+            {"queries": (128, 8), "base": (99999, 8)},
+            "knn_bounds",
+        ),
     ],
 )
 def test_named_extents_give_the_kernel_that_such_tensors_get(
