@@ -69,7 +69,7 @@ static double length_in(const struct param *param, const struct call *call) {
 /* The first measurement is not trusted to end a batch: a driver may have compiled during it. */
 bool pace_is_unknown(const struct pace *pace, const struct call *call, int programs, double queued,
                      double *seconds) {
-    if (!pace->measurements) return true;
+    if (!pace->measurements || pace->doubted) return true;
     double growth = 1, change = fmax(1, (double)programs / pace->programs);
     for (int i = 0; i < pace->length_count; i++) {
         double ratio = length_in(pace->lengths[i], call) / pace->measured[i];
@@ -83,6 +83,7 @@ bool pace_is_unknown(const struct pace *pace, const struct call *call, int progr
 
 static void learn(struct pace *pace, const struct call *call, int programs, double seconds) {
     pace->measurements = min_int(pace->measurements + 1, 2);
+    pace->doubted = false;
     pace->programs = programs;
     pace->seconds = seconds;
     for (int i = 0; i < pace->length_count; i++)

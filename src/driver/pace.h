@@ -16,12 +16,16 @@ struct pace {
     const struct param *lengths[MAX_LENGTHS]; /* the extents and scalars that bound its loops */
 
     int measurements;
+    bool doubted;
     int programs;                 /* in the last launch that was timed */
     double seconds;               /* for each of them */
     double measured[MAX_LENGTHS]; /* and its lengths */
 };
 
 tilec_status pace_start(const struct kernel *kernel, struct pace *pace);
+
+/* Has the next launch timed, since a stalled host makes a kernel seem slower than it is. */
+static inline void pace_doubt(struct pace *pace) { pace->doubted = true; }
 
 /* Whether a launch, after `queued` seconds of the open batch, has to be timed. If not, gives the
  * most that each program should take. */

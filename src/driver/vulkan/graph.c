@@ -1,7 +1,7 @@
 /* Graphs. Each run of a few launches is a secondary command buffer, which a replay calls from the
  * open batch. Recording one costs what its launches would, so a run is launched plainly when it has
  * just changed, and recorded only when it comes again as it was. One that is too long for a batch,
- * or whose pace is unknown, is always launched plainly. */
+ * or whose pace is unknown, is launched plainly. */
 #include "driver/vulkan/vulkan.h"
 
 #include <stdlib.h>
@@ -11,6 +11,7 @@ enum { RUN_LENGTH = 32 };
 struct run {
     uint64_t stamps[RUN_LENGTH]; /* 0 past its end */
     bool recorded;
+    uint64_t refusals; /* to record it */
     VkCommandBuffer commands;
     struct slab spills;
     double seconds;
@@ -52,6 +53,16 @@ static bool fits_a_batch(const struct vulkan *vulkan, struct run *run, struct pa
         run->seconds += weight * seconds_each;
     }
     return run->seconds <= BATCH_SECONDS;
+}
+
+/* A single bad timing must not keep a run from ever being recorded. So its kernels are timed again,
+ * at intervals that double, which costs a run that is truly long next to nothing. */
+static bool may_record(const struct vulkan *vulkan, struct run *run, struct part part) {
+    if (fits_a_batch(vulkan, run, part)) return true;
+    bool doubts = is_power_of_two(++run->refusals);
+    for (size_t i = 0; doubts && i < part.count; i++)
+        pace_doubt(&((struct code *)part.dispatches[i]->code)->pace);
+    return false;
 }
 
 static tilec_status equip(struct vulkan *vulkan, struct run *run, struct part part) {
@@ -112,7 +123,7 @@ static tilec_status replay_run(struct vulkan *vulkan, struct stream *stream, str
     if (may_have_changed && has_changed(run, part))
         run->recorded = false;
     else if (!run->recorded && queue_is_past(vulkan, run->last_use) &&
-             fits_a_batch(vulkan, run, part))
+             may_record(vulkan, run, part))
         TRY(record(vulkan, run, part));
     if (run->recorded) return call_run(vulkan, stream, run);
 

@@ -382,8 +382,13 @@ def test_events_come_in_order_across_batches(card):
 # ---- Graphs ----
 
 
-def test_a_replay_records_only_what_has_changed(card):
+@pytest.mark.parametrize("stalled_timings", [0, 2])
+def test_a_replay_records_only_what_has_changed(card, stalled_timings):
     x, outputs = zeros(card), [zeros(card) for _ in range(99)]
+    variable("group_microseconds").value = 110000
+    for _ in range(stalled_timings):
+        launch(card.stream, ADD, x=x, y=outputs[0], amount=1)
+    variable("group_microseconds").value = 0
     graph = ctilec.Graph(card.stream)
     for y in outputs:
         launch(graph.recorder, ADD, x=x, y=y, amount=1)
