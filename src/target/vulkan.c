@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "base/error.h"
+#include "target/fragments.h"
 
 #include <string.h>
 
@@ -45,6 +46,10 @@ static const struct suffix {
     {"long_vectors",      0, VULKAN_LONG_VECTORS, NULL}, /* longVector */
     {"indexing64",        0, VULKAN_INDEXING_64, "i64"}, /* shader64BitIndexing */
     {"non_semantic",      0, VULKAN_NON_SEMANTIC, NULL}, /* VK_KHR_shader_non_semantic_info */
+    /* See fragments.h. */
+    {"maps_intel",        0, 0, NULL},
+    {"maps_rdna3",        0, 0, NULL},
+    {"maps_rdna4",        0, 0, NULL},
     /* The GPU's maker, which only chooses among the rows of a tuning file. */
     {"adreno",            0, 0, NULL},
     {"amd",               0, 0, NULL},
@@ -153,7 +158,14 @@ static tilec_status finish_unit(const struct target *target, struct matrix_unit 
                          fits ? storage : "subgroupN",
                          fits ? " too" : ", with 2 to 64 of a matrix's elements for each thread");
     unit_make_opaque(unit, target->subgroup);
-    return TILEC_OK;
+    enum fragment_maps maps = is_given(target, "maps_intel")   ? INTEL_MAPS
+                              : is_given(target, "maps_rdna3") ? RDNA3_MAPS
+                              : is_given(target, "maps_rdna4") ? RDNA4_MAPS
+                                                               : UNKNOWN_MAPS;
+    if (unit_take_maps(unit, target->subgroup, maps)) return TILEC_OK;
+    return error_set(TILEC_INVALID_ARGUMENT,
+                     "those maps are not for matrices of %dx%dx%d in subgroups of %d", unit->m,
+                     unit->n, unit->k, target->subgroup);
 }
 
 static tilec_status unknown_feature(const struct target *target, const char *text) {

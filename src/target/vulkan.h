@@ -6,6 +6,7 @@
  *                        thread, and the code has no subgroup operations.
  *   +matrix_TYPE_MxNxK   KHR cooperative matrices of a subgroup, which accumulate in 32 bits. Each
  *                        gives an opaque unit, and the first for a type is the best.
+ *   +maps_GPU            the units have the fragment maps of that GPU, and are not opaque
  *   +threadsN +sharedN +pushN   the threads and bytes of shared memory in a group, and the bytes
  *                        of push constants; 256, 32768 and 128 unless given
  *   +coresN +registersN +group_registersN   the GPU's cores, and the 32-bit registers of a thread

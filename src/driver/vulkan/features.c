@@ -469,11 +469,14 @@ static tilec_status choose_target(struct survey *survey, const char *arch) {
         survey->changes = arch = arch ? arch : "";
         while (next_word(&arch, word))
             if (!has_word(own.name, word) && !matches("probe", word) &&
-                !matches("operand_maps", word))
+                !matches("operand_maps", word) && !matches(word, "maps_*"))
                 return cannot_run(vulkan, word, own.name);
         vulkan->probes = !is_changed(survey, '-', "probe");
         vulkan->maps_operands = !is_changed(survey, '-', "operand_maps");
-        return find_own_target(survey, target);
+        TRY(find_own_target(survey, target));
+        for (arch = survey->changes; !vulkan->probes && next_word(&arch, word);)
+            if (matches(word, "maps_*")) offer(survey, target, "%s", word);
+        return TILEC_OK;
     }
 
     TRY(target_find(arch, target));
