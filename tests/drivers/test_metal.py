@@ -266,7 +266,7 @@ def test_a_pipeline_without_room_for_one_simd_group(play):
         ("newBufferWithLength:options:", Status.OUT_OF_MEMORY, "a buffer of"),
         ("newCommandQueue", Status.DEVICE_ERROR, "command queue"),
         ("commandBuffer", Status.DEVICE_ERROR, "command buffer"),
-        ("computeCommandEncoder", Status.DEVICE_ERROR, "command buffer"),
+        ("computeCommandEncoderWithDispatchType:", Status.DEVICE_ERROR, "command buffer"),
         ("commit", Status.DEVICE_ERROR, "a planted timeout"),
     ],
 )
@@ -314,6 +314,21 @@ def test_the_callers_pages_are_used_in_place():
 
 
 # ---- Streams and events ----
+
+
+def test_only_launches_that_clash_have_a_barrier_between_them():
+    """The first launches are timed or find the GPU idle, and so have batches to themselves."""
+    device = Device("metal")
+    arrays = [device.tensor(X) for _ in range(8)]
+    for x in arrays[:3]:
+        step(device.stream, x)
+    before = sent("memoryBarrierWithScope:")
+    for x in arrays[3:]:
+        step(device.stream, x)
+    assert sent("memoryBarrierWithScope:") == before
+    step(device.stream, arrays[-1], 5)
+    assert sent("memoryBarrierWithScope:") == before + 1
+    assert_same(arrays[-1].numpy(), 3 * (3 * X + 1) + 5)
 
 
 def test_launches_are_batched_and_run_in_order():

@@ -23,6 +23,8 @@ enum {
     MTL_FAMILY_METAL_4 = 5002,
     MTL_STORAGE_SHARED = 0,
     MTL_HAZARDS_UNTRACKED = 1,
+    MTL_DISPATCH_CONCURRENT = 1,
+    MTL_BARRIER_BUFFERS = 1,
     MTL_MATH_SAFE = 0,
     MTL_MATH_FAST = 2,
     MTL_FUNCTIONS_FAST = 0,
@@ -83,7 +85,7 @@ enum {
     X(device,             "device", object)                                                        \
     X(commands,           "commandBuffer", object)                                                 \
     /* MTLCommandBuffer */                                                                         \
-    X(encoder,            "computeCommandEncoder", object)                                         \
+    X(encoder,            "computeCommandEncoderWithDispatchType:", object, unsigned long)         \
     X(commit,             "commit", void)                                                          \
     X(wait,               "waitUntilCompleted", void)                                              \
     X(status,             "status", unsigned long)                                                 \
@@ -96,6 +98,7 @@ enum {
                           unsigned long)                                                           \
     X(dispatch,           "dispatchThreadgroups:threadsPerThreadgroup:", void, struct metal_size,  \
                           struct metal_size)                                                       \
+    X(barrier,            "memoryBarrierWithScope:", void, unsigned long)                          \
     X(end_encoding,       "endEncoding", void)
 /* clang-format on */
 

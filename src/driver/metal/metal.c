@@ -106,6 +106,7 @@ static tilec_status stream_read(struct device *device, void *stream, struct memo
 
 struct code {
     object pipeline;
+    uint64_t written;     /* a bit for each of the plan's tensors */
     pthread_mutex_t lock; /* guards the pace */
     struct pace pace;
 };
@@ -123,6 +124,7 @@ static tilec_status load(struct device *device, struct program *program, void **
     struct code *code = calloc(1, sizeof *code);
     if (!code) return error_set(TILEC_OUT_OF_MEMORY, "out of memory");
     pthread_mutex_init(&code->lock, NULL);
+    code->written = written_tensors(program->kernel);
     AUTORELEASE(api_of(device));
     tilec_status status = pace_start(program->kernel, &code->pace);
     if (status == TILEC_OK) status = metal_pipeline(device, &source, &code->pipeline);
@@ -140,7 +142,7 @@ struct launch {
     struct device *device;
     void *stream;
     const struct plan *plan;
-    object pipeline;
+    const struct code *code;
 };
 
 static void bind_arguments(struct device *device, object encoder, const struct plan *plan,
@@ -160,7 +162,10 @@ static void bind_arguments(struct device *device, object encoder, const struct p
 static tilec_status dispatch(struct paced_launch *paced, const struct call *part, double seconds) {
     const struct launch *launch = (struct launch *)paced;
     object encoder;
-    TRY(metal_begin_dispatch(launch->device, launch->stream, launch->pipeline, seconds, &encoder));
+    struct footprint footprint;
+    find_footprint(launch->plan, launch->code->written, part, &footprint);
+    TRY(metal_begin_dispatch(launch->device, launch->stream, launch->code->pipeline, seconds,
+                             &footprint, &encoder));
     bind_arguments(launch->device, encoder, launch->plan, part);
     metal_end_dispatch(launch->device, launch->stream, (unsigned long)programs_in(part),
                        launch->plan->threads);
@@ -180,7 +185,7 @@ static tilec_status launch(struct device *device, void *stream, const struct pro
                             device,
                             stream,
                             program->plan,
-                            code->pipeline};
+                            code};
     AUTORELEASE(api_of(device));
     pthread_mutex_lock(&code->lock);
     tilec_status status = pace_launch(&launch.paced, metal_queued_seconds(stream));

@@ -4,6 +4,7 @@
 
 #include "base/sha256.h"
 #include "driver/driver.h"
+#include "driver/hazards.h"
 #include "driver/metal/api.h"
 #include "driver/pace.h"
 
@@ -69,7 +70,8 @@ double metal_queued_seconds(void *opened);
 
 /* These go round the setting of the arguments of a dispatch, which should take so long. */
 tilec_status metal_begin_dispatch(struct device *device, void *opened, object pipeline,
-                                  double seconds, object *encoder);
+                                  double seconds, const struct footprint *footprint,
+                                  object *encoder);
 void metal_end_dispatch(struct device *device, void *opened, unsigned long groups, int threads);
 
 tilec_status metal_event_create(struct device *device, bool timed, void **created);

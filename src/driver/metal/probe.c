@@ -46,7 +46,7 @@ static void fill_in(struct sheet *sheet) {
 
 static tilec_status run(struct device *device, void *stream, object pipeline, object buffer) {
     object encoder;
-    TRY(metal_begin_dispatch(device, stream, pipeline, 0, &encoder));
+    TRY(metal_begin_dispatch(device, stream, pipeline, 0, &(struct footprint){0}, &encoder));
     for (unsigned long slot = 0; slot <= COUNT_OF(types); slot++)
         SEND(api_of(device), encoder, set_buffer, buffer, slot * ELEMENTS * sizeof(float), slot);
     metal_end_dispatch(device, stream, 1, LANES);

@@ -1,9 +1,9 @@
 /* Streams and events.
  *
  * A stream is a command queue. A command buffer costs far more than a dispatch, so while the GPU is
- * busy, dispatches gather in a batch; an idle GPU gets its work at once. The encoders are serial
- * and Metal tracks the buffers, so no barriers are needed. A command buffer retains what it uses.
- */
+ * busy, dispatches gather in a batch; an idle GPU gets its work at once. A batch's dispatches
+ * overlap, with barriers where they clash. Between batches, Metal's own tracking of buffers keeps
+ * the order. A command buffer retains what it uses. */
 #include "driver/metal/metal.h"
 
 #include <math.h>
@@ -22,6 +22,7 @@ struct stream {
     object commands, encoder;        /* the open batch, or NULL */
     int dispatches;                  /* in it */
     double seconds;                  /* an estimate for them */
+    struct footprint touched;        /* by them, since the last barrier */
     object committed[MAX_COMMITTED]; /* oldest first */
     int committed_count;
     object failed; /* the first command buffer to fail since the last wait */
@@ -62,7 +63,7 @@ static void commit(const struct metal_api *api, struct stream *stream) {
     SEND(api, stream->commands, commit);
     stream->committed[stream->committed_count++] = stream->commands;
     stream->commands = stream->encoder = NULL;
-    stream->dispatches = 0;
+    stream->dispatches = stream->touched.count = 0;
     stream->seconds = 0;
 }
 
@@ -150,13 +151,14 @@ double metal_queued_seconds(void *opened) {
 
 static bool open_batch(const struct metal_api *api, struct stream *stream) {
     object commands = SEND(api, stream->queue, commands);
-    stream->encoder = SEND(api, SEND(api, commands, encoder), retain);
+    stream->encoder = SEND(api, SEND(api, commands, encoder, MTL_DISPATCH_CONCURRENT), retain);
     if (stream->encoder) stream->commands = SEND(api, commands, retain);
     return stream->encoder;
 }
 
 tilec_status metal_begin_dispatch(struct device *device, void *opened, object pipeline,
-                                  double seconds, object *encoder) {
+                                  double seconds, const struct footprint *footprint,
+                                  object *encoder) {
     const struct metal_api *api = api_of(device);
     struct stream *stream = opened;
     pthread_mutex_lock(&stream->lock);
@@ -167,6 +169,11 @@ tilec_status metal_begin_dispatch(struct device *device, void *opened, object pi
     }
     stream->seconds += seconds;
     *encoder = stream->encoder;
+    while (footprints_clash(&stream->touched, footprint) ||
+           !add_footprint(&stream->touched, footprint)) {
+        SEND(api, *encoder, barrier, MTL_BARRIER_BUFFERS);
+        stream->touched.count = 0;
+    }
     SEND(api, *encoder, set_pipeline, pipeline);
     return TILEC_OK;
 }

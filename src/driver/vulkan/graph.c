@@ -92,13 +92,13 @@ static tilec_status record(struct vulkan *vulkan, struct run *run, struct part p
     for (size_t i = 0; i < part.count; i++) {
         const struct dispatch *dispatch = part.dispatches[i];
         const struct plan *plan = dispatch->program->plan;
-        struct range ranges[MAX_ARGUMENTS];
-        int count = find_ranges(plan, dispatch->code, &dispatch->call, ranges);
-        writer_order(vulkan, &writer, ranges, count);
-        writer_touch(vulkan, &writer, ranges, count);
-        write_dispatch(vulkan, run->commands, plan, dispatch->code, &dispatch->call, &run->spills,
-                       spilled);
-        spilled += spill_of(dispatch->code);
+        const struct code *code = dispatch->code;
+        struct footprint footprint;
+        find_footprint(plan, code->written, &dispatch->call, &footprint);
+        writer_order(vulkan, &writer, &footprint);
+        writer_touch(vulkan, &writer, &footprint);
+        write_dispatch(vulkan, run->commands, plan, code, &dispatch->call, &run->spills, spilled);
+        spilled += spill_of(code);
     }
     TRY(VULKAN_CALL(vulkan, vkEndCommandBuffer(run->commands)));
     run->recorded = true;
@@ -107,11 +107,11 @@ static tilec_status record(struct vulkan *vulkan, struct run *run, struct part p
 
 /* To the launches round it, a run writes all memory. */
 static tilec_status call_run(struct vulkan *vulkan, struct stream *stream, struct run *run) {
-    static const struct range everything = {0, UINT64_MAX, true};
+    const struct footprint everything = {1, {{0, UINT64_MAX, true}}};
     struct batch *batch;
     TRY(queue_room(vulkan, run->seconds, 0, &batch));
-    writer_order(vulkan, &vulkan->queue.writer, &everything, 1);
-    writer_touch(vulkan, &vulkan->queue.writer, &everything, 1);
+    writer_order(vulkan, &vulkan->queue.writer, &everything);
+    writer_touch(vulkan, &vulkan->queue.writer, &everything);
     vulkan->api.vkCmdExecuteCommands(batch->commands, 1, &run->commands);
     batch->seconds += run->seconds;
     stream->last_use = run->last_use = batch->serial;

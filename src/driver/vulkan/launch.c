@@ -8,29 +8,8 @@ struct launch {
     struct stream *stream;
     const struct plan *plan;
     struct code *code;
-    int range_count;
-    struct range ranges[MAX_ARGUMENTS];
+    const struct footprint *footprint;
 };
-
-/* In whole words, which is how narrow elements may be reached. */
-static struct range range_of(const struct argument *argument, bool written) {
-    const tilec_tensor *view = &argument->view;
-    uint64_t elements = 1;
-    for (int axis = 0; axis < view->rank; axis++)
-        elements += (uint64_t)(view->extents[axis] - 1) * (uint64_t)view->strides[axis];
-    uint64_t end = argument->address + elements * (uint64_t)elem_bytes(view->type);
-    return (struct range){argument->address / 4 * 4, (end + 3) / 4 * 4, written};
-}
-
-int find_ranges(const struct plan *plan, const struct code *code, const struct call *call,
-                struct range ranges[MAX_ARGUMENTS]) {
-    int count = 0;
-    for (int i = 0; i < plan->tensors.count; i++) {
-        const struct argument *argument = &call->arguments[plan->tensors.items[i]];
-        if (argument->address) ranges[count++] = range_of(argument, code->written >> i & 1);
-    }
-    return count;
-}
 
 /* ---- One dispatch ---- */
 
@@ -59,8 +38,8 @@ static tilec_status dispatch(struct paced_launch *paced, const struct call *call
     struct queue *queue = &vulkan->queue;
     struct batch *batch;
     TRY(queue_room(vulkan, seconds, spill_of(launch->code), &batch));
-    if (!paced->done) writer_order(vulkan, &queue->writer, launch->ranges, launch->range_count);
-    writer_touch(vulkan, &queue->writer, launch->ranges, launch->range_count);
+    if (!paced->done) writer_order(vulkan, &queue->writer, launch->footprint);
+    writer_touch(vulkan, &queue->writer, launch->footprint);
     write_dispatch(vulkan, batch->commands, launch->plan, launch->code, call, &queue->spills,
                    batch->serial % BATCHES * BATCH_SPILL_BYTES + (uint64_t)batch->spilled_bytes);
 
@@ -80,12 +59,14 @@ static tilec_status drain(struct paced_launch *paced) {
 
 tilec_status queue_launch(struct vulkan *vulkan, struct stream *stream, const struct plan *plan,
                           struct code *code, const struct call *call) {
+    struct footprint footprint;
+    find_footprint(plan, code->written, call, &footprint);
     struct launch launch = {{&vulkan->base.target, &code->pace, call, dispatch, .drain = drain},
                             vulkan,
                             stream,
                             plan,
-                            .code = code};
-    launch.range_count = find_ranges(plan, code, call, launch.ranges);
+                            code,
+                            &footprint};
     return pace_launch(&launch.paced, vulkan->queue.open ? vulkan->queue.open->seconds : 0);
 }
 

@@ -101,8 +101,7 @@ static tilec_status prepare(struct vulkan *vulkan, struct program *program, stru
     struct spirv_arguments arguments = spirv_lay_out(program->plan, &vulkan->base.target, NULL);
     code->argument_bytes = arguments.bytes;
     code->spilled = arguments.spilled;
-    for (int i = 0; i < kernel->tensors.count; i++)
-        code->written |= (uint64_t)(kernel->tensors.items[i].access != TILEC_PARAM_IN) << i;
+    code->written = written_tensors(kernel);
     if (code->spilled) TRY(reserve_spills(vulkan, arguments.bytes));
     TRY(pace_start(kernel, &code->pace));
     return create_pipeline(vulkan, program, &code->pipeline);

@@ -40,35 +40,15 @@ static void barrier(struct vulkan *vulkan, struct writer *writer, struct stage b
                               after.reads | after.writes};
     vulkan->api.vkCmdPipelineBarrier(writer->commands, before.stage, after.stage, 0, 1, &memory, 0,
                                      NULL, 0, NULL);
-    writer->range_count = 0;
+    writer->touched.count = 0;
 }
 
-static bool clash(const struct range *x, const struct range *y) {
-    return (x->written || y->written) && x->start < y->end && y->start < x->end;
+void writer_order(struct vulkan *vulkan, struct writer *writer, const struct footprint *launch) {
+    if (footprints_clash(&writer->touched, launch)) barrier(vulkan, writer, launches, launches);
 }
 
-static bool covers(const struct range *x, const struct range *y) {
-    return x->written >= y->written && x->start <= y->start && y->end <= x->end;
-}
-
-static bool relates(const struct writer *writer, const struct range *range,
-                    bool (*relation)(const struct range *, const struct range *)) {
-    for (int i = 0; i < writer->range_count; i++)
-        if (relation(&writer->ranges[i], range)) return true;
-    return false;
-}
-
-void writer_order(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
-                  int count) {
-    for (int i = 0; i < count; i++)
-        if (relates(writer, &ranges[i], clash)) barrier(vulkan, writer, launches, launches);
-}
-
-void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
-                  int count) {
-    if (writer->range_count + count > MAX_RANGES) barrier(vulkan, writer, launches, launches);
-    for (int i = 0; i < count; i++)
-        if (!relates(writer, &ranges[i], covers)) writer->ranges[writer->range_count++] = ranges[i];
+void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct footprint *launch) {
+    while (!add_footprint(&writer->touched, launch)) barrier(vulkan, writer, launches, launches);
 }
 
 void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region) {
@@ -282,7 +262,7 @@ static tilec_status record(struct vulkan *vulkan, struct stream *stream, struct 
     uint32_t first = first_timestamp(batch);
     if (!batch->event_count)
         vulkan->api.vkCmdResetQueryPool(batch->commands, queue->timestamps, first, BATCH_EVENTS);
-    if (queue->writer.range_count) barrier(vulkan, &queue->writer, launches, launches);
+    if (queue->writer.touched.count) barrier(vulkan, &queue->writer, launches, launches);
     vulkan->api.vkCmdWriteTimestamp(batch->commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
                                     queue->timestamps, first + (uint32_t)batch->event_count);
     batch->events[batch->event_count++] = event;

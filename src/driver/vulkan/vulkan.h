@@ -3,6 +3,7 @@
 
 #include "driver/driver.h"
 #include "driver/fork.h"
+#include "driver/hazards.h"
 #include "driver/pace.h"
 #include "driver/vulkan/api.h"
 
@@ -144,7 +145,7 @@ tilec_status vulkan_read(struct device *device, void *stream, struct memory from
 
 /* ---- queue.c ---- */
 
-enum { BATCHES = 32, BATCH_EVENTS = 64, BATCH_SPILL_BYTES = 16384, MAX_RANGES = 2 * MAX_ARGUMENTS };
+enum { BATCHES = 32, BATCH_EVENTS = 64, BATCH_SPILL_BYTES = 16384 };
 
 struct stream {
     uint64_t last_use; /* the serial number of the batch with its last work */
@@ -165,17 +166,10 @@ struct batch {
     struct event *events[BATCH_EVENTS]; /* NULL for one that is gone */
 };
 
-/* Addresses that a launch touches. */
-struct range {
-    uint64_t start, end;
-    bool written;
-};
-
 /* A command buffer that is being recorded, with what it has touched since its last barrier. */
 struct writer {
     VkCommandBuffer commands;
-    int range_count;
-    struct range ranges[MAX_RANGES];
+    struct footprint touched;
 };
 
 struct queue {
@@ -209,10 +203,8 @@ tilec_status queue_submit(struct vulkan *vulkan);
 bool queue_is_past(struct vulkan *vulkan, uint64_t serial);
 
 /* For a launch: puts a barrier before it if it needs one; and tells later ones what it touches. */
-void writer_order(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
-                  int count);
-void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct range *ranges,
-                  int count);
+void writer_order(struct vulkan *vulkan, struct writer *writer, const struct footprint *launch);
+void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct footprint *launch);
 
 /* A copy in the open batch, after all earlier work and before all later work. */
 void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region);
@@ -256,10 +248,6 @@ tilec_status vulkan_launch(struct device *device, void *stream, const struct pro
 /* The same, under the queue's lock. */
 tilec_status queue_launch(struct vulkan *vulkan, struct stream *stream, const struct plan *plan,
                           struct code *code, const struct call *call);
-
-/* Returns how many there are. */
-int find_ranges(const struct plan *plan, const struct code *code, const struct call *call,
-                struct range ranges[MAX_ARGUMENTS]);
 
 static inline int spill_of(const struct code *code) {
     return code->spilled ? code->argument_bytes : 0;

@@ -58,7 +58,7 @@ class Scene:
         self.buffer = send(device, "newBufferWithLength:options:", 256, 0)
         self.queue = send(device, "newCommandQueue")
         self.commands = send(self.queue, "commandBuffer")
-        self.encoder = send(self.commands, "computeCommandEncoder")
+        self.encoder = send(self.commands, "computeCommandEncoderWithDispatchType:", 0)
         send(self.encoder, "setComputePipelineState:", pipeline or leave_with(error))
 
     def bind(self, offset=0, slot=0):
@@ -107,7 +107,9 @@ MISUSES = {
     "take 4097": lambda: Scene().tell("encoder", "setBytes:length:atIndex:", bytes(4097), 4097, 0),
     "pipeline allows 1024": lambda: Scene().bind().dispatch(2048),
     "has not ended": lambda: Scene().tell("commands", "commit"),
-    "an encoder that has": lambda: Scene().tell("commands", "computeCommandEncoder"),
+    "an encoder that has": lambda: Scene().tell(
+        "commands", "computeCommandEncoderWithDispatchType:", 0
+    ),
     "already ended": lambda: Scene().tell("encoder", "endEncoding").bind(),
     "released before it has ended": lambda: Scene().close_pool(),
     "already committed": lambda: Scene().run().tell("commands", "commit"),

@@ -57,6 +57,7 @@ struct encoder {
     struct objc_object object;
     struct commands *commands; /* NULL once it has ended */
     struct state state;
+    struct dispatch **overlapping; /* where those since the last barrier start; NULL if serial */
 };
 
 static void for_each_object(const struct state *state, void (*change)(void *)) {
@@ -171,11 +172,13 @@ static void check_open(const struct commands *commands) {
     if (commands->encoding) refuse("the command buffer has an encoder that has not ended");
 }
 
-static id commands_encoder(struct commands *self, SEL selector) {
+static id commands_encoder(struct commands *self, SEL selector, unsigned long is_concurrent) {
     check_open(self);
+    if (is_concurrent > 1) refuse("there is no dispatch type %lu", is_concurrent);
     if (must_fail(selector)) return NULL;
     struct encoder *encoder = create(&encoder_class, sizeof *encoder);
     encoder->commands = retain(self);
+    encoder->overlapping = is_concurrent ? self->end : NULL;
     self->encoding = true;
     return autorelease(encoder);
 }
@@ -220,7 +223,7 @@ static void destroy_commands(void *self) {
 const struct class commands_class = {
     "MTLCommandBuffer",
     (const struct method[]){
-        METHOD("computeCommandEncoder", "@", commands_encoder),
+        METHOD("computeCommandEncoderWithDispatchType:", "@Q", commands_encoder),
         METHOD("commit", "v", commit),
         METHOD("waitUntilCompleted", "v", wait_until_completed),
         METHOD("status", "Q", commands_status),
@@ -289,8 +292,18 @@ static void dispatch_groups(struct encoder *self, SEL selector, struct size grou
     if (!dispatch) refuse("it has no memory for a dispatch");
     *dispatch = (struct dispatch){NULL, *state, groups, threads};
     for_each_object(state, hold);
-    *self->commands->end = dispatch;
-    self->commands->end = &dispatch->next;
+
+    /* Those that may overlap run last first, so that a missing barrier shows. */
+    struct dispatch **place = self->overlapping ? self->overlapping : self->commands->end;
+    dispatch->next = *place;
+    *place = dispatch;
+    if (!dispatch->next) self->commands->end = &dispatch->next;
+}
+
+static void memory_barrier(struct encoder *self, SEL selector, unsigned long scope) {
+    state_of(self);
+    if (scope != 1) refuse("a barrier of scope %lu is not for buffers", scope);
+    if (self->overlapping) self->overlapping = self->commands->end;
 }
 
 static void end_encoding(struct encoder *self, SEL selector) {
@@ -311,6 +324,7 @@ const struct class encoder_class = {
         METHOD("setBuffer:offset:atIndex:", "v@QQ", set_buffer),
         METHOD("setBytes:length:atIndex:", "v^QQ", set_bytes),
         METHOD("dispatchThreadgroups:threadsPerThreadgroup:", "vSS", dispatch_groups),
+        METHOD("memoryBarrierWithScope:", "vQ", memory_barrier),
         METHOD("endEncoding", "v", end_encoding),
         {0},
     },
