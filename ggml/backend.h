@@ -68,6 +68,10 @@ bool device_note(struct device *device, const char *doing, tilec_status status);
 
 void buffer_types_init(struct device *device);
 
+/* A buffer on the host's own pages, such as a mapped file's. Only Metal takes it. */
+ggml_backend_buffer_t buffer_map(ggml_backend_dev_t base, void *start, size_t size,
+                                 size_t largest_tensor);
+
 /* The device that a tensor is on, or NULL if its memory is not ours or it has none yet. */
 struct device *tensor_device(const node *tensor);
 tilec_buffer *tensor_buffer(const node *tensor);

@@ -82,7 +82,7 @@ static void get_props(ggml_backend_dev_t base, struct ggml_backend_dev_props *pr
     props->type = get_type(base);
     get_memory(base, &props->memory_free, &props->memory_total);
     memset(&props->caps, true, sizeof props->caps); /* whichever this ggml has */
-    props->caps.buffer_from_host_ptr = false;
+    props->caps.buffer_from_host_ptr = strncmp(device_of(base)->tilec_name, "metal", 5) == 0;
 }
 
 static ggml_backend_buffer_type_t get_buffer_type(ggml_backend_dev_t base) {
@@ -147,6 +147,7 @@ static const struct ggml_backend_device_i device_functions = {
     .init_backend = stream_create,
     .get_buffer_type = get_buffer_type,
     .get_host_buffer_type = get_host_buffer_type,
+    .buffer_from_host_ptr = buffer_map,
     .supports_op = supports_op,
     .supports_buft = supports_buft,
     .offload_op = offload_op,

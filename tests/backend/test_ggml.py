@@ -110,6 +110,23 @@ def test_a_graph_may_repeat_a_node_as_ggmls_benchmarks_do():
     assert run("ref", sys.executable, "-c", script).stdout.split() == ["64.0"] * 6
 
 
+@pytest.mark.parametrize("size", [1 << 13, 9 << 30], ids=["small", "past the largest buffer"])
+def test_metal_reads_mapped_weights_in_place(size):
+    script = PRELUDE + (
+        "import mmap, numpy as np; c, own = ggml.context(), ggml.context();"
+        "backend = ggml.backend_init_by_name('TILEC0', None);"
+        f"pages = mmap.mmap(-1, {size}, mmap.MAP_PRIVATE | 0x4000);"  # MAP_NORESERVE
+        "file = np.frombuffer(pages, 'f4')[8:]; device = ggml.backend_get_device(backend);"
+        "buffer = ggml.backend_dev_buffer_from_host_ptr(device, file, file.nbytes, 256);"
+        "w = own.tensor(0, 64); ggml.backend_tensor_alloc(buffer, w, file[-64:]); y = c.add(w, w);"
+        "c.backend_alloc_ctx_tensors(backend); graph = c.new_graph(); file[-64:] = np.arange(64);"
+        "ggml.build_forward_expand(graph, y); ggml.backend_graph_compute(backend, graph);"
+        "print(*ggml.read(y))"
+    )
+    printed = run("metal:0", sys.executable, "-c", script).stdout
+    assert list(map(float, printed.split())) == list(range(0, 128, 2))
+
+
 def test_running_out_of_memory_is_a_status():
     script = PRELUDE + (
         "backend = ggml.backend_init_by_name('TILEC0', None);"
