@@ -24,7 +24,7 @@ static const char help[] =
     "  tilec search BASE QUERIES [-k 10] [--metric l2] [--type T] [--device D] [--out DIR]\n"
     "               [--lists N [--probes 16] [--codes [--candidates N]]] [--truth FILE]\n"
     "  tilec check [FILE...] [--target ARCH] NAME=VALUE...\n"
-    "  tilec selftest [OPERATION...] [--device D]\n"
+    "  tilec selftest [OPERATION... | speed] [--device D]\n"
     "  tilec --help | --version\n"
     "\n"
     "Commands:\n"

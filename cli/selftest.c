@@ -6,6 +6,7 @@
 
 #include "commands.h"
 #include "report.h"
+#include "speed.h"
 #include "trial.h"
 
 static const tilec_type float_types[] = {TILEC_F32, TILEC_F16, TILEC_BF16};
@@ -113,15 +114,13 @@ static void close_site(struct site site) {
     tilec_device_release(site.device);
 }
 
-static void print_heading(const tilec_device *device) {
+static void print_heading(const tilec_device_info *info) {
     struct utsname system = {0};
-    tilec_device_info info = {.size = sizeof info};
     uname(&system);
-    must(tilec_device_describe(device, &info));
     printf("version  tilec %s\n", tilec_version());
     printf("system   %s %s %s\n", system.sysname, system.release, system.machine);
-    printf("device   %s, %s\n", info.name, info.description);
-    printf("target   %s\n\n", info.target);
+    printf("device   %s, %s\n", info->name, info->description);
+    printf("target   %s\n\n", info->target);
 }
 
 static bool is_for(const struct row *row, const char *operation) {
@@ -166,20 +165,33 @@ static const char *operation_at(const struct request *request, size_t index) {
     return index < request->subject_count ? request->subjects[index] : NULL;
 }
 
-int command_selftest(const struct request *request) {
-    if (request->setting_count) fail_usage("selftest does not take NAME=VALUE");
-    for (size_t i = 0; i < request->subject_count; i++) {
-        tilec_kernel *operation;
-        must(tilec_module_kernel(NULL, request->subjects[i], &operation));
-    }
-    struct site tested = open_site(request->device), reference = open_site("ref");
-    print_heading(tested.device);
-
+static bool test_operations(const struct request *request, struct site tested) {
+    struct site reference = open_site("ref");
     size_t count = 0, passed = 0;
     for (const char *name; (name = operation_at(request, count)); count++)
         passed += test_operation(name, tested, reference);
     printf("\n%zu passed, %zu failed\n", passed, count - passed);
-    close_site(tested);
     close_site(reference);
-    return passed == count ? EXIT_SUCCESS : EXIT_FAILURE;
+    return passed == count;
+}
+
+int command_selftest(const struct request *request) {
+    if (request->setting_count) fail_usage("selftest does not take NAME=VALUE");
+    bool only_speed = request->subject_count == 1 && strcmp(request->subjects[0], "speed") == 0;
+    for (size_t i = only_speed; i < request->subject_count; i++) {
+        tilec_kernel *operation;
+        must(tilec_module_kernel(NULL, request->subjects[i], &operation));
+    }
+    struct site tested = open_site(request->device);
+    tilec_device_info info = {.size = sizeof info};
+    must(tilec_device_describe(tested.device, &info));
+    print_heading(&info);
+
+    bool passed = only_speed || test_operations(request, tested);
+    if (only_speed || (passed && !request->subject_count && is_real_gpu(info.name))) {
+        if (!only_speed) putchar('\n');
+        print_speeds(info.name);
+    }
+    close_site(tested);
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,6 +3,8 @@
 import os
 import re
 
+import pytest
+
 import ctilec
 from harness import command
 
@@ -15,6 +17,19 @@ def test_every_operation_is_tested():
     lines = re.findall(r"^(\w+) +ok, (\d+) cases$", report, re.MULTILINE)
     assert [name for name, _ in lines] == ctilec.operation_names()
     assert min(int(cases) for _, cases in lines) >= 3
+
+
+@pytest.mark.unsanitized
+def test_speeds_are_shares_of_the_devices_own_rates():
+    """With no C compiler, nothing has to be built first."""
+    report = command("selftest", "speed", "--device", "cpu", env=os.environ | {"PATH": ""}).stdout
+    lines = re.findall(r"^(.+?) +([\d.]+) (\S+/s)(?:, (\d+)% of (.*))?$", report, re.MULTILINE)
+    rates = {label: (float(rate), unit) for label, rate, unit, _, _ in lines}
+    assert len(rates) == 10
+    for _, rate, unit, share, bound in lines[3:]:
+        peak, its_unit = rates[bound]
+        assert unit == its_unit
+        assert abs(int(share) / 100 * peak - float(rate)) <= 0.06 + (0.06 * int(share) + peak) / 100
 
 
 def test_wrong_usage():
