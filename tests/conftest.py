@@ -25,9 +25,11 @@ import ctilec
 import harness
 
 FEW = ("ref", "cpu", "sim:sm_90a", "sim:vulkan1.2+i64+subgroup8")
+VENDORS = list(harness.SIMULATED_VENDORS.values())
 # A C compiler is slow, so the Metal stand-in and the CPU's second target take few cases.
 STANDIN_RARITY = 5
 BASELINE_RARITY = 11
+VENDOR_RARITY = 23
 
 
 @pytest.fixture
@@ -71,7 +73,7 @@ def _device_in_turn(item, number):
     """The CPU's targets have one turn between them, and so have the stand-in's: both run a cc."""
     kinds = {}
     for name in harness.devices_under_test():
-        if _suits(item, name) and not harness.is_gpu(name):
+        if _suits(item, name) and not harness.is_gpu(name) and name not in VENDORS:
             kind = name if name.startswith("sim") else name.split(":")[0]
             kinds.setdefault(kind, []).append(name)
     lap, turn = divmod(number, len(kinds))
@@ -88,6 +90,9 @@ def _share(item, name, cases):
     case = repr([value for key, value in item.callspec.params.items() if key != "device"])
     numbers = cases.setdefault(function, {})
     first = zlib.crc32(function.encode()) + numbers.setdefault(case, len(numbers))
+    if name in VENDORS:
+        turn, idle = divmod(first, VENDOR_RARITY)
+        return not idle and name == VENDORS[turn % len(VENDORS)]
     if in_turn:
         return name == _device_in_turn(item, first)
     if harness.is_stood_in(name):
@@ -102,7 +107,7 @@ def _share(item, name, cases):
         return True
     pool = [n for n in harness.devices_under_test() if n != "ref" and not harness.is_gpu(n)]
     pool = [n for n in pool if _suits(item, n) and not harness.is_stood_in(n)]
-    pool = [n for n in pool if n not in harness.BASELINE]
+    pool = [n for n in pool if n not in harness.BASELINE + VENDORS]
     return name in [
         pool[(first + i * len(pool) // mark.args[0]) % len(pool)] for i in range(mark.args[0])
     ]

@@ -19,6 +19,10 @@ struct attempt {
     bool generated;              /* some choices have got through the front end */
     const struct kernel *kernel; /* if these have, and else NULL */
     int work;                    /* of the latest search */
+    int threads;                 /* if the usual number had too few registers, and else 0 */
+    int wanted_registers;
+    struct attempt
+        *nearest; /* of those that failed for lack of registers; NULL when it is made again */
 };
 
 /* A `require` may be false only because of choices that were made for it. Such a call must not be
@@ -54,6 +58,9 @@ static void try_choices(struct job *job, void *data) {
     kernel->backed_off = attempt->rank > 0;
     for (int i = 0; !attempt->ranking->candidates.count && i < attempt->tuning.count; i++)
         kernel->backed_off |= attempt->tuning.picked[i] > 0;
+    kernel->may_add_threads = !kernel->options.threads;
+    kernel->may_spill = !attempt->nearest;
+    if (attempt->threads) kernel->options.threads = attempt->threads;
     if (attempt->demand == NO_LOADS_AHEAD) kernel->options.stages = 1;
 
     struct text code = {.arena = &job->scratch};
@@ -88,13 +95,27 @@ static tilec_status check_request(const struct request *request) {
     return request->ir_after ? check_pass_name(request->target, request->ir_after) : TILEC_OK;
 }
 
+/* Earlier choices are better, so a later one must save a tenth. */
+static void note_near_miss(const struct attempt *attempt) {
+    struct attempt *nearest = attempt->nearest;
+    int wanted = attempt->kernel->wanted_registers;
+    if (!wanted || !nearest || (nearest->request && wanted > 0.9 * nearest->wanted_registers))
+        return;
+    *nearest = *attempt;
+    nearest->wanted_registers = wanted;
+    nearest->nearest = NULL;
+}
+
 static tilec_status run_attempt(struct attempt *attempt) {
     job_free(&attempt->program->job);
     attempt->kernel = NULL;
     tilec_status status = job_run(&attempt->program->job, try_choices, attempt);
     attempt->work += WORK_OF_EXPRESSION * attempt->tuning.size;
     attempt->work += attempt->kernel ? attempt->kernel->node_count : 0;
-    return status;
+    if (status == TILEC_TOO_LARGE && attempt->kernel) note_near_miss(attempt);
+    bool again = status == TILEC_TOO_LARGE && attempt->kernel && attempt->kernel->wants_threads;
+    attempt->threads = again ? 2 * attempt->kernel->workers : 0;
+    return again ? run_attempt(attempt) : status;
 }
 
 /* The ranked combinations come first, and then all in their order. It leaves the last that it tried
@@ -147,6 +168,7 @@ static tilec_status search_with_falling_demands(struct attempt attempt) {
     if (!may_fit_on_lower_demands(&attempt)) return status;
     attempt.demand = NO_LOADS_AHEAD;
     if (status == TILEC_TOO_LARGE && !request->options.stages) status = search(&attempt);
+    if (status == TILEC_TOO_LARGE && attempt.nearest->request) return run_attempt(attempt.nearest);
     attempt.demand = ANYHOW;
     if (status == TILEC_TOO_LARGE) status = run_attempt(&attempt);
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;
@@ -156,8 +178,8 @@ static tilec_status compile_what_fits(const struct request *request, struct prog
     struct ranking ranking = {0};
     tilec_status status = rank_choices(request, &ranking);
     if (status == TILEC_OK)
-        status = search_with_falling_demands(
-            (struct attempt){request, program, &ranking, .demand = FITS_WELL});
+        status = search_with_falling_demands((struct attempt){
+            request, program, &ranking, .demand = FITS_WELL, .nearest = &(struct attempt){0}});
     job_free(&ranking.job);
     return status;
 }

@@ -53,6 +53,9 @@ static const struct pass {
     {"overlap",    pass_overlap,    GPU},
     {"expand",     pass_expand,     CPU | GPU | WHOLE},
     {"prune",      pass_prune,      CPU | GPU | WHOLE},
+    {"addresses",  pass_addresses,  GPU},
+    {"liveness",   pass_liveness,   GPU},
+    {"hoist",      pass_hoist,      GPU},
     {"vectorise",  pass_vectorise,  CPU},
 };
 /* clang-format on */

@@ -157,8 +157,23 @@ struct node *ir_param(struct builder *b, struct param param) {
     return leaf(b, OP_PARAM, param.type, (uint64_t)index);
 }
 
+/* The axes that a `view` makes are dense. 0 unless that gives the stride. */
+static int64_t stride_in_view(const struct plan *plan, const struct tensor *tensor, int axis) {
+    int64_t stride = 0;
+    for (int i = 0; i < plan->views.count; i++) {
+        const struct derived_view *view = &plan->views.items[i];
+        stride |= view->argument == tensor->argument && axis >= tensor->rank - view->count;
+    }
+    while (++axis < tensor->rank && stride <= INT32_MAX)
+        stride *=
+            tensor->extents[axis]->op == OP_CONST ? (int64_t)tensor->extents[axis]->at.imm : 0;
+    return stride <= INT32_MAX ? stride : 0;
+}
+
 struct node *ir_stride(struct builder *b, const struct tensor *tensor, int axis) {
-    if (axis == tensor->facts.unit_axis) return ir_integer(b, TILEC_I64, 1);
+    int64_t known =
+        axis == tensor->facts.unit_axis ? 1 : stride_in_view(b->kernel->plan, tensor, axis);
+    if (known) return ir_integer(b, TILEC_I64, known);
     return ir_param(b, (struct param){PARAM_STRIDE, TILEC_I64, tensor->argument, axis});
 }
 

@@ -315,12 +315,16 @@ struct kernel {
     bool of_library; /* so its user cannot act on advice */
     bool backed_off; /* better choices of tiles did not fit */
     bool lenient;    /* no choice of tiles fits well, so put up with spills and short pipelines */
-    bool uneven;     /* programs take longer or shorter along the grid's last axis */
+    bool may_add_threads, wants_threads; /* twice as many, in another attempt, to fit registers */
+    bool may_spill;                      /* since all other choices would spill more */
+    bool uneven; /* programs take longer or shorter along the grid's last axis */
     enum level level;
-    int group_size;     /* of a thread kernel, and else 0: see threads.h */
-    int workers;        /* on a GPU: the group's first threads, which share the tiles */
-    int registers;      /* for each of them */
-    int live_registers; /* about the most that they need during a product */
+    int group_size;       /* of a thread kernel, and else 0: see threads.h */
+    int workers;          /* on a GPU: the group's first threads, which share the tiles */
+    int registers;        /* for each of them */
+    int live_registers;   /* about the most that they need during a product */
+    int spare_registers;  /* at all times, by the count of the pass `liveness` */
+    int wanted_registers; /* if it failed for lack of them, and its target spills readily; or 0 */
     int argument_count;
     const char *argument_names[MAX_ARGUMENTS]; /* the source's; NULL for the log and views */
     LIST(struct tensor) tensors;               /* in the order of plan->tensors */

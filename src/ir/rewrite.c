@@ -64,3 +64,10 @@ struct node *rewrite_copy(struct rewriter *r, struct node *old) {
     rewrite_close(r, old);
     return copy;
 }
+
+void rewrite_with_operands(struct rewriter *r, struct node *old) {
+    for (int i = 0; i < old->arg_count; i++)
+        if (!rewritten(r, old->args[i])) rewrite_with_operands(r, old->args[i]);
+    r->b.place = old->place;
+    rewrite_copy(r, old);
+}

@@ -41,6 +41,9 @@ struct node **rewritten_args(struct rewriter *r, const struct node *old, int ext
 /* Copies the node, applying the rule to the blocks in it. Returns the copy. */
 struct node *rewrite_copy(struct rewriter *r, struct node *old);
 
+/* Copies a node ahead of its turn, after those of its operands that have not been copied. */
+void rewrite_with_operands(struct rewriter *r, struct node *old);
+
 /* The two ends of copying a loop, for a rule that fills in the block itself. */
 struct node *rewrite_open(struct rewriter *r, const struct node *old);
 void rewrite_close(struct rewriter *r, const struct node *old);

@@ -43,5 +43,26 @@ bool unit_take_maps(struct matrix_unit *unit, int subgroup, enum fragment_maps m
     }
     unit->opaque = false;
     unit->opaque_operands = maps == RDNA3_MAPS; /* two threads hold each of their elements */
+    unit_prefer_rows(unit);
     return true;
+}
+
+static struct fragment transposed(struct fragment fragment) {
+    for (int i = 0; i < COUNT_OF(fragment.registers); i++)
+        fragment.registers[i] =
+            (struct cell){fragment.registers[i].column, fragment.registers[i].row};
+    for (int i = 0; i < COUNT_OF(fragment.threads); i++)
+        fragment.threads[i] = (struct cell){fragment.threads[i].column, fragment.threads[i].row};
+    return fragment;
+}
+
+void unit_prefer_rows(struct matrix_unit *unit) {
+    if (unit->opaque || !unit->c.registers[0].row) return;
+    struct matrix_unit plain = *unit;
+    unit->m = plain.n;
+    unit->n = unit->max_n = plain.m;
+    unit->a = transposed(plain.b);
+    unit->b = transposed(plain.a);
+    unit->c = transposed(plain.c);
+    unit->swapped = true;
 }

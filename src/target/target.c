@@ -51,7 +51,7 @@ enum {
     AVX2 = HAS_F16_CASTS | HAS_PAIR_DOTS | HAS_BYTE_SHUFFLES,
     NEON = HAS_F16_CASTS | HAS_BYTE_SHUFFLES,
     METAL = HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING |
-            HAS_F16_PAIRS,
+            HAS_F16_PAIRS | HAS_BRANCHING_LOADS,
 };
 
 #define UNITS(...) .units = {__VA_ARGS__},                                                         \
@@ -66,7 +66,7 @@ enum {
     {"apple" #number, TARGET_GPU, CODE_MSL, METAL, .cores = (gpu_cores), .max_programs = 1 << 21,  \
      .subgroup = 32, .max_threads = 1024, .shared_bytes = 32768,                                   \
      .thread_registers = APPLE_THREAD_REGISTERS, .group_registers = APPLE_GROUP_REGISTERS,         \
-     .rates = {128, 128, 32, 8}, .apple = {.family = (number)}}
+     .needs_hoisting = true, .rates = {128, 128, 32, 8}, .apple = {.family = (number)}}
 #define VULKAN(version)                                                                            \
     {"vulkan1." #version, TARGET_GPU, CODE_SPIRV, HAS_BRANCHING_LOADS, .cores = 16,                \
      .max_programs = 65535, .subgroup = 1, .max_threads = 256, .shared_bytes = 32768,              \
@@ -181,5 +181,5 @@ int target_matrix_support(const struct target *target, tilec_type type) {
     for (int i = 0; i < target->unit_count; i++)
         if (target->units[i].input == type && !target->units[i].along_k)
             return target->native_units ? 2 : 1;
-    return 0;
+    return type == TILEC_F16 && target->needs_hoisting && target_has(target, HAS_F16_CASTS);
 }

@@ -79,6 +79,8 @@ struct matrix_unit {
     bool opaque;
     bool opaque_operands; /* that is so of a and b, though perhaps not of c */
 
+    bool swapped; /* the instruction gives c transposed, from b and a transposed: see fragments.h */
+
     bool along_k;        /* both operands must be in shared memory, with their rows along k */
     bool loose;          /* its sums keep fewer bits than their type has */
     unsigned permission; /* the tilec_compile_flag that it needs, for being inexact; or 0 */
@@ -114,7 +116,10 @@ struct target {
     int group_registers;  /* and that a group's threads can have together */
     struct matrix_unit units[MAX_UNITS]; /* best first */
     int unit_count;
-    bool native_units; /* the units are hardware of their own, not sequences of multiply-adds */
+    bool native_units;   /* the units are hardware of their own, not sequences of multiply-adds */
+    bool needs_hoisting; /* its compiler leaves addresses in a loop, and regroups no sums */
+    bool spills_readily; /* and keeps alive what our code does, so that count is held to the budget
+                          */
 
     /* What a core does in a cycle, for estimates of time. */
     struct rates {

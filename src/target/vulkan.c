@@ -50,11 +50,11 @@ static const struct suffix {
     {"maps_intel",        0, 0, NULL},
     {"maps_rdna3",        0, 0, NULL},
     {"maps_rdna4",        0, 0, NULL},
-    /* The GPU's maker, which only chooses among the rows of a tuning file. */
-    {"adreno",            0, 0, NULL},
-    {"amd",               0, 0, NULL},
-    {"apple",             0, 0, NULL},
-    {"intel",             0, 0, NULL},
+    /* The GPU's maker, which chooses among the rows of a tuning file. */
+    {"adreno",            0, VULKAN_PLAIN_COMPILER, NULL},
+    {"amd",               0, VULKAN_PLAIN_COMPILER, NULL},
+    {"apple",             0, VULKAN_PLAIN_COMPILER, NULL},
+    {"intel",             0, VULKAN_PLAIN_COMPILER, NULL},
 };
 /* clang-format on */
 
@@ -182,6 +182,7 @@ static tilec_status unknown_feature(const struct target *target, const char *tex
 tilec_status vulkan_add_features(struct target *target) {
     for (const char *at = strchr(target->name, '+'); at; at = strchr(at, '+'))
         if (!add_feature(target, ++at)) return unknown_feature(target, at);
+    target->needs_hoisting = target->spills_readily = vulkan_has(target, VULKAN_PLAIN_COMPILER);
     for (int i = 0; i < target->unit_count; i++) TRY(finish_unit(target, &target->units[i]));
     return check_needs(target);
 }

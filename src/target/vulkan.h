@@ -28,6 +28,7 @@ enum vulkan_feature {
     VULKAN_LONG_VECTORS = 1 << 5,
     VULKAN_INDEXING_64 = 1 << 6,
     VULKAN_NON_SEMANTIC = 1 << 7,
+    VULKAN_PLAIN_COMPILER = 1 << 11, /* it needs hoisting, and spills readily */
 
     /* Faults of drivers, which have no suffixes. It may run a load whose address is the same in
      * every thread, even in a branch that none of them takes: */

@@ -118,6 +118,19 @@ def command(*arguments, status=0, **options):
 
 BASELINE = ["cpu:x86-64"] if os.uname().machine == "x86_64" else []
 
+# With their makers' subgroups, registers and fragment maps.
+VENDORS = {
+    "rdna3": "amd+subgroup32+registers224+matrix_f16_16x16x16+matrix_i8_16x16x16+maps_rdna3",
+    "rdna4": "amd+subgroup32+registers224+matrix_f16_16x16x16+matrix_bf16_16x16x16+maps_rdna4",
+    "arc-a": "intel+subgroup8+registers84+matrix_f16_8x8x16+matrix_i8_8x8x32+maps_intel",
+    "battlemage": "intel+subgroup16+registers84+matrix_f16_8x16x16+matrix_bf16_8x16x16+maps_intel",
+}
+ANY_VENDOR = (
+    "sim:vulkan1.3+i64+storage8+storage16+float_controls+f16+byte_dots+shared_layout"
+    "+threads1024+shared49152+group_registers65536"
+)
+SIMULATED_VENDORS = {name: f"{ANY_VENDOR}+{words}" for name, words in VENDORS.items()}
+
 SIMULATED = [
     *("sim:sm_75", "sim:sm_80", "sim:sm_89", "sim:sm_90a", "sim:apple8"),
     *(f"sim:vulkan1.2+i64+subgroup{size}" for size in (4, 8, 32, 64)),
@@ -158,15 +171,16 @@ def within_limits(target, options):
 
 
 def chosen_devices():
-    return [name for name in os.environ.get("TILEC_TEST_DEVICES", "").split(",") if name]
+    names = os.environ.get("TILEC_TEST_DEVICES", "").split(",")
+    return [SIMULATED_VENDORS.get(name, name) for name in names if name]
 
 
 @functools.cache
 def devices_under_test():
     if chosen_devices():
         return chosen_devices()
-    stood_in = filter(is_stood_in, STOOD_IN)
-    return ["ref", "cpu", *BASELINE, *SIMULATED, *stood_in, *filter(is_gpu, ctilec.devices())]
+    rare = *SIMULATED_VENDORS.values(), *filter(is_stood_in, STOOD_IN)
+    return ["ref", "cpu", *BASELINE, *SIMULATED, *rare, *filter(is_gpu, ctilec.devices())]
 
 
 _opened = {}

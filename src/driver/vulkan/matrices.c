@@ -9,6 +9,7 @@
 #include "emit/emit.h"
 #include "gpu/passes.h"
 #include "ir/build.h"
+#include "target/fragments.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -314,6 +315,9 @@ static void probe_unit(struct vulkan *vulkan, struct matrix_unit *unit) {
 
 tilec_status vulkan_probe_units(struct vulkan *vulkan) {
     struct target *target = &vulkan->base.target;
-    for (int i = 0; i < target->unit_count; i++) probe_unit(vulkan, &target->units[i]);
+    for (int i = 0; i < target->unit_count; i++) {
+        probe_unit(vulkan, &target->units[i]);
+        unit_prefer_rows(&target->units[i]);
+    }
     return vulkan_wait(&vulkan->base, &(struct stream){0});
 }

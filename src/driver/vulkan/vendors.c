@@ -9,8 +9,8 @@
 
 /* A subgroup has 128 registers, each with a word for every thread of the narrowest subgroup. They
  * also hold what other GPUs keep in scalar registers, so Mesa's compiler spills when our count
- * passes 80. A group's size takes none of them away. A core is an Xe core. */
-#define INTEL(name, cores) {"*Intel*" name "*", "intel", cores, 80, 128 * 1024,                    \
+ * passes about 84. A group's size takes none of them away. A core is an Xe core. */
+#define INTEL(name, cores) {"*Intel*" name "*", "intel", cores, 84, 128 * 1024,                    \
     .narrow_subgroups = true}
 #define APPLE(name, cores) {"Apple " name "*", "apple", cores, APPLE_THREAD_REGISTERS,             \
     APPLE_GROUP_REGISTERS, .widest_subgroups = true}
@@ -21,8 +21,8 @@ static const struct vendor vendors[] = {
     INTEL("BMG", 16), INTEL("Arc", 8), INTEL("", 4),
     APPLE("M* Ultra", 48), APPLE("M* Max", 24), APPLE("M* Pro", 14), APPLE("", 8),
     {"*Adreno*", "adreno", 4, 192, .group_registers = 49152},
-    {"*Radeon*", "amd", 0, 256, .group_registers = 65536},
-    {"*AMD*",    "amd", 0, 256, .group_registers = 65536},
+    {"*Radeon*", "amd", 0, 224, .group_registers = 65536},
+    {"*AMD*",    "amd", 0, 224, .group_registers = 65536},
     {.pattern = "*"},
 };
 

@@ -25,9 +25,12 @@ static tilec_type component_of(const struct matrix_unit *unit, int use) {
 }
 
 spv spirv_fragment_type(struct emitter *e, const struct matrix_unit *unit, int use) {
-    return spirv_matrix_type(e, component_of(unit, use), SpvScopeSubgroup,
-                             use == USE_B ? unit->k : unit->m, use == USE_A ? unit->k : unit->n,
-                             use);
+    int rows = use == USE_B ? unit->k : unit->m, columns = use == USE_A ? unit->k : unit->n;
+    if (!unit->swapped)
+        return spirv_matrix_type(e, component_of(unit, use), SpvScopeSubgroup, rows, columns, use);
+    int own_use = use == USE_ACCUMULATOR ? use : use == USE_A ? USE_B : USE_A;
+    // NOLINTNEXTLINE(readability-suspicious-call-argument)
+    return spirv_matrix_type(e, component_of(unit, use), SpvScopeSubgroup, columns, rows, own_use);
 }
 
 void spirv_define_fragment(struct emitter *e, const struct node *node,
@@ -87,8 +90,9 @@ void spirv_prepare_fragments(struct emitter *e, const struct node *vector) {
 }
 
 static spv order_of(struct emitter *e, const struct node *node) {
-    return spirv_word(e->m, node->at.transposed ? SpvCooperativeMatrixLayoutColumnMajorKHR
-                                                : SpvCooperativeMatrixLayoutRowMajorKHR);
+    return spirv_word(e->m, node->at.transposed != node->at.unit->swapped
+                                ? SpvCooperativeMatrixLayoutColumnMajorKHR
+                                : SpvCooperativeMatrixLayoutRowMajorKHR);
 }
 
 void spirv_fragment_load(struct emitter *e, const struct node *node) {
@@ -112,7 +116,9 @@ void spirv_mma(struct emitter *e, const struct node *node) {
                                   SpvCooperativeMatrixOperandsMatrixBSignedComponentsKHRMask |
                                   SpvCooperativeMatrixOperandsMatrixCSignedComponentsKHRMask |
                                   SpvCooperativeMatrixOperandsMatrixResultSignedComponentsKHRMask};
-    for (int use = 0; use < 3; use++) operands[use] = spirv_fragment(e, node->args[use], unit, use);
+    for (int use = 0; use < 3; use++)
+        operands[use < 2 ? use ^ unit->swapped : use] =
+            spirv_fragment(e, node->args[use], unit, use);
     e->float_types |= 1U << unit->accumulator;
     spv id = spirv_op(e->m, SpvOpCooperativeMatrixMulAddKHR,
                       spirv_fragment_type(e, unit, USE_ACCUMULATOR),

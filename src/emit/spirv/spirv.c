@@ -5,6 +5,7 @@
 
 #include "emit/emit.h"
 #include "emit/spirv/emitter.h"
+#include "ir/range.h"
 
 static void write_node(struct emitter *e, const struct node *node);
 
@@ -193,14 +194,16 @@ static void write_shuffle(struct emitter *e, const struct node *node) {
     define(e, node, value);
 }
 
-/* A mixed product takes its signed operand first. */
+/* A mixed product takes its signed operand first. RDNA2 has none, so it is avoided where it can be.
+ */
 static void write_dot_bytes(struct emitter *e, const struct node *node) {
     struct spirv_module *m = e->m;
     spv a = spirv_operand(e, node, 0), b = spirv_operand(e, node, 1), c = spirv_operand(e, node, 2);
     spv type = spirv_plain_type(e, TILEC_I32);
     spirv_need(m, SpvCapabilityDotProduct);
     spirv_need(m, SpvCapabilityDotProductInput4x8BitPacked);
-    spv products = spirv_op(m, node->at.imm ? SpvOpSDot : SpvOpSUDot, type,
+    bool is_signed = node->at.imm || !(ir_possible_bits(node->args[0]) & 0x80808080);
+    spv products = spirv_op(m, is_signed ? SpvOpSDot : SpvOpSUDot, type,
                             IDS(b, a, SpvPackedVectorFormatPackedVectorFormat4x8Bit));
     define(e, node, spirv_op(m, SpvOpIAdd, type, IDS(products, c)));
 }

@@ -29,3 +29,6 @@ struct layout operand_layout(const struct kernel *kernel, const struct node *dot
 /* For an access whose window is in shared memory. Every thread has whole 16-byte pieces, even if
  * that leaves some threads with copies. */
 struct layout pieces_layout(const struct kernel *kernel, const struct node *access);
+
+/* Fails with TILEC_TOO_LARGE if a thread needs more than it has, and anything is left to try. */
+void require_registers(struct kernel *kernel, const struct place *place, int needed);

@@ -40,14 +40,26 @@ static struct tile gather_subgroups(struct lowering *l, const struct tile *tile,
     return move_tile(l, tile, &layout);
 }
 
+/* Where registers are scarce, many subgroups take more than one round. */
+static uint32_t next_to_gather(const struct lowering *l, const struct tile *tile, uint32_t mask) {
+    enum { MOST_REGISTER_BITS = 5 };
+    if (!target_has_scarce_registers(l->kernel->target)) return mask;
+    int room = max_int(MOST_REGISTER_BITS - tile->layout.register_bits, 1);
+    for (int i = 0; i < lane_bits(l->kernel); i++) room += !tile->layout.threads[i];
+    while (count_ones(mask) > room) mask &= mask - 1;
+    return mask;
+}
+
 struct tile lower_reduce(struct lowering *l, struct node *reduce) {
     enum op op = reduce->at.combine;
     uint32_t mask = axis_mask(reduce->args[0]->type, reduce->at.axis);
     struct tile tile = tile_of(l, reduce->args[0]);
     sum_byte_products(l, reduce, &tile);
     tile = fold_within_subgroups(l, op, tile, mask);
-    mask &= layout_thread_mask(&tile.layout);
-    if (mask) tile = fold_within_subgroups(l, op, gather_subgroups(l, &tile, mask), mask);
+    while ((mask &= layout_thread_mask(&tile.layout))) {
+        uint32_t part = next_to_gather(l, &tile, mask);
+        tile = fold_within_subgroups(l, op, gather_subgroups(l, &tile, part), part);
+    }
     struct index_map to_result = map_from_operand(reduce);
     tile.layout = layout_mapped(&tile.layout, &to_result);
     return tile;

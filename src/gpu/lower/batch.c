@@ -23,13 +23,6 @@ static bool can_copy(const struct rewriter *r, const struct node *old, int *budg
     return true;
 }
 
-static void copy_with_operands(struct rewriter *r, struct node *old) {
-    for (int i = 0; i < old->arg_count; i++)
-        if (!is_copied(r, old->args[i])) copy_with_operands(r, old->args[i]);
-    r->b.place = old->place;
-    rewrite_copy(r, old);
-}
-
 static bool start_batch(struct rewriter *r, struct node *first) {
     if (first->op != OP_GLOBAL_LOAD) return false;
     if (is_copied(r, first)) return true;
@@ -39,7 +32,7 @@ static bool start_batch(struct rewriter *r, struct node *first) {
         if (bytes >= MAX_BATCH_BYTES || distance++ == MAX_DISTANCE) break;
         if (node->op != OP_GLOBAL_LOAD || is_copied(r, node)) continue;
         if (!can_copy(r, node, &(int){MAX_ADDRESS_NODES})) continue;
-        copy_with_operands(r, node);
+        rewrite_with_operands(r, node);
         bytes += max_int(4, type_bytes(node->type));
     }
     return true;

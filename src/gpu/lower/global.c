@@ -1,6 +1,7 @@
 /* A tile's accesses to a tensor: each thread's addresses, bounds guards and vectors. */
 #include "gpu/lower/lower.h"
 #include "ir/notes.h"
+#include "passes/linear.h"
 
 enum { MANY_LOADS_BITS = 5 }; /* so many guards cost more than a second copy of the loads */
 
@@ -143,15 +144,21 @@ static struct tile load_vectors(const struct window *w, int bits, struct node *a
     return tile;
 }
 
-/* Whether the whole window is inside, or NULL if it is a gather. */
+/* Whether the whole window is inside, or NULL if it is a gather that may reach anywhere. */
 static struct node *is_interior(const struct window *w) {
     struct builder *b = w->l->b;
     struct node *inside = ir_bool(b, true);
     for (int axis = 0; axis < w->tensor->rank; axis++) {
-        if (access_index(w->access, axis)->type.rank) return NULL;
         int along = (int)w->access->at.along[axis];
         int size = along < 0 ? 1 : type_extent(w->type, along);
-        struct node *start = w->indices[axis].registers[0];
+        struct node *start = w->indices[axis].registers[0], *index = access_index(w->access, axis);
+        struct linear form;
+        if (index->type.rank) {
+            if (!b->kernel->target->needs_hoisting || !linear_form(index, &form)) return NULL;
+            start = form.scalar ? rewritten(&w->l->r, form.scalar) : ir_i32(b, 0);
+            start = ir_binary_imm(b, OP_ADD, start, form.constant);
+            size += linear_reach(form.steps);
+        }
         inside = ir_binary(b, OP_AND, inside, span_is_inside(b, start, size, limit_of(w, axis)));
     }
     return inside;

@@ -8,6 +8,9 @@ enum {
     WORKING_REGISTERS = 40, /* for addresses and counters */
     FRAGMENT_REGISTERS = 8, /* for operands, except a warpgroup's, which stay in shared memory */
     HEAVY_SPILL = 64,
+    DOUBT = 12,            /* a count so near is left to the pass `liveness` */
+    UNCOUNTED = 48,        /* at most about what that finds beyond the count here */
+    MOST_SPREAD = 512,     /* threads, for the sake of registers */
     MAX_ELEMENT_BITS = 10, /* a thread's part of one tile; more makes code of absurd length */
 };
 
@@ -81,10 +84,32 @@ static int operand_registers(const struct pressure *p, const struct node *dot) {
     return max_int(FRAGMENT_REGISTERS, registers_of(p, dot) / 4);
 }
 
+/* A group's registers are shared out in the end. A kernel with products then takes smaller tiles,
+ * but another may have no such choice, and gains as long as a thread keeps most of its own. */
+static bool may_double_threads(const struct kernel *kernel) {
+    const struct target *target = kernel->target;
+    int threads = 2 * kernel->workers, each = target->group_registers / threads;
+    if (!kernel->may_add_threads || threads > target->max_threads) return false;
+    return kernel->live_registers ? threads <= MOST_SPREAD && each >= kernel->registers
+                                  : 4 * each >= 3 * kernel->registers;
+}
+
+void require_registers(struct kernel *kernel, const struct place *place, int needed) {
+    if (needed <= kernel->registers || kernel->may_spill) return;
+    if (kernel->target->needs_hoisting) {
+        kernel->wanted_registers = needed + (kernel->level == LEVEL_THREADS ? 0 : UNCOUNTED);
+        kernel->wants_threads = may_double_threads(kernel);
+    }
+    if (kernel->wants_threads || !kernel->lenient)
+        fail(kernel->job, TILEC_TOO_LARGE, place, "this needs %d registers, not %d", needed,
+             kernel->registers);
+}
+
 void check_registers(struct kernel *kernel, const struct home *homes) {
     struct pressure p = {kernel, homes, .lives = NODE_TABLE(kernel, struct life)};
     number_block(&p, kernel->body);
     extend_lives(&p, kernel->body);
+    const struct place *worst = NULL;
     for (int i = 0; i < p.dots.count; i++) {
         const struct node *dot = p.dots.items[i];
         int now = p.lives[dot->id].start, needed = WORKING_REGISTERS + registers_of(&p, dot);
@@ -98,13 +123,13 @@ void check_registers(struct kernel *kernel, const struct home *homes) {
                 needed += registers_of(&p, tile);
         }
         kernel->live_registers = max_int(kernel->live_registers, needed);
-        if (needed > kernel->registers && !kernel->lenient)
-            fail(kernel->job, TILEC_TOO_LARGE, dot->place, "this needs %d registers, not %d",
-                 needed, kernel->registers);
+        if (needed == kernel->live_registers) worst = dot->place;
         if (needed > kernel->registers + HEAVY_SPILL && !kernel->of_library)
             job_warn(kernel->job, dot->place,
                      "the tiles that are live here need about %d registers, and a thread has %d, "
                      "so the rest spill to memory; offer smaller tiles with 'tune'",
                      needed, kernel->registers);
     }
+    int doubt = kernel->target->spills_readily ? DOUBT : 0;
+    require_registers(kernel, worst, kernel->live_registers - doubt);
 }

@@ -106,7 +106,7 @@ static bool should_hold(const struct kernel *kernel, const struct node *dot) {
     if (dot->at.unit->subgroups > 1 || ir_loop_depth(left) >= ir_loop_depth(dot)) return false;
     if (target_has(kernel->target, HAS_SLOW_COMPILER)) return false;
     if (kernel->hints.operands) return kernel->hints.operands == OPERANDS_HELD;
-    int registers = (type_bytes(left->type) << dot->at.split[1]) / kernel->workers / 4;
+    int registers = (type_bytes(left->type) >> dot->at.split[0]) / kernel->target->subgroup / 4;
     return !target_is_roomy(kernel->target) && registers <= kernel->registers / 4;
 }
 
@@ -123,11 +123,15 @@ void pass_divide(struct kernel *kernel) {
         struct node *dot = survey.dots.items[i];
         dot->at.unit = best_unit(kernel, dot, dot->args[0]->type.elem, kernel->workers);
         report_unit(kernel, dot);
-        bool has_unit = target_matrix_support(target, dot->args[0]->type.elem);
+        bool has_unit =
+            target->unit_count && target_matrix_support(target, dot->args[0]->type.elem);
         if (!dot->at.unit && has_unit && kernel->backed_off && !kernel->lenient)
             fail(kernel->job, TILEC_TOO_LARGE, dot->place, "these choices lose the tensor cores");
         if (!dot->at.unit) continue;
         split_product(&survey, dot);
         dot->at.held = should_hold(kernel, dot);
+        /* More threads would share rows, which costs an emulated unit more than narrow tiles do. */
+        if (survey.by_rows && !target->native_units && dot->at.split[0])
+            kernel->may_add_threads = false;
     }
 }

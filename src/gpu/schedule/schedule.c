@@ -1,5 +1,7 @@
 #include "gpu/schedule/schedule.h"
 
+#include <string.h>
+
 /* Left free when pipelines are sized: for mbarriers, alignment and reductions. */
 enum { RESERVED_BYTES = 2048 };
 
@@ -36,11 +38,12 @@ int least_warpgroup_columns(const struct kernel *kernel, const struct node *dot,
     return lies_along_k(kernel, dot, side) ? 8 : 16;
 }
 
-/* A unit's result lies in registers just as its left operand must. */
+/* Most units' results lie in the lanes just as their left operands must. */
 bool operand_needs_shared(const struct node *dot, int side, const bool *from_product) {
     const struct matrix_unit *unit = dot->at.unit;
-    return side == 1 || !unit || unit->opaque_operands ||
-           !(dot->at.held || dot->at.computed || from_product[dot->args[0]->id]);
+    if (side == 1 || !unit || unit->opaque_operands) return true;
+    bool chains = memcmp(unit->a.threads, unit->c.threads, sizeof unit->a.threads) == 0;
+    return !(dot->at.held || dot->at.computed || (chains && from_product[dot->args[0]->id]));
 }
 
 struct consumers find_consumers(const struct uses *uses, const struct node *tile) {

@@ -115,7 +115,10 @@ static void place(struct placement *p, const struct subgroup *s, const struct no
 static void move_fragment(struct subgroup *s, const struct instruction *in, bool loads) {
     const struct attrs *at = &in->node->at;
     tilec_type elem = at->axis == C ? at->unit->accumulator : at->unit->input;
-    int bytes = elem_bytes(elem), alignment = at->unit->row_alignment;
+    struct placement p;
+    place(&p, s, in->node, at->axis);
+    int bytes = elem_bytes(elem), line = (at->transposed ? p.rows : p.columns) * bytes;
+    int alignment = min_int(at->unit->row_alignment, line);
     sim_require_whole(s, in);
     struct accessor by = sim_accessor(s, in, ACCESSING, subgroup_actor(s));
     int64_t start = uniform_operand(s, in, 0) + (int64_t)at->imm;
@@ -125,16 +128,13 @@ static void move_fragment(struct subgroup *s, const struct instruction *in, bool
                   (long long)start, alignment);
 
     /* `dense` has the order of shared memory, without the gaps between its lines. */
-    struct placement p;
     uint8_t dense[MAX_ELEMENTS * sizeof(uint32_t)];
-    place(&p, s, in->node, at->axis);
     for (int i = 0; at->transposed && i < p.count; i++)
         p.index[i] = (uint16_t)(p.index[i] % p.columns * p.rows + p.index[i] / p.columns);
     for (int i = 0; !loads && i < p.count; i++)
         number_store(elem, &dense[p.index[i] * (size_t)bytes], row(s, in->operands[1])[i]);
 
-    int line = (at->transposed ? p.rows : p.columns) * bytes;
-    int piece = max_int(bytes, min_int(min_int(line, alignment), CHUNK_BYTES));
+    int piece = max_int(bytes, min_int(alignment, CHUNK_BYTES));
     for (int done = 0; done < p.count * bytes; done += piece) {
         int64_t offset = start + (int64_t)(done / line) * at->count * bytes + done % line;
         if (loads)

@@ -77,18 +77,14 @@ static int best_axis(const struct route *route, const struct matrix_unit *unit, 
     return pays && target_is_roomy(route->target) ? 2 + side : -1;
 }
 
-static bool has_unit(const struct route *route, tilec_type type) {
-    return route->target->kind == TARGET_CPU ? target_matrix_support(route->target, type)
-                                             : !!unit_for(route, type);
-}
-
 tilec_type operand_type(const struct route *route, tilec_type a, tilec_type b) {
     if (a == b || (elem_bytes(b) == 1 && a != TILEC_F32)) return a;
     if (!invocation_integer(route->in, "allow_rounding", false)) return TILEC_F32;
-    tilec_type narrow = elem_bytes(b) == 1 ? (has_unit(route, TILEC_BF16) ? TILEC_BF16 : TILEC_F16)
+    bool has_bf16 = target_matrix_support(route->target, TILEC_BF16) == 2;
+    tilec_type narrow = elem_bytes(b) == 1 ? (has_bf16 ? TILEC_BF16 : TILEC_F16)
                         : a == TILEC_F32   ? b
                                            : a;
-    return has_unit(route, narrow) ? narrow : TILEC_F32;
+    return target_matrix_support(route->target, narrow) ? narrow : TILEC_F32;
 }
 
 void plan_rounding(struct route *route, tilec_type type, struct packing *packing) {
