@@ -20,7 +20,7 @@ SANITIZED = conformance c fuzz compiler/test_language.py compiler/test_language_
 # $(call build,FOLDER,CMAKE OPTIONS)
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
 
-.PHONY: all demo metal-standin ggml chat tools test test-missed sanitize fuzz lint reference format bench clean
+.PHONY: all demo metal-standin ggml chat tools test test-missed spills sanitize fuzz lint reference format bench clean
 
 all:
 	$(call build,build)
@@ -64,6 +64,10 @@ test: tools
 # The tests that the last run skipped for lack of a tool. Status 5 means that there were none.
 test-missed: tools
 	$(PYTEST) --missed || [ $$? = 5 ]
+
+# After `make ggml`.
+spills: tools
+	python3 bench/vendors.py --spills
 
 # Python must load ASan before the library, and leaks by design. tests/conftest.py keeps both
 # settings from the programs that the tests start.

@@ -10,14 +10,14 @@ import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import gguf
-
-from compare import Array
+if TYPE_CHECKING:
+    from compare import Array
 
 FOLDER = Path(os.environ.get("GGML_PROGRAMS", Path(__file__).parent.parent / "build/ggml/bin"))
 CONTEXT_BYTES = 1 << 20
+SCALARS: dict[type, Any] = {int: ctypes.c_int64, float: ctypes.c_float}
 
 
 class Handle(ctypes.c_void_p):
@@ -34,14 +34,20 @@ def is_built() -> bool:
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    ctypes.CDLL(str(FOLDER / "libggml-base.so"))
+    ctypes.CDLL(str(FOLDER / "libggml-base.so"), ctypes.RTLD_GLOBAL)  # for a back end
     return ctypes.CDLL(str(FOLDER / "libggml-cpu.so"))
 
 
 def call(name: str, *arguments: object, gives: Any = Handle) -> Any:
     function = library()[f"ggml_{name}"]
     function.restype = gives
-    return function(*(ctypes.c_int64(x) if isinstance(x, int) else x for x in arguments))
+    return function(*(SCALARS[type(x)](x) if type(x) in SCALARS else x for x in arguments))
+
+
+@functools.cache
+def type_named(name: str) -> int:
+    names = (call("type_name", kind, gives=ctypes.c_char_p) or b"" for kind in itertools.count())
+    return next(kind for kind, each in enumerate(names) if each.decode().lower() == name)
 
 
 def new_tensor(kind: int, *extents: int) -> tuple[Handle, Handle]:
@@ -59,14 +65,14 @@ def buffer_types(device: Handle) -> list[Handle]:
     return [*itertools.takewhile(bool, extra), call("backend_cpu_buffer_type")]
 
 
-def product(name: str, a: Array, w: Array, threads: int) -> tuple[str, Callable[[], object]]:
+def product(name: str, a: "Array", w: "Array", threads: int) -> tuple[str, Callable[[], object]]:
     """The name of the kind of buffer that holds the weights, and a function that multiplies."""
     backend = call("backend_cpu_init")
     device = call("backend_get_device", backend)
     call("backend_cpu_set_n_threads", backend, threads)
     for kind in buffer_types(device):
-        own, weights = new_tensor(gguf.GGMLQuantizationType[name.upper()], len(w), a.shape[1])
-        context, rows = new_tensor(gguf.GGMLQuantizationType.F32, *a.shape)
+        own, weights = new_tensor(type_named(name), len(w), a.shape[1])
+        context, rows = new_tensor(type_named("f32"), *a.shape)
         result = call("mul_mat", context, weights, rows)
         call("backend_alloc_ctx_tensors_from_buft", own, kind)
         if call("backend_dev_supports_op", device, result, gives=ctypes.c_bool):

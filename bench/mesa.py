@@ -12,6 +12,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+FOLDER = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "tilec-mesa")
 RELEASE, BACKPORTS = "trixie", "trixie-backports"  # whatever release this machine has
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 INTEL_STUB = "src/intel/tools/libintel_noop_drm_shim.so"
@@ -110,9 +111,13 @@ class Mesa:
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            timeout=120,
+            timeout=900,
             check=False,
         )
         if done.returncode:
-            raise RuntimeError(f"status {done.returncode}: {done.stdout.strip()[-200:]}")
+            raise RuntimeError(f"status {done.returncode}: {done.stdout.strip()[-400:]}")
         return done.stdout
+
+
+if __name__ == "__main__":
+    Mesa(FOLDER / "root")

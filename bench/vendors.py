@@ -1,20 +1,29 @@
-"""Prints what AMD's, Intel's and Apple's GPUs make of the library's kernels, by Mesa's compilers.
+"""Prints what AMD's, Intel's and Apple's GPUs make of our kernels, by Mesa's compilers.
 
-It needs no GPU, and measures no speed. A row has the figures of the operation's longest kernel,
-and the spills of all its kernels. The exit status is 1 if anything spills or fails to compile.
+It needs `make ggml` but no GPU, and measures no speed. By default it sets the main loops of our
+back end beside those of ggml's Vulkan shaders. With --spills it compiles a wider range of work, and
+the exit status is 1 if any of our kernels spills. It is 1 too if anything fails to compile.
 """
 
 import argparse
-import functools
 import os
+import queue
 import re
 import subprocess
 import sys
+import tempfile
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from mesa import Mesa
+import ggml_vulkan
+import machine_code
+from machine_code import STORES, Shader
+from mesa import FOLDER, Mesa
+from vendor_cases import CALLS, COMPARED, GRAPHS, MARK, PROMPT
+
+BENCH = Path(__file__).resolve().parent
 
 
 @dataclass(frozen=True)
@@ -22,138 +31,152 @@ class Compiler:
     driver: str
     stub: str
     chooser: str  # the variable that names the GPU to the stub
-    reports: dict[str, str]
-    pattern: str  # of one kernel's figures
-    words_in_register: float = 1
+    variable: str  # and the one that asks for reports
+    figures: str
+    listings: str
+    read: Callable[[str], Iterable[Shader]]
 
 
 AMD = Compiler(
-    "radeon",
-    "amdgpu",
-    "AMDGPU_GPU_ID",
-    {"RADV_DEBUG": "shaderstats"},
-    r"(?s)\nVGPRs: (?P<registers>\d+).*?Spilled VGPRs: (?P<spills>\d+)"
-    r".*?Subgroups per SIMD: (?P<occupancy>\d+).*?Instructions: (?P<instructions>\d+)",
+    *("radeon", "amdgpu", "AMDGPU_GPU_ID", "RADV_DEBUG", "shaderstats", "shaderstats,cs,nir,asm"),
+    machine_code.amd_shaders,
 )
 INTEL = Compiler(
-    "intel",
-    "intel",
-    "INTEL_STUB_GPU_PLATFORM",
-    {"INTEL_DEBUG": "cs"},
-    r"shader: (?P<instructions>\d+) instructions.* (?P<spills>\d+):\d+ spills"
-    r".*GRF registers: (?P<registers>\d+)",
+    *("intel", "intel", "INTEL_STUB_GPU_PLATFORM", "INTEL_DEBUG", "cs", "cs"),
+    machine_code.intel_shaders,
 )
 ASAHI = Compiler(
-    "asahi",
-    "asahi",
-    "",
-    {"AGX_MESA_DEBUG": "shaderdb"},
-    r"CS shader: (?P<instructions>\d+) instrs.* (?P<registers>\d+) gprs"
-    r".* (?P<occupancy>\d+) threads.* (?P<spills>\d+):\d+ spills",
-    words_in_register=0.5,
+    *("asahi", "asahi", "", "AGX_MESA_DEBUG", "shaderdb", "shaderdb,shaders"),
+    machine_code.apple_shaders,
 )
 
-# Since nothing executes, the probe finds a row-major map for every fragment. The real RDNA3 has
-# none for its operands.
+# A probe cannot run here, so the maps are named. The M1 only emulates products of bytes, and our
+# MSL has none.
 GPUS = {
     "rdna2": (AMD, "navi21", "vulkan:0"),
-    "rdna3": (AMD, "navi31", "vulkan:0:-operand_maps"),
-    "rdna4": (AMD, "gfx1201", "vulkan:0"),
-    "arc-a": (INTEL, "dg2", "vulkan:0"),
-    "battlemage": (INTEL, "bmg", "vulkan:0"),
-    "m1": (ASAHI, "", "vulkan:0"),
+    "rdna3": (AMD, "navi31", "vulkan:0:-probe+maps_rdna3"),
+    "rdna4": (AMD, "gfx1201", "vulkan:0:-probe+maps_rdna4"),
+    "arc-a": (INTEL, "dg2", "vulkan:0:-probe+maps_intel"),
+    "battlemage": (INTEL, "bmg", "vulkan:0:-probe+maps_intel"),
+    "m1": (ASAHI, "", "vulkan:0:-byte_dots"),
 }
 
 
-def product(rows: int, kind: str) -> str:
-    return f"matmul a=random:{rows}x2048:{kind} b=random:2048x4096:{kind}"
+class Bench:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.mesa = options, Mesa(options.cache / "root")
+        self.cores: queue.Queue[int] = queue.Queue()
+        for core in os.sched_getaffinity(0):
+            self.cores.put(core)
 
+    def report(self, side: str, gpu: str, cases: list[str]) -> str:
+        """With one core, a process compiles one kernel at a time, and no two reports mingle."""
+        compiler, model, device = GPUS[gpu]
+        build, peer = self.options.build, self.options.cache / "ggml/bin/libggml-vulkan.so"
+        settings = {
+            compiler.variable: compiler.figures if self.options.spills else compiler.listings,
+            "GGML_BACKEND_PATH": str(build / "ggml/libggml-tilec.so" if side == "tilec" else peer),
+            "GGML_PROGRAMS": str(build / "ggml/bin"),
+            "GGML_VK_VISIBLE_DEVICES": "0",
+            "PYTHONPATH": str(build / "python"),
+            "TILEC_DEVICE": device,
+        } | ({compiler.chooser: model} if model else {})
+        words = [sys.executable, str(BENCH / "vendor_cases.py"), side, *cases]
+        core = self.cores.get()
+        try:
+            os.sched_setaffinity(0, {core})  # of this thread, and so of its child
+            with tempfile.TemporaryDirectory() as settings["MESA_SPIRV_DUMP_PATH"]:
+                return self.mesa.run(compiler.driver, compiler.stub, settings, words)
+        finally:
+            self.cores.put(core)
 
-def quantised(rows: int, name: str, row_bytes: int) -> str:
-    return f"matmul_quant a=random:{rows}x4096:f16 w=random:4096x{row_bytes}:u8 format={name}"
+    def compiled(self, side: str, gpu: str, cases: list[str]) -> dict[str, list[Shader]]:
+        """The shaders that each case was the first to need."""
+        shaders: dict[str, list[Shader]] = {case: [] for case in cases}
+        for part in self.report(side, gpu, cases).split(MARK)[1:]:
+            case, _, text = part.partition("\n")
+            read, names = list(GPUS[gpu][0].read(text)), text.rpartition("\n")[2].split()
+            if len(names) == len(read):  # not so where two variants have the same code
+                for shader, name in zip(read, names, strict=True):
+                    shader.name = name
+            shaders[case] += read
+        if not any(shaders.values()):
+            raise RuntimeError("the compiler reported nothing")
+        return shaders
 
+    def spills(self, gpu: str, cases: list[str]) -> tuple[str, bool]:
+        shaders = self.compiled("tilec", gpu, cases)
+        lines = [
+            f"\n  {case}: {shader.name} spills {shader.spills}"
+            for case, each in shaders.items()
+            for shader in each
+            if shader.spills
+        ]
+        count = sum(map(len, shaders.values()))
+        return f"{count} kernels, of which {len(lines)} spill{''.join(lines)}", not lines
 
-def attention(queries: int, size: int) -> str:
-    keys = f"random:8x2048x{size}:f16"
-    return f"attention q=random:32x{queries}x{size}:f16 k={keys} v={keys} causal=true"
+    def main_loop(self, side: str, gpu: str, case: str) -> tuple[str, float]:
+        """A side's figures, and its instructions for each useful operation."""
+        kinds, shaders = COMPARED[case].work, self.compiled(side, gpu, [case])[case]
+        loops = [(machine_code.main_loop(shader, kinds), shader) for shader in shaders]
+        (kind, work, cost), shader = max(
+            loops, key=lambda each: (each[0][1] > 0, -kinds.index(each[0][0]), each[0][1])
+        )
+        if side == "ggml" and case == "q4_k, 1 row" and kind == "floats":
+            work /= 2  # that shader also multiplies each activation by its run's minimum
+        for other in shaders:
+            if other.name == "dequantize_rows":  # once for all the rows, two weights to a word
+                _, words, decoding = machine_code.main_loop(other, STORES)
+                cost += work * decoding / (2 * words) / PROMPT
+        if self.options.listings:
+            (self.options.listings / f"{case}, {gpu}, {side}.txt").write_text(shader.listing)
+        if not work:
+            raise RuntimeError(f"no loop of {side}'s has any work")
+        figures = shader.registers, sum(each.spills for each in shaders), shader.threads or "-"
+        text = "".join(f"{figure:>8}" for figure in (*figures, round(cost), round(work)))
+        return text, cost / work
 
+    def compare(self, gpu: str, cases: list[str]) -> tuple[str, bool]:
+        (ours, own), (theirs, peers) = (self.main_loop(s, gpu, *cases) for s in ("tilec", "ggml"))
+        return f"{ours} |{theirs} |{own / peers:6.2f}", True
 
-def search(queries: int, kind: str) -> str:
-    return f"knn queries=random:{queries}x128:{kind} base=random:100000x128:{kind} k=10"
-
-
-ROWS = "x=random:512x4096:f16"
-CASES = {
-    "matmul f16, 1024 rows": product(1024, "f16"),
-    "matmul f16, 16 rows": product(16, "f16"),
-    "matmul f32, 1024 rows": product(1024, "f32"),
-    **{
-        f"{name}, {rows} row{'s' * (rows > 1)}": quantised(rows, name, row_bytes)
-        for name, row_bytes in {"q4_k": 2304, "q6_k": 3360, "q8_0": 4352}.items()
-        for rows in (1, 512)
-    },
-    "attention 128, prompt": attention(512, 128),
-    "attention 64, prompt": attention(512, 64),
-    "attention 128, decoding": attention(1, 128),
-    "rms_norm 4096": f"rms_norm {ROWS} weight=random:4096:f16",
-    "layer_norm 4096": f"layer_norm {ROWS} weight=random:4096:f16",
-    "softmax 32000": "softmax x=random:256x32000",
-    "knn f32, 1 query": search(1, "f32"),
-    "knn f16, 1024 queries": search(1024, "f16"),
-}
-
-
-def compiled(mesa: Mesa, program: Path, gpu: str, operation: str) -> list[dict[str, str]]:
-    """The figures of each kernel that is compiled while the operation runs."""
-    compiler, model, device = GPUS[gpu]
-    settings = compiler.reports | ({compiler.chooser: model} if model else {})
-    words = [str(program), "run", *operation.split(), "--device", device]
-    report = mesa.run(compiler.driver, compiler.stub, settings, words)
-    return [found.groupdict() for found in re.finditer(compiler.pattern, report)]
-
-
-@functools.cache
-def background(mesa: Mesa, program: Path, gpu: str) -> list[dict[str, str]]:
-    """The driver's own kernels and the probes, which any operation brings along."""
-    return compiled(mesa, program, gpu, "copy x=random:1024")
-
-
-def measure(mesa: Mesa, program: Path, gpu: str, case: str) -> tuple[str, bool]:
-    """A row's figures, and whether they are free of spills."""
-    try:
-        others = background(mesa, program, gpu)
-        kernels = [one for one in compiled(mesa, program, gpu, CASES[case]) if one not in others]
-    except (RuntimeError, subprocess.TimeoutExpired) as error:
-        return f"  failed: {error}", False
-    if not kernels:
-        return "  the compiler reported nothing", False
-    longest = max(kernels, key=lambda kernel: int(kernel["instructions"]))
-    spills = sum(int(kernel["spills"]) for kernel in kernels)
-    registers = round(int(longest["registers"]) * GPUS[gpu][0].words_in_register)
-    figures = registers, spills, longest.get("occupancy", "-"), longest["instructions"]
-    return "".join(f"{figure:>13}" for figure in figures), not spills
+    def row(self, gpu: str, cases: list[str]) -> tuple[str, bool]:
+        try:
+            return (self.spills if self.options.spills else self.compare)(gpu, cases)
+        except (RuntimeError, subprocess.TimeoutExpired) as error:
+            return f"failed: {error}", False
 
 
 def main() -> int:
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="?", default="", help="a pattern for the rows to show")
-    parser.add_argument("--gpus", nargs="+", choices=GPUS, default=list(GPUS))
-    parser.add_argument("--tilec", type=Path, default=Path(__file__).parents[1] / "build/tilec")
-    parser.add_argument("--mesa", type=Path, default=cache / "tilec-mesa/root", help="its folder")
-    options = parser.parse_args()
-    rows = [(gpu, case) for case in CASES if re.search(options.cases, case) for gpu in options.gpus]
-    if not rows:
-        parser.error(f"no row matches '{options.cases}'")
-    mesa, program = Mesa(options.mesa.resolve()), options.tilec.resolve()
+    def folder(name: str) -> Path:
+        return Path(name).resolve()
 
-    titles = "registers", "spills", "occupancy", "instructions"
-    print(" " * 36 + "".join(f"{title:>13}" for title in titles))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="?", default="", help="a pattern for the work to compile")
+    parser.add_argument("--spills", action="store_true")
+    parser.add_argument("--gpus", nargs="+", choices=GPUS, default=list(GPUS))
+    parser.add_argument("--build", type=folder, default=BENCH.parent / "build")
+    parser.add_argument("--cache", type=folder, default=FOLDER, help="for Mesa and the peer")
+    parser.add_argument("--listings", type=folder, help="a folder for the main kernels' code")
+    options = parser.parse_args()
+    offered = [*CALLS, *GRAPHS] if options.spills else COMPARED
+    cases = [case for case in offered if re.search(options.cases, case)]
+    if not cases:
+        parser.error(f"no work matches '{options.cases}'")
+    if not (options.build / "ggml/libggml-tilec.so").exists():
+        parser.error(f"{options.build} has no back end for ggml; run `make ggml`")
+
+    bench, rows = Bench(options), [("", gpu, cases) for gpu in options.gpus]
+    if not options.spills:
+        ggml_vulkan.build(options.cache / "ggml")
+        rows = [(f"{case:25}", gpu, [case]) for case in cases for gpu in options.gpus]
+        titles = "".join(f"{each:>8}" for each in ("regs", "spills", "threads", "loop", "work"))
+        print(f"{'':36}{'tilec':^40} |{'ggml':^40} |\n{'':36}{titles} |{titles} | ratio")
     all_fit = True
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = pool.map(lambda row: measure(mesa, program, *row), rows)
-        for (gpu, case), (figures, fits) in zip(rows, results, strict=True):
-            print(f"{case:25}{gpu:11}{figures}", flush=True)
+    with ThreadPoolExecutor(bench.cores.qsize()) as pool:
+        results = pool.map(lambda row: bench.row(*row[1:]), rows)
+        for (label, gpu, _), (text, fits) in zip(rows, results, strict=True):
+            print(f"{label}{gpu:11}{text}", flush=True)
             all_fit &= fits
     return 0 if all_fit else 1
 

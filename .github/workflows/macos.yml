@@ -28,11 +28,18 @@ jobs:
         run: for tool in cmake micromamba; do command -v "$tool" || brew install "$tool"; done
       - name: Build
         run: make
+      - name: Build the back end for llama.cpp
+        run: make ggml LLAMA_PROGRAMS=test-backend-ops
       - name: Self-test
         env:
           MTL_DEBUG_LAYER: "1"
           TILEC_DEVICE: ${{ inputs.device || 'auto' }}
         run: build/tilec devices && build/tilec selftest
+      - name: Test the back end
+        env:
+          GGML_BACKEND_PATH: build/ggml/libggml-tilec.so
+          TILEC_DEVICE: ${{ inputs.device || 'cpu' }}
+        run: build/ggml/bin/test-backend-ops -b TILEC0 -o RMS_NORM,SOFT_MAX,GET_ROWS
       - name: Test
         # Some tools exist only on Linux. With CI=true their tests would fail, and not be skipped.
         run: CI=false make test
