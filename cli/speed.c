@@ -12,7 +12,7 @@
 enum { MOST_SETTINGS = 8, SIDE = 64, TURNS = 64, PROGRAMS = 1024 };
 enum { SMALLER_ELSEWHERE = 32 }; /* than on a GPU */
 
-/* The sums feed the next turn, so that no compiler can fold the turns into one. */
+/* Each turn rounds the sums, so no compiler can fold the turns into one. */
 static const char products[] = "kernel products<T>(x: in T[N, 64], y: out T[N, 64], turns: i32) {\n"
                                "    grid i in 0..N by 64;\n"
                                "    let tile = x[i +: 64, 0 +: 64];\n"
@@ -70,7 +70,8 @@ static double rate_of(const struct row *row, const char *device, int length) {
     struct setting settings[MOST_SETTINGS];
     char *words = allocate_text("%s", row->arguments);
     struct request request = {.settings = settings,
-                              .setting_count = read_settings(words, length, settings)};
+                              .setting_count = read_settings(words, length, settings),
+                              .compile = {sizeof request.compile}};
     struct call call = {0};
     if (!row->operation) must(tilec_module_create(products, NULL, &call.subject.module));
     must(tilec_module_kernel(call.subject.module, row->operation, &call.kernel));

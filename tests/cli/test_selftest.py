@@ -22,7 +22,8 @@ def test_every_operation_is_tested():
 @pytest.mark.unsanitized
 def test_speeds_are_shares_of_the_devices_own_rates():
     """With no C compiler, nothing has to be built first."""
-    report = command("selftest", "speed", "--device", "cpu", env=os.environ | {"PATH": ""}).stdout
+    no_compiler = os.environ | {"TILEC_CC": "none"}
+    report = command("selftest", "speed", "--device", "cpu", env=no_compiler).stdout
     lines = re.findall(r"^(.+?) +([\d.]+) (\S+/s)(?:, (\d+)% of (.*))?$", report, re.MULTILINE)
     rates = {label: (float(rate), unit) for label, rate, unit, _, _ in lines}
     assert len(rates) == 10

@@ -142,7 +142,7 @@ MOLTEN_VK = {"least_subgroup": 4, "most_subgroup": 32, "takes_no_size": 1}
     [
         ("Intel(R) Arc(tm) A770 Graphics (DG2)", INTEL, "subgroup8 intel cores32 f16", ""),
         ("Intel(R) Arc(tm) B580", INTEL | {"least_subgroup": 16}, "subgroup16 cores20", ""),
-        ("AMD Radeon RX 7900 XTX", {"most_subgroup": 64}, "subgroup32 registers256", "cores"),
+        ("AMD Radeon RX 7900 XTX", {"most_subgroup": 64}, "subgroup32 registers224", "cores"),
         ("Apple M2 Max", MOLTEN_VK, "subgroup32 cores24 group_registers49152", ""),
         ("Another", MOLTEN_VK | {"ties_denorms": 1}, "i64", "subgroup registers cores f16"),
     ],
