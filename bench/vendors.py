@@ -2,7 +2,8 @@
 
 It needs `make ggml` but no GPU, and measures no speed. By default it sets the main loops of our
 back end beside those of ggml's Vulkan shaders. With --spills it compiles a wider range of work, and
-the exit status is 1 if any of our kernels spills. It is 1 too if anything fails to compile.
+the exit status is 1 if any of our kernels spills beyond KNOWN_SPILLS. It is 1 too if anything fails
+to compile.
 """
 
 import argparse
@@ -61,6 +62,19 @@ GPUS = {
     "m1": (ASAHI, "", "vulkan:0:-byte_dots"),
 }
 
+# The most for a kernel of these cases, whose choices without spills have far longer loops or have
+# not been found. Any other spill fails.
+KNOWN_SPILLS = {
+    ("arc-a", "q8_0 layer, 1 token"): 1,
+    ("arc-a", "q8_0 layer, 512 tokens"): 8,
+    ("battlemage", "matmul_quant"): 1,
+    ("battlemage", "inverted file"): 8,
+    ("battlemage", "q4_k layer, 4 tokens"): 2,
+    ("battlemage", "q4_k layer, 512 tokens"): 1,
+    ("battlemage", "q8_0 layer, 1 token"): 11,
+    ("battlemage", "q8_0 layer, 512 tokens"): 15,
+}
+
 
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
@@ -106,14 +120,16 @@ class Bench:
 
     def spills(self, gpu: str, cases: list[str]) -> tuple[str, bool]:
         shaders = self.compiled("tilec", gpu, cases)
-        lines = [
-            f"\n  {case}: {shader.name} spills {shader.spills}"
+        spilling = [
+            (case, shader, shader.spills <= KNOWN_SPILLS.get((gpu, case), 0))
             for case, each in shaders.items()
             for shader in each
             if shader.spills
         ]
-        count = sum(map(len, shaders.values()))
-        return f"{count} kernels, of which {len(lines)} spill{''.join(lines)}", not lines
+        text = f"{sum(map(len, shaders.values()))} kernels, of which {len(spilling)} spill"
+        for case, shader, known in spilling:
+            text += f"\n  {case}: {shader.name} spills {shader.spills}{', as known' * known}"
+        return text, all(known for _, _, known in spilling)
 
     def main_loop(self, side: str, gpu: str, case: str) -> tuple[str, float]:
         """A side's figures, and its instructions for each useful operation."""
