@@ -80,8 +80,7 @@ def amd_code(listing: str) -> list[Instruction]:
 
 def amd_shaders(report: str) -> Iterator[Shader]:
     for text in report.split("*" * 20)[:-1]:
-        lanes = re.findall(r"max_subgroup_size: (\d+)", text) or [32]
-        threads = number(r"Subgroups per SIMD: (\d+)", text) * int(lanes[-1])
+        threads = 32 * number(r"Subgroups per SIMD: (\d+)", text)  # one of 64 is given as two
         figures = number(r"\nVGPRs: (\d+)", text), number(r"Spilled VGPRs: (\d+)", text)
         yield Shader(*figures, threads, text.rpartition("shader: MESA")[2], amd_code)
 

@@ -54,7 +54,8 @@ def no_leaks_in_the_standin(request):
 def pytest_generate_tests(metafunc):
     marks = metafunc.definition.iter_markers("parametrize")
     if "device" in metafunc.fixturenames and not any("device" in mark.args[0] for mark in marks):
-        metafunc.parametrize("device", harness.devices_under_test(), indirect=True)
+        labels = {name: label for label, name in harness.SIMULATED_VENDORS.items()}
+        metafunc.parametrize("device", harness.devices_under_test(), indirect=True, ids=labels.get)
 
 
 def _device_name(item):
