@@ -21,8 +21,8 @@ struct attempt {
     int work;                    /* of the latest search */
     int threads;                 /* if the usual number had too few registers, and else 0 */
     int wanted_registers;
-    struct attempt
-        *nearest; /* of those that failed for lack of registers; NULL when it is made again */
+    /* Of those that failed for lack of registers. NULL when that one is made again. */
+    struct attempt *nearest;
 };
 
 /* A `require` may be false only because of choices that were made for it. Such a call must not be
@@ -58,7 +58,7 @@ static void try_choices(struct job *job, void *data) {
     kernel->backed_off = attempt->rank > 0;
     for (int i = 0; !attempt->ranking->candidates.count && i < attempt->tuning.count; i++)
         kernel->backed_off |= attempt->tuning.picked[i] > 0;
-    kernel->may_add_threads = !kernel->options.threads;
+    kernel->may_add_threads = !kernel->options.threads && !kernel->lenient;
     kernel->may_spill = !attempt->nearest;
     if (attempt->threads) kernel->options.threads = attempt->threads;
     if (attempt->demand == NO_LOADS_AHEAD) kernel->options.stages = 1;
@@ -168,7 +168,8 @@ static tilec_status search_with_falling_demands(struct attempt attempt) {
     if (!may_fit_on_lower_demands(&attempt)) return status;
     attempt.demand = NO_LOADS_AHEAD;
     if (status == TILEC_TOO_LARGE && !request->options.stages) status = search(&attempt);
-    if (status == TILEC_TOO_LARGE && attempt.nearest->request) return run_attempt(attempt.nearest);
+    if (status == TILEC_TOO_LARGE && attempt.nearest->request)
+        status = run_attempt(attempt.nearest);
     attempt.demand = ANYHOW;
     if (status == TILEC_TOO_LARGE) status = run_attempt(&attempt);
     return status == TILEC_TOO_LARGE && attempt.tuning.count ? search(&attempt) : status;

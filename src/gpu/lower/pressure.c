@@ -100,7 +100,7 @@ void require_registers(struct kernel *kernel, const struct place *place, int nee
         kernel->wanted_registers = needed + (kernel->level == LEVEL_THREADS ? 0 : UNCOUNTED);
         kernel->wants_threads = may_double_threads(kernel);
     }
-    if (kernel->wants_threads || !kernel->lenient)
+    if (!kernel->lenient)
         fail(kernel->job, TILEC_TOO_LARGE, place, "this needs %d registers, not %d", needed,
              kernel->registers);
 }
