@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "base/error.h"
+#include "target/fragments.h"
 
 #include <string.h>
 
@@ -45,11 +46,15 @@ static const struct suffix {
     {"long_vectors",      0, VULKAN_LONG_VECTORS, NULL}, /* longVector */
     {"indexing64",        0, VULKAN_INDEXING_64, "i64"}, /* shader64BitIndexing */
     {"non_semantic",      0, VULKAN_NON_SEMANTIC, NULL}, /* VK_KHR_shader_non_semantic_info */
-    /* The GPU's maker, which only chooses among the rows of a tuning file. */
-    {"adreno",            0, 0, NULL},
-    {"amd",               0, 0, NULL},
-    {"apple",             0, 0, NULL},
-    {"intel",             0, 0, NULL},
+    /* See fragments.h. */
+    {"maps_intel",        0, 0, NULL},
+    {"maps_rdna3",        0, 0, NULL},
+    {"maps_rdna4",        0, 0, NULL},
+    /* The GPU's maker, which chooses among the rows of a tuning file. */
+    {"adreno",            0, VULKAN_PLAIN_COMPILER, NULL},
+    {"amd",               0, VULKAN_PLAIN_COMPILER, NULL},
+    {"apple",             0, VULKAN_PLAIN_COMPILER, NULL},
+    {"intel",             0, VULKAN_PLAIN_COMPILER, NULL},
 };
 /* clang-format on */
 
@@ -153,7 +158,14 @@ static tilec_status finish_unit(const struct target *target, struct matrix_unit 
                          fits ? storage : "subgroupN",
                          fits ? " too" : ", with 2 to 64 of a matrix's elements for each thread");
     unit_make_opaque(unit, target->subgroup);
-    return TILEC_OK;
+    enum fragment_maps maps = is_given(target, "maps_intel")   ? INTEL_MAPS
+                              : is_given(target, "maps_rdna3") ? RDNA3_MAPS
+                              : is_given(target, "maps_rdna4") ? RDNA4_MAPS
+                                                               : UNKNOWN_MAPS;
+    if (unit_take_maps(unit, target->subgroup, maps)) return TILEC_OK;
+    return error_set(TILEC_INVALID_ARGUMENT,
+                     "those maps are not for matrices of %dx%dx%d in subgroups of %d", unit->m,
+                     unit->n, unit->k, target->subgroup);
 }
 
 static tilec_status unknown_feature(const struct target *target, const char *text) {
@@ -170,6 +182,7 @@ static tilec_status unknown_feature(const struct target *target, const char *tex
 tilec_status vulkan_add_features(struct target *target) {
     for (const char *at = strchr(target->name, '+'); at; at = strchr(at, '+'))
         if (!add_feature(target, ++at)) return unknown_feature(target, at);
+    target->needs_hoisting = target->spills_readily = vulkan_has(target, VULKAN_PLAIN_COMPILER);
     for (int i = 0; i < target->unit_count; i++) TRY(finish_unit(target, &target->units[i]));
     return check_needs(target);
 }

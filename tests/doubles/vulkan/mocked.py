@@ -142,7 +142,7 @@ MOLTEN_VK = {"least_subgroup": 4, "most_subgroup": 32, "takes_no_size": 1}
     [
         ("Intel(R) Arc(tm) A770 Graphics (DG2)", INTEL, "subgroup8 intel cores32 f16", ""),
         ("Intel(R) Arc(tm) B580", INTEL | {"least_subgroup": 16}, "subgroup16 cores20", ""),
-        ("AMD Radeon RX 7900 XTX", {"most_subgroup": 64}, "subgroup32 registers256", "cores"),
+        ("AMD Radeon RX 7900 XTX", {"most_subgroup": 64}, "subgroup32 registers224", "cores"),
         ("Apple M2 Max", MOLTEN_VK, "subgroup32 cores24 group_registers49152", ""),
         ("Another", MOLTEN_VK | {"ties_denorms": 1}, "i64", "subgroup registers cores f16"),
     ],
@@ -382,8 +382,13 @@ def test_events_come_in_order_across_batches(card):
 # ---- Graphs ----
 
 
-def test_a_replay_records_only_what_has_changed(card):
+@pytest.mark.parametrize("stalled_timings", [0, 2])
+def test_a_replay_records_only_what_has_changed(card, stalled_timings):
     x, outputs = zeros(card), [zeros(card) for _ in range(99)]
+    variable("group_microseconds").value = 110000
+    for _ in range(stalled_timings):
+        launch(card.stream, ADD, x=x, y=outputs[0], amount=1)
+    variable("group_microseconds").value = 0
     graph = ctilec.Graph(card.stream)
     for y in outputs:
         launch(graph.recorder, ADD, x=x, y=y, amount=1)
