@@ -8,7 +8,17 @@
 
 enum { MAX_PASSAGES = 32 };
 
-/* Each side of a branch is taken half of the time, unless it is known to be rare. */
+static bool tests_for_nan(const struct node *test) {
+    while (test->op == OP_RESHAPE) test = test->args[0];
+    return test->op == OP_NE && test->args[0] == test->args[1];
+}
+
+/* Each side of a branch is taken half of the time, unless one is known to be rare. */
+static double share_of_side(const struct node *branch, int side) {
+    int odds = tests_for_nan(branch->args[0]) ? UNLIKELY : (int)branch->at.imm;
+    return odds ? odds == (side ? UNLIKELY : LIKELY) : 0.5;
+}
+
 static void add_block(struct kernel *kernel, struct estimate *estimate, int index,
                       const struct block *block, double share) {
     struct passage *own = &estimate->passages.items[index];
@@ -16,13 +26,9 @@ static void add_block(struct kernel *kernel, struct estimate *estimate, int inde
         (kernel->target->kind == TARGET_GPU ? gpu_block_cycles : cpu_block_cycles)(kernel, block);
     add_cycles(&own->cycles, share, cycles);
     EACH_NODE(node, block) {
-        for (int side = 0; node->op == OP_IF && side < node->control->block_count; side++) {
-            bool rare = node->at.imm == (side ? LIKELY : UNLIKELY);
+        for (int side = 0; node->op == OP_IF && side < node->control->block_count; side++)
             add_block(kernel, estimate, index, node->control->blocks[side],
-                      rare           ? 0
-                      : node->at.imm ? share
-                                     : share / 2);
-        }
+                      share * share_of_side(node, side));
         if (!ir_is_loop(node) || estimate->passages.count == MAX_PASSAGES) continue;
         struct passage loop = {.outer = index};
         for (int i = 0; node->op == OP_FOR && i < 3; i++)

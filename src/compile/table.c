@@ -47,8 +47,11 @@ static bool is_constant(const struct signature *signature, struct meaning meanin
 /* Stored rows may name these parameters, which the library's kernels have lost. They followed from
  * the types and extents, so a row means the same without them. */
 static bool is_retired(const struct signature *signature, const struct term *term) {
-    static const char *const retired[][2] = {
-        {"matmul", "rows"}, {"matmul", "columns"}, {"matmul", "uncast"}, {"matmul_quant", "rows"}};
+    static const char *const retired[][2] = {{"matmul", "rows"},
+                                             {"matmul", "columns"},
+                                             {"matmul", "uncast"},
+                                             {"matmul_quant", "rows"},
+                                             {"attention", "TALL"}};
     for (int i = 0; signature->of_library && i < COUNT_OF(retired); i++)
         if (strcmp(signature->name, retired[i][0]) == 0 &&
             strcmp(term->name.text, retired[i][1]) == 0)

@@ -50,6 +50,7 @@ struct survey {
     const uint8_t *needs_workers;
     const bool *from_product;
     double threads;
+    int chained; /* the warpgroups, if a product waits for another's result */
 
     double matrix, memory, peak; /* cycles */
     double instructions;         /* of all threads */
@@ -103,6 +104,7 @@ static void add_product(struct survey *s, const struct node *dot) {
     double rows = 1 << dot->at.split[0], columns = 1 << dot->at.split[1];
     double repeats = s->threads / unit->subgroups / target->subgroup / rows / columns;
     double slowness = unit->subgroups < target->units[0].subgroups ? 1.75 : 1;
+    if (unit->subgroups > 1 && s->from_product[dot->args[0]->id]) s->chained = (int)rows;
     s->matrix += repeats * slowness * peak;
     if (unit->subgroups > 1)
         rows = (double)type_extent(left, 0) / unit->m;
@@ -169,7 +171,8 @@ struct pass_cycles gpu_block_cycles(struct kernel *kernel, const struct block *b
     EACH_NODE(node, block) add_node(&s, node);
 
     double lanes = s.instructions / target->rates.lanes, shared = s.shared / SHARED_RATE;
-    double arithmetic = larger(s.matrix, lanes) + fmin(s.matrix, lanes) * LACK_OF_OVERLAP;
+    double lack = LACK_OF_OVERLAP * 2 / max_int(s.chained, 2); /* only others can fill its waits */
+    double arithmetic = larger(s.matrix, lanes) + fmin(s.matrix, lanes) * lack;
     if (!target_has(target, HAS_ASYNC_COPY))
         arithmetic += (shared + s.memory) / 2; /* the threads stage */
     double turn = (larger(s.matrix, shared) + lanes) * SCHEDULERS * target->subgroup / s.threads;

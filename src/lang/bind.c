@@ -236,6 +236,20 @@ static tilec_status bind_tensor(struct binder *b, int index) {
     return TILEC_OK;
 }
 
+/* Whether a launch can do without the extent, as only optional tensors have it. */
+static bool is_optional_extent(const struct binder *b, int name) {
+    bool named = false;
+    for (int i = 0; i < b->signature->count; i++) {
+        const struct parameter *parameter = &b->signature->parameters[i];
+        for (int axis = 0; parameter_is_tensor(parameter) && axis < parameter->rank; axis++) {
+            if (b->syntax->details.items[i].extents[axis].name != name) continue;
+            if (!parameter->optional) return false;
+            named = true;
+        }
+    }
+    return named;
+}
+
 static void sample_the_unbound(struct binder *b) {
     for (int i = 0; i < b->syntax->type_count; i++)
         if (!b->types[i].how) {
@@ -245,7 +259,8 @@ static void sample_the_unbound(struct binder *b) {
     for (int i = 0; i < b->syntax->extent_count; i++)
         if (!b->extents[i].how) {
             b->extents[i] = (struct bound){.how = BY_NAME, .value = SAMPLE_EXTENT};
-            b->binding->sampled_values = b->binding->sampled_extents = true;
+            b->binding->sampled_values = true;
+            b->binding->sampled_extents |= !is_optional_extent(b, i);
         }
 }
 

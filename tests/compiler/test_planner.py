@@ -198,3 +198,21 @@ def test_a_computed_choice_is_overruled_only_among_those_that_are_ranked():
     assert [rows_taken(more) for more in ("", ", ranked = 2", ", ranked = 3")] == [16, 64, 128]
     with pytest.raises(tilec.Error, match="counts from 1 to its 3 choices"):
         rows_taken(", ranked = 4")
+
+
+def test_an_optional_tensor_that_is_left_out_hides_no_size():
+    source = PRODUCT.format(rows="min(pow2(M), 16), 128, ranked = 2", columns="128", more="")
+    kernel = tilec.compile(source.replace("taken: out", "z: in T[Z] = none, taken: out"))["product"]
+    assert chosen(kernel, "sm_90a", **LARGE)[0] == 128
+
+
+def test_a_branch_for_nan_costs_nothing():
+    def estimates(more):
+        return re.findall(r"about (\d+) cycles", product(more=more).explain("sm_90a", **LARGE))
+
+    repair = "for k in 0..K { c[i +: BM, j +: BN] = acc * f32(k); }"
+    plain, rare, usual = (
+        int(estimates(f"if {test} {{ {repair} }}")[0])
+        for test in ("false", "isnan(a[0, 0])", "a[0, 0] > 0")
+    )
+    assert rare < 1.1 * plain < usual

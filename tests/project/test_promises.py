@@ -101,14 +101,24 @@ def test_the_stored_rows_serve_the_command_and_take_more(tmp_path):
     assert set(ROWS.read_text().splitlines()) <= set((tmp_path / ROWS.name).read_text().split("\n"))
 
 
-def test_a_stored_row_applies_without_the_parameters_that_are_gone(tmp_path):
-    (tmp_path / "rows.txt").write_text(
-        "tilec tuning 1\n"
-        "matmul  x86-64-v3  T=f32 U=f32 activation=0 rows=0 columns=0 uncast=false P=1 Q=1 4<M<=8"
-        " 32<K<=64 32<N<=64  ->  BM=16 BN=16 BK=64  measured\n"
-    )
-    call = ("matmul", "--target=x86-64-v3", "M=8", "K=64", "N=64", "--tuning=rows.txt")
-    assert "Choices: BM=16 BN=16 BK=64" in harness.command("explain", *call, cwd=tmp_path).stdout
+@pytest.mark.parametrize(
+    ("conditions", "choices", "call"),
+    [
+        (
+            "T=f32 U=f32 activation=0 rows=0 columns=0 uncast=false P=1 Q=1 4<M<=8 32<K<=64 32<N<=64",
+            "BM=16 BN=16 BK=64",
+            "matmul M=8 K=64 N=64",
+        ),
+        ("T=f32 SHORT=0 TALL=0 32<D<=64", "BM=16 BN=32", "attention L=100 D=64"),
+    ],
+)
+def test_a_stored_row_applies_without_the_parameters_that_are_gone(
+    tmp_path, conditions, choices, call
+):
+    row = f"{call.split()[0]}  x86-64-v3  {conditions}  ->  {choices}  measured"
+    (tmp_path / "rows.txt").write_text(f"tilec tuning 1\n{row}\n")
+    words = (*call.split(), "--target=x86-64-v3", "--tuning=rows.txt")
+    assert f"Choices: {choices}" in harness.command("explain", *words, cwd=tmp_path).stdout
 
 
 STALE = """tilec tuning 1

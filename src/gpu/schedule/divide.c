@@ -15,6 +15,7 @@ struct survey {
     const bool *from_product;
     LIST(struct node *) dots;
     int largest; /* elements in any tile */
+    int sums;    /* and in any product */
 
     /* One product feeds another, as in attention. Then warpgroups take whole rows, so that the
      * first result is the second's operand where it lies, and a row's reduction stays in a
@@ -29,6 +30,7 @@ static void survey_node(struct node *node, void *data) {
     survey->streams |= node->op == OP_REGION || node->op == OP_BRING;
     if (node->op != OP_DOT) return;
     LIST_PUSH(&survey->kernel->job->scratch, survey->dots, node);
+    survey->sums = max_int(survey->sums, type_count(node->type));
     survey->by_rows |= is_turned(node) || survey->from_product[node->args[0]->id];
 }
 
@@ -46,9 +48,11 @@ static int threads_for_product(const struct survey *survey, const struct node *d
         if (survey->by_rows) threads = for_all_rows;
         threads = max_int(threads, warpgroup);
     }
-    /* Decoding is a long chain for each thread, which only more threads can hide. */
-    bool decodes = dot->at.computed && elements <= FEW_SUMS * 2 * USUAL_THREADS;
-    return min_int(threads, USUAL_THREADS << decodes);
+    /* Decoding is a long chain for each thread, which only more threads can hide. So is the work
+     * between two small products. */
+    bool chains = dot->at.computed || (survey->by_rows && unit && unit->subgroups > 1);
+    int sums = dot->at.computed ? elements : survey->sums;
+    return min_int(threads, USUAL_THREADS << (chains && sums <= FEW_SUMS * 2 * USUAL_THREADS));
 }
 
 /* The threads that keep each one's share of the tiles within scarce registers. An operand only
@@ -59,9 +63,7 @@ static int threads_to_fit(const struct survey *survey) {
     int share = 1 << log2_of((uint64_t)max_int(target->thread_registers - OTHER_REGISTERS, 8));
     if (!survey->dots.count)
         return max_int(min_int(survey->largest / 4, USUAL_THREADS), survey->largest / share);
-    int elements = survey->largest / 2;
-    for (int i = 0; i < survey->dots.count; i++)
-        elements = max_int(elements, type_count(survey->dots.items[i]->type));
+    int elements = max_int(survey->largest / 2, survey->sums);
     return min_int(elements, FEW_SUMS * USUAL_THREADS) / share;
 }
 

@@ -8,8 +8,7 @@ enum {
     SHORT_LENGTH = 64, /* up to this many queries, a group's heads share tiles of as many rows */
     LEAST_SPLIT = 256, /* keys that make a program of their own worthwhile */
     LEAST_IDLE_SPLIT = 64, /* the same on a GPU that would be mostly idle */
-    TALL_ROWS = 256,
-    SQUARE = 64, /* as in attention.tile */
+    SQUARE = 64,           /* as in attention.tile */
 };
 
 /* How many keys a tile of short queries may see. */
@@ -18,28 +17,6 @@ static int64_t keys_in_reach(const struct route *route, int64_t length) {
     int64_t keys = route_tensor(route, "k")->extents[2] * (table ? table->extents[1] : 1);
     int64_t window = invocation_integer(route->in, "window", 0);
     return window && window + length < keys ? window + length : keys;
-}
-
-/* In scores, for the core that has the most. A causal program computes its square on the diagonal
- * whole, and a core takes a long and a short one together. */
-static double longest_share(const struct route *route, int rows) {
-    const int64_t *q = route_tensor(route, "q")->extents;
-    double programs = (double)q[0] * (double)q[1] * ceil((double)q[2] / rows);
-    double keys = (double)route_tensor(route, "k")->extents[2], cores = route->target->cores;
-    if (!invocation_integer(route->in, "causal", 0)) return ceil(programs / cores) * rows * keys;
-    return ceil(programs / 2 / cores) * rows * fmax(2 * keys - (double)q[2] + rows, rows);
-}
-
-/* Tall tiles are some 7% faster for each score, but leave no registers for any option. */
-static bool suits_tall_tiles(const struct route *route) {
-    const struct invocation *in = route->in;
-    return target_is_roomy(route->target) && !invocation_has(in, "mask") &&
-           !attention_seed(route) && !invocation_has(in, "slopes") &&
-           !invocation_has(in, "q_starts") &&
-           invocation_value(in, 'X') == invocation_value(in, 'T') &&
-           !invocation_has(in, "block_table") && !invocation_has(in, "kv_len") &&
-           !invocation_integer(in, "window", 0) && invocation_real(in, "softcap") == 0 &&
-           longest_share(route, TALL_ROWS) < 1.05 * longest_share(route, TALL_ROWS / 2);
 }
 
 double attention_scale(const struct invocation *in) {
@@ -116,7 +93,6 @@ tilec_status attention_route(struct route *route) {
                      tilec_integer_arg("RISING", scale >= FLT_MIN && scale <= 1),
                      tilec_integer_arg("WINDOWED", invocation_integer(in, "window", 0) != 0),
                      tilec_integer_arg("CAPPED", (float)invocation_real(in, "softcap") != 0),
-                     tilec_integer_arg("SHORT", is_short),
-                     tilec_integer_arg("TALL", !is_short && suits_tall_tiles(route))));
+                     tilec_integer_arg("SHORT", is_short)));
     return splits > 1 ? route_launch(route, "attention_merge", args, COUNT_OF(args)) : TILEC_OK;
 }
