@@ -71,7 +71,7 @@ static double rate_of(const struct row *row, const char *device, int length) {
     char *words = allocate_text("%s", row->arguments);
     struct request request = {.settings = settings,
                               .setting_count = read_settings(words, length, settings),
-                              .compile = {sizeof request.compile}};
+                              .compile = {.size = sizeof request.compile}};
     struct call call = {0};
     if (!row->operation) must(tilec_module_create(products, NULL, &call.subject.module));
     must(tilec_module_kernel(call.subject.module, row->operation, &call.kernel));

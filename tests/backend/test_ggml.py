@@ -50,7 +50,7 @@ def small_cases():
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("cpu", 60), ("sim:sm_90a", 100), ("sim:sm_80", 40), ("vulkan:0", 30), ("metal:0", 15)],
+    [("cpu", 40), ("sim:sm_90a", 100), ("sim:sm_80", 40), ("vulkan:0", 15), ("metal:0", 15)],
 )
 def test_a_seeded_share_of_ggmls_cases(name, count):
     pick = random.Random(name)

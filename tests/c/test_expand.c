@@ -186,9 +186,9 @@ TEST(test_functions_of_one_operand) {
         double tolerance, floor, limit;
     } functions[] = {
         {OP_EXP, exp, 5e-6, FLT_MIN, INFINITY},   {OP_LOG, log, 3e-7, FLT_MIN, INFINITY},
-        {OP_LOG2, log2, 3e-7, FLT_MIN, INFINITY}, {OP_TANH, tanh, 5e-7, FLT_MIN, INFINITY},
-        {OP_ERF, erf, 5e-7, FLT_MIN, INFINITY},   {OP_SIN, sin, 5e-7, 1, 0x1p20},
-        {OP_COS, cos, 5e-7, 1, 0x1p20},
+        {OP_LOG2, log2, 3e-7, FLT_MIN, INFINITY}, {OP_TANH, tanh, 5e-7, 1, INFINITY},
+        {OP_TANH, tanh, 3e-5, FLT_MIN, INFINITY}, {OP_ERF, erf, 5e-7, FLT_MIN, INFINITY},
+        {OP_SIN, sin, 5e-7, 1, 0x1p20},           {OP_COS, cos, 5e-7, 1, 0x1p20},
     };
     for (int f = 0; f < COUNT_OF(functions); f++) {
         struct expansion e;

@@ -200,9 +200,8 @@ kernel spread(v: in f32[N], y: out f32[16, N], const WIDTH: i32) {
 @pytest.mark.parametrize(("width", "tile"), [(24, 32), (40, 64), (48, 64), (96, 128)])
 def test_width_that_is_no_power_of_two(device, width, tile):
     v = np.arange(width, dtype=np.float32)
-    assert_same(run(device, SPREAD_DOWN, v=v, WIDTH=tile)["y"], np.tile(v, (16, 1)))
-    with raises(Status.COMPILE_ERROR, "test.tile:3:", str(width)):
-        run(device, SPREAD_DOWN, v=v, WIDTH=width)
+    for extent in (width, tile):
+        assert_same(run(device, SPREAD_DOWN, v=v, WIDTH=extent)["y"], np.tile(v, (16, 1)))
 
 
 def test_zero_size_inputs(device):

@@ -239,6 +239,7 @@ def test_precomputed_norms(device, metric, dtype, count):
     ("dtype", "shape", "layout", "scale"),
     [
         ("f32", (2, 37, 5), "columns", 1),
+        ("f16", (2, 40000), "dense", 1),
         ("f16", (70, 128), "dense", 8000),
         ("bf16", (3001,), "shifted", 1e15),
         ("i8", (9, 300), "odd_pitch", 1),

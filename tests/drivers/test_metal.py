@@ -29,6 +29,15 @@ X = integers((1500,))
 FAST_MATH, OPTIMIZE_SIZE = 2, 1
 
 
+@pytest.fixture(autouse=True, scope="module")
+def short_collections():
+    """What earlier tests have left alive need not be searched again for each test here."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.fixture(autouse=True)
 def nothing_leaks():
     harness.tool("clang")

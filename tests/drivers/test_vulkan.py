@@ -43,11 +43,11 @@ def on_lavapipe(subgroup=8):
 
 # The subgroup's size, the device, and how many cases there are to each that it takes.
 SETUPS = {
-    "subgroup8": (8, "vulkan:0", 160),
-    "subgroup4": (4, "vulkan:0", 160),
-    "subgroup16": (16, "vulkan:0", 160),
-    "opaque": (8, "vulkan:0:-probe-shared_layout", 160),
-    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 160),
+    "subgroup8": (8, "vulkan:0", 240),
+    "subgroup4": (4, "vulkan:0", 240),
+    "subgroup16": (16, "vulkan:0", 240),
+    "opaque": (8, "vulkan:0:-probe-shared_layout", 240),
+    "bare": (8, "vulkan:0:vulkan1.1+i64+f64+atomic_i64+float_controls", 240),
 }
 SLOW_TO_COMPILE = (
     "topk or through_the_stages or large_tiles or test_search or test_ivf"  # up to a minute each

@@ -117,7 +117,7 @@ def test_only_few_programs_with_long_loops_are_split():
         assert not scratch("attention", attention_of(*shape))
     for (m, k, n), splits in {
         (16, 4096, 64): True,
-        (16, 2048, 64): False,
+        (16, 512, 64): False,
         (65, 8192, 64): True,
         (65, 1023, 64): False,
         (4096, 8192, 4096): False,

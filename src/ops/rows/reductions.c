@@ -2,17 +2,18 @@
 #include "ops/core/declare.h"
 #include "ops/rows/parts.h"
 
-static tilec_status sum_route(struct route *route) {
+static tilec_status add_up(struct route *route, bool of_squares) {
     tilec_tensor y = *route_tensor(route, "y");
     y.extents[y.rank++] = 1;
     const tilec_tensor *x = route_tensor(route, "x");
     tilec_arg crossed =
         tilec_integer_arg("crossed", x->extents[1] > 1 && x->strides[1] == 1 && x->strides[2] > 1);
+    tilec_arg squares = tilec_integer_arg("squares", of_squares);
     int64_t parts = count_parts(route, 1);
-    if (parts < 2) return ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &y), crossed);
+    if (parts < 2) return ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &y), crossed, squares);
 
     tilec_tensor sums = for_each_part(route, TILEC_F32, parts);
-    TRY(ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &sums), crossed));
+    TRY(ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &sums), crossed, squares));
     return ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("x", &sums), tilec_tensor_arg("y", &y));
 }
 
@@ -34,11 +35,18 @@ static tilec_status assume_wide_ids(struct invocation *in) {
     return TILEC_OK;
 }
 
+static tilec_status sum_route(struct route *route) { return add_up(route, false); }
+static tilec_status norms_route(struct route *route) { return add_up(route, true); }
 static tilec_status argmin_route(struct route *route) { return find_extreme(route, false); }
 static tilec_status argmax_route(struct route *route) { return find_extreme(route, true); }
 
 /* The sum of each row. */
 OPERATION(sum, (IN(x, 'T', "...N"), OUT(y, 'U', "...")), (), .batch_axes = 2, .route = sum_route)
+
+/* `y = sum(x x)`. */
+OPERATION(squared_norms, (IN(x, 'T', "...D"), OUT(y, TILEC_F32, "...")), (),
+          .types = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8, .batch_axes = 2, .file = "sum",
+          .route = norms_route)
 
 /* The place of each row's first smallest element. NaN is skipped, and a row with nothing else gives
  * 0. */

@@ -116,10 +116,6 @@ OPERATION(distances,
           (CHOICE(metric, TILEC_L2, metric_names)), .types = VECTOR_TYPES, .batch_axes = 1,
           .file = "knn", .prepare = search_prepare, .route = distances_route)
 
-/* `y = sum(x x)`. */
-OPERATION(squared_norms, (IN(x, 'T', "...D"), OUT(y, TILEC_F32, "...")), (), .types = VECTOR_TYPES,
-          .batch_axes = 1, .file = "knn")
-
 /* ---- Bounds ---- */
 
 bool can_bound(const struct question *question, int64_t k) {
