@@ -24,6 +24,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+# Or PyTorch's threads would still spin on our cores after the short pause between the sides.
+os.environ["KMP_BLOCKTIME"] = "5"
+
 import torch
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "build" / "python"))

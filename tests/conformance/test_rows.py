@@ -77,6 +77,12 @@ def test_rows_of_no_elements(device, name):
     check_rows(device, name, normal((3, 0)))
 
 
+@pytest.mark.devices("cpu", "sim:sm_80", "gpu")
+@pytest.mark.parametrize("name", [*NORMS, "softmax"])
+def test_many_rows_that_lie_across_memory(device, name):
+    check_rows(device, name, lay_out(normal((1060, 520), "bf16", scale=3), "columns"))
+
+
 @fast_devices
 @each_operation
 def test_many_rows(device, name):

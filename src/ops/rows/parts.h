@@ -9,3 +9,7 @@ int64_t count_parts(const struct route *route, int words);
 
 /* Scratch of the shape [B, M, parts]. */
 tilec_tensor for_each_part(struct route *route, tilec_type type, int64_t parts);
+
+/* The argument `crossed`: x is dense along M, and has the rows for tall tiles to fill the device.
+ */
+tilec_arg crossed_rows(const struct route *route);

@@ -13,8 +13,9 @@ static tilec_status broadcast_mask(struct invocation *in) {
 
 static tilec_status softmax(struct route *route, bool in_logarithms) {
     tilec_arg logarithm = tilec_integer_arg("logarithm", in_logarithms);
-    int64_t parts = count_parts(route, 2);
-    if (parts < 2) return ROUTE_LAUNCH(route, "softmax", logarithm);
+    tilec_arg crossed = crossed_rows(route);
+    int64_t parts = crossed.value.integer ? 1 : count_parts(route, 2);
+    if (parts < 2) return ROUTE_LAUNCH(route, "softmax", logarithm, crossed);
 
     tilec_tensor maxima = for_each_part(route, TILEC_F32, parts);
     tilec_tensor sums = for_each_part(route, TILEC_F32, parts);

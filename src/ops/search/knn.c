@@ -8,17 +8,25 @@
  * core, for each query, and for each row that is scored again. */
 enum { PAIRS_FOR_A_CORE = 3000, PAIRS_FOR_A_QUERY = 150, PAIRS_FOR_A_RESULT = 5 };
 
+/* A CPU's product is so many times faster for each pair, but has tiles of a fixed size. */
+enum { PRODUCT_GAIN = 5, PRODUCT_QUERIES = 16, PRODUCT_ROWS = 256 };
+
 /* A caller who gives GROUP gets bounds wherever they are possible. */
 static bool takes_products(const struct route *route, const struct question *question, int64_t k) {
     int64_t group = 0;
     if (!can_bound(question, k)) return false;
-    if (route->target->kind != TARGET_GPU || route_choice(route, "GROUP", 32, &group) || group)
+    if (route->target->kind == TARGET_REFERENCE || route_choice(route, "GROUP", 32, &group) ||
+        group)
         return true;
     const int64_t *base = question->base.extents;
+    double queries = (double)question->queries.extents[0];
+    if (route->target->kind == TARGET_CPU)
+        return PRODUCT_GAIN * queries * (double)(base[0] - k) >
+               fmax(queries, PRODUCT_QUERIES) * fmax((double)base[0], PRODUCT_ROWS);
     double each =
         ((double)base[0] - PAIRS_FOR_A_RESULT * (double)k) * fmax((double)base[1], 32) / 128 -
         PAIRS_FOR_A_QUERY;
-    return each * (double)question->queries.extents[0] > PAIRS_FOR_A_CORE * route->target->cores;
+    return each * queries > PAIRS_FOR_A_CORE * route->target->cores;
 }
 
 /* Larger groups make fewer bounds to write and read, and more rows to score again. */

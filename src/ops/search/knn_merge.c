@@ -47,6 +47,9 @@ static tilec_status knn_merge_route(struct route *route) {
     int64_t total = shards[0], queries = total, places = shards[1] * shards[2];
     if (places > INT32_MAX - RUN)
         return invocation_refuse(route->in, "a query may have 2^31 places in all its shards");
+    if (route->target->kind == TARGET_CPU)
+        return ROUTE_LAUNCH(route, "knn_heapsort",
+                            tilec_integer_arg("largest", ranks_largest(metric_of(route->in))));
     struct sort sort;
     for (;; queries = ceiling(queries, 2), route->used = 0) {
         plan_sort(route, queries, places, &sort);
