@@ -44,7 +44,7 @@ def build(folder: Path) -> None:
     options += ["-DLLAMA_BUILD_COMMON=OFF", "-DLLAMA_BUILD_APP=OFF"]
     jobs = f"-j{os.cpu_count()}"
     for words in (
-        ["cmake", "-S", TOOLS / "llama.cpp", "-B", folder, *options],
-        ["cmake", "--build", folder, jobs, "--target", "ggml-vulkan"],
+        ["cmake", "-S", str(TOOLS / "llama.cpp"), "-B", str(folder), *options],
+        ["cmake", "--build", str(folder), jobs, "--target", "ggml-vulkan"],
     ):
         subprocess.run(words, check=True, stdout=subprocess.DEVNULL)

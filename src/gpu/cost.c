@@ -238,6 +238,7 @@ void gpu_finish_estimate(struct kernel *kernel, struct estimate *estimate) {
     body->alone = persists
                       ? body->busy
                       : larger(body->alone, body->busy) + GROUP_START + (stage ? COPY_LATENCY : 0);
+    estimate->in_pairs = persists;
     if (persists && find_divisible_loop(kernel)) {
         estimate->cutting = CUT + (double)footprint.carried / PARKING_RATE;
         estimate->part_cycles = PART + (double)footprint.carried / PART_RATE;

@@ -172,6 +172,7 @@ struct estimate {
     passages;
 
     int cores, resident; /* so many programs run at once on each */
+    bool in_pairs;       /* if programs are uneven, a core takes a long and a short one together */
     double cutting;      /* cycles, if stream-K evens out the last wave; 0 if it cannot */
     double part_cycles;  /* and for each part but the first */
     double byte_cycles;  /* for each byte of the tensors, which bounds the time from below */

@@ -86,6 +86,9 @@ static double with_reading(double cycles, const struct load *load) {
 double estimate_cycles(const struct estimate *estimate, const struct call *call) {
     struct load load = load_of(estimate, call, false);
     double whole = load.each < 4 ? ceil(load.each) : load.each + 0.5;
+    bool uneven = load.spread > load.mean.alone / 8;
+    if (estimate->in_pairs && uneven && load.each > 1 && load.each < 8)
+        whole = 2 * ceil(load.each / 2);
     double rounds = larger(whole / estimate->resident, 1);
     double cycles = soft_max(whole * load.mean.busy, rounds * load.mean.alone + load.spread);
     cycles = with_reading(cycles, &load);

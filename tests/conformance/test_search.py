@@ -459,8 +459,8 @@ def test_scratch_does_not_grow_with_the_base(device, count, k):
         arguments = ctilec.Arguments(queries=queries, base=base, k=k)
         return device.stream.scratch(ctilec.operation("knn"), arguments)
 
-    assert scratch(10**7) == pytest.approx(scratch(10**6), rel=0.1, abs=1 << 20)
-    assert scratch(10**9) <= 1 << 30
+    assert scratch(10**9) == pytest.approx(scratch(10**8), rel=0.1, abs=1 << 20)
+    assert max(scratch(10**digits) for digits in range(5, 10)) <= 1 << 30
 
 
 # ---- Sizes at which the work is split in earnest ----

@@ -105,7 +105,7 @@ def test_the_stored_rows_serve_the_command_and_take_more(tmp_path):
     ("conditions", "choices", "call"),
     [
         (
-            "T=f32 U=f32 activation=0 rows=0 columns=0 uncast=false P=1 Q=1 4<M<=8 32<K<=64 32<N<=64",
+            "T=f32 U=f32 activation=0 rows=0 columns=0 uncast=false P=1 Q=1 4<M<=8 32<K<=64",
             "BM=16 BN=16 BK=64",
             "matmul M=8 K=64 N=64",
         ),

@@ -92,7 +92,7 @@ static void store_cargo(struct lowering *l, const struct node *bring) {
     struct builder *b = l->b;
     for (int i = 0; i < count_pieces(l, bring); i++) {
         struct piece it = locate_piece(l, bring, bring->args, i);
-        struct node *words[PIECE / 4];
+        struct node *words[PIECE / 4] = {0};
         unpack_vector(b, ir_get(b, l->cargoes[bring->id]->words[i]), words);
         for (int j = 0; target_has(l->kernel->target, HAS_BRANCHING_LOADS) && j < PIECE / 4; j++)
             words[j] = ir_select(b, it.inside, words[j], ir_const(b, TILEC_U32, 0));

@@ -84,6 +84,7 @@ void pass_liveness(struct kernel *kernel) {
     if (!kernel->target->needs_hoisting || kernel->group_size) return;
     struct liveness l = {kernel, kernel->node_count / 64 + 1, .bytes = NODE_TABLE(kernel, int)};
     struct live live = {NEW_ARRAY(&kernel->job->scratch, uint64_t, l.words), 0};
+    l.after_loop = copy_of(&l, live);
     walk_back(&l, &live, kernel->body);
     kernel->spare_registers = kernel->registers - l.peak / 4;
     if (!kernel->target->spills_readily) return;

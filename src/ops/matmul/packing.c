@@ -111,7 +111,7 @@ static bool is_widened_on_the_way(const struct route *route, int side) {
     const char *name = side ? "b" : "a";
     const int64_t *c = route_tensor(route, "c")->extents;
     return target_has(route->target, HAS_TMA) && elem_bytes(route_tensor(route, name)->type) == 1 &&
-           loads_well(route, name, 3 - side) && c[3 - side] <= 4 * LEAST_REUSE &&
+           loads_well(route, name, 3 - side) && c[3 - side] <= INT64_C(4) * LEAST_REUSE &&
            c[3 - side] < c[2 + side];
 }
 

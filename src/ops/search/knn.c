@@ -11,12 +11,13 @@ enum { PAIRS_FOR_A_CORE = 3000, PAIRS_FOR_A_QUERY = 150, PAIRS_FOR_A_RESULT = 5 
 /* A CPU's product is so many times faster for each pair, but has tiles of a fixed size. */
 enum { PRODUCT_GAIN = 5, PRODUCT_QUERIES = 16, PRODUCT_ROWS = 256 };
 
-/* A caller who gives GROUP gets bounds wherever they are possible. */
+/* A caller who gives GROUP gets bounds wherever they are possible. So does one who limits the
+ * scratch, as they need less. */
 static bool takes_products(const struct route *route, const struct question *question, int64_t k) {
     int64_t group = 0;
     if (!can_bound(question, k)) return false;
-    if (route->target->kind == TARGET_REFERENCE || route_choice(route, "GROUP", 32, &group) ||
-        group)
+    if (route->target->kind == TARGET_REFERENCE || route->limit != UINT64_MAX ||
+        route_choice(route, "GROUP", 32, &group) || group)
         return true;
     const int64_t *base = question->base.extents;
     double queries = (double)question->queries.extents[0];
