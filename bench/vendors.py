@@ -62,18 +62,9 @@ GPUS = {
     "m1": (ASAHI, "", "vulkan:0:-byte_dots"),
 }
 
-# The most for a kernel of these cases, whose choices without spills have far longer loops or have
-# not been found. Any other spill fails.
-KNOWN_SPILLS = {
-    ("arc-a", "q8_0 layer, 1 token"): 1,
-    ("arc-a", "q8_0 layer, 512 tokens"): 8,
-    ("battlemage", "matmul_quant"): 1,
-    ("battlemage", "inverted file"): 8,
-    ("battlemage", "q4_k layer, 4 tokens"): 2,
-    ("battlemage", "q4_k layer, 512 tokens"): 1,
-    ("battlemage", "q8_0 layer, 1 token"): 11,
-    ("battlemage", "q8_0 layer, 512 tokens"): 15,
-}
+# The most for a kernel of this case, for which no choices without spills have been found. Any other
+# spill fails.
+KNOWN_SPILLS = {("battlemage", "inverted file"): 8}
 
 
 class Bench:
