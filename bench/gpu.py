@@ -311,7 +311,7 @@ RANDOM = {
 }
 MODELS = {
     "{}x{}x{}_{}".format(*shape): functools.partial(matmul, *shape)
-    for shape in shapes.products(most_work=2e12, seed=2031, fewest_rows=17)
+    for shape in shapes.products(most_work=2e12, seed=2039, fewest_rows=17)
 }
 PROMPTS = {
     f"prompt_{length}": functools.partial(attention, (1, 32, length, 128), causal=True)
