@@ -70,7 +70,7 @@ set(compact_sources ${core_sources})
 list(FILTER compact_sources EXCLUDE REGEX "/src/(interp|base)/|/evaluate\\.c$")
 set_source_files_properties(${compact_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 # These run once for a variant, in a small share of the time that its assembler or `cc` takes.
-list(FILTER compact_sources INCLUDE REGEX "/src/(lang|emit|gpu|cpu|tune|bundle)/")
+list(FILTER compact_sources INCLUDE REGEX "/src/(emit|gpu|cpu|tune|bundle)/")
 set_source_files_properties(${compact_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 include(cmake/baseline.cmake)
 set(objects $<TARGET_OBJECTS:tilec_objects> $<TARGET_OBJECTS:tilec_baseline>)

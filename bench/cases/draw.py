@@ -121,7 +121,9 @@ class Draw:
         import gguf
 
         formats = next(p.choices for p in tilec.library.matmul_quant.parameters if p.choices)
-        name = self.random.choice([each for each in formats if each != "none"])
+        name = self.random.choice(
+            [each for each in formats if each.upper() in gguf.GGMLQuantizationType.__members__]
+        )
         self.note(format=name)
         kind = gguf.GGMLQuantizationType[name.upper()]
         length, size = gguf.GGML_QUANT_SIZES[kind]

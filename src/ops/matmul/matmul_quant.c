@@ -12,6 +12,7 @@ enum {
     MOST_SPLITS = 16,
     AMX_ROWS = 64,
     DECODED_ONCE_ROWS = 128,
+    CRAMPED_ROWS = 33, /* the same where the tensor cores have only 48 KiB of shared memory */
     DECODED_BYTES = 128 << 20,
     WIDE_TILE = 256,
     LEAST_DECODED_COLUMNS = 1024,
@@ -55,8 +56,9 @@ static bool prefers_amx(const struct route *route) {
  * how many of them at a time, or 0. */
 static int64_t columns_to_decode(const struct route *route, tilec_type type) {
     const int64_t *c = route_tensor(route, "c")->extents;
+    bool cramped = route->target->native_units && route->target->shared_bytes == 48 << 10;
     if (route->target->kind != TARGET_GPU || target_has(route->target, HAS_TMA) ||
-        c[2] < DECODED_ONCE_ROWS || !invocation_value(route->in, 'K'))
+        c[2] < (cramped ? CRAMPED_ROWS : DECODED_ONCE_ROWS) || !invocation_value(route->in, 'K'))
         return 0;
     double column =
         (double)c[0] * (double)c[1] * (double)invocation_value(route->in, 'K') * elem_bytes(type);
