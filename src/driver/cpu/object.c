@@ -13,10 +13,11 @@
 /* ---- Making ---- */
 
 /* The code is vectorised already, and its results must not depend on what the compiler fuses.
- * cmake/baseline.cmake has these too. */
+ * cmake/baseline.cmake has those flags too. Unswitching takes the choice of a streaming store out
+ * of its loop. */
 #define COMMON_FLAGS                                                                               \
     "-std=c11 -O2 -fno-tree-vectorize -fno-math-errno -ffp-contract=off -fPIC -shared -pipe -w "   \
-    "-Wno-psabi -lm"
+    "-funswitch-loops -Wno-psabi -lm"
 
 tilec_status find_c_compiler(const struct architecture *architecture, struct tool *tool) {
     *tool = (struct tool){"the C compiler", "kernel.c", .suffix = ".so"};
