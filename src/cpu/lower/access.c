@@ -243,7 +243,7 @@ static struct node *read_run(const struct access *a, int axis, struct node *othe
     struct type type = lanes_of(s->l, other->type.elem);
     if (!run.is_plain) {
         /* Half of a long row may be padding, which is not worth a call. */
-        struct attrs at = {.imm = !s->short_rows && !s->ends[s->lane_axis], .site = s->site};
+        struct attrs at = {.imm = !s->ends[s->lane_axis], .site = s->site};
         return at_edge(&run, OP_READ_EDGE, type, at, other);
     }
     bool is_unit = a->tensor->facts.unit_axis == axis;

@@ -139,6 +139,15 @@ static int survey(const struct row *row) {
     return size;
 }
 
+static void build_guarded_row(const struct row *row) {
+    struct sweep *s = row->s;
+    struct node *interior = interior_of(s);
+    s->part = INTERIOR;
+    build_loop(row, size_of(s->b, 0), interior);
+    s->part = EDGE;
+    build_loop(row, interior, end_of(s, s->lane_axis));
+}
+
 static void build_short_row(const struct row *row, bool unrolled) {
     struct sweep *s = row->s;
     struct builder *b = s->b;
@@ -151,8 +160,7 @@ static void build_short_row(const struct row *row, bool unrolled) {
     s->part = INTERIOR;
     build_whole_row(row, unrolled);
     ir_else(b, NO_ARGS);
-    s->part = EDGE;
-    build_whole_row(row, false);
+    build_guarded_row(row);
     ir_end(b, NO_ARGS);
 }
 
@@ -171,11 +179,7 @@ void sweep_innermost(struct sweep *s, sweep_body *body, void *data) {
     if (s->whole) {
         build_short_row(&row, unrolled);
     } else if (s->guards.count) {
-        struct node *interior = interior_of(s);
-        s->part = INTERIOR;
-        build_loop(&row, size_of(s->b, 0), interior);
-        s->part = EDGE;
-        build_loop(&row, interior, end_of(s, s->lane_axis));
+        build_guarded_row(&row);
     } else {
         s->part = EDGE;
         build_whole_row(&row, unrolled && !s->guarded);

@@ -30,10 +30,13 @@ static tilec_status elementwise_route(struct route *route) {
             view->extents[last - 1] > 1 && view->strides[last - 1] == 1 && view->strides[last] > 1;
     }
     const char *name = in->operation->name;
-    return ROUTE_LAUNCH(route, name, tilec_tensor_arg("first", &tensors[0].view),
-                        tilec_tensor_arg("second", in->call.count > 2 ? &tensors[1].view : NULL),
-                        tilec_integer_arg("function", route_member(route, name, "function", name)),
-                        tilec_integer_arg("crossed", crossed));
+    const tilec_tensor *second = in->call.count > 2 ? &tensors[1].view : NULL;
+    return ROUTE_LAUNCH(
+        route, name, tilec_tensor_arg("first", &tensors[0].view),
+        tilec_tensor_arg("second", second),
+        tilec_integer_arg("column", second && second->extents[3] > 1 && !second->strides[3]),
+        tilec_integer_arg("function", route_member(route, name, "function", name)),
+        tilec_integer_arg("crossed", crossed));
 }
 
 #define ELEMENTWISE                                                                                \
