@@ -121,9 +121,8 @@ class Draw:
         import gguf
 
         formats = next(p.choices for p in tilec.library.matmul_quant.parameters if p.choices)
-        name = self.random.choice(
-            [each for each in formats if each.upper() in gguf.GGMLQuantizationType.__members__]
-        )
+        undecoded = ("none", "q1_0", "q2_0")  # by `gguf`
+        name = self.random.choice([each for each in formats if each not in undecoded])
         self.note(format=name)
         kind = gguf.GGMLQuantizationType[name.upper()]
         length, size = gguf.GGML_QUANT_SIZES[kind]
