@@ -374,6 +374,12 @@ TILEC_API tilec_status tilec_l2_normalize_backward(tilec_stream *stream, const t
 TILEC_API tilec_status tilec_sum(tilec_stream *stream, const tilec_tensor *x, const tilec_tensor *y,
                                  const tilec_arg *more, size_t count);
 
+/* `y = sum(x x)`.
+ * Parameters: x: T[..., D], y: f32[...] */
+TILEC_API tilec_status tilec_squared_norms(tilec_stream *stream, const tilec_tensor *x,
+                                           const tilec_tensor *y, const tilec_arg *more,
+                                           size_t count);
+
 /* The place of each row's first smallest element. NaN is skipped, and a row with nothing else
  * gives 0.
  * Parameters: x: T[..., N], ids: I[...] */
@@ -454,12 +460,6 @@ TILEC_API tilec_status tilec_topk(tilec_stream *stream, const tilec_tensor *x,
 TILEC_API tilec_status tilec_distances(tilec_stream *stream, const tilec_tensor *queries,
                                        const tilec_tensor *base, const tilec_tensor *scores,
                                        const tilec_arg *more, size_t count);
-
-/* `y = sum(x x)`.
- * Parameters: x: T[..., D], y: f32[...] */
-TILEC_API tilec_status tilec_squared_norms(tilec_stream *stream, const tilec_tensor *x,
-                                           const tilec_tensor *y, const tilec_arg *more,
-                                           size_t count);
 
 /* Sorts rows into lists by their labels. List n has the rows from members[starts[n]] to just
  * before members[starts[n + 1]], in ascending order. Rows whose labels name no list come after

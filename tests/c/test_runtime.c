@@ -135,7 +135,7 @@ TEST(operations_need_few_variants) {
         tilec_tensor x = view_of(rows, 0, 2, n, n, 1);
         OK(tilec_softmax(f.stream, &x, &x, NULL, 0));
     }
-    assert_in_range(spy.loads, 5, 10); /* five widths, with rows aligned or not */
+    assert_in_range(spy.loads, 7, 14); /* seven widths, with rows aligned or not */
 
     spy.loads = 0;
     tilec_tensor q = fixture_ramp(&f, 0, 0, SHAPE(1, 140, 4)),
