@@ -875,6 +875,19 @@ def sum(
     x: T[..., N], y: U[...]
     """
 
+def squared_norms(
+    x: _Array,
+    *,
+    y: Any = None,
+    device: str | Device | None = None,
+    stream: Stream | None = None,
+    **more: Any,
+) -> _Array:
+    """`y = sum(x x)`.
+
+    x: T[..., D], y: f32[...]
+    """
+
 def argmin(
     x: _Array,
     *,
@@ -1101,19 +1114,6 @@ def distances(
     """Each query's score for each row of the base. Vectors may also be of i8 or u8.
 
     queries: T[..., D], base: U[N, D], scores: f32[..., N]
-    """
-
-def squared_norms(
-    x: _Array,
-    *,
-    y: Any = None,
-    device: str | Device | None = None,
-    stream: Stream | None = None,
-    **more: Any,
-) -> _Array:
-    """`y = sum(x x)`.
-
-    x: T[..., D], y: f32[...]
     """
 
 def ivf_lists(

@@ -11,13 +11,15 @@ static bool can_be_batched(const struct node *node) {
 /* It may add to the sums of one of the batch, if it is their only user and has them in the same
  * registers. */
 static bool can_follow(const struct uses *uses, const struct node *first, const struct node *dot) {
+    if (!can_be_batched(dot)) return false;
     for (int i = 0; i < dot->arg_count; i++) {
         const struct node *arg = untransposed(dot->args[i]);
         if (arg->op != OP_DOT || arg->block != first->block || arg->id < first->id) continue;
-        if (arg != dot->args[2] || uses[arg->id].users.count > 1 || arg->at.unit != dot->at.unit)
+        if (i != 2 || arg != dot->args[i] || uses[arg->id].users.count > 1 ||
+            arg->at.unit != dot->at.unit)
             return false;
     }
-    return can_be_batched(dot);
+    return true;
 }
 
 struct joining {

@@ -56,7 +56,8 @@ static bool prefers_amx(const struct route *route) {
  * how many of them at a time, or 0. */
 static int64_t columns_to_decode(const struct route *route, tilec_type type) {
     const int64_t *c = route_tensor(route, "c")->extents;
-    bool cramped = route->target->native_units && route->target->shared_bytes == 48 << 10;
+    bool cramped = route->target->native_units && route->target->subgroup == 32 &&
+                   route->target->shared_bytes == 48 << 10;
     if (route->target->kind != TARGET_GPU || target_has(route->target, HAS_TMA) ||
         c[2] < (cramped ? CRAMPED_ROWS : DECODED_ONCE_ROWS) || !invocation_value(route->in, 'K'))
         return 0;
