@@ -95,4 +95,5 @@ def test_metal(sweep, scenario, most):
 @sweeps(0, launch=WHOLE, graph=3, cache=0)
 def test_vulkan(sweep, mocked, scenario, most):  # noqa: F811
     name = "vulkan:0" if scenario == "open" else "vulkan:0:vulkan1.2+i64"
-    assert sweep(name, scenario, most, mocked)
+    # Mesa's cache may open files on a thread of its own, which the sweep would count as ours.
+    assert sweep(name, scenario, most, mocked | {"MESA_SHADER_CACHE_DISABLE": "true"})
