@@ -15,6 +15,7 @@ enum { MAX_OPERANDS = 26, LETTERS = 26 };
 /* Sets of types, with a bit for each. */
 enum {
     FLOATS = 1 << TILEC_F16 | 1 << TILEC_BF16 | 1 << TILEC_F32,
+    VECTOR_TYPES = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8,
     INDEX_TYPES = 1 << TILEC_I32 | 1 << TILEC_I64,
     INTEGERS = (2 << TILEC_U64) - (1 << TILEC_I8),
     ALL_TYPES = (2 << TILEC_F64) - (1 << TILEC_BOOL),

@@ -9,6 +9,12 @@ static inline tilec_tensor view_slice(tilec_tensor view, int axis, int64_t first
     return view;
 }
 
+/* Whether memory runs across the rows, and not along them. */
+static inline bool view_is_crossed(const tilec_tensor *view) {
+    int last = view->rank - 1;
+    return view->extents[last - 1] > 1 && view->strides[last - 1] == 1 && view->strides[last] > 1;
+}
+
 /* One index on an axis, which the result lacks. */
 static inline tilec_tensor view_pick(tilec_tensor view, int axis, int64_t index) {
     view = view_slice(view, axis, index, 1);

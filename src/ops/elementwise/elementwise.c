@@ -23,12 +23,7 @@ static tilec_status elementwise_route(struct route *route) {
     const struct invocation *in = route->in;
     const struct argument *tensors = in->call.arguments;
     bool crossed = false;
-    for (int i = 0; i < in->call.count; i++) {
-        const tilec_tensor *view = &tensors[i].view;
-        int last = view->rank - 1;
-        crossed |=
-            view->extents[last - 1] > 1 && view->strides[last - 1] == 1 && view->strides[last] > 1;
-    }
+    for (int i = 0; i < in->call.count; i++) crossed |= view_is_crossed(&tensors[i].view);
     const char *name = in->operation->name;
     const tilec_tensor *second = in->call.count > 2 ? &tensors[1].view : NULL;
     return ROUTE_LAUNCH(

@@ -27,6 +27,5 @@ tilec_tensor for_each_part(struct route *route, tilec_type type, int64_t parts) 
 tilec_arg crossed_rows(const struct route *route) {
     const tilec_tensor *x = route_tensor(route, "x");
     int64_t rows = (int64_t)route->target->cores * (route->target->kind == TARGET_GPU ? 8 : 32);
-    return tilec_integer_arg("crossed",
-                             x->extents[1] >= rows && x->strides[1] == 1 && x->strides[2] > 1);
+    return tilec_integer_arg("crossed", x->extents[1] >= rows && view_is_crossed(x));
 }

@@ -5,9 +5,7 @@
 static tilec_status add_up(struct route *route, bool of_squares) {
     tilec_tensor y = *route_tensor(route, "y");
     y.extents[y.rank++] = 1;
-    const tilec_tensor *x = route_tensor(route, "x");
-    tilec_arg crossed =
-        tilec_integer_arg("crossed", x->extents[1] > 1 && x->strides[1] == 1 && x->strides[2] > 1);
+    tilec_arg crossed = tilec_integer_arg("crossed", view_is_crossed(route_tensor(route, "x")));
     tilec_arg squares = tilec_integer_arg("squares", of_squares);
     int64_t parts = count_parts(route, 1);
     if (parts < 2) return ROUTE_LAUNCH(route, "sum", tilec_tensor_arg("y", &y), crossed, squares);
@@ -44,9 +42,8 @@ static tilec_status argmax_route(struct route *route) { return find_extreme(rout
 OPERATION(sum, (IN(x, 'T', "...N"), OUT(y, 'U', "...")), (), .batch_axes = 2, .route = sum_route)
 
 /* `y = sum(x x)`. */
-OPERATION(squared_norms, (IN(x, 'T', "...D"), OUT(y, TILEC_F32, "...")), (),
-          .types = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8, .batch_axes = 2, .file = "sum",
-          .route = norms_route)
+OPERATION(squared_norms, (IN(x, 'T', "...D"), OUT(y, TILEC_F32, "...")), (), .types = VECTOR_TYPES,
+          .batch_axes = 2, .file = "sum", .route = norms_route)
 
 /* The place of each row's first smallest element. NaN is skipped, and a row with nothing else gives
  * 0. */

@@ -4,7 +4,6 @@
 #include "ops/core/selection.h"
 #include "tilec_ops.h"
 
-enum { VECTOR_TYPES = FLOATS | 1 << TILEC_I8 | 1 << TILEC_U8 };
 enum { KNN_QUERIES = 1024 }; /* so many are searched for at once, unless the base is small */
 
 extern const char *const metric_names[];
