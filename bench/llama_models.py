@@ -22,16 +22,19 @@ class Shape:
     vocabulary: int
     experts: int = 0
     head_size: int = 128
+    tied: bool = False  # the embeddings serve as the head
 
 
 SHAPES = {
     "8b": Shape("llama", 32, 4096, 14336, 32, 8, 128256),
     "8b-4-layers": Shape("llama", 4, 4096, 14336, 32, 8, 128256),
+    "smollm2-135m": Shape("llama", 30, 576, 1536, 9, 3, 49152, head_size=64, tied=True),
     "30b-a3b": Shape("qwen3moe", 48, 2048, 768, 32, 4, 151936, experts=128),
 }
 
 # The factors that give each format weights of about 0.01.
-SCALES = {"q4_0": 2e-3, "q8_0": 1e-4, "q4_k": 3e-5, "q6_k": 7e-6}
+SCALES = {"q4_0": 2e-3, "q5_0": 1e-3, "q8_0": 1e-4, "q4_k": 3e-5, "q6_k": 7e-6}
+SHORT_BLOCKS = {"q4_k": "q5_0", "q6_k": "q8_0"}  # for rows that are no multiple of 256
 DISTINCT_ROWS = 4099
 
 
@@ -89,14 +92,17 @@ def describe(writer: gguf.GGUFWriter, s: Shape) -> None:
 def write(path: Path, s: Shape, mix: str) -> None:
     """Each matrix is rows drawn from a few thousand, since making all anew would take minutes."""
     head = s.vocabulary, s.width
-    roles = [("", 0, {"token_embd": head, "output_norm": (s.width,), "output": head})]
+    ends = {"token_embd": head, "output_norm": (s.width,)} | ({} if s.tied else {"output": head})
+    roles = [("", 0, ends)]
     roles += [(f"blk.{layer}.", layer, layer_tensors(s)) for layer in range(s.layers)]
     writer, contents = gguf.GGUFWriter(path, s.architecture), []
     describe(writer, s)
     for prefix, layer, tensors in roles:
         for role, shape in tensors.items():
             plain = len(shape) == 1 or role == "ffn_gate_inp"
-            name = "f32" if plain else format_of(mix, role, layer, s.layers)
+            use = "output" if s.tied and role == "token_embd" else role
+            name = "f32" if plain else format_of(mix, use, layer, s.layers)
+            name = SHORT_BLOCKS.get(name, name) if shape[-1] % 256 else name
             rows = some_rows(name, shape[-1]) if len(shape) > 1 else np.ones((1, *shape), "f4")
             stored, kind = (*shape[:-1], rows.shape[1]), gguf.GGMLQuantizationType[name.upper()]
             size = int(np.prod(stored)) * rows.itemsize
