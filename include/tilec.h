@@ -263,8 +263,8 @@ TILEC_API tilec_status tilec_buffer_read(tilec_stream *stream, tilec_buffer *buf
                                          uint64_t offset, void *to, size_t bytes);
 
 /* The same, but they may return before the copy is complete. Until the stream has been waited for,
- * the host's memory must stay as it is, and `to` holds nothing yet. Only CUDA returns early, and
- * only for memory from tilec_host_allocate. */
+ * the host's memory must stay as it is, and `to` holds nothing yet. CUDA returns early for memory
+ * from tilec_host_allocate, and Vulkan from a write of up to 64 KiB in whole words. */
 TILEC_API tilec_status tilec_buffer_write_async(tilec_stream *stream, tilec_buffer *buffer,
                                                 uint64_t offset, const void *from, size_t bytes);
 TILEC_API tilec_status tilec_buffer_read_async(tilec_stream *stream, tilec_buffer *buffer,

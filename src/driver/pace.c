@@ -4,10 +4,10 @@
  * kernel once or twice, and then never cuts a launch up. */
 #include "driver/pace.h"
 
+#include "base/clock.h"
 #include "plan/formula.h"
 
 #include <math.h>
-#include <time.h>
 
 enum {
     MAX_CHANGE = 4,  /* between launches that are much alike */
@@ -138,22 +138,16 @@ static tilec_status run_paced(struct paced_launch *launch, double seconds_each) 
     return TILEC_OK;
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 /* The first slice bears the costs of starting, so it counts only if it is the only one. */
 static tilec_status run_timed(struct paced_launch *launch) {
     TRY(launch->drain(launch));
     int all = programs_in(launch->call), first = slice_size(launch, 0);
     double total = 0;
     for (int programs = first; programs;) {
-        double start = now();
+        double start = seconds_now();
         TRY(run_slice(launch, programs, 0));
         TRY(launch->drain(launch));
-        double seconds = fmax(now() - start, 1e-6);
+        double seconds = fmax(seconds_now() - start, 1e-6);
         total = launch->done - programs == first ? seconds : total + seconds;
         programs = slice_size(launch, programs * fmin(BATCH_SECONDS / seconds, MAX_GROWTH));
     }

@@ -55,6 +55,7 @@ static const struct suffix {
     {"amd",               0, VULKAN_PLAIN_COMPILER, NULL},
     {"apple",             0, VULKAN_PLAIN_COMPILER, NULL},
     {"intel",             0, VULKAN_PLAIN_COMPILER, NULL},
+    {"nvidia",            0, 0, NULL},
 };
 /* clang-format on */
 

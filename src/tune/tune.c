@@ -2,6 +2,7 @@
  * a stand-in with a table of one row in the place of each kernel that the call reaches. So a
  * candidate is checked and timed as a whole call, just as it would run later, and no other launch
  * ever sees it. */
+#include "base/clock.h"
 #include "base/sha256.h"
 #include "driver/cpu/cpu.h"
 #include "tune/copies.h"
@@ -10,7 +11,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { MAX_SITES = 16, MOST_LAUNCHES = 200, FEW_ROUNDS = 3, MANY_ROUNDS = 9 };
 
@@ -289,12 +289,6 @@ static void try_choices(struct tuner *tuner, struct site *site, const struct cho
            seconds);
 }
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 /* The sites take turns. Returns whether every combination was tried. */
 static bool search(struct tuner *tuner, double deadline) {
     for (int turn = 0, finished = 0; finished < tuner->site_count; turn++) {
@@ -304,7 +298,7 @@ static bool search(struct tuner *tuner, double deadline) {
             finished++;
             continue;
         }
-        if (now() >= deadline) return false;
+        if (seconds_now() >= deadline) return false;
         finished = 0;
         try_choices(tuner, site, &next);
     }
@@ -410,7 +404,8 @@ static void run_first(struct tuner *tuner) {
 static void tune(struct job *job, void *data) {
     (void)job;
     struct tuner *tuner = data;
-    double deadline = now() + (tuner->options.seconds ? tuner->options.seconds : DEFAULT_SECONDS);
+    double deadline =
+        seconds_now() + (tuner->options.seconds ? tuner->options.seconds : DEFAULT_SECONDS);
     prepare(tuner);
     run_first(tuner);
     if (tuner->options.path && tuner->timed) {

@@ -172,6 +172,7 @@ enum {
     VK_SUBGROUP_FEATURE_BASIC_BIT = 0x1,
     VK_SUBGROUP_FEATURE_SHUFFLE_BIT = 0x10,
     VK_SUCCESS = 0,
+    VK_TIMEOUT = 2,
     VK_UUID_SIZE = 16,
 };
 
@@ -725,6 +726,8 @@ typedef void (*PFN_vkCmdPushConstants)(VkCommandBuffer commandBuffer, VkPipeline
     VkShaderStageFlags stageFlags, uint32_t offset, uint32_t size, const void *pValues);
 typedef void (*PFN_vkCmdResetQueryPool)(VkCommandBuffer commandBuffer, VkQueryPool queryPool,
     uint32_t firstQuery, uint32_t queryCount);
+typedef void (*PFN_vkCmdUpdateBuffer)(VkCommandBuffer commandBuffer, VkBuffer dstBuffer,
+    VkDeviceSize dstOffset, VkDeviceSize dataSize, const void *pData);
 typedef void (*PFN_vkCmdWriteTimestamp)(VkCommandBuffer commandBuffer,
     VkPipelineStageFlagBits pipelineStage, VkQueryPool queryPool, uint32_t query);
 typedef VkResult (*PFN_vkCreateBuffer)(VkDevice device, const VkBufferCreateInfo *pCreateInfo,
@@ -837,12 +840,13 @@ typedef VkResult (*PFN_vkWaitSemaphores)(VkDevice device, const VkSemaphoreWaitI
 #define VULKAN_DEVICE_FUNCTIONS(X) X(vkAllocateCommandBuffers) X(vkAllocateMemory) \
     X(vkBeginCommandBuffer) X(vkBindBufferMemory) X(vkCmdBindPipeline) X(vkCmdCopyBuffer) \
     X(vkCmdDispatch) X(vkCmdExecuteCommands) X(vkCmdPipelineBarrier) X(vkCmdPushConstants) \
-    X(vkCmdResetQueryPool) X(vkCmdWriteTimestamp) X(vkCreateBuffer) X(vkCreateCommandPool) \
-    X(vkCreateComputePipelines) X(vkCreatePipelineCache) X(vkCreatePipelineLayout) \
-    X(vkCreateQueryPool) X(vkCreateSemaphore) X(vkCreateShaderModule) X(vkDestroyBuffer) \
-    X(vkDestroyCommandPool) X(vkDestroyDevice) X(vkDestroyPipeline) X(vkDestroyPipelineCache) \
-    X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) X(vkDestroySemaphore) \
-    X(vkDestroyShaderModule) X(vkEndCommandBuffer) X(vkFreeCommandBuffers) X(vkFreeMemory) \
-    X(vkGetBufferDeviceAddress) X(vkGetBufferMemoryRequirements) X(vkGetDeviceQueue) \
-    X(vkGetPipelineCacheData) X(vkGetQueryPoolResults) X(vkGetSemaphoreCounterValue) \
-    X(vkMapMemory) X(vkQueueSubmit) X(vkQueueWaitIdle) X(vkWaitSemaphores)
+    X(vkCmdResetQueryPool) X(vkCmdUpdateBuffer) X(vkCmdWriteTimestamp) X(vkCreateBuffer) \
+    X(vkCreateCommandPool) X(vkCreateComputePipelines) X(vkCreatePipelineCache) \
+    X(vkCreatePipelineLayout) X(vkCreateQueryPool) X(vkCreateSemaphore) X(vkCreateShaderModule) \
+    X(vkDestroyBuffer) X(vkDestroyCommandPool) X(vkDestroyDevice) X(vkDestroyPipeline) \
+    X(vkDestroyPipelineCache) X(vkDestroyPipelineLayout) X(vkDestroyQueryPool) \
+    X(vkDestroySemaphore) X(vkDestroyShaderModule) X(vkEndCommandBuffer) X(vkFreeCommandBuffers) \
+    X(vkFreeMemory) X(vkGetBufferDeviceAddress) X(vkGetBufferMemoryRequirements) \
+    X(vkGetDeviceQueue) X(vkGetPipelineCacheData) X(vkGetQueryPoolResults) \
+    X(vkGetSemaphoreCounterValue) X(vkMapMemory) X(vkQueueSubmit) X(vkQueueWaitIdle) \
+    X(vkWaitSemaphores)

@@ -266,7 +266,8 @@ static void link_part(struct abilities *abilities, const struct part *part, void
 /* What a driver can tell replaces the table's figures. */
 static void ask_driver(const struct abilities *has, struct vendor *vendor) {
     if (has->nvidia.shaderSMCount)
-        *vendor = (struct vendor){.cores = (int)has->nvidia.shaderSMCount,
+        *vendor = (struct vendor){.word = "nvidia",
+                                  .cores = (int)has->nvidia.shaderSMCount,
                                   .thread_registers = 255,
                                   .group_registers = 65536};
     if (has->amd.shaderEngineCount) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { ALIGNMENT = 256, SHARED_SLAB_BYTES = 64 << 20, STAGING_BYTES = 4 << 20 };
+enum { MOST_UPDATE_BYTES = 65536 }; /* by the specification */
 
 /* What a `struct memory` has as its handle, unless it is borrowed. */
 struct piece {
@@ -249,10 +250,22 @@ static tilec_status copy(struct vulkan *vulkan, tilec_memory memory, uint64_t of
     return status;
 }
 
+/* A short write needs no staging, and so no submission and no wait. */
 tilec_status vulkan_write(struct device *device, void *stream, struct memory to, uint64_t offset,
                           const void *from, size_t bytes) {
-    (void)stream;
-    return copy(vulkan_of(device), to.native, offset, from, NULL, bytes);
+    struct vulkan *vulkan = vulkan_of(device);
+    uint64_t at = to.native.address + offset;
+    if (bytes > MOST_UPDATE_BYTES || (at | bytes) % 4)
+        return copy(vulkan, to.native, offset, from, NULL, bytes);
+    struct batch *batch;
+    pthread_mutex_lock(&vulkan->queue.lock);
+    tilec_status status = queue_batch(vulkan, &batch);
+    if (status == TILEC_OK) {
+        queue_update(vulkan, to.native.object, at, from, bytes);
+        ((struct stream *)stream)->last_use = batch->serial;
+    }
+    pthread_mutex_unlock(&vulkan->queue.lock);
+    return status;
 }
 
 tilec_status vulkan_read(struct device *device, void *stream, struct memory from, uint64_t offset,

@@ -8,11 +8,14 @@
  * comes between our batches, so each of those begins and ends with a barrier against everything. */
 #include "driver/vulkan/vulkan.h"
 
+#include "base/clock.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
 enum { LINGER_NANOSECONDS = 250000 };
+static const double SPIN_SECONDS = 0.02;
 
 /* ---- Order ---- */
 
@@ -51,12 +54,25 @@ void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct foo
     while (!add_footprint(&writer->touched, launch)) barrier(vulkan, writer, launches, launches);
 }
 
+static void before_copy(struct vulkan *vulkan) {
+    barrier(vulkan, &vulkan->queue.writer, launches, either(launches, copies));
+}
+
+static void after_copy(struct vulkan *vulkan) {
+    barrier(vulkan, &vulkan->queue.writer, copies, either(either(launches, copies), host));
+}
+
 void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region) {
-    struct writer *writer = &vulkan->queue.writer;
-    struct stage work = either(launches, copies);
-    barrier(vulkan, writer, launches, work);
-    vulkan->api.vkCmdCopyBuffer(writer->commands, from, to, 1, region);
-    barrier(vulkan, writer, copies, either(work, host));
+    before_copy(vulkan);
+    vulkan->api.vkCmdCopyBuffer(vulkan->queue.writer.commands, from, to, 1, region);
+    after_copy(vulkan);
+}
+
+void queue_update(struct vulkan *vulkan, VkBuffer to, uint64_t offset, const void *from,
+                  size_t bytes) {
+    before_copy(vulkan);
+    vulkan->api.vkCmdUpdateBuffer(vulkan->queue.writer.commands, to, offset, bytes, from);
+    after_copy(vulkan);
 }
 
 /* ---- Batches ---- */
@@ -133,6 +149,18 @@ static uint64_t count_ended(struct vulkan *vulkan) {
     return succeeds(vulkan, "vkGetSemaphoreCounterValue", result) ? reached : 0;
 }
 
+/* A thread that sleeps takes a tenth of a millisecond to wake. Only beside a discrete GPU is its
+ * spinning no loss to the device, whose power or cores it would share. */
+static VkResult spin_and_wait(const struct vulkan *vulkan, const VkSemaphoreWaitInfo *info) {
+    bool spins = vulkan->card->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    VkResult result = VK_TIMEOUT;
+    for (double end = seconds_now() + SPIN_SECONDS;
+         spins && result == VK_TIMEOUT && seconds_now() < end;)
+        result = vulkan->api.vkWaitSemaphores(vulkan->handle, info, 0);
+    return result == VK_TIMEOUT ? vulkan->api.vkWaitSemaphores(vulkan->handle, info, UINT64_MAX)
+                                : result;
+}
+
 static void wait_for(struct vulkan *vulkan, uint64_t serial) {
     struct queue *queue = &vulkan->queue;
     if (serial > queue->submitted) submit(vulkan);
@@ -141,7 +169,7 @@ static void wait_for(struct vulkan *vulkan, uint64_t serial) {
     VkSemaphoreWaitInfo info = {VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO, .semaphoreCount = 1,
                                 .pSemaphores = &queue->timeline, .pValues = &serial};
     pthread_mutex_unlock(&queue->lock);
-    VkResult result = vulkan->api.vkWaitSemaphores(vulkan->handle, &info, UINT64_MAX);
+    VkResult result = spin_and_wait(vulkan, &info);
     pthread_mutex_lock(&queue->lock);
     if (succeeds(vulkan, "vkWaitSemaphores", result)) count_ended(vulkan);
     if (!queue->failed_call) retire_up_to(vulkan, serial);

@@ -129,6 +129,7 @@ static void stream_destroy(struct device *device, void *stream) {
 
 const struct driver vulkan_driver = {
     .name = "vulkan",
+    .queues_copies = true,
     .count = count_cards,
     .is_software = is_software,
     .open = open_device,

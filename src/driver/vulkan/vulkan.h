@@ -209,6 +209,10 @@ void writer_touch(struct vulkan *vulkan, struct writer *writer, const struct foo
 /* A copy in the open batch, after all earlier work and before all later work. */
 void queue_copy(struct vulkan *vulkan, VkBuffer from, VkBuffer to, const VkBufferCopy *region);
 
+/* The same for a few whole words, which the batch itself holds. */
+void queue_update(struct vulkan *vulkan, VkBuffer to, uint64_t offset, const void *from,
+                  size_t bytes);
+
 /* For cleaning up: takes the lock, waits for the batch with that number, and sets no message. */
 void queue_outlive(struct vulkan *vulkan, const uint64_t *last_use);
 

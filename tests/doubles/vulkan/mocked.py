@@ -330,6 +330,7 @@ def test_warm_launches_share_submissions_and_create_nothing(card):
     x, kernel = zeros(card), find_kernel(BUMP)
     arguments = Arguments(x=x)
     card.stream.launch(kernel, arguments)
+    assert_same(x.numpy(), np.full(64, 1))
     trace()
     for _ in range(3000):
         card.stream.launch(kernel, arguments)
