@@ -321,15 +321,39 @@ static spv compute_float(struct emitter *e, const struct node *node, const struc
     return rounds ? restrict_to(e, id, freedom_of(e, node)) : id;
 }
 
+static spv float_operand(struct emitter *e, const struct node *node, int index, spv type) {
+    if (!node->type.rank) return spirv_operand(e, node, index);
+    return spirv_op(e->m, SpvOpBitcast, type, IDS(spirv_words(e, node->args[index])[0]));
+}
+
+static spv float_type_of(struct emitter *e, const struct node *node) {
+    spv one = spirv_native_type(e, node->type.elem);
+    e->float_types |= 1U << node->type.elem;
+    return node->type.rank ? spirv_declare(e->m, SpvOpTypeVector, 0, IDS(one, 2)) : one;
+}
+
+/* NVIDIA's compiler does not take up the flag that lets it fuse. Without flags, Vulkan would not
+ * promise infinities and NaN through the function. */
+spv spirv_fuse(struct emitter *e, const struct node *sum) {
+    if (!is_sum(sum) || !elem_is_float(sum->type.elem) || sum->type.elem == TILEC_F64 ||
+        !has_math_flags(e) || freedom_of(e, sum) != MAY_FUSE)
+        return 0;
+    int side = is_fusable_product(e, sum->args[1]);
+    spv type = float_type_of(e, sum), x[3];
+    for (int i = 0; i < 2; i++) x[i] = float_operand(e, sum->args[side], i, type);
+    x[2] = float_operand(e, sum, 1 - side, type);
+    spv *negated = &x[side ? 0 : 2];
+    if (sum->op == OP_SUB) *negated = spirv_op(e->m, SpvOpFNegate, type, 1, negated);
+    return restrict_to(e, spirv_extended(e->m, SET_GLSL, GLSLstd450Fma, type, 3, x), MAY_FUSE);
+}
+
 spv spirv_compute_pair(struct emitter *e, const struct node *node) {
-    struct spirv_module *m = e->m;
-    spv pair = spirv_declare(m, SpvOpTypeVector, 0, IDS(spirv_native_type(e, TILEC_F16), 2)), x[2];
-    for (int i = 0; i < 2; i++)
-        x[i] = spirv_op(m, SpvOpBitcast, pair, IDS(spirv_words(e, node->args[i])[0]));
-    e->float_types |= 1U << TILEC_F16;
-    spv id = spirv_op(m, instructions[node->op].if_float, pair, 2, x);
-    return spirv_op(m, SpvOpBitcast, spirv_word_type(m),
-                    IDS(restrict_to(e, id, freedom_of(e, node))));
+    spv id = spirv_fuse(e, node), pair = float_type_of(e, node), x[2];
+    for (int i = 0; !id && i < 2; i++) x[i] = float_operand(e, node, i, pair);
+    if (!id)
+        id = restrict_to(e, spirv_op(e->m, instructions[node->op].if_float, pair, 2, x),
+                         freedom_of(e, node));
+    return spirv_op(e->m, SpvOpBitcast, spirv_word_type(e->m), IDS(id));
 }
 
 struct scalar spirv_compute(struct emitter *e, const struct node *node, const struct scalar *x) {

@@ -120,6 +120,7 @@ spv spirv_native(struct emitter *e, struct scalar x);
 spv spirv_operand(struct emitter *e, const struct node *node, int index); /* plain */
 
 struct scalar spirv_element(struct emitter *e, const struct node *vector, int index);
+struct scalar spirv_unpack(struct emitter *e, tilec_type type, const spv *words, int index);
 
 /* A scalar or a vector as it lies in memory. The words must outlive the emitter. */
 const spv *spirv_words(struct emitter *e, const struct node *node);
@@ -144,6 +145,9 @@ spv spirv_lookup(struct emitter *e, const struct constants *table, spv index);
 
 /* One element of an EACH operation. */
 struct scalar spirv_compute(struct emitter *e, const struct node *node, const struct scalar *x);
+
+/* A sum with the product that may fuse into it, as one instruction; or 0. */
+spv spirv_fuse(struct emitter *e, const struct node *sum);
 
 /* The word for a sum, a difference or a product of two pairs of f16. */
 spv spirv_compute_pair(struct emitter *e, const struct node *node);

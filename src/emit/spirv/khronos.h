@@ -147,6 +147,10 @@ enum {
 };
 
 enum {
+    SpvLoopControlDontUnrollMask = 0x2,
+};
+
+enum {
     SpvMemorySemanticsAcquireReleaseMask = 0x8,
     SpvMemorySemanticsUniformMemoryMask = 0x40,
     SpvMemorySemanticsWorkgroupMemoryMask = 0x100,

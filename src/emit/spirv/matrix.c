@@ -69,8 +69,14 @@ spv spirv_fragment(struct emitter *e, const struct node *vector, const struct ma
         filled ? spirv_element(e, vector, 0) : (struct scalar){.form = FORM_CONSTANT};
     spv id =
         spirv_op(e->m, SpvOpCompositeConstruct, type, IDS(native_component(e, all, component)));
+    bool by_words = is_narrow(component) && vector->op == OP_VECTOR &&
+                    type_bytes(vector->type) >= 4 && spirv_element(e, vector, 0).form == FORM_PLAIN;
+    const spv *words =
+        by_words && !filled ? spirv_words(e, vector) : NULL; /* as the driver has them */
     for (int i = 0; !filled && i < type_count(vector->type); i++) {
-        spv element = native_component(e, spirv_element(e, vector, i), component);
+        spv element = native_component(
+            e, words ? spirv_unpack(e, component, words, i) : spirv_element(e, vector, i),
+            component);
         id = spirv_op(e->m, SpvOpCompositeInsert, type, IDS(element, id, (spv)i));
     }
     return id;

@@ -98,11 +98,22 @@ static struct loop begin_loop(struct emitter *e, const struct node *node) {
     return loop;
 }
 
+static void count_node(struct node *node, void *count) { (void)node, ++*(int *)count; }
+
+/* NVIDIA's compiler may unroll a long body eight times, and overflow the instruction cache. */
+static uint32_t loop_control(const struct node *loop) {
+    enum { LONG_BODY = 512 };
+    int count = 0;
+    ir_walk(loop->control->blocks[0], count_node, &count);
+    bool is_counted = loop->op == OP_FOR && loop->args[1]->op == OP_CONST;
+    return count >= LONG_BODY && !is_counted ? SpvLoopControlDontUnrollMask : 0;
+}
+
 /* Ends the head, which leaves the loop unless `more`, and opens the block that goes back to it. */
 static void write_body(struct emitter *e, const struct node *node, struct loop loop, spv more) {
     struct spirv_module *m = e->m;
     spv body = spirv_id(m), outer_exit = e->loop_exit;
-    spirv_do(m, SpvOpLoopMerge, IDS(loop.after, loop.next, 0));
+    spirv_do(m, SpvOpLoopMerge, IDS(loop.after, loop.next, loop_control(node)));
     if (more)
         spirv_do(m, SpvOpBranchConditional, IDS(more, body, loop.after));
     else
@@ -174,6 +185,11 @@ static void define_pair(struct emitter *e, const struct node *node, spv word) {
 static void write_arithmetic(struct emitter *e, const struct node *node) {
     if (node->type.rank) {
         define_pair(e, node, spirv_compute_pair(e, node));
+        return;
+    }
+    spv fused = spirv_fuse(e, node);
+    if (fused) {
+        define(e, node, fused);
         return;
     }
     struct scalar operands[3] = {0};

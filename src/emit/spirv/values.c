@@ -117,7 +117,7 @@ static spv join_words(struct emitter *e, const spv *words) {
     return spirv_add_i64(e, high, spirv_widen_word(e, words[0], false));
 }
 
-static struct scalar unpack(struct emitter *e, tilec_type type, const spv *words, int index) {
+struct scalar spirv_unpack(struct emitter *e, tilec_type type, const spv *words, int index) {
     struct spirv_module *m = e->m;
     int bit = index * width_of(type);
     spv id = words[bit / 32];
@@ -137,7 +137,7 @@ struct scalar spirv_element(struct emitter *e, const struct node *vector, int in
     if (vector->op == OP_VECTOR) return spirv_scalar(e, vector->args[index]);
     const spv *words = value_of(e, vector)->words;
     if (!words) return spirv_fragment_element(e, vector, index);
-    return unpack(e, vector->type.elem, words, index);
+    return spirv_unpack(e, vector->type.elem, words, index);
 }
 
 static void split(struct emitter *e, spv whole, int count, spv *words) {
@@ -215,7 +215,7 @@ void spirv_define_words(struct emitter *e, const struct node *node, const spv *w
     tilec_type type = node->type.elem;
     value->words = words;
     if (node->type.rank) return;
-    value->scalar = unpack(e, type, words, 0);
+    value->scalar = spirv_unpack(e, type, words, 0);
     value->scalar.form = FORM_PLAIN; /* the rest of its word is zero */
 }
 
