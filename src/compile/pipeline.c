@@ -47,6 +47,7 @@ static const struct pass {
     {"tma_stores", pass_tma_stores, GPU},
     {"lower",      pass_lower,      GPU},
     {"pack",       pass_pack,       GPU},
+    {"tables",     pass_tables,     GPU},
     {"barriers",   pass_barriers,   GPU},
     {"batch",      pass_batch,      GPU},
     {"delay",      pass_delay,      GPU},

@@ -121,7 +121,7 @@ static enum feeding feeding_of(const struct survey *s, const struct node *load) 
     if (user->op == OP_RESHAPE || user->op == OP_CAST) tile = user;
     struct consumers consumers = find_consumers(s->uses, tile);
     if (!consumers.only_products) return NO_OPERAND;
-    if (tile->op != OP_CAST && consumers.only_warpgroups &&
+    if (tile->op != OP_CAST && consumers.only_for_tma &&
         !obstacle_to_producer(s->kernel, s->needs_workers, load))
         return BY_TMA;
     bool whole = window_vector_bits(s->kernel, load) == full_vector_bits(load->type.elem);

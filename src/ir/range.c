@@ -39,6 +39,7 @@ static uint32_t bits_of(struct node *node, int *visits) {
         uint32_t y = bits_of(args[1], visits), x = bits_of(args[0], visits);
         return node->op == OP_AND ? x & y : node->op == OP_OR ? x | y : shifted_bits(node, x, y);
     }
+    case OP_SELECT: return bits_of(args[1], visits) | bits_of(args[2], visits);
     case OP_MUL:
         if (!ir_is_constant(args[1], &constant) || !is_power_of_two(constant)) return UINT32_MAX;
         return bits_of(args[0], visits) << log2_of(constant);

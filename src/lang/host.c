@@ -203,7 +203,21 @@ static struct value tune(struct generator *g, const struct invocation *call) {
 
 /* ---- The device ---- */
 
-enum property { IS_CPU, SUBGROUP, CORES, SHARED_BYTES, BYTE_DOTS, MATRIX };
+enum property {
+    IS_CPU,
+    SUBGROUP,
+    CORES,
+    SHARED_BYTES,
+    BYTE_DOTS,
+    MATRIX,
+    PAIRS,
+    REGISTER_OPERANDS
+};
+
+static tilec_type type_asked(struct generator *g, const struct invocation *call) {
+    return value_type(g, call->args[0],
+                      arena_printf(&g->kernel->job->scratch, "the argument of '%s'", call->name));
+}
 
 static struct value property(struct generator *g, const struct invocation *call) {
     const struct target *target = g->kernel->target;
@@ -215,10 +229,10 @@ static struct value property(struct generator *g, const struct invocation *call)
     case CORES: value = max_int(target->cores, 1); break;
     case SHARED_BYTES: value = target->shared_bytes; break;
     case BYTE_DOTS: return value_of_bool(g, target_sums_bytes(target));
-    case MATRIX:
-        value = target_matrix_support(
-            target, value_type(g, call->args[0], "the argument of 'device.matrix'"));
-        break;
+    case MATRIX: value = target_matrix_support(target, type_asked(g, call)); break;
+    case PAIRS: return value_of_bool(g, target_has_pairs(target, type_asked(g, call)));
+    case REGISTER_OPERANDS:
+        return value_of_bool(g, target_takes_computed(target, type_asked(g, call)));
     }
     return value_of_literal(g, literal_integer(false, (uint64_t)value));
 }
@@ -231,5 +245,7 @@ const struct builtin host_builtins[] = {
     {"device.shared_bytes", NULL, -1, -1, property, .variant = SHARED_BYTES},
     {"device.byte_dots", NULL, -1, -1, property, .variant = BYTE_DOTS},
     {"device.matrix", "TYPE", 1, 1, property, .variant = MATRIX},
+    {"device.pairs", "TYPE", 1, 1, property, .variant = PAIRS},
+    {"device.register_operands", "TYPE", 1, 1, property, .variant = REGISTER_OPERANDS},
     {0},
 };

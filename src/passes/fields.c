@@ -24,15 +24,17 @@ static uint64_t constant_of(const struct node *x) {
 }
 
 /* Looks through the shifts and masks that bring a field down whole. */
-static struct node *source_of(struct node *x, struct field *field) {
+static struct node *source_of(struct node *x, bool is_signed, struct field *field) {
     for (;; x = x->args[0]) {
         x = without_word_casts(x);
-        uint64_t bits = (uint64_t)((1 << field->width) - 1) << field->shift;
+        uint64_t all = (uint64_t)(1 << field->width) - 1;
+        uint64_t kept = has_constant(x, OP_AND) ? constant_of(x) >> field->shift & all : 0;
         if (has_constant(x, OP_SHR) &&
             constant_of(x) <= (uint64_t)(32 - field->width - field->shift))
             field->shift += (int)constant_of(x);
-        else if (!has_constant(x, OP_AND) || (constant_of(x) & bits) != bits ||
-                 !is_power_of_two(constant_of(x) + 1))
+        else if (kept == all || (kept && is_power_of_two(kept + 1) && !is_signed))
+            field->width = log2_of(kept + 1);
+        else
             return x;
     }
 }
@@ -60,7 +62,7 @@ bool find_field(struct builder *b, struct node *x, bool any_byte, struct field *
         return false;
     }
 
-    x = source_of(x, field);
+    x = source_of(x, is_signed, field);
     field->word = ir_cast(b, TILEC_U32, x);
     while (!is_signed && field->width > 1 &&
            !(ir_possible_bits(x) >> (field->shift + field->width - 1) & 1))
@@ -162,6 +164,12 @@ struct node *join_bytes(struct builder *b, struct node *x, struct node *y) {
     return gather_bytes(b, words, places);
 }
 
+struct node *mask_bytes(struct builder *b, struct node *word, int place, int width) {
+    uint32_t mask = ((1U << width) - 1) * EACH_BYTE;
+    word = ir_binary_imm(b, OP_SHR, word, place);
+    return ir_possible_bits(word) & ~mask ? ir_binary_imm(b, OP_AND, word, mask) : word;
+}
+
 bool pack_fields(struct builder *b, struct node *const x[4], struct quad *quad) {
     struct field first, field;
     struct node *words[4];
@@ -183,9 +191,7 @@ bool pack_fields(struct builder *b, struct node *const x[4], struct quad *quad) 
     }
     if (first.addend < INT8_MIN || first.addend > INT8_MAX) return false;
     struct node *word = ir_binary_imm(b, OP_XOR, gather_bytes(b, words, places), flips);
-    word = ir_binary_imm(b, OP_SHR, word, first.shift % 8);
-    uint32_t mask = ((1U << first.width) - 1) * EACH_BYTE;
-    if (ir_possible_bits(word) & ~mask) word = ir_binary_imm(b, OP_AND, word, mask);
+    word = mask_bytes(b, word, first.shift % 8, first.width);
     *quad = first.width == 8 && first.addend == INT8_MIN
                 ? (struct quad){ir_binary_imm(b, OP_XOR, word, 0x80808080), .is_signed = true}
                 : (struct quad){word, .addend = (int)first.addend};

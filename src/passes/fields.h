@@ -33,6 +33,9 @@ struct quad {
     int addend;
 };
 
+/* Leaves of each byte the `width` bits from `place` on, at its bottom. */
+struct node *mask_bytes(struct builder *b, struct node *word, int place, int width);
+
 /* False unless all are fields that lie alike in their bytes. */
 bool pack_fields(struct builder *b, struct node *const x[4], struct quad *quad);
 

@@ -44,10 +44,9 @@ enum {
     WIDE = HAS_F64 | HAS_I64 | HAS_ATOMIC_64,
     SM_75 = WIDE | HAS_F16_CASTS | HAS_ATOMIC_F32_ADD | HAS_ATOMIC_F16_ADD | HAS_MATRIX_LOAD |
             HAS_SHARED_ALIASING | HAS_F16_PAIRS | HAS_BYTE_PICKS | HAS_BYTE_DOTS,
-    SM_80 = SM_75 | HAS_BF16_CASTS | HAS_ASYNC_COPY,
+    SM_80 = SM_75 | HAS_BF16_CASTS | HAS_BF16_PAIRS | HAS_ASYNC_COPY,
     SM_89 = SM_80 | HAS_F8_CASTS,
-    SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_TMA | HAS_BF16_PAIRS | HAS_ATOMIC_BF16_ADD |
-            HAS_EARLY_LAUNCH,
+    SM_90 = SM_89 | HAS_MATRIX_STORE | HAS_TMA | HAS_ATOMIC_BF16_ADD | HAS_EARLY_LAUNCH,
     AVX2 = HAS_F16_CASTS | HAS_PAIR_DOTS | HAS_BYTE_SHUFFLES,
     NEON = HAS_F16_CASTS | HAS_BYTE_SHUFFLES,
     METAL = HAS_I64 | HAS_F16_CASTS | HAS_BF16_CASTS | HAS_ATOMIC_F32_ADD | HAS_SHARED_ALIASING |
@@ -182,4 +181,13 @@ int target_matrix_support(const struct target *target, tilec_type type) {
         if (target->units[i].input == type && !target->units[i].along_k)
             return target->native_units ? 2 : 1;
     return type == TILEC_F16 && target->needs_hoisting && target_has(target, HAS_F16_CASTS);
+}
+
+bool target_takes_computed(const struct target *target, tilec_type type) {
+    bool some = false, opaque = false;
+    for (const struct matrix_unit *unit = target->units; unit < target->units + target->unit_count;
+         unit++)
+        if (unit->input == type && !unit->along_k) some = true, opaque |= unit->opaque_operands;
+    return some && !opaque && elem_bytes(type) == 2 && target_has(target, HAS_SHARED_ALIASING) &&
+           !target_has(target, HAS_SLOW_COMPILER);
 }

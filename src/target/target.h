@@ -159,6 +159,10 @@ static inline bool target_sums_bytes(const struct target *target) {
     return target->features & (HAS_BYTE_DOTS | HAS_PAIR_DOTS);
 }
 
+/* The language's device.register_operands(type): whether the pass `decode` can keep an operand of
+ * that type in registers. */
+bool target_takes_computed(const struct target *target, tilec_type type);
+
 /* Of f16 or bf16. */
 static inline int narrow_fraction_bits(tilec_type type) { return type == TILEC_F16 ? 10 : 7; }
 

@@ -86,12 +86,27 @@ void ptx_on_bytes(struct printer *p, const struct node *node) {
     ptx_line(p, "%s %s, %s, %s, %s", name, ptx_define(p, node), a, b, c);
 }
 
+/* Before sm_90, pairs of bf16 have only the fused multiply-add. */
+static void pairs_by_fma(struct printer *p, const struct node *node) {
+    const char *x = ptx_operand(p, node, 0), *y = ptx_operand(p, node, 1);
+    const char *fixed = ptx_register(p, WORDS), *result = ptx_define(p, node);
+    bool multiplies = node->op == OP_MUL;
+    double number = multiplies ? -0.0 : node->op == OP_ADD ? 1 : -1;
+    ptx_line(p, "mov.b32 %s, %#x", fixed, (unsigned)number_from_real(TILEC_BF16, number) * 0x10001);
+    ptx_line(p, "fma.rn.bf16x2 %s, %s, %s, %s", result, y, multiplies ? x : fixed,
+             multiplies ? fixed : x);
+}
+
 void ptx_arithmetic(struct printer *p, const struct node *node) {
     tilec_type type = node->type.elem;
     if (ptx_masks_twice(node)) {
         const char *x = ptx_operand(p, node->args[0], 0), *set = ptx_operand(p, node->args[0], 1);
         ptx_line(p, "lop3.b32 %s, %s, %s, %s, 0xa8", ptx_define(p, node), x, set,
                  ptx_operand(p, node, 1));
+        return;
+    }
+    if (type == TILEC_BF16 && p->architecture < 90) {
+        pairs_by_fma(p, node);
         return;
     }
     if (node->op == OP_ABS && elem_is_integer(type)) {

@@ -7,7 +7,7 @@
 #include "gpu/schedule/schedule.h"
 
 /* A deeper chain of lazy nodes gets registers, so that remaking one is bounded work. */
-enum { MAX_LAZY_DEPTH = 12, MAX_PEEKING_DEPTH = 48 };
+enum { MAX_LAZY_DEPTH = 12, MAX_PEEKING_DEPTH = 56 };
 
 struct assignment {
     struct kernel *kernel;

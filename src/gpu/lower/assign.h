@@ -32,3 +32,6 @@ struct layout pieces_layout(const struct kernel *kernel, const struct node *acce
 
 /* Fails with TILEC_TOO_LARGE if a thread needs more than it has, and anything is left to try. */
 void require_registers(struct kernel *kernel, const struct place *place, int needed);
+
+/* From the index that the instructions give an operand's element, to its own. */
+struct index_map order_of_depth(const struct node *dot, int side);

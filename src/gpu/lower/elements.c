@@ -64,8 +64,28 @@ static struct node *bytes_as_bf16(struct builder *b, struct node *const x[2]) {
     return ir_binary(b, OP_SUB, as_pair(b, TILEC_BF16, low), as_pair(b, TILEC_BF16, sign));
 }
 
+/* All four fields of a word are masked together, and then need only an exponent beside each. */
+static struct node *bytes_as_pair(struct builder *b, tilec_type type,
+                                  const struct field fields[2]) {
+    int fraction = narrow_fraction_bits(type), place = fields[0].shift % 8;
+    struct field field = {fields[0].word, 0, fields[0].width, fields[0].addend};
+    uint64_t kept, excess;
+    if (fields[1].word != field.word || fields[1].width != field.width ||
+        fields[1].addend != field.addend || fields[1].shift % 8 != place ||
+        place + field.width > 8 || !plant(field, type, fraction, &kept, &excess))
+        return NULL;
+    struct node *words[] = {
+        mask_bytes(b, field.word, place, field.width),
+        ir_const(b, TILEC_U32, number_from_integer(type, INT64_C(1) << fraction))};
+    uint64_t picks = 0x5050 + (uint64_t)(fields[0].shift / 8 | fields[1].shift / 8 << 8);
+    struct node *each = ir_const(b, type, excess);
+    return ir_binary(b, OP_SUB, as_pair(b, type, pick_bytes(b, words, picks)),
+                     ir_vector(b, ARGS(each, each)));
+}
+
 /* The byte in which each field starts goes to the bottom of its half. */
-static struct node *fields_as_pair(struct builder *b, tilec_type type, struct node *const x[2]) {
+static struct node *fields_as_pair(struct builder *b, tilec_type type, struct node *const x[2],
+                                   bool in_fours) {
     int fraction = narrow_fraction_bits(type);
     struct field fields[2];
     struct node *words[2], *excesses[2];
@@ -74,6 +94,9 @@ static struct node *fields_as_pair(struct builder *b, tilec_type type, struct no
         if (!find_field(b, x[i], true, &fields[i])) return NULL;
         if (fields[i].width > fraction) return bytes_as_bf16(b, x);
     }
+    struct node *pair = in_fours ? bytes_as_pair(b, type, fields) : NULL;
+    if (pair) return pair;
+
     /* Fields that lie alike, but too high in their bytes, are shifted together. */
     int place = fields[0].shift % 8, top = place + max_int(fields[0].width, fields[1].width);
     int together = place == fields[1].shift % 8 && top > fraction && top <= 8 ? place : 0;
@@ -93,6 +116,24 @@ static struct node *fields_as_pair(struct builder *b, tilec_type type, struct no
     return ir_binary(b, OP_SUB, as_pair(b, type, both), ir_vector(b, 2, excesses));
 }
 
+/* Each lane keeps one entry of a short table, and a shuffle reads it with no address. An index that
+ * lies within a byte is masked along with those in the word's other bytes. */
+static struct node *look_up(struct builder *b, int count, const uint64_t *entries,
+                            struct node *index) {
+    struct field field;
+    if (count > b->kernel->target->subgroup || b->kernel->group_size ||
+        target_has(b->kernel->target, HAS_SLOW_COMPILER))
+        return ir_lookup(b, TILEC_U32, count, entries, index);
+    if (target_has(b->kernel->target, HAS_BYTE_PICKS) && find_field(b, index, false, &field) &&
+        !field.addend && field.shift % 8 + field.width <= 8) {
+        struct node *words[] = {mask_bytes(b, field.word, field.shift % 8, field.width),
+                                ir_const(b, TILEC_U32, 0)};
+        index = ir_cast(b, TILEC_I32, pick_bytes(b, words, 0x4440 + (uint64_t)field.shift / 8));
+    }
+    struct node *lane = ir_binary_imm(b, OP_AND, thread_number(b, OP_THREAD), count - 1);
+    return ir_shuffle(b, ir_lookup(b, TILEC_U32, count, entries, lane), index, 0);
+}
+
 /* A table of integers that are only wanted as floats is a table of those floats. */
 static struct node *entry_as(struct builder *b, tilec_type type, struct node *x) {
     while (x->op == OP_CAST && elem_is_integer(x->args[0]->type.elem) &&
@@ -106,7 +147,7 @@ static struct node *entry_as(struct builder *b, tilec_type type, struct node *x)
     uint64_t *entries = NEW_ARRAY(&b->kernel->job->scratch, uint64_t, table->count);
     for (int i = 0; i < table->count; i++)
         entries[i] = number_cast(type, x->type.elem, table->words[i]);
-    return ir_lookup(b, TILEC_U32, table->count, entries, x->args[0]);
+    return look_up(b, table->count, entries, x->args[0]);
 }
 
 static struct node *entries_as_pair(struct builder *b, tilec_type type, struct node *const x[2]) {
@@ -141,7 +182,9 @@ static struct node *make_pair(struct lowering *l, const struct node *old,
     if (old->arg_count == 1 && old->op == OP_CAST && elem_is_integer(old->args[0]->type.elem)) {
         struct node *integers[] = {operands->registers[reg], operands->registers[second]};
         struct node *pair = entries_as_pair(l->b, type, integers);
-        return pair ? pair : fields_as_pair(l->b, type, integers);
+        bool in_fours = (layout_register_mask(&operands->layout) & 3) == 3 &&
+                        target_has(l->kernel->target, HAS_BYTE_PICKS);
+        return pair ? pair : fields_as_pair(l->b, type, integers, in_fours);
     }
     if (old->arg_count != 2 || op_table[old->op].rule == RULE_OWN) return NULL;
     for (int i = 0; i < 2; i++)

@@ -71,6 +71,24 @@ struct layout product_layout(const struct kernel *kernel, const struct node *dot
     return layout;
 }
 
+/* The bits of k that a fragment's lanes have move up, above a run. The others close up. */
+struct index_map order_of_depth(const struct node *dot, int side) {
+    int shift = type_shift(dot->args[side]->type, 1 - side), bits = dot->args[0]->type.bits[1];
+    uint32_t lanes = 0;
+    struct index_map map;
+    for (int bit = 0; bit < MAX_TILE_BITS; bit++) map.bits[bit] = 1U << bit;
+    if (!dot->at.unit || !dot->at.count) return map;
+    for (int i = 0; i < COUNT_OF(dot->at.unit->a.threads); i++)
+        lanes |= dot->at.unit->a.threads[i].column;
+    int first = min_int(log2_of((uint64_t)dot->at.count), bits - count_ones(lanes));
+    for (int bit = 0, of_lanes = 0, others = 0; bit < bits; bit++) {
+        int place = lanes >> bit & 1 ? first + of_lanes++ : others++;
+        if (!(lanes >> bit & 1) && place >= first) place += count_ones(lanes);
+        map.bits[shift + bit] = 1U << (shift + place);
+    }
+    return map;
+}
+
 struct layout operand_layout(const struct kernel *kernel, const struct node *dot, int side, int k) {
     const struct matrix_unit *unit = dot->at.unit;
     struct type type = dot->args[side]->type;
@@ -84,5 +102,6 @@ struct layout operand_layout(const struct kernel *kernel, const struct node *dot
     if (unit) place_fragment(kernel, unit, side ? &unit->b : &unit->a, type, &layout);
     layout_add_registers(&layout, axis_mask(type, side));
     layout_add_registers(&layout, (uint32_t)(k - 1) << type_shift(type, 1 - side));
-    return layout;
+    struct index_map order = order_of_depth(dot, side);
+    return layout_mapped(&layout, &order);
 }

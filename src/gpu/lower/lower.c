@@ -90,13 +90,17 @@ static struct tile make(struct lowering *l, struct node *old, const struct layou
     if (old->op == OP_IOTA) return make_iota(l, layout);
     if (old->op == OP_CONCAT) return make_concat(l, old, layout);
     if (is_view(old)) return make_view(l, old, old->args[0], layout);
-    if (old->op == OP_PEEK) return lower_peek(l, old, layout);
     if ((old->op == OP_DIV || old->op == OP_REM) && l->homes[old->id].cheap &&
         !ir_is_constant(old->args[1], &(uint64_t){0}))
         return divide_outside_loops(l, old, layout);
     struct layout whole = *layout;
     whole.origin = 0;
     layout_add_registers(&whole, tile_mask(old->type));
+    if (old->op == OP_PEEK) {
+        if (layout_equal(&whole, layout) || !old->at.computed) return lower_peek(l, old, layout);
+        struct tile all = tile_in(l, old, &whole);
+        return move_tile(l, &all, layout);
+    }
     if (is_worth_sharing(l, old, &whole)) {
         struct tile all = layout_equal(&whole, layout) ? make_by_sharing(l, old, layout)
                                                        : tile_in(l, old, &whole);

@@ -113,7 +113,7 @@ void check_registers(struct kernel *kernel, const struct home *homes) {
     for (int i = 0; i < p.dots.count; i++) {
         const struct node *dot = p.dots.items[i];
         int now = p.lives[dot->id].start, needed = WORKING_REGISTERS + registers_of(&p, dot);
-        if (dot->at.computed)
+        if (dot->at.computed && is_warpgroup_product(dot))
             needed += (type_bytes(dot->args[0]->type) << dot->at.split[1]) / kernel->workers / 4;
         needed += operand_registers(&p, dot);
         for (int j = 0; j < p.tiles.count; j++) {

@@ -139,21 +139,34 @@ static struct tile load_fragments(struct lowering *l, struct node *dot, int side
     return tile;
 }
 
-/* One instruction's worth of k, for all of this subgroup's rows or columns. Only fragments that the
- * unit loads itself can start from a `first` other than 0. */
+/* Some instructions' worth of k, for all of this subgroup's rows or columns. Only fragments that
+ * the unit loads itself can start from a `first` other than 0. */
 static struct tile operand_step(struct lowering *l, struct node *dot, int side, struct node *first,
-                                int k) {
-    struct layout layout = operand_layout(l->kernel, dot, side, dot->at.unit->k);
-    layout.origin = operand_index(dot, side, 0, k);
-    if (dot->at.unit->row_alignment && is_in_shared(dot->args[side]))
+                                int k, int steps) {
+    struct layout layout = operand_layout(l->kernel, dot, side, steps * dot->at.unit->k);
+    struct index_map order = order_of_depth(dot, side);
+    layout.origin = map_index(&order, operand_index(dot, side, 0, k));
+    if (dot->at.unit->row_alignment && is_in_shared(dot->args[side]) && !dot->at.count)
         return load_fragments(l, dot, side, &layout, first);
     return tile_in(l, dot->args[side], &layout);
 }
 
+/* Where threads have runs, one vector of the right operand serves several instructions. */
+static int steps_in_run(const struct node *dot) {
+    const struct matrix_unit *unit = dot->at.unit;
+    int own = 1;
+    for (int i = 0; i < unit->a.register_bits; i++) own <<= unit->a.registers[i].column != 0;
+    return dot->at.count
+               ? min_int(max_int(16 / elem_bytes(unit->input) / own, 1), depth_of(dot) / unit->k)
+               : 1;
+}
+
 /* The fragment of a step that goes with the result's fragment at `index`. */
 static struct node *fragment_of(struct lowering *l, const struct node *dot, int side,
-                                const struct tile *step, uint32_t index) {
-    int first = layout_register(&step->layout, operand_index(dot, side, index, 0));
+                                const struct tile *step, uint32_t index, int k) {
+    struct index_map order = order_of_depth(dot, side);
+    int first =
+        layout_register(&step->layout, map_index(&order, operand_index(dot, side, index, k)));
     return ir_vector(l->b, 1 << operand_fragment(dot, side)->register_bits,
                      step->registers + first);
 }
@@ -162,13 +175,15 @@ static void add_by_subgroups(struct lowering *l, struct node *dot, struct tile *
                              struct node *first, int depth) {
     const struct matrix_unit *unit = dot->at.unit;
     int count = 1 << unit->c.register_bits;
+    int steps = steps_in_run(dot);
+    struct tile right;
     for (int k = 0; k < depth; k += unit->k) {
-        struct tile left = operand_step(l, dot, 0, first, k),
-                    right = operand_step(l, dot, 1, first, k);
+        struct tile left = operand_step(l, dot, 0, first, k, 1);
+        if (k / unit->k % steps == 0) right = operand_step(l, dot, 1, first, k, steps);
         for (int reg = 0; reg < layout_count(&sums->layout); reg += count) {
             uint32_t index = layout_element(&sums->layout, reg);
-            struct node *x = fragment_of(l, dot, 0, &left, index);
-            struct node *y = fragment_of(l, dot, 1, &right, index);
+            struct node *x = fragment_of(l, dot, 0, &left, index, k);
+            struct node *y = fragment_of(l, dot, 1, &right, index, k);
             struct node *sum = ir_vector(l->b, count, sums->registers + reg);
             sum = ir_node(l->b, OP_MMA, sum->type, (struct attrs){.unit = unit}, ARGS(x, y, sum));
             unpack_vector(l->b, sum, sums->registers + reg);
@@ -211,8 +226,8 @@ static struct node *instruction_operand(struct lowering *l, struct node *dot, in
     if (operand->start)
         return ir_binary_imm(l->b, OP_ADD, operand->start,
                              map_index(&operand->offsets, operand_index(dot, side, index, k)));
-    struct tile step = operand_step(l, dot, side, NULL, k);
-    return fragment_of(l, dot, side, &step, index);
+    struct tile step = operand_step(l, dot, side, NULL, k, 1);
+    return fragment_of(l, dot, side, &step, index, k);
 }
 
 /* The columns of one instruction. A loose unit's sums need registers beside the true ones. */

@@ -1,10 +1,15 @@
 /* Keeps an operand that a loop computes from its loads, such as decoded weights, in registers.
  *
  * Staging it would cost a store, a barrier and a second read, and its loads could not run ahead.
- * Instead the loads become regions (regions.h), which the producer copies like any other operand,
- * and each thread computes just the elements that `wgmma` wants of it. Only a left operand can be
- * in registers, so a product whose right one is computed is transposed. A deep product is cut along
- * k, so that its other operand's stages stay small.
+ * Instead the loads become regions (regions.h), and each thread computes just the elements that the
+ * tensor cores want of it. Only a left operand can be in registers, so a product whose right one is
+ * computed is transposed. A deep product is cut along k, so that its other operand's stages stay
+ * small.
+ *
+ * A fragment gives a thread two neighbours along k at a time, so the threads would all repeat what
+ * a format does once for several weights. But the order of k is free if both operands have the
+ * same. On a subgroup's unit, whose operands both pass through registers, each thread takes whole
+ * runs.
  *
  * It runs before `divide`, which must see the products as they will be. */
 #include "gpu/passes.h"
@@ -13,7 +18,7 @@
 #include "ir/spread.h"
 #include "passes/passes.h"
 
-enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10 };
+enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10, RUN = 16 };
 
 /* A product whose other side is this narrow was tiled so because that is all of it. Then no other
  * program reads the same bytes. */
@@ -30,6 +35,7 @@ struct decoding {
     int8_t *sides;            /* of a product: 1 + the operand that is computed, or 0 */
     bool *in_operand;         /* it is made of loads, for such operands and nothing else */
     struct region **of_loads; /* likewise */
+    bool *looks_up;           /* it is made of a table's entries, within its block */
 
     struct regions regions;
 };
@@ -51,6 +57,7 @@ static void find_origin(struct node *node, void *data) {
         if (!arg->type.rank || arg->block != node->block) continue;
         enum origin its = d->origins[arg->id] ? d->origins[arg->id] : OF_OTHERS;
         if (its > origin) origin = its;
+        d->looks_up[node->id] |= d->looks_up[arg->id] || node->op == OP_LOOKUP;
     }
     d->origins[node->id] = node->type.rank ? origin : OF_SCALARS;
     if (node->op == OP_DOT && ir_loop_depth(node))
@@ -63,17 +70,34 @@ static bool is_computed(const struct decoding *d, const struct node *dot, int si
            untransposed(operand)->op != OP_LOAD;
 }
 
-static bool suits_tensor_cores(const struct kernel *kernel, const struct node *dot, int side) {
+/* Of the product as it will be, with this side on the left. */
+static bool has_unit(const struct kernel *kernel, const struct node *dot, int side,
+                     bool of_warpgroups) {
     const struct target *target = kernel->target;
     for (const struct matrix_unit *unit = target->units; unit < target->units + target->unit_count;
          unit++) {
-        if (unit->subgroups == 1 || unit->along_k || unit->input != dot->args[0]->type.elem)
-            continue;
-        return leaves_room_for_producer(kernel) && type_extent(dot->type, side) >= unit->m &&
-               type_extent(dot->type, 1 - side) >= least_warpgroup_columns(kernel, dot, 1 - side) &&
-               type_extent(dot->args[0]->type, 1) >= unit->k;
+        int least_n = of_warpgroups ? least_warpgroup_columns(kernel, dot, 1 - side) : unit->n;
+        if ((unit->subgroups > 1) == of_warpgroups && !unit->along_k &&
+            unit->input == dot->args[0]->type.elem && type_extent(dot->type, side) >= unit->m &&
+            type_extent(dot->type, 1 - side) >= least_n &&
+            type_extent(dot->args[0]->type, 1) >= unit->k)
+            return true;
     }
     return false;
+}
+
+static bool suits_tensor_cores(const struct kernel *kernel, const struct node *dot, int side) {
+    bool by_tma = target_has(kernel->target, HAS_TMA);
+    return target_takes_computed(kernel->target, dot->args[0]->type.elem) &&
+           (!by_tma || leaves_room_for_producer(kernel)) && has_unit(kernel, dot, side, by_tma);
+}
+
+/* Warpgroups are faster, unless there are few products to repay the work on a table's entries. */
+static bool goes_by_runs(const struct decoding *d, const struct node *dot, int side) {
+    return type_extent(dot->args[0]->type, 1) >= LEAST_DEPTH &&
+           has_unit(d->kernel, dot, side, false) &&
+           (!target_has(d->kernel->target, HAS_TMA) ||
+            (d->looks_up[dot->args[side]->id] && type_extent(dot->type, 1 - side) <= FEW_SHARERS));
 }
 
 /* The other operand may be a cast, which then goes from its region through the registers to a
@@ -133,7 +157,8 @@ static void plan_block(struct decoding *d, const struct block *block) {
         d->regions.items[i].streamed = sharers <= FEW_SHARERS;
         d->regions.items[i].for_product = true;
     }
-    if (works && bytes <= d->kernel->target->shared_bytes / 3) return;
+    int stages = target_has(d->kernel->target, HAS_TMA) ? 3 : 1;
+    if (works && stages * bytes <= d->kernel->target->shared_bytes) return;
     d->regions.count = first_region;
     EACH_NODE(node, block) d->sides[node->id] = 0, d->of_loads[node->id] = NULL;
 }
@@ -169,7 +194,8 @@ static int part_depth(const struct decoding *d, const struct node *dot, int load
 static bool rebuild(struct rewriter *r, struct node *old) {
     struct decoding *d = r->data;
     struct builder *b = &r->b;
-    if (d->of_loads[old->id]) return rewrite_as(r, old, region_peek(r, d->of_loads[old->id], old));
+    if (d->of_loads[old->id])
+        return rewrite_as(r, old, region_peek(r, &d->regions, d->of_loads[old->id], old));
     if (!d->sides[old->id]) return false;
 
     int side = d->sides[old->id] - 1, whole = type_extent(old->args[0]->type, 1);
@@ -181,6 +207,7 @@ static bool rebuild(struct rewriter *r, struct node *old) {
         struct node *right =
             depth == whole ? args[1 - side] : load_part(r, old->args[1 - side], side, k, depth);
         struct attrs at = {.computed = true, .continues = k > 0};
+        if (goes_by_runs(d, old, side)) at.count = RUN;
         sums = ir_node(
             b, OP_DOT, sums->type, at,
             ARGS(ir_slice(b, left, 1, k, depth), side ? ir_transpose(b, right) : right, sums));
@@ -189,9 +216,9 @@ static bool rebuild(struct rewriter *r, struct node *old) {
 }
 
 void pass_decode(struct kernel *kernel) {
-    if (!target_has(kernel->target, HAS_TMA) || kernel->group_size || kernel->lenient) return;
+    if (kernel->group_size || kernel->lenient) return;
     struct decoding d = {kernel, .origins = NODE_TABLE(kernel, enum origin),
-                         .sides = NODE_TABLE(kernel, int8_t)};
+                         .sides = NODE_TABLE(kernel, int8_t), .looks_up = NODE_TABLE(kernel, bool)};
     ir_walk(kernel->body, find_origin, &d);
     bool some = false;
     for (int i = 0; i < d.dots.count; i++) {

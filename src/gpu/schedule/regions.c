@@ -174,7 +174,8 @@ static struct node *copy_by_workers(struct rewriter *r, const struct region *reg
     return ir_i32(&r->b, 0);
 }
 
-void region_make(struct rewriter *r, struct region *region) {
+/* Starts the copy, unless that has been done or its corner is not known yet. */
+static void region_make(struct rewriter *r, struct region *region) {
     struct builder *b = &r->b;
     struct kernel *kernel = b->kernel;
     if (region->made || (region->extent && !rewritten(r, region->extent))) return;
@@ -190,12 +191,15 @@ void region_make(struct rewriter *r, struct region *region) {
         ir_binary(b, OP_ADD, (by_tma ? copy_by_tma : copy_by_workers)(r, region, start), slack);
 }
 
-struct node *region_peek(struct rewriter *r, struct region *region, const struct node *load) {
+struct node *region_peek(struct rewriter *r, struct regions *all, struct region *region,
+                         const struct node *load) {
     struct kernel *kernel = r->b.kernel;
     struct region own;
     struct pattern pattern;
     region_describe(kernel, load, &own, &pattern);
-    region_make(r, region);
+    for (struct region *it = all->items; it < all->items + all->count; it++) /* one wait for all */
+        if (it == region || (it->block == load->block && !target_has(kernel->target, HAS_TMA)))
+            region_make(r, it);
     ir_note(kernel, load, "is read from a copy of its rows in shared memory%s",
             target_has(kernel->target, HAS_TMA) ? ", which TMA pipelines" : "");
 

@@ -13,8 +13,6 @@ struct region *place_load(const struct kernel *kernel, const uint8_t *needs_work
 /* What it takes in shared memory; 0 if it is too large for a copy, or mostly gaps. */
 int region_bytes(const struct kernel *kernel, const struct region *region);
 
-/* Starts the copy, unless that has been done or its corner is not known yet. */
-void region_make(struct rewriter *r, struct region *region);
-
 /* Builds what stands for an old load of the region, and before the first the region itself. */
-struct node *region_peek(struct rewriter *r, struct region *region, const struct node *load);
+struct node *region_peek(struct rewriter *r, struct regions *all, struct region *region,
+                         const struct node *load);

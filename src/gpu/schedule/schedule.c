@@ -47,15 +47,17 @@ bool operand_needs_shared(const struct node *dot, int side, const bool *from_pro
 }
 
 struct consumers find_consumers(const struct uses *uses, const struct node *tile) {
-    struct consumers all = {.only_products = true, .only_warpgroups = true};
+    struct consumers all = {.only_products = true, .only_for_tma = true};
     for (int i = 0; i < uses[tile->id].users.count; i++) {
         const struct node *user = uses[tile->id].users.items[i];
-        bool warpgroup = is_warpgroup_product(user);
-        struct consumers one = {user->op == OP_DOT && user->args[2] != tile, warpgroup, warpgroup};
+        bool fed = may_be_fed_by_tma(user);
+        struct consumers one = {user->op == OP_DOT && user->args[2] != tile,
+                                is_warpgroup_product(user), fed, fed};
         if (user->op == OP_TRANSPOSE) one = find_consumers(uses, user);
         all.only_products &= one.only_products;
         all.some_warpgroups |= one.some_warpgroups;
-        all.only_warpgroups &= one.only_warpgroups;
+        all.some_for_tma |= one.some_for_tma;
+        all.only_for_tma &= one.only_for_tma;
     }
     return all;
 }

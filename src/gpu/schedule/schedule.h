@@ -23,6 +23,11 @@ static inline bool is_warpgroup_product(const struct node *node) {
     return node->op == OP_DOT && node->at.unit && node->at.unit->subgroups > 1;
 }
 
+/* A producer serves warpgroups, and the products whose other operand it copies anyway. */
+static inline bool may_be_fed_by_tma(const struct node *node) {
+    return is_warpgroup_product(node) || (node->op == OP_DOT && node->at.unit && node->at.computed);
+}
+
 /* Whether a pass may have transposed it, so that its sums are wanted the other way round. */
 static inline bool is_turned(const struct node *dot) {
     return dot->at.computed || dot->at.transposed;
@@ -71,9 +76,10 @@ const bool *find_products_results(const struct kernel *kernel);
 /* Whether an operand of a product, 0 or 1, is read from shared memory. */
 bool operand_needs_shared(const struct node *dot, int side, const bool *from_product);
 
-/* Whether the tile's only uses are as such operands, and whether some or all are warpgroups'. */
+/* Whether the tile's only uses are as such operands, whether some are warpgroups', and whether
+ * some or all may be fed by TMA. */
 struct consumers {
-    bool only_products, some_warpgroups, only_warpgroups;
+    bool only_products, some_warpgroups, some_for_tma, only_for_tma;
 };
 struct consumers find_consumers(const struct uses *uses, const struct node *tile);
 

@@ -139,9 +139,9 @@ static void consider_load(struct node *load, void *data) {
         pipeline.bytes = kernel->arrays.items[pipeline.array].bytes;
         pipelines->region_bytes += load->at.held ? 0 : pipeline.bytes;
     } else if (is_window(pipelines, load) && pipelines->count < MAX_PIPELINES &&
-               find_consumers(pipelines->uses, load).some_warpgroups) {
+               find_consumers(pipelines->uses, load).some_for_tma) {
         const char *obstacle =
-            find_consumers(pipelines->uses, load).only_warpgroups
+            find_consumers(pipelines->uses, load).only_for_tma
                 ? obstacle_to_producer(kernel, pipelines->mail.needs_workers, window_of(load))
                 : "the threads use it too";
         if (obstacle) {
@@ -523,7 +523,8 @@ static void release(struct builder *b, const struct pipelines *pipelines,
     struct node *slot = current_slot(b, pipeline);
     bool read_by_threads = false;
     for (int i = 0; i < pipeline->members; i++)
-        read_by_threads |= pipeline[i].load->op == OP_REGION;
+        read_by_threads |= pipeline[i].load->op == OP_REGION ||
+                           !find_consumers(pipelines->uses, pipeline[i].load).some_warpgroups;
     if (read_by_threads) { /* or the next copy could overtake their loads */
         ir_effect(b, OP_ASYNC_FENCE, NO_ATTRS, NO_ARGS);
         ir_effect(b, OP_SUBGROUP_BARRIER, NO_ATTRS, NO_ARGS);

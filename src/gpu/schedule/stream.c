@@ -105,9 +105,7 @@ static void plan_vectors(struct node *loop, void *data) {
 static bool peek_instead(struct rewriter *r, struct node *old) {
     struct streaming *s = r->data;
     if (!s->of_loads[old->id]) return false;
-    for (int i = 0; i < s->regions.count && !target_has(r->b.kernel->target, HAS_TMA); i++)
-        if (s->regions.items[i].block == old->block) region_make(r, &s->regions.items[i]);
-    return rewrite_as(r, old, region_peek(r, s->of_loads[old->id], old));
+    return rewrite_as(r, old, region_peek(r, &s->regions, s->of_loads[old->id], old));
 }
 
 void pass_stream(struct kernel *kernel) {

@@ -39,7 +39,7 @@ static bool only_gathers_products(const struct kernel *kernel, const struct uses
         if (sums == loop_next(loop, index)) return spread;
         const struct node *user = uses[sums->id].users.items[0];
         if (user->block != sums->block) return false;
-        if (is_warpgroup_product(user) && user->args[2] == sums) {
+        if (may_be_fed_by_tma(user) && user->args[2] == sums) {
             int warpgroups = 1 << (user->at.split[0] + user->at.split[1]);
             spread =
                 warpgroups * user->at.unit->subgroups * kernel->target->subgroup == kernel->workers;

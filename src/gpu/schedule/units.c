@@ -11,6 +11,7 @@ static const char *obstacle(const struct kernel *kernel, const struct matrix_uni
                                        : 16;
     if (!unit_is_allowed(unit, kernel->options.flags))
         return unit->permission == TILEC_TF32 ? "TF32 is not allowed" : "fast math is off";
+    if (unit->subgroups > 1 && dot->at.count) return "its threads decode whole runs";
     if (unit->m > type_extent(a, 0)) return "it has too few rows";
     if (least_n > type_extent(dot->type, 1)) return "it has too few columns";
     if (unit->k > type_extent(a, 1)) return "it is too shallow";

@@ -12,7 +12,6 @@ enum {
     MOST_SPLITS = 16,
     AMX_ROWS = 64,
     DECODED_ONCE_ROWS = 128,
-    CRAMPED_ROWS = 33, /* the same where the tensor cores have only 48 KiB of shared memory */
     DECODED_BYTES = 128 << 20,
     WIDE_TILE = 256,
     LEAST_DECODED_COLUMNS = 1024,
@@ -51,15 +50,13 @@ static bool prefers_amx(const struct route *route) {
            operand_type(route, a->type, TILEC_U8) == TILEC_BF16;
 }
 
-/* Without TMA, a GPU decodes each weight again for each tile of rows, and large blocks leave room
- * only for small tiles. So for many rows it decodes some of the columns once, into scratch. Gives
- * how many of them at a time, or 0. */
+/* Without TMA, a GPU decodes each weight again for each tile of rows, and has room only for small
+ * tiles. So for many rows it decodes some of the columns once, into scratch. Gives how many of them
+ * at a time, or 0. */
 static int64_t columns_to_decode(const struct route *route, tilec_type type) {
     const int64_t *c = route_tensor(route, "c")->extents;
-    bool cramped = route->target->native_units && route->target->subgroup == 32 &&
-                   route->target->shared_bytes == 48 << 10;
     if (route->target->kind != TARGET_GPU || target_has(route->target, HAS_TMA) ||
-        c[2] < (cramped ? CRAMPED_ROWS : DECODED_ONCE_ROWS) || !invocation_value(route->in, 'K'))
+        c[2] < DECODED_ONCE_ROWS || !invocation_value(route->in, 'K'))
         return 0;
     double column =
         (double)c[0] * (double)c[1] * (double)invocation_value(route->in, 'K') * elem_bytes(type);
@@ -84,11 +81,25 @@ static tilec_tensor matrices_at(tilec_tensor view, int64_t p) {
     return view;
 }
 
+/* Takes scratch for the sums of a split of K, and makes the two arguments that tell of it. */
+static void make_splits(struct route *route, int64_t splits, tilec_tensor *sums,
+                        tilec_arg split[2]) {
+    const int64_t *c = route_tensor(route, "c")->extents;
+    if (splits > 1) *sums = ROUTE_SCRATCH(route, TILEC_F32, c[0], c[1], splits, c[2], c[3]);
+    split[0] = tilec_integer_arg("SPLITS", splits);
+    split[1] = tilec_tensor_arg("sums", splits > 1 ? sums : NULL);
+}
+
 static tilec_status decode_and_multiply(struct route *route, const struct packing *a,
                                         int64_t step) {
     const tilec_tensor *c = route_tensor(route, "c"), *bias = route_tensor(route, "bias");
     tilec_tensor all = ROUTE_SCRATCH(route, a->operand.type, c->extents[0], c->extents[1], step,
                                      a->operand.extents[3]);
+    int64_t splits = 1;
+    if (step == c->extents[3]) TRY(plan_splits(route, TILE_SIDE, false, &splits));
+    tilec_tensor sums;
+    tilec_arg split[2];
+    make_splits(route, splits, &sums, split);
     TRY(pack(route, a));
     for (int64_t j = 0; j < c->extents[3]; j += step) {
         tilec_tensor w = part_of(*route_tensor(route, "w"), 2, j, step),
@@ -102,9 +113,9 @@ static tilec_status decode_and_multiply(struct route *route, const struct packin
         tilec_tensor own_bias = bias ? part_of(*bias, 0, j, step) : (tilec_tensor){0};
         TRY(ROUTE_LAUNCH(route, "matmul", tilec_tensor_arg("a", &a->operand),
                          tilec_tensor_arg("b", &b), tilec_tensor_arg("c", &result),
-                         tilec_tensor_arg("bias", bias ? &own_bias : NULL)));
+                         tilec_tensor_arg("bias", bias ? &own_bias : NULL), split[0], split[1]));
     }
-    return TILEC_OK;
+    return splits > 1 ? route_launch(route, "matmul_merge", split, 2) : TILEC_OK;
 }
 
 static tilec_status matmul_quant_route(struct route *route) {
@@ -121,8 +132,9 @@ static tilec_status matmul_quant_route(struct route *route) {
     const int64_t *c = route_tensor(route, "c")->extents;
     tilec_type type = operand_type(route, a->type, TILEC_U8);
     bool tiles_are_cheap = invocation_integer(route->in, "allow_rounding", false) &&
-                           target_has(route->target, HAS_TMA) && unit_for(route, type);
-    int single_rows = !tiles_are_cheap ? SINGLE_ROWS : a->type != type;
+                           target_takes_computed(route->target, type) && unit_for(route, type);
+    int single_rows =
+        !tiles_are_cheap ? SINGLE_ROWS : a->type != type || !target_has(route->target, HAS_TMA);
     if (route->target->kind == TARGET_CPU) single_rows = CPU_SINGLE_ROWS;
     bool streamed =
         target_has(route->target, HAS_SHARED_ALIASING) && (phases > 1 || loads_well(route, "w", 3));
@@ -130,7 +142,7 @@ static tilec_status matmul_quant_route(struct route *route) {
         return ROUTE_LAUNCH(route, "matmul_quant_vector", weights[0], weights[1],
                             tilec_integer_arg("streamed", streamed));
     if (c[2] <= single_rows) return route_launch(route, "matmul_quant_row", NULL, 0);
-    if (!target_has(route->target, HAS_TMA))
+    if (!target_has(route->target, HAS_TMA) && !target_takes_computed(route->target, type))
         w = *route_tensor(route, "w"), weights[1].value.integer = 1;
 
     struct packing packing;
@@ -144,9 +156,8 @@ static tilec_status matmul_quant_route(struct route *route) {
             ? plan_splits(route, TILE_SIDE, unit_for(route, type), &splits)
             : route_choice(route, "SPLITS", MOST_SPLITS, &splits));
     tilec_tensor sums;
-    if (splits > 1) sums = ROUTE_SCRATCH(route, TILEC_F32, c[0], c[1], splits, c[2], c[3]);
-    tilec_arg split[] = {tilec_integer_arg("SPLITS", splits),
-                         tilec_tensor_arg("sums", splits > 1 ? &sums : NULL)};
+    tilec_arg split[2];
+    make_splits(route, splits, &sums, split);
     TRY(pack(route, &packing));
     TRY(ROUTE_LAUNCH(route, "matmul_quant", split[0], split[1], weights[0], weights[1],
                      tilec_tensor_arg("a", &packing.operand)));
