@@ -22,7 +22,7 @@ from ggml_peer import FOLDER, Handle, call, library, new_tensor
 COLUMNS, DEPTH, DISTINCT_ROWS = 4096, 14336, 61
 FORMATS = """q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k q1_0 q2_0 tq1_0 tq2_0 mxfp4 nvfp4
              iq4_nl iq4_xs iq3_s iq3_xxs iq2_s iq2_xs iq2_xxs iq1_m iq1_s"""
-REPEATS, ROUNDS = 40, 7
+REPEATS, ROUNDS = 100, 7
 TOLERANCE = 0.03  # both sides may round the activations to 8 bits
 
 

@@ -7,7 +7,7 @@ if(NOT root)
     message(FATAL_ERROR "TILEC_GGML is '${TILEC_GGML}', which holds no source of ggml")
 endif()
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.tile)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*)
 add_custom_command(OUTPUT embedded.c
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=embedded.c -DGGML=${root}
             -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake

@@ -5,7 +5,7 @@
 
 /* All of kernels/, as one module. No file can lie beside its path, so its imports are the library's
  * in any working folder. */
-extern const char kernel_source[];
+extern const char kernel_source[], kernel_tuning[];
 #define KERNELS_PATH "/dev/null/ggml.tile"
 
 /* The ggml whose headers were compiled: its version, and its enums. The last member has no name. */

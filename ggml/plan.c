@@ -15,7 +15,8 @@ static tilec_module *source_module, *bundle;
 
 tilec_status kernels_load(void) {
     tilec_module_options options = {sizeof options, KERNELS_PATH};
-    return tilec_module_create(kernel_source, &options, &source_module);
+    TRY(tilec_module_create(kernel_source, &options, &source_module));
+    return tilec_module_add_tuning(source_module, kernel_tuning);
 }
 
 /* bundle/write.c makes it, beside the plug-in. */
@@ -159,7 +160,8 @@ static void part_overlaps(struct plan *plan, const tilec_kernel *kernel, struct 
                           size_t count) {
     for (struct argument *input = arguments; input < arguments + count; input++)
         for (const struct argument *output = arguments; output < arguments + count; output++)
-            if (views_meet(input->tensor, output->tensor) &&
+            if (input->tensor.buffer && input->tensor.buffer == output->tensor.buffer &&
+                views_meet(input->tensor, output->tensor) &&
                 !same_view(input->tensor, output->tensor) && is_written(kernel, output->arg.name) &&
                 !is_written(kernel, input->arg.name))
                 input->tensor = private_copy(plan, input->tensor);

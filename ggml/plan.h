@@ -49,6 +49,7 @@ bool computes(const node *op);
 
 void plan_node(struct plan *plan, const node *op);
 void plan_graph(struct plan *plan, const struct ggml_cgraph *graph);
+bool fusion_is_on(void);
 
 /* Points the arguments at their views, and the temporaries at this buffer, which may be NULL. */
 void plan_place(struct plan *plan, tilec_buffer *temporaries);

@@ -1,8 +1,8 @@
 /* Runs plans. A graph's first run is launched as it is planned. If it comes again it is recorded,
- * and from then on one call replays it, with no look at its nodes while ggml says that it is the
- * same. */
+ * and from then on one call replays it, with no planning while it is the same. */
 #include "plan.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,6 +34,27 @@ static uint64_t hash_launch(const struct plan *plan, const struct launch *launch
             hash = mix(mix(hash, (uint64_t)v->extents[axis]), (uint64_t)v->strides[axis]);
     }
     return hash;
+}
+
+static uint64_t hash_tensor(uint64_t hash, const node *tensor) {
+    uint64_t words[offsetof(node, name) / sizeof(uint64_t)];
+    memcpy(words, tensor, sizeof words);
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) hash = mix(hash, words[i]);
+    return hash;
+}
+
+/* ggml's scheduler numbers its graphs. Any other is known by all that a plan is made from. */
+static uint64_t identify(const struct ggml_cgraph *graph) {
+    if (graph->uid) return graph->uid;
+    uint64_t hash = fusion_is_on();
+    for (int i = 0; i < graph->n_nodes; i++) {
+        const node *op = graph->nodes[i];
+        hash = hash_tensor(mix(hash, (uintptr_t)op), op);
+        if (graph->use_counts) hash = mix(hash, (uint64_t)ggml_node_get_use_count(graph, i));
+        for (int operand = 0; operand < GGML_MAX_SRC; operand++)
+            if (op->src[operand]) hash = hash_tensor(hash, op->src[operand]);
+    }
+    return hash | UINT64_C(1) << 63;
 }
 
 /* ---- What a device remembers of each launch, in the low bits of its hash ---- */
@@ -142,7 +163,7 @@ struct recording {
     uint64_t outline;  /* the hash of its kernels, and of where its first node is */
     uint64_t seen;     /* that of the last plan with this outline */
     uint64_t recorded; /* that of the plan in `graph`, or 0 */
-    uint64_t uid;      /* ggml's number for the graph that it holds, or 0 */
+    uint64_t uid;      /* of the ggml graph that it holds, or 0 */
     tilec_graph *graph;
     const tilec_buffer *buffers[MOST_BUFFERS];
     int buffer_count; /* may be more than fit */
@@ -242,7 +263,8 @@ static uint64_t outline_of(const struct plan *plan, const struct ggml_cgraph *gr
 
 tilec_status run_graph(struct stream *stream, const struct ggml_cgraph *graph) {
     plan_clear(stream->plan);
-    struct recording *recording = graph->uid ? take_recording(stream, graph->uid, 0) : NULL;
+    uint64_t uid = identify(graph);
+    struct recording *recording = take_recording(stream, uid, 0);
     if (recording)
         return give_back(recording, tilec_graph_replay(stream->opened, recording->graph));
 
@@ -256,5 +278,5 @@ tilec_status run_graph(struct stream *stream, const struct ggml_cgraph *graph) {
         if (!recording) return launch_all(stream->opened, stream->plan);
         *recording = (struct recording){.stream = stream, .outline = outline};
     }
-    return give_back(recording, run_plan(stream, recording, graph->uid));
+    return give_back(recording, run_plan(stream, recording, uid));
 }

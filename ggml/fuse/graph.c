@@ -124,8 +124,10 @@ static bool fuse(struct plan *plan, const node *op) {
     }
 }
 
+bool fusion_is_on(void) { return !getenv("GGML_TILEC_NO_FUSION"); }
+
 void plan_graph(struct plan *plan, const struct ggml_cgraph *graph) {
-    bool fuses = !getenv("GGML_TILEC_NO_FUSION");
+    bool fuses = fusion_is_on();
     plan->graph = graph;
     for (plan->at = 0; plan->at < graph->n_nodes; plan->at++, plan->absorbed >>= 1) {
         const node *op = graph->nodes[plan->at];

@@ -23,7 +23,7 @@ static tilec_type rounded_type(const struct device *device, const node *product)
         return TILEC_F32;
     if (!is_quantised(product))
         return weights == TILEC_F16 || weights == TILEC_BF16 ? weights : TILEC_F32;
-    return device->cuda_capability != 90 && ggml_nrows(product) <= 3 ? TILEC_F32 : TILEC_BF16;
+    return TILEC_BF16;
 }
 
 struct wish {
