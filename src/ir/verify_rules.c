@@ -430,6 +430,12 @@ static void check_own_rule(const struct verifier *v) {
                   node->type.rank == (v->kernel->level == LEVEL_VECTORS),
               "the result is an i32 for each thread or lane");
         break;
+    case OP_DOT_F16:
+        check(v, v->kernel->target->f16_dots, "the target has no such instruction");
+        for (int i = 0; i < 2; i++) check_operand(v, i, vector_type(TILEC_F16, 2));
+        check_scalar(v, 2, TILEC_F32);
+        check_result(v, scalar_type(TILEC_F32));
+        break;
     case OP_ELECT: check_result(v, scalar_type(TILEC_BOOL)); break;
     case OP_VECTOR: check_vector(v); break;
     case OP_EXTRACT:

@@ -90,6 +90,13 @@ static inline bool unit_is_allowed(const struct matrix_unit *unit, unsigned flag
     return !(unit->permission & ~flags);
 }
 
+/* How many values of k a thread has of each row of a. */
+static inline int depth_in_thread(const struct matrix_unit *unit) {
+    int count = 1;
+    for (int i = 0; i < unit->a.register_bits; i++) count <<= unit->a.registers[i].column != 0;
+    return count;
+}
+
 /* For a, b or c, which are numbered from 0. */
 static inline bool fragment_is_opaque(const struct matrix_unit *unit, int which) {
     return which < 2 ? unit->opaque_operands : unit->opaque;
@@ -117,6 +124,7 @@ struct target {
     struct matrix_unit units[MAX_UNITS]; /* best first */
     int unit_count;
     bool native_units;   /* the units are hardware of their own, not sequences of multiply-adds */
+    bool f16_dots;       /* OP_DOT_F16 */
     bool needs_hoisting; /* its compiler leaves addresses in a loop, and regroups no sums */
     bool spills_readily; /* and keeps alive what our code does, so that count is held to the budget
                           */

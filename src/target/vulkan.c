@@ -23,6 +23,7 @@ static const struct suffix {
     {"f16",               HAS_F16_CASTS | HAS_F16_PAIRS, 0, "float_controls"},
     {"f8",                HAS_F8_WIDENING, 0, "f16"}, /* shaderFloat8 */
     {"byte_dots",         HAS_BYTE_DOTS, 0, NULL}, /* shaderIntegerDotProduct */
+    {"f16_dots",          0, 0, "f16"}, /* shaderMixedFloatDotProductFloat16AccFloat32 */
     {"atomic_i64",        HAS_ATOMIC_64, 0, "i64"},        /* shaderBufferInt64Atomics */
     /* shaderBufferFloat16AtomicAdd, shaderBufferFloat32AtomicMinMax, and so on */
     {"atomic_add_f16",    HAS_ATOMIC_F16_ADD, 0, "storage16"},
@@ -183,6 +184,7 @@ static tilec_status unknown_feature(const struct target *target, const char *tex
 tilec_status vulkan_add_features(struct target *target) {
     for (const char *at = strchr(target->name, '+'); at; at = strchr(at, '+'))
         if (!add_feature(target, ++at)) return unknown_feature(target, at);
+    target->f16_dots = is_given(target, "f16_dots");
     target->needs_hoisting = target->spills_readily = vulkan_has(target, VULKAN_PLAIN_COMPILER);
     for (int i = 0; i < target->unit_count; i++) TRY(finish_unit(target, &target->units[i]));
     return check_needs(target);

@@ -120,6 +120,7 @@ BASELINE = ["cpu:x86-64"] if os.uname().machine == "x86_64" else []
 
 # With their makers' subgroups, registers and fragment maps.
 VENDORS = {
+    "rdna2": "amd+subgroup32+registers224+f16_dots",
     "rdna3": "amd+subgroup32+registers224+matrix_f16_16x16x16+matrix_i8_16x16x16+maps_rdna3",
     "rdna4": "amd+subgroup32+registers224+matrix_f16_16x16x16+matrix_bf16_16x16x16+maps_rdna4",
     "arc-a": "intel+subgroup8+registers84+matrix_f16_8x8x16+matrix_i8_8x8x32+maps_intel",

@@ -1,6 +1,7 @@
 /* From what a card offers to a target, and from that to the features that its device enables. Both
  * ways go through the words of the target's name (see target/vulkan.h), by the tables here. */
 #include "driver/cpu/cpu.h"
+#include "driver/vulkan/recent.h"
 #include "driver/vulkan/vulkan.h"
 #include "target/vulkan.h"
 
@@ -40,6 +41,8 @@
     X(dots, VkPhysicalDeviceShaderIntegerDotProductFeatures,                                       \
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,                       \
       VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, 3)                                         \
+    X(mixed_dots, struct mixed_dots_features, MIXED_DOTS_STRUCTURE_TYPE,                           \
+      MIXED_DOTS_EXTENSION_NAME, 0)                                                                \
     X(atomic64, VkPhysicalDeviceShaderAtomicInt64Features,                                         \
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_INT64_FEATURES,                              \
       VK_KHR_SHADER_ATOMIC_INT64_EXTENSION_NAME, 2)                                                \
@@ -150,6 +153,7 @@ static const struct need {
     {"f16",               NULL,        FLAG(controls.shaderDenormPreserveFloat16)},
     {"f8",                NULL,        FLAG(f8.shaderFloat8)},
     {"byte_dots",         NULL,        FLAG(dots.shaderIntegerDotProduct)},
+    {"f16_dots",          NULL,        FLAG(mixed_dots.f16_into_f32)},
     {"atomic_i64",        NULL,        FLAG(atomic64.shaderBufferInt64Atomics)},
     {"atomic_*f16*",      NULL,        FLAG(narrow.shaderFloat16)},
     {"atomic_add_f16",    NULL,        FLAG(atomic2.shaderBufferFloat16AtomicAdd)},
@@ -194,7 +198,7 @@ static const char *const plain_words[] = {
     "storage8", "storage16", "i64", "f64", "float_controls", "float_controls2", "f16", "f8",
     "atomic_i64", "atomic_add_f16", "atomic_add_f32", "atomic_add_f64", "atomic_minmax_f32",
     "atomic_minmax_f64", "atomic_f16x2", "shared_layout", "long_vectors", "indexing64",
-    "non_semantic", "byte_dots",
+    "non_semantic", "byte_dots", "f16_dots",
 };
 
 /* clang-format on */

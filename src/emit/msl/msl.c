@@ -148,7 +148,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_GROUPS:
     case OP_MATRIX_STORE: case OP_COPY: case OP_COPY_COMMIT: case OP_COPY_WAIT: case OP_MBARRIER_INIT:
     case OP_REGION: case OP_PEEK: case OP_PICK_BYTES: case OP_SUBGROUP_BARRIER:
-    case OP_DOT_BYTES: case OP_BRING: case OP_PARK: case OP_UNPARK: CASE_CPU_OPERATIONS:
+    case OP_DOT_BYTES: case OP_DOT_F16: case OP_BRING: case OP_PARK: case OP_UNPARK: CASE_CPU_OPERATIONS:
     case OP_MBARRIER_ARRIVE: case OP_MBARRIER_WAIT: case OP_ASYNC_FENCE: case OP_TMA_LOAD:
     case OP_TMA_PREFETCH:
     case OP_TMA_STORE: case OP_TMA_WAIT: case OP_WGMMA: case OP_WGMMA_FENCE: case OP_WGMMA_COMMIT:

@@ -237,7 +237,7 @@ static void print_node(struct printer *p, const struct node *node) {
     case OP_EXP: case OP_LOG: case OP_LOG2: case OP_SIN: case OP_COS: case OP_TANH: case OP_ERF:
     case OP_POW: case OP_PROGRAM: case OP_IOTA: case OP_BROADCAST: case OP_RESHAPE:
     case OP_TRANSPOSE: case OP_SLICE: case OP_CONCAT: case OP_REDUCE: case OP_CUMSUM: case OP_DOT:
-    case OP_TAKE: case OP_BRING: case OP_PARK: case OP_UNPARK: CASE_CPU_OPERATIONS:
+    case OP_TAKE: case OP_DOT_F16: case OP_BRING: case OP_PARK: case OP_UNPARK: CASE_CPU_OPERATIONS:
     case OP_LOAD: case OP_STORE: case OP_ATOMIC: case OP_STAGE: case OP_SLOT: case OP_FETCH:
     case OP_PATCH: case OP_REGION: case OP_PEEK: case OP_FRAGMENT_LOAD: case OP_FRAGMENT_STORE:
         fail(p->kernel->job, TILEC_INTERNAL_ERROR, node->place, "PTX has no form for '%s'",

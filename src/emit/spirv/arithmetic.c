@@ -356,6 +356,14 @@ spv spirv_compute_pair(struct emitter *e, const struct node *node) {
     return spirv_op(e->m, SpvOpBitcast, spirv_word_type(e->m), IDS(id));
 }
 
+spv spirv_dot_f16(struct emitter *e, const struct node *node) {
+    spv pair = float_type_of(e, node->args[0]), x[3] = {[2] = spirv_operand(e, node, 2)};
+    for (int i = 0; i < 2; i++)
+        x[i] = spirv_op(e->m, SpvOpBitcast, pair, IDS(spirv_words(e, node->args[i])[0]));
+    spirv_need(e->m, SpvCapabilityDotProductFloat16AccFloat32VALVE);
+    return spirv_op(e->m, SpvOpFDot2MixAcc32VALVE, float_type_of(e, node), 3, x);
+}
+
 struct scalar spirv_compute(struct emitter *e, const struct node *node, const struct scalar *x) {
     tilec_type type = node->type.elem;
     if (node->op == OP_CAST) return cast_for_good(e, node, x[0]);

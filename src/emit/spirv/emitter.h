@@ -151,6 +151,7 @@ spv spirv_fuse(struct emitter *e, const struct node *sum);
 
 /* The word for a sum, a difference or a product of two pairs of f16. */
 spv spirv_compute_pair(struct emitter *e, const struct node *node);
+spv spirv_dot_f16(struct emitter *e, const struct node *node);
 
 spv spirv_add_i64(struct emitter *e, spv x, spv y);
 spv spirv_low_word(struct emitter *e, spv i64);

@@ -134,6 +134,7 @@ enum {
     SpvOpAtomicFMinEXT = 5614,
     SpvOpAtomicFMaxEXT = 5615,
     SpvOpAtomicFAddEXT = 6035,
+    SpvOpFDot2MixAcc32VALVE = 6916,
 };
 
 enum {
@@ -264,6 +265,7 @@ enum {
     SpvCapabilityAtomicFloat32AddEXT = 6033,
     SpvCapabilityAtomicFloat64AddEXT = 6034,
     SpvCapabilityAtomicFloat16AddEXT = 6095,
+    SpvCapabilityDotProductFloat16AccFloat32VALVE = 6912,
 };
 
 enum {
@@ -390,7 +392,8 @@ enum {
     {SpvCapabilityFloatControls2, "SPV_KHR_float_controls2", 99}, \
     {SpvCapabilityAtomicFloat32AddEXT, "SPV_EXT_shader_atomic_float_add", 99}, \
     {SpvCapabilityAtomicFloat64AddEXT, "SPV_EXT_shader_atomic_float_add", 99}, \
-    {SpvCapabilityAtomicFloat16AddEXT, "SPV_EXT_shader_atomic_float16_add", 99},
+    {SpvCapabilityAtomicFloat16AddEXT, "SPV_EXT_shader_atomic_float16_add", 99}, \
+    {SpvCapabilityDotProductFloat16AccFloat32VALVE, "SPV_VALVE_mixed_float_dot_product", 99},
 
 /* Each has the minor version from which the extension is not needed. */
 #define SPIRV_INSTRUCTION_EXTENSIONS \

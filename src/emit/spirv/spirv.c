@@ -242,6 +242,7 @@ static void write_operation(struct emitter *e, const struct node *node) {
     case OP_GROUP: case OP_THREAD: case OP_SUBGROUP: define(e, node, spirv_number(e, node->op)); break;
     case OP_SHUFFLE: case OP_SHUFFLE_XOR:            write_shuffle(e, node); break;
     case OP_DOT_BYTES:                               write_dot_bytes(e, node); break;
+    case OP_DOT_F16:                                 define(e, node, spirv_dot_f16(e, node)); break;
     case OP_HALVES:   define_pair(e, node, spirv_operand(e, node, 0)); break;
     case OP_VECTOR:   break;
     case OP_EXTRACT:  value->scalar = spirv_element(e, node->args[0], (int)node->at.imm); break;

@@ -96,11 +96,15 @@ static struct tile make(struct lowering *l, struct node *old, const struct layou
     struct layout whole = *layout;
     whole.origin = 0;
     layout_add_registers(&whole, tile_mask(old->type));
-    if (old->op == OP_PEEK) {
-        if (layout_equal(&whole, layout) || !old->at.computed) return lower_peek(l, old, layout);
+    /* The instructions of a product ask for parts that share their words, so those are read once.
+     */
+    bool reads_all =
+        old->op == OP_PEEK && old->at.computed && !target_has_scarce_registers(l->kernel->target);
+    if (reads_all && !layout_equal(&whole, layout)) {
         struct tile all = tile_in(l, old, &whole);
         return move_tile(l, &all, layout);
     }
+    if (old->op == OP_PEEK) return lower_peek(l, old, layout);
     if (is_worth_sharing(l, old, &whole)) {
         struct tile all = layout_equal(&whole, layout) ? make_by_sharing(l, old, layout)
                                                        : tile_in(l, old, &whole);

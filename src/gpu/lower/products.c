@@ -36,19 +36,33 @@ static struct tile read_steps(struct lowering *l, struct node *dot, int side, st
     return read_shared(l, &shared, &layout);
 }
 
+static struct node *pair_at(struct builder *b, const struct node *dot, int side,
+                            const struct tile *tile, uint32_t index, int k) {
+    return ir_vector(b, ARGS(tile_element(tile, operand_index(dot, side, index, k)),
+                             tile_element(tile, operand_index(dot, side, index, k + 1))));
+}
+
 static void add_steps(struct lowering *l, struct node *dot, struct tile *sums, struct node *first,
                       int steps) {
     struct builder *b = l->b;
     tilec_type elem = dot->type.elem;
     struct tile left = read_steps(l, dot, 0, first, steps);
     struct tile right = read_steps(l, dot, 1, first, steps);
-    for (int k = 0; k < steps; k++) {
+    bool in_pairs =
+        b->kernel->target->f16_dots && dot->args[0]->type.elem == TILEC_F16 && steps > 1;
+    for (int k = 0; k < steps; k += 1 + in_pairs) {
         for (int reg = 0; reg < layout_count(&sums->layout); reg++) {
             uint32_t index = layout_element(&sums->layout, reg);
+            struct node **sum = &sums->registers[reg];
+            if (in_pairs) {
+                *sum = ir_node(b, OP_DOT_F16, (*sum)->type, NO_ATTRS,
+                               ARGS(pair_at(b, dot, 0, &left, index, k),
+                                    pair_at(b, dot, 1, &right, index, k), *sum));
+                continue;
+            }
             struct node *x = ir_cast(b, elem, tile_element(&left, operand_index(dot, 0, index, k)));
             struct node *y =
                 ir_cast(b, elem, tile_element(&right, operand_index(dot, 1, index, k)));
-            struct node **sum = &sums->registers[reg];
             *sum = elem_is_float(elem) ? ir_fma(b, x, y, *sum)
                                        : ir_binary(b, OP_ADD, ir_binary(b, OP_MUL, x, y), *sum);
         }
@@ -151,14 +165,11 @@ static struct tile operand_step(struct lowering *l, struct node *dot, int side, 
     return tile_in(l, dot->args[side], &layout);
 }
 
-/* Where threads have runs, one vector of the right operand serves several instructions. */
-static int steps_in_run(const struct node *dot) {
+/* Where threads have runs, one vector from shared memory serves several instructions. */
+static int steps_in_read(const struct node *dot, int side) {
     const struct matrix_unit *unit = dot->at.unit;
-    int own = 1;
-    for (int i = 0; i < unit->a.register_bits; i++) own <<= unit->a.registers[i].column != 0;
-    return dot->at.count
-               ? min_int(max_int(16 / elem_bytes(unit->input) / own, 1), depth_of(dot) / unit->k)
-               : 1;
+    int length = is_in_shared(dot->args[side]) ? min_int(dot->at.count, vector_steps(dot)) : 0;
+    return min_int(max_int(length / depth_in_thread(unit), 1), depth_of(dot) / unit->k);
 }
 
 /* The fragment of a step that goes with the result's fragment at `index`. */
@@ -175,15 +186,15 @@ static void add_by_subgroups(struct lowering *l, struct node *dot, struct tile *
                              struct node *first, int depth) {
     const struct matrix_unit *unit = dot->at.unit;
     int count = 1 << unit->c.register_bits;
-    int steps = steps_in_run(dot);
-    struct tile right;
+    struct tile operands[2];
     for (int k = 0; k < depth; k += unit->k) {
-        struct tile left = operand_step(l, dot, 0, first, k, 1);
-        if (k / unit->k % steps == 0) right = operand_step(l, dot, 1, first, k, steps);
+        for (int side = 0; side < 2; side++)
+            if (k / unit->k % steps_in_read(dot, side) == 0)
+                operands[side] = operand_step(l, dot, side, first, k, steps_in_read(dot, side));
         for (int reg = 0; reg < layout_count(&sums->layout); reg += count) {
             uint32_t index = layout_element(&sums->layout, reg);
-            struct node *x = fragment_of(l, dot, 0, &left, index, k);
-            struct node *y = fragment_of(l, dot, 1, &right, index, k);
+            struct node *x = fragment_of(l, dot, 0, &operands[0], index, k);
+            struct node *y = fragment_of(l, dot, 1, &operands[1], index, k);
             struct node *sum = ir_vector(l->b, count, sums->registers + reg);
             sum = ir_node(l->b, OP_MMA, sum->type, (struct attrs){.unit = unit}, ARGS(x, y, sum));
             unpack_vector(l->b, sum, sums->registers + reg);

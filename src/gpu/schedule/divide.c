@@ -112,6 +112,18 @@ static bool should_hold(const struct kernel *kernel, const struct node *dot) {
     return !target_is_roomy(kernel->target) && registers <= kernel->registers / 4;
 }
 
+/* Where a unit gives each thread a long stretch of a row, its own loads take that word by word. If
+ * the operands lie along k, the threads read those stretches as runs, in vectors. */
+static int run_of_loads(const struct kernel *kernel, const struct node *dot) {
+    const struct matrix_unit *unit = dot->at.unit;
+    bool pays = unit->row_alignment && !unit->opaque_operands &&
+                depth_in_thread(unit) * elem_bytes(unit->input) > 16 &&
+                !target_has(kernel->target, HAS_SLOW_COMPILER);
+    return pays && !dot->at.held && lies_along_k(kernel, dot, 0) && lies_along_k(kernel, dot, 1)
+               ? depth_in_thread(unit)
+               : 0;
+}
+
 void pass_divide(struct kernel *kernel) {
     if (kernel->group_size) return; /* its author has */
     const struct target *target = kernel->target;
@@ -132,6 +144,7 @@ void pass_divide(struct kernel *kernel) {
         if (!dot->at.unit) continue;
         split_product(&survey, dot);
         dot->at.held = should_hold(kernel, dot);
+        if (!dot->at.computed) dot->at.count = (int16_t)run_of_loads(kernel, dot);
         /* More threads would share rows, which costs an emulated unit more than narrow tiles do. */
         if (survey.by_rows && !target->native_units && dot->at.split[0])
             kernel->may_add_threads = false;

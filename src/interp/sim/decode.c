@@ -117,6 +117,7 @@ static handler *handler_for(const struct decoder *d, const struct node *node) {
     case OP_HALVES: return sim_halves;
     case OP_PICK_BYTES: return sim_pick_bytes;
     case OP_DOT_BYTES: return sim_dot_bytes;
+    case OP_DOT_F16: return sim_dot_f16;
     case OP_SUBGROUP_BARRIER: return sim_subgroup_barrier;
     case OP_VARIABLE: return sim_variable;
     case OP_GET: return sim_get;

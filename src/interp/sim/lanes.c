@@ -288,6 +288,16 @@ void sim_dot_bytes(struct subgroup *s, const struct instruction *in) {
     }
 }
 
+void sim_dot_f16(struct subgroup *s, const struct instruction *in) {
+    for (int lane = 0; lane < s->width; lane++) {
+        double sum = number_to_real(TILEC_F32, row(s, in->operands[2])[lane]);
+        for (int i = 0; i < 2; i++)
+            sum += number_to_real(TILEC_F16, lane_get(s, in->operands[0], 2, i, lane)) *
+                   number_to_real(TILEC_F16, lane_get(s, in->operands[1], 2, i, lane));
+        row(s, in->result)[lane] = (uint32_t)number_from_real(TILEC_F32, sum);
+    }
+}
+
 /* All ones make a NaN of every float, so a use before the first `set` shows. */
 void sim_variable(struct subgroup *s, const struct instruction *in) {
     uint32_t *words = row(s, in->result);

@@ -207,7 +207,7 @@ handler sim_if, sim_else, sim_for, sim_next, sim_while, sim_test, sim_jump, sim_
 /* ---- lanes.c ---- */
 
 handler *sim_arithmetic(const struct node *node);
-handler sim_identity, sim_elect, sim_vector, sim_halves, sim_pick_bytes, sim_dot_bytes,
+handler sim_identity, sim_elect, sim_vector, sim_halves, sim_pick_bytes, sim_dot_bytes, sim_dot_f16,
     sim_variable, sim_get, sim_set, sim_shuffle;
 
 /* ---- memory.c ---- */
