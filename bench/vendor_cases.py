@@ -8,6 +8,7 @@ with the names of our kernels.
 
 import ctypes
 import functools
+import math
 import os
 import re
 import sys
@@ -18,7 +19,7 @@ from typing import Any
 
 import ggml_peer
 import vendor_graphs as graphs
-from machine_code import LOADS, PRODUCTS, STORES
+from machine_code import PRODUCTS, STORES
 
 MARK = "\n@@ "
 PROMPT = 512
@@ -29,6 +30,7 @@ LIBC = ctypes.CDLL(None)
 class Compared:
     graph: graphs.Case
     work: tuple[str, ...] = PRODUCTS
+    most_for_word: float = math.inf  # useful operations, so that padded rows do not count
 
 
 def plural(count: int, noun: str) -> str:
@@ -50,7 +52,8 @@ COMPARED = {
         for size in (64, 128)
     },
     "attention 128, decoding": Compared(
-        functools.partial(graphs.attention, size=128, queries=1), LOADS
+        functools.partial(graphs.attention, size=128, queries=1),
+        most_for_word=2 * graphs.HEADS / graphs.GROUPS,
     ),
     "rms_norm": Compared(graphs.rms_norm, STORES),
 }

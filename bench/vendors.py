@@ -7,6 +7,7 @@ to compile.
 """
 
 import argparse
+import math
 import os
 import queue
 import re
@@ -20,7 +21,7 @@ from pathlib import Path
 
 import ggml_vulkan
 import machine_code
-from machine_code import STORES, Shader
+from machine_code import LOADS, STORES, Shader
 from mesa import FOLDER, Mesa
 from vendor_cases import CALLS, COMPARED, GRAPHS, MARK, PROMPT
 
@@ -50,6 +51,8 @@ ASAHI = Compiler(
     *("asahi", "asahi", "", "AGX_MESA_DEBUG", "shaderdb", "shaderdb,shaders"),
     machine_code.apple_shaders,
 )
+
+MATRIX_ROWS = {AMD: 16, INTEL: 8}
 
 # A probe cannot run here, so the maps are named. The M1 only emulates products of bytes, and our
 # MSL has none.
@@ -129,6 +132,9 @@ class Bench:
         (kind, work, cost), shader = max(
             loops, key=lambda each: (each[0][1] > 0, -kinds.index(each[0][0]), each[0][1])
         )
+        if math.isfinite(most := COMPARED[case].most_for_word):
+            rows = MATRIX_ROWS[GPUS[gpu][0]] if kind == "matrix" else most / 2
+            work = min(work * most / 2 / rows, most * machine_code.main_loop(shader, LOADS)[1])
         if side == "ggml" and case == "q4_k, 1 row" and kind == "floats":
             work /= 2  # that shader also multiplies each activation by its run's minimum
         for other in shaders:
