@@ -31,9 +31,11 @@ enum { WORKER_SPINS = 2048, WORKER_YIELDS = 1024, LAUNCHER_SPINS = 8192 };
 /* A program may take less time than reading the clock does, so quick ones share a reading. */
 enum { POLL_MILLISECONDS = 50, MOST_PROGRAMS_IN_A_READING = 256 };
 
-/* The gate counts the tasks so far, says whether the last may still be joined, and counts the
- * threads that are in it. */
-static const uint64_t GATE_TASK = (uint64_t)1 << 32, GATE_OPEN = (uint64_t)1 << 31;
+/* The notice counts the tasks so far, and says how many workers the last one wants. The gate says
+ * whether that may still be joined, and counts the threads that are in it. They lie apart, so that
+ * those who watch the notice do not slow those who pass the gate. */
+static const uint64_t NOTICE_TASK = (uint64_t)1 << 32;
+static const uint32_t GATE_OPEN = (uint32_t)1 << 31;
 
 struct worker {
     alignas(LINE_BYTES) _Atomic int64_t next; /* in its share; any thread takes chunks from here */
@@ -43,6 +45,7 @@ struct worker {
     pthread_t thread;
     int index;
     int finished_shares;
+    bool helps;       /* with the others' shares */
     int64_t at, stop; /* its chunk */
 
     /* Only the launcher's. The times are in milliseconds. */
@@ -64,8 +67,9 @@ struct crew {
     size_t scratch_pitch;
     atomic_bool cancelled;
 
-    alignas(LINE_BYTES) _Atomic uint64_t gate;
-    atomic_int sleepers;
+    alignas(LINE_BYTES) _Atomic uint32_t gate;
+    alignas(LINE_BYTES) _Atomic uint64_t notice;
+    alignas(LINE_BYTES) atomic_int sleepers;
     atomic_bool launcher_sleeps, closing, stays_awake;
     pthread_mutex_t sleep;
     pthread_cond_t opened, emptied;
@@ -109,8 +113,12 @@ static int32_t next_program(void *queue) {
     if (self->until_reading && --self->until_reading == 0) poll_caller(self);
     if (atomic_load_explicit(&crew->cancelled, memory_order_relaxed)) return -1;
     while (self->at >= self->stop) {
-        if (self->finished_shares == crew->size) return -1;
-        struct worker *owner = &crew->workers[(self->index + self->finished_shares) % crew->size];
+        if (self->finished_shares == crew->threads) return -1;
+        for (int i = 0; self->finished_shares == 1 && !self->helps && i < crew->threads; i++)
+            __builtin_prefetch(&crew->workers[i].next); /* so that their misses overlap */
+        self->helps = self->finished_shares;
+        struct worker *owner =
+            &crew->workers[(self->index + self->finished_shares) % crew->threads];
         self->at = atomic_load_explicit(&owner->next, memory_order_relaxed);
         if (self->at < owner->end)
             self->at = atomic_fetch_add_explicit(&owner->next, crew->chunk, memory_order_relaxed);
@@ -123,25 +131,29 @@ static int32_t next_program(void *queue) {
 static void work(struct worker *self) {
     const struct crew *crew = self->crew;
     const struct task *task = crew->task;
-    self->finished_shares = 0;
+    self->finished_shares = self->helps = 0;
     self->at = self->stop = 0;
     task->entry(task->tensors, task->params, crew->scratch + self->index * crew->scratch_pitch,
                 crew->threads, next_program, self);
 }
 
-/* Returns the gate once its task is not `last`. */
+/* Returns the notice once it is not `last`. */
 static uint64_t await_task(struct crew *crew, uint64_t last) {
-    for (int i = 0; i < WORKER_SPINS && crew->gate / GATE_TASK == last; i++) relax();
-    for (int i = 0; i < WORKER_YIELDS && crew->gate / GATE_TASK == last; i += !crew->stays_awake)
+    for (int i = 0; i < WORKER_SPINS && crew->notice == last; i++) relax();
+    for (int i = 0; i < WORKER_YIELDS && crew->notice == last; i += !crew->stays_awake)
         sched_yield();
-    if (crew->gate / GATE_TASK == last) {
+    if (crew->notice == last) {
         pthread_mutex_lock(&crew->sleep);
         crew->sleepers++;
-        while (crew->gate / GATE_TASK == last) pthread_cond_wait(&crew->opened, &crew->sleep);
+        while (crew->notice == last) pthread_cond_wait(&crew->opened, &crew->sleep);
         crew->sleepers--;
         pthread_mutex_unlock(&crew->sleep);
     }
-    return crew->gate;
+    return crew->notice;
+}
+
+static void announce(struct crew *crew, int wanted) {
+    crew->notice = (crew->notice / NOTICE_TASK + 1) * NOTICE_TASK + (uint64_t)wanted;
 }
 
 static void wake(struct crew *crew, pthread_cond_t *condition, int count) {
@@ -153,15 +165,15 @@ static void wake(struct crew *crew, pthread_cond_t *condition, int count) {
         while (count--) pthread_cond_signal(condition);
 }
 
+/* One that comes too late is counted for a moment too, since that takes no second try. */
 static void *serve(void *worker) {
-    struct crew *crew = ((struct worker *)worker)->crew;
-    for (uint64_t gate = 0; !crew->closing;) {
-        gate = await_task(crew, gate / GATE_TASK);
-        while (gate & GATE_OPEN && !atomic_compare_exchange_weak(&crew->gate, &gate, gate + 1))
-            continue;
-        if (!(gate & GATE_OPEN)) continue;
-        work(worker);
-        if (--crew->gate % GATE_TASK == 0 && crew->launcher_sleeps) wake(crew, &crew->emptied, 1);
+    struct worker *self = worker;
+    struct crew *crew = self->crew;
+    for (uint64_t notice = 0; !crew->closing;) {
+        notice = await_task(crew, notice);
+        if ((uint64_t)self->index >= notice % NOTICE_TASK) continue;
+        if (crew->gate++ & GATE_OPEN) work(self);
+        if (--crew->gate == 0 && crew->launcher_sleeps) wake(crew, &crew->emptied, 1);
     }
     return NULL;
 }
@@ -214,20 +226,20 @@ static void share_out(struct crew *crew, const struct task *task) {
     crew->workers[0].until_reading = crew->workers[0].between_readings = !!crew->pool->interrupted;
     crew->threads = min_int(crew->size, task->programs);
     crew->chunk = max_int(1, task->programs / crew->threads / CHUNKS_IN_SHARE);
-    for (int64_t i = 0, start = 0; i < crew->size; i++) {
-        int64_t end = i < crew->threads ? task->programs * (i + 1) / crew->threads : start;
+    for (int64_t i = 0, start = 0; i < crew->threads; i++) {
+        int64_t end = task->programs * (i + 1) / crew->threads;
         atomic_store_explicit(&crew->workers[i].next, start, memory_order_relaxed);
         start = crew->workers[i].end = end;
     }
 }
 
 static void await_workers(struct crew *crew) {
-    for (int i = 0; i < LAUNCHER_SPINS && crew->gate % GATE_TASK; i++) relax();
-    while (crew->stays_awake && crew->gate % GATE_TASK) sched_yield();
-    if (crew->gate % GATE_TASK == 0) return;
+    for (int i = 0; i < LAUNCHER_SPINS && crew->gate; i++) relax();
+    while (crew->stays_awake && crew->gate) sched_yield();
+    if (crew->gate == 0) return;
     pthread_mutex_lock(&crew->sleep);
     crew->launcher_sleeps = true;
-    while (crew->gate % GATE_TASK) pthread_cond_wait(&crew->emptied, &crew->sleep);
+    while (crew->gate) pthread_cond_wait(&crew->emptied, &crew->sleep);
     crew->launcher_sleeps = false;
     pthread_mutex_unlock(&crew->sleep);
 }
@@ -258,8 +270,10 @@ static tilec_status run(struct crew *crew, const struct task *task) {
         pool->parallel(pool->user, work_on_loan, &loan, crew->threads))
         return TILEC_OK;
     if (!crew->started) start_threads(crew);
-    crew->gate += GATE_TASK + GATE_OPEN;
-    if (crew->sleepers) wake(crew, &crew->opened, crew->threads - 1);
+    crew->gate += GATE_OPEN;
+    bool all_awake = !crew->sleepers && crew->started == crew->size;
+    announce(crew, all_awake ? crew->threads : crew->size); /* any sleeper may be the one to wake */
+    if (crew->sleepers) wake(crew, &crew->opened, all_awake ? crew->size : crew->threads - 1);
     work(&crew->workers[0]);
     crew->gate -= GATE_OPEN;
     await_workers(crew);
@@ -307,7 +321,7 @@ tilec_status pool_run(struct pool *pool, const struct task *task) {
 
 static void stop_threads(struct crew *crew) {
     crew->closing = true;
-    crew->gate += GATE_TASK;
+    announce(crew, 0);
     wake(crew, &crew->opened, crew->size);
     for (int i = 1; i < crew->started; i++) pthread_join(crew->workers[i].thread, NULL);
     pthread_cond_destroy(&crew->opened);
