@@ -7,8 +7,6 @@
 #include "emit/spirv/emitter.h"
 #include "ir/range.h"
 
-enum { LONG_BODY = 512 }; /* nodes of a loop */
-
 static void write_node(struct emitter *e, const struct node *node);
 
 static void define(struct emitter *e, const struct node *node, spv id) {
@@ -100,13 +98,11 @@ static struct loop begin_loop(struct emitter *e, const struct node *node) {
     return loop;
 }
 
-/* A product of whole tiles is long by itself. */
-static void count_node(struct node *node, void *count) {
-    *(int *)count += node->op == OP_DOT ? LONG_BODY : 1;
-}
+static void count_node(struct node *node, void *count) { (void)node, ++*(int *)count; }
 
 /* NVIDIA's compiler may unroll a long body eight times, and overflow the instruction cache. */
 static uint32_t loop_control(const struct node *loop) {
+    enum { LONG_BODY = 512 };
     int count = 0;
     ir_walk(loop->control->blocks[0], count_node, &count);
     bool is_counted = loop->op == OP_FOR && loop->args[1]->op == OP_CONST;

@@ -11,7 +11,7 @@ enum {
     CPU_SINGLE_ROWS = 2,
     MOST_SPLITS = 16,
     AMX_ROWS = 64,
-    DECODED_ONCE_ROWS = 128,
+    DECODED_ONCE_ROWS = 128, /* or twice as many, where weights can stay in registers */
     DECODED_BYTES = 128 << 20,
     WIDE_TILE = 256,
     LEAST_DECODED_COLUMNS = 1024,
@@ -56,7 +56,8 @@ static bool prefers_amx(const struct route *route) {
 static int64_t columns_to_decode(const struct route *route, tilec_type type) {
     const int64_t *c = route_tensor(route, "c")->extents;
     if (route->target->kind != TARGET_GPU || target_has(route->target, HAS_TMA) ||
-        c[2] < DECODED_ONCE_ROWS || !invocation_value(route->in, 'K'))
+        c[2] < DECODED_ONCE_ROWS << target_takes_computed(route->target, type) ||
+        !invocation_value(route->in, 'K'))
         return 0;
     double column =
         (double)c[0] * (double)c[1] * (double)invocation_value(route->in, 'K') * elem_bytes(type);
