@@ -18,7 +18,7 @@
 #include "ir/spread.h"
 #include "passes/passes.h"
 
-enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10, RUN = 16 };
+enum { MOST_DEPTH = 256, LEAST_DEPTH = 64, STAGE_BYTES = 32 << 10, RUN = 16, PER_WORD = 4 };
 
 /* A product whose other side is this narrow was tiled so because that is all of it. Then no other
  * program reads the same bytes. */
@@ -35,7 +35,7 @@ struct decoding {
     int8_t *sides;            /* of a product: 1 + the operand that is computed, or 0 */
     bool *in_operand;         /* it is made of loads, for such operands and nothing else */
     struct region **of_loads; /* likewise */
-    bool *looks_up;           /* it is made of a table's entries, within its block */
+    uint32_t *works; /* bit i: its block computes it through a tile of about 2^i elements */
 
     struct regions regions;
 };
@@ -44,6 +44,10 @@ struct decoding {
 
 static bool is_elementwise_or_view(const struct node *node) {
     return op_is(node->op, EACH) || is_view(node);
+}
+
+static uint32_t size_bit(const struct node *node, unsigned divisor) {
+    return (1U << log2_of((uint64_t)type_count(node->type))) / divisor;
 }
 
 /* What a tile is made of within its own block. Tiles from outside it are as good as scalars. */
@@ -57,8 +61,12 @@ static void find_origin(struct node *node, void *data) {
         if (!arg->type.rank || arg->block != node->block) continue;
         enum origin its = d->origins[arg->id] ? d->origins[arg->id] : OF_OTHERS;
         if (its > origin) origin = its;
-        d->looks_up[node->id] |= d->looks_up[arg->id] || node->op == OP_LOOKUP;
+        d->works[node->id] |= d->works[arg->id];
     }
+    if (node->op == OP_LOOKUP) /* an entry costs as much as the work on a word */
+        d->works[node->id] |= size_bit(node, PER_WORD);
+    else if (op_is(node->op, EACH) && node->op != OP_CAST)
+        d->works[node->id] |= size_bit(node, 1);
     d->origins[node->id] = node->type.rank ? origin : OF_SCALARS;
     if (node->op == OP_DOT && ir_loop_depth(node))
         LIST_PUSH(&d->kernel->job->scratch, d->dots, node);
@@ -92,12 +100,15 @@ static bool suits_tensor_cores(const struct kernel *kernel, const struct node *d
            (!by_tma || leaves_room_for_producer(kernel)) && has_unit(kernel, dot, side, by_tma);
 }
 
-/* Warpgroups are faster, unless there are few products to repay the work on a table's entries. */
+/* Warpgroups are faster, unless some work serves four elements at once, and there are too few
+ * products to hide its repetition. */
 static bool goes_by_runs(const struct decoding *d, const struct node *dot, int side) {
+    const struct node *operand = dot->args[side];
+    bool by_words = d->works[operand->id] & size_bit(operand, PER_WORD);
     return type_extent(dot->args[0]->type, 1) >= LEAST_DEPTH &&
            has_unit(d->kernel, dot, side, false) &&
            (!target_has(d->kernel->target, HAS_TMA) ||
-            (d->looks_up[dot->args[side]->id] && type_extent(dot->type, 1 - side) <= FEW_SHARERS));
+            (by_words && type_extent(dot->type, 1 - side) <= FEW_SHARERS));
 }
 
 /* The other operand may be a cast, which then goes from its region through the registers to a
@@ -218,7 +229,8 @@ static bool rebuild(struct rewriter *r, struct node *old) {
 void pass_decode(struct kernel *kernel) {
     if (kernel->group_size || kernel->lenient) return;
     struct decoding d = {kernel, .origins = NODE_TABLE(kernel, enum origin),
-                         .sides = NODE_TABLE(kernel, int8_t), .looks_up = NODE_TABLE(kernel, bool)};
+                         .sides = NODE_TABLE(kernel, int8_t),
+                         .works = NODE_TABLE(kernel, uint32_t)};
     ir_walk(kernel->body, find_origin, &d);
     bool some = false;
     for (int i = 0; i < d.dots.count; i++) {
