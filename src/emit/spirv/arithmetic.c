@@ -332,13 +332,26 @@ static spv float_type_of(struct emitter *e, const struct node *node) {
     return node->type.rank ? spirv_declare(e->m, SpvOpTypeVector, 0, IDS(one, 2)) : one;
 }
 
+/* Whether this is `x = x * a + b`, for a variable x. */
+static bool rescales(const struct emitter *e, const struct node *sum, const struct node *product) {
+    const struct uses *uses = &e->uses[sum->id];
+    for (int i = 0; i < uses->users.count; i++)
+        for (int side = 0; uses->users.items[i]->op == OP_SET && side < 2; side++)
+            if (product->args[side]->op == OP_GET &&
+                product->args[side]->args[0] == uses->users.items[i]->args[0])
+                return true;
+    return false;
+}
+
 /* NVIDIA's compiler does not take up the flag that lets it fuse. Without flags, Vulkan would not
- * promise infinities and NaN through the function. */
+ * promise infinities and NaN through the function. A running sum's rescaling stays apart, since
+ * fusing it makes attention a tenth slower there. */
 spv spirv_fuse(struct emitter *e, const struct node *sum) {
     if (!is_sum(sum) || !elem_is_float(sum->type.elem) || sum->type.elem == TILEC_F64 ||
         !has_math_flags(e) || freedom_of(e, sum) != MAY_FUSE)
         return 0;
     int side = is_fusable_product(e, sum->args[1]);
+    if (rescales(e, sum, sum->args[side])) return 0;
     spv type = float_type_of(e, sum), x[3];
     for (int i = 0; i < 2; i++) x[i] = float_operand(e, sum->args[side], i, type);
     x[2] = float_operand(e, sum, 1 - side, type);

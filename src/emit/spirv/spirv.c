@@ -102,7 +102,7 @@ static void count_node(struct node *node, void *count) { (void)node, ++*(int *)c
 
 /* NVIDIA's compiler may unroll a long body eight times, and overflow the instruction cache. */
 static uint32_t loop_control(const struct node *loop) {
-    enum { LONG_BODY = 512 };
+    enum { LONG_BODY = 1024 };
     int count = 0;
     ir_walk(loop->control->blocks[0], count_node, &count);
     bool is_counted = loop->op == OP_FOR && loop->args[1]->op == OP_CONST;

@@ -71,7 +71,9 @@ static struct origin describe(const struct invocation *in, int index) {
     const struct operand *operand = &in->operation->operands[index];
     const struct argument *argument = &in->call.arguments[index];
     struct origin out;
-    if (operand->axes)
+    if (!argument->present)
+        snprintf(out.text, sizeof out.text, "'%s' needs another", operand->name);
+    else if (operand->axes)
         snprintf(out.text, sizeof out.text, "'%s' is %s", operand->name,
                  view_text(&argument->view).text);
     else
@@ -82,7 +84,8 @@ static struct origin describe(const struct invocation *in, int index) {
 
 struct origin invocation_origin(const struct invocation *in, char letter) {
     struct letter known = in->letters[letter - 'A'];
-    if (known.operand >= 0) return describe(in, known.operand);
+    if (known.operand >= 0 && in->call.arguments[known.operand].present)
+        return describe(in, known.operand);
     struct origin out;
     if (names_type(in, letter))
         snprintf(out.text, sizeof out.text, "%c is given as %s", letter,
