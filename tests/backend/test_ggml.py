@@ -110,6 +110,21 @@ def test_a_graph_may_repeat_a_node_as_ggmls_benchmarks_do():
     assert run("ref", sys.executable, "-c", script).stdout.split() == ["64.0"] * 6
 
 
+def test_a_graph_with_no_number_is_not_replayed_once_it_has_changed():
+    script = PRELUDE + (
+        "import ctypes, numpy as np; c = ggml.context();"
+        "backend = ggml.backend_init_by_name('TILEC0', None);"
+        "x = c.tensor(0, 1); y = c.scale(x, 3.0); c.backend_alloc_ctx_tensors(backend);"
+        "graph = c.new_graph(); ggml.build_forward_expand(graph, y);"
+        "words = np.ctypeslib.as_array((ctypes.c_float * 40).from_address(y))\n"
+        "for value, factor in (1, 3), (2, 3), (4, 3), (4, 3), (4, 5), (4, 3):\n"
+        "    words[np.isin(words, [3, 5])] = factor; ggml.write(x, np.float32([value]))\n"
+        "    ggml.backend_graph_compute(backend, graph); print(*ggml.read(y))"
+    )
+    printed = run("ref", sys.executable, "-c", script).stdout
+    assert list(map(float, printed.split())) == [3, 6, 12, 12, 20, 12]
+
+
 @pytest.mark.parametrize("size", [1 << 13, 9 << 30], ids=["small", "past the largest buffer"])
 def test_metal_reads_mapped_weights_in_place(size):
     script = PRELUDE + (

@@ -568,6 +568,9 @@ def test_tune(ref):
         ("sm_75", "device.shared_bytes == 65536 && device.matrix(i64) == 0"),
         ("vulkan1.1", "device.subgroup == 1 && !device.cpu"),
         ("aarch64", "device.subgroup == 1 && device.cpu"),
+        ("sm_75", "device.pairs(f16) && !device.pairs(bf16) && !device.pairs(f32)"),
+        ("sm_80", "device.register_operands(bf16) && !device.register_operands(f32)"),
+        ("vulkan1.1", "!device.pairs(f16) && !device.register_operands(f16)"),
     ],
 )
 def test_device_properties(target, condition):

@@ -114,6 +114,11 @@ FEATURES = {
         ),
         "DotProduct DotProductInput4x8BitPacked",
     ),
+    "f16_dots": (
+        "storage16+float_controls+f16",
+        product("f16"),
+        "DotProductFloat16AccFloat32VALVE",
+    ),
     "indexing64": ("i64", each("here = a"), "Shader64BitIndexingEXT"),
     "subgroup32": ("", each("here = cumsum(a, 0)"), "GroupNonUniform GroupNonUniformShuffle"),
     MATRICES["f16"]: ("subgroup32+storage16", product("f16"), "CooperativeMatrixKHR Float16"),
@@ -446,7 +451,8 @@ def test_only_a_product_with_one_use_may_be_fused():
     assert len(Module(twice, "vulkan1.2").find("NoContraction")) == 2
     flagged = "vulkan1.2+float_controls+float_controls2"
     assert len(Module(once, flagged).find("FPFastMathMode AllowContract$")) == 2
-    assert not Module(twice, flagged).find("AllowContract|NoContraction")
+    assert Module(once, flagged).find(" Fma ")
+    assert not Module(twice, flagged).find("AllowContract|NoContraction| Fma ")
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f8e4m3", "f8e5m2"])

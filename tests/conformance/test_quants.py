@@ -257,6 +257,39 @@ def test_many_rows_with_room_for_all_weights_or_some(device, batch, columns, lim
     assert_close(c, np.maximum(exact(a) @ weights.mT + bias, 0), error)
 
 
+# ---- Weights that may be decoded in 16 bits ----
+
+
+def by_rounded_weights(device, name, a, w):
+    arguments = {"a": a, "w": w, "format": number(name), "allow_rounding": 1, "U": "f32"}
+    return run(device, "matmul_quant", **arguments)["c"]
+
+
+@pytest.mark.in_turn
+@pytest.mark.devices("sim:sm_90a", "sim:sm_80", "sim:apple8", "sim:vulkan1.3*", "gpu")
+@each_format
+@pytest.mark.parametrize(("dtype", "rows"), [("f16", 8), ("bf16", 19)])
+def test_each_format_with_rounding(device, name, dtype, rows):
+    """A row of `a` that has a single 1 shows each weight that it meets."""
+    w, places = random_rows(name, 72, 512), generator(name).permutation(512)[:rows]
+    a, weights = np.eye(512, dtype=ctilec.to_dtype(dtype))[places], decoded(name, w)
+    info = ml_dtypes.finfo(a.dtype)
+    sizes = np.abs(weights) + 2 * offsets(name, w)
+    if np.any(offsets(name, w)):
+        sizes = sizes.reshape(72, -1, 16).max(2).repeat(16, 1)
+    error = 2 * float(info.eps) * sizes + 128 * float(info.smallest_subnormal)
+    assert_close(by_rounded_weights(device, name, a, w), weights.T[places], error.T[places])
+
+
+@pytest.mark.devices("sim:sm_90a", "sim:sm_80", "sim:apple8", "gpu")
+@pytest.mark.parametrize("scale", [0x7FFF, 0xFFFF, 0x7C01])
+def test_a_scale_that_is_nan_shows_with_rounding(device, scale):
+    w = random_rows("q4_0", 64, 256)
+    w.view(np.uint16)[5, 9] = scale
+    c = by_rounded_weights(device, "q4_0", normal((8, 256), "bf16"), w)
+    assert_same(np.isnan(c), np.broadcast_to(np.arange(64) == 5, c.shape))
+
+
 # ---- A few rows, which may be rounded to 8 bits ----
 
 

@@ -161,3 +161,8 @@ def test_pages_and_masks_follow_any_batch():
     o = run(open_device("ref"), "attention", q=q, k=k, v=v, block_table=table, **options)["o"]
     flat = [pages[table].reshape(2, 3, 1, 6, 8) for pages in (k, v)]
     assert_rounded(o, *expected.attention(q, *flat, **options))
+
+
+def test_an_error_describes_no_tensor_that_the_call_lacks():
+    with raises(Status.INVALID_ARGUMENT, "R is given as 7, but 'w' needs another"):
+        ctilec.operation("matmul_quant").emit("ref", ctilec.Arguments(K=256, R=7))

@@ -264,6 +264,19 @@ def test_a_copy_larger_than_the_staging_buffer(card):
     assert_same(buffer.read(4), data[1:])
 
 
+def test_short_writes_keep_their_order_among_launches_and_wait_for_nothing(card):
+    x, y = zeros(card), zeros(card)
+    launch(card.stream, ADD, x=x, y=y, amount=0)
+    card.stream.wait()
+    trace()
+    write, five, seven = ctilec.library().tilec_buffer_write_async, *np.int32([[5] * 64, [7] * 64])
+    x.buffer._copy(write, five, 0, None)
+    launch(card.stream, ADD, x=x, y=y, amount=1)
+    x.buffer._copy(write, seven, 0, None)
+    assert not trace("wait")
+    assert_same([x.numpy()[63], y.numpy()[63]], [7, 6])
+
+
 def test_short_memory(card):
     variable("largest_allocation", ctypes.c_int64).value = 5 << 20
     with raises(Status.OUT_OF_MEMORY, "8388608 bytes", "the device is out of memory"):
