@@ -96,10 +96,8 @@ static tilec_status decode_and_multiply(struct route *route, const struct packin
     const tilec_tensor *c = route_tensor(route, "c"), *bias = route_tensor(route, "bias");
     tilec_tensor all = ROUTE_SCRATCH(route, a->operand.type, c->extents[0], c->extents[1], step,
                                      a->operand.extents[3]);
-    int64_t splits = 1; /* its tiles are as large as four small ones, and one fills a core */
-    double tiles = (double)(c->extents[2] * c->extents[3]) / (4 * TILE_SIDE * TILE_SIDE);
-    if (step == c->extents[3] && 4 * tiles < 3 * route->target->cores)
-        TRY(plan_splits(route, 4 * TILE_SIDE, false, &splits));
+    int64_t splits = 1;
+    if (step == c->extents[3]) TRY(plan_splits(route, TILE_SIDE, false, &splits));
     tilec_tensor sums;
     tilec_arg split[2];
     make_splits(route, splits, &sums, split);

@@ -274,7 +274,7 @@ def test_short_writes_keep_their_order_among_launches_and_wait_for_nothing(card)
     launch(card.stream, ADD, x=x, y=y, amount=1)
     x.buffer._copy(write, seven, 0, None)
     assert not trace("wait")
-    assert_same([x.numpy()[63], y.numpy()[63]], [7, 6])
+    assert (x.numpy()[63], y.numpy()[63]) == (7, 6)
 
 
 def test_short_memory(card):
