@@ -2,8 +2,7 @@
 
 It needs `make ggml` but no GPU, and measures no speed. By default it sets the main loops of our
 back end beside those of ggml's Vulkan shaders. With --spills it compiles a wider range of work, and
-the exit status is 1 if any of our kernels spills beyond KNOWN_SPILLS. It is 1 too if anything fails
-to compile.
+the exit status is 1 if any of our kernels spills, or if anything fails to compile.
 """
 
 import argparse
@@ -65,10 +64,6 @@ GPUS = {
     "m1": (ASAHI, "", "vulkan:0:-byte_dots"),
 }
 
-# The most for a kernel of this case, for which no choices without spills have been found. Any other
-# spill fails.
-KNOWN_SPILLS = {("battlemage", "inverted file"): 8}
-
 
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
@@ -114,16 +109,11 @@ class Bench:
 
     def spills(self, gpu: str, cases: list[str]) -> tuple[str, bool]:
         shaders = self.compiled("tilec", gpu, cases)
-        spilling = [
-            (case, shader, shader.spills <= KNOWN_SPILLS.get((gpu, case), 0))
-            for case, each in shaders.items()
-            for shader in each
-            if shader.spills
-        ]
+        spilling = [(case, s) for case, each in shaders.items() for s in each if s.spills]
         text = f"{sum(map(len, shaders.values()))} kernels, of which {len(spilling)} spill"
-        for case, shader, known in spilling:
-            text += f"\n  {case}: {shader.name} spills {shader.spills}{', as known' * known}"
-        return text, all(known for _, _, known in spilling)
+        for case, shader in spilling:
+            text += f"\n  {case}: {shader.name} spills {shader.spills}"
+        return text, not spilling
 
     def main_loop(self, side: str, gpu: str, case: str) -> tuple[str, float]:
         """A side's figures, and its instructions for each useful operation."""
