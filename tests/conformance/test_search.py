@@ -9,7 +9,7 @@ import pytest
 import ctilec
 import harness
 from ctilec import Status
-from harness import assert_same, generator, integers, normal, poison, run
+from harness import assert_same, generator, integers, normal, open_device, poison, run
 
 from .neighbours import (
     METRICS,
@@ -450,6 +450,10 @@ def test_a_small_scratch_limit(device, count, k, limit):
     stream = ctilec.Stream(device, scratch_limit=limit)
     for change in (best_together, all_the_same):
         search(device, *awkward(change, count, "f16", 2000), k, "sql2", stream=stream)
+
+
+def test_a_limit_too_small_for_the_lists_of_a_wide_scan():
+    test_a_small_scratch_limit(open_device("sim:sm_90a"), 7, K, 1 << 14)
 
 
 @pytest.mark.parametrize(("count", "k"), [(1, 10), (1024, 10), (1024, 1000), (16, 65536)])

@@ -11,11 +11,12 @@ static bool fills_with_subgroups(const struct route *route, int64_t programs) {
 }
 
 /* A GPU's program is one subgroup, which needs no barriers, if there are enough programs to fill
- * the GPU and their lists are short, or if each has little to do. */
+ * the GPU and their lists are short, if each has little to do, or if the scratch is too small for
+ * the lists of wide scans. */
 static int64_t scan_width(const struct route *route, int64_t programs, int64_t work, int64_t k) {
     if (has_heaps(route)) return HEAP_SCAN;
     bool many = (fills_with_subgroups(route, programs) && k <= 2 * (int64_t)NARROW_SCAN) ||
-                work <= 1024 + 10 * programs;
+                work <= 1024 + 10 * programs || route->limit < 4 * sizeof(int64_t) * WIDE_SCAN;
     return many || route->target->subgroup < 32 ? NARROW_SCAN : WIDE_SCAN;
 }
 
