@@ -24,9 +24,9 @@ void pass_tma_stores(struct kernel *kernel); /* products' results leave by TMA c
 /* In place of all the others but `order`, where the device keeps tiles whole. */
 void pass_whole(struct kernel *kernel);
 
-void pass_lower(struct kernel *kernel); /* tiles become each thread's registers */
-void pass_pack(struct kernel *kernel);  /* arrays get their offsets */
-void pass_tables(struct kernel *kernel);
+void pass_lower(struct kernel *kernel);     /* tiles become each thread's registers */
+void pass_pack(struct kernel *kernel);      /* arrays get their offsets */
+void pass_tables(struct kernel *kernel);    /* constant tables go to shared memory */
 void pass_barriers(struct kernel *kernel);  /* the hazards that remain get barriers */
 void pass_batch(struct kernel *kernel);     /* loads move up beside each other */
 void pass_addresses(struct kernel *kernel); /* their sums are regrouped by what changes */

@@ -96,8 +96,7 @@ static struct tile make(struct lowering *l, struct node *old, const struct layou
     struct layout whole = *layout;
     whole.origin = 0;
     layout_add_registers(&whole, tile_mask(old->type));
-    /* The instructions of a product ask for parts that share their words, so those are read once.
-     */
+    /* A product's instructions ask for parts that share their words, so those are read once. */
     bool reads_all =
         old->op == OP_PEEK && old->at.computed && !target_has_scarce_registers(l->kernel->target);
     if (reads_all && !layout_equal(&whole, layout)) {
