@@ -5,6 +5,7 @@
  * part, so a small grid is not held up by one that is asleep.
  *
  * Between its programs, the launcher asks now and then whether the caller has been interrupted. */
+#include "base/clock.h"
 #include "driver/cpu/cpu.h"
 
 #include <pthread.h>
@@ -14,7 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <time.h>
 
 enum {
     LINE_BYTES = 128, /* apart, two threads' data never share a cache line or a pair of them */
@@ -95,9 +95,7 @@ static void relax(void) {
 
 /* The time of the last poll carries over, since an operation may be many short tasks. */
 static void poll_caller(struct worker *self) {
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    int64_t now = (int64_t)clock.tv_sec * 1000 + clock.tv_nsec / 1000000;
+    int64_t now = (int64_t)(1000 * seconds_now());
     int between = now == self->last_reading ? 4 * self->between_readings : 1;
     self->until_reading = self->between_readings = min_int(between, MOST_PROGRAMS_IN_A_READING);
     self->last_reading = now;
